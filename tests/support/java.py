@@ -1,0 +1,27 @@
+"""Apache Kafka's tools and jars, for tests marked `full`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from tests.support.processes import APACHE_KAFKA_SCRIPT
+
+# A JVM that lives for seconds starts sooner without the optimising compiler and the concurrent collector.
+SHORT_LIVED_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+
+
+def run_kafka_tool(tool, *arguments, version=None):
+    """Runs a tool such as `DumpLogSegments` to its end, and returns the finished process with its text."""
+    return _apache_kafka(["quick", tool, *map(str, arguments)], version)
+
+
+def client_jars(version=None):
+    """The folder that holds one release of the Java client, and what it needs."""
+    return Path(_apache_kafka(["client-jars"], version).stdout.strip())
+
+
+def _apache_kafka(arguments, version):
+    environment = os.environ | ({"APACHE_KAFKA_VERSION": version} if version else {})
+    finished = subprocess.run([APACHE_KAFKA_SCRIPT, *arguments], env=environment, capture_output=True, text=True)
+    assert finished.returncode == 0, f"apache-kafka {' '.join(arguments)} failed:\n{finished.stdout}{finished.stderr}"
+    return finished
