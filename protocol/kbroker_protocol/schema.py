@@ -1,0 +1,80 @@
+"""The vocabulary of message declarations: wire types, and the versions in which a field exists."""
+
+from typing import Annotated, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+NEVER = 32767
+"""A version that no message reaches."""
+
+ZERO_UUID = bytes(16)
+
+
+class Fixed(NamedTuple):
+    """Marks a value of fixed width, by its `struct` format."""
+
+    format: str
+
+
+class Wire(NamedTuple):
+    """Where a field appears. Outside its versions it is not written, and is read as its default."""
+
+    since: int = 0
+    until: int = NEVER
+    tag: int | None = None
+    # For a field typed `| None`. In its other versions None is written as empty.
+    null_since: int = 0
+    null_until: int = NEVER
+
+
+class RecordSource(Protocol):
+    """Record batches that are still on disk, and may be sent from there."""
+
+    def __len__(self) -> int: ...
+
+    def __bytes__(self) -> bytes: ...
+
+    def read_from(self, skip_bytes: int, /) -> bytes: ...
+
+    def send_to(self, socket_fd: int, /) -> int: ...
+
+
+class Borrowed:
+    """Marks bytes that the codec never copies: the reader gives a view of its input."""
+
+
+Bool = Annotated[bool, Fixed("?")]
+Int8 = Annotated[int, Fixed("b")]
+Int16 = Annotated[int, Fixed("h")]
+Uint16 = Annotated[int, Fixed("H")]
+Int32 = Annotated[int, Fixed("i")]
+Int64 = Annotated[int, Fixed("q")]
+Float64 = Annotated[float, Fixed("d")]
+Uuid = Annotated[bytes, Fixed("16s")]
+ProducedRecords = Annotated[bytes | bytearray | memoryview, Borrowed]
+FetchedRecords = Annotated[bytes | memoryview | RecordSource, Borrowed]
+
+
+class Struct(msgspec.Struct, gc=False):
+    """A group of fields, in wire order. Messages are trees, so the cycle collector can ignore them."""
+
+
+class Message(Struct):
+    """A structure that is encoded on its own, in one of several versions."""
+
+    VERSIONS: ClassVar[range]
+    FLEXIBLE_SINCE: ClassVar[int] = NEVER
+
+
+ResponseT = TypeVar("ResponseT", bound=Message)
+
+
+class Request(Message, Generic[ResponseT]):
+    API_KEY: ClassVar[int]
+    RESPONSE: ClassVar[type[Message]]
+
+
+class CoordinatorKey(Message):
+    """The key of a record in an internal topic. On disk it follows its int16 record type."""
+
+    RECORD_TYPE: ClassVar[int]
