@@ -1,0 +1,158 @@
+"""The four codecs, in the framings that Kafka's clients use.
+
+Decompression stops at a cap, whatever the input claims. A codec's library is imported on first use.
+"""
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.varint import read_unsigned
+
+_CHUNK_BYTES = 256 * 1024
+_GZIP_WINDOW_BITS = 31
+_LZ4_FLAGS_POSITION = 4
+_LZ4_INDEPENDENT_BLOCKS = 0x20
+_XERIAL_MAGIC = b"\x82SNAPPY\x00"
+_XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
+_XERIAL_BLOCK_BYTES = 32 * 1024
+
+
+class Compression(IntEnum):
+    NONE = 0
+    GZIP = 1
+    SNAPPY = 2
+    LZ4 = 3
+    ZSTD = 4
+
+
+class DecompressionError(ValueError):
+    """The bytes are not what their codec writes."""
+
+
+def compress(compression: Compression, data: bytes) -> bytes:
+    match compression:
+        case Compression.NONE:
+            return data
+        case Compression.GZIP:
+            import zlib
+
+            return zlib.compress(data, wbits=_GZIP_WINDOW_BITS)
+        case Compression.SNAPPY:
+            return _compress_snappy(data)
+        case Compression.LZ4:
+            import lz4.frame
+
+            return bytes(lz4.frame.compress(data, block_linked=False, store_size=False))
+        case Compression.ZSTD:
+            import zstandard
+
+            return zstandard.compress(data)
+
+
+def decompress(compression: Compression, data: bytes | memoryview, max_bytes: int) -> bytes:
+    """Raises DecompressionError for bad input, and KafkaError(MESSAGE_TOO_LARGE) for output past `max_bytes`."""
+    match compression:
+        case Compression.NONE:
+            return bytes(data)
+        case Compression.GZIP:
+            chunks = _gzip_chunks(data)
+        case Compression.SNAPPY:
+            chunks = _snappy_chunks(bytes(data), max_bytes)
+        case Compression.LZ4:
+            chunks = _lz4_chunks(memoryview(data))
+        case Compression.ZSTD:
+            chunks = _zstd_chunks(data)
+    output = []
+    size_bytes = 0
+    for chunk in chunks:
+        size_bytes += len(chunk)
+        if size_bytes > max_bytes:
+            raise _too_large(max_bytes)
+        output.append(chunk)
+    return b"".join(output)
+
+
+def _too_large(max_bytes: int) -> KafkaError:
+    return KafkaError(
+        ErrorCode.MESSAGE_TOO_LARGE, f"The batch decompresses to more than {max_bytes} bytes; send smaller batches."
+    )
+
+
+def _gzip_chunks(data: bytes | memoryview) -> Iterator[bytes]:
+    import gzip
+    import io
+    import zlib
+
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield chunk
+    except (OSError, EOFError, zlib.error) as error:
+        raise DecompressionError(f"bad gzip data: {error}") from error
+
+
+def _compress_snappy(data: bytes) -> bytes:
+    import snappy
+
+    parts = [_XERIAL_HEADER]
+    for start in range(0, len(data), _XERIAL_BLOCK_BYTES):
+        block = snappy.compress(data[start : start + _XERIAL_BLOCK_BYTES])
+        parts += (len(block).to_bytes(4), block)
+    return b"".join(parts)
+
+
+def _snappy_chunks(data: bytes, max_bytes: int) -> Iterator[bytes]:
+    import snappy
+
+    # Java and the Python clients frame their blocks; librdkafka and franz-go send a bare one.
+    blocks = _xerial_blocks(data) if data.startswith(_XERIAL_MAGIC) else [data]
+    try:
+        for block in blocks:
+            # The library allocates whatever size the block declares.
+            if read_unsigned(block, 0)[0] > max_bytes:
+                raise _too_large(max_bytes)
+            yield snappy.uncompress(block)
+    except (snappy.UncompressError, IndexError, ValueError) as error:
+        raise DecompressionError("bad snappy data") from error
+
+
+def _xerial_blocks(data: bytes) -> Iterator[bytes]:
+    position = len(_XERIAL_HEADER)
+    while position < len(data):
+        start = position + 4
+        position = start + int.from_bytes(data[position:start])
+        if position > len(data):
+            raise ValueError("a block is cut short")
+        yield data[start:position]
+
+
+def _lz4_chunks(data: memoryview) -> Iterator[bytes]:
+    import lz4.frame
+
+    if len(data) > _LZ4_FLAGS_POSITION and not data[_LZ4_FLAGS_POSITION] & _LZ4_INDEPENDENT_BLOCKS:
+        raise DecompressionError("bad lz4 data: Java consumers can read only independent blocks")
+    context = lz4.frame.create_decompression_context()
+    finished = False
+    while not finished:
+        try:
+            chunk, consumed_bytes, finished = lz4.frame.decompress_chunk(context, data, max_length=_CHUNK_BYTES)
+        except RuntimeError as error:
+            raise DecompressionError(f"bad lz4 data: {error}") from error
+        if not (chunk or consumed_bytes or finished):
+            raise DecompressionError("bad lz4 data: the frame is cut short")
+        data = data[consumed_bytes:]
+        yield chunk
+
+
+def _zstd_chunks(data: bytes | memoryview) -> Iterator[bytes]:
+    import zstandard
+
+    # As a stream, because a frame need not declare its size.
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield chunk
+    except zstandard.ZstdError as error:
+        raise DecompressionError(f"bad zstd data: {error}") from error
