@@ -1,0 +1,116 @@
+"""The settings of one broker. A `BrokerConfig` that exists has passed every check, and does not change."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from kbroker.config import listeners
+from kbroker.config.entry import Entry
+from kbroker.config.listeners import Listener
+from kbroker.config.setting import Setting, table_of
+from kbroker.config.settings.cleanup import CleanupSettings
+from kbroker.config.settings.groups import GroupSettings
+from kbroker.config.settings.log import RecordSettings, SegmentSettings
+from kbroker.config.settings.network import NetworkSettings
+from kbroker.config.settings.node import NodeSettings
+from kbroker.config.settings.security import SecuritySettings
+from kbroker.config.settings.tiered_storage import TieredStorageSettings
+from kbroker.config.settings.topics import TopicsSettings
+from kbroker.config.settings.transactions import TransactionSettings
+from kbroker.config.topic import TOPIC_SETTINGS
+from kbroker.config.unknown_names import warn_of_unknown
+
+
+class BrokerConfig(
+    NodeSettings,
+    NetworkSettings,
+    SecuritySettings,
+    TopicsSettings,
+    RecordSettings,
+    SegmentSettings,
+    CleanupSettings,
+    GroupSettings,
+    TransactionSettings,
+    TieredStorageSettings,
+):
+    """Every broker setting as an attribute, with its synonyms resolved."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        """Of two entries for one name, the later wins. Raises ConfigError."""
+        self.entries: Mapping[str, Entry] = {entry.name: entry for entry in entries}
+        """What was given, with its origin, whether or not the table knows the name."""
+        vars(self).update({row.attribute: row.resolve(self.entries) for row in BROKER_SETTINGS.values()})
+        self.log_dirs = self._absolute_log_dirs()
+        self.listeners = self._served_listeners()
+        self._check_node_id()
+        self._check_order(BrokerConfig.group_min_session_timeout_ms, BrokerConfig.group_max_session_timeout_ms)
+        self._check_order(
+            BrokerConfig.log_cleaner_min_compaction_lag_ms, BrokerConfig.log_cleaner_max_compaction_lag_ms
+        )
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, object]) -> Self:
+        """Values may be text, numbers, booleans, paths or lists. None leaves a setting unset."""
+        return cls(Entry(name, value) for name, value in values.items() if value is not None)
+
+    def with_entries(self, *entries: Entry) -> Self:
+        return type(self)([*self.entries.values(), *entries])
+
+    def with_port(self, port: int, origin: str = "") -> Self:
+        """These settings, with the first listener on another port."""
+        first = self.listeners[0]
+        return self.with_entries(
+            Entry("listeners", listeners.move_port(self.bound_endpoints, first, port), origin),
+            Entry("advertised.listeners", listeners.move_port(self.advertised_endpoints, first, port), origin),
+        )
+
+    @cached_property
+    def topic_defaults(self) -> Mapping[str, Any]:
+        """The attributes of a topic that overrides nothing."""
+        return {
+            row.attribute: getattr(self, row.synonyms[0].attribute) if row.synonyms else row.resolve({})
+            for row in TOPIC_SETTINGS.values()
+        }
+
+    def warnings(self) -> list[str]:
+        """What a person should hear about settings that do not stop start-up."""
+        warnings = warn_of_unknown(self.entries.values(), BROKER_SETTINGS)
+        if self.authorizer_class_name:
+            message = "authorizer.class.name is not enforced: every client may do everything"
+            warnings.append(self._entry(BrokerConfig.authorizer_class_name).locate(message))
+        return warnings
+
+    def _entry(self, row: Setting[Any]) -> Entry:
+        return row.entry_in(self.entries) or Entry(row.name, row.default)
+
+    def _absolute_log_dirs(self) -> tuple[Path, ...]:
+        # Fixed now, because a program that embeds the broker may change its working folder.
+        folders = tuple(folder.absolute() for folder in self.log_dirs)
+        if len(set(folders)) < len(folders):
+            raise self._entry(BrokerConfig.log_dirs).invalid("name each folder once")
+        return folders
+
+    def _served_listeners(self) -> tuple[Listener, ...]:
+        controllers = {name.upper() for name in self.controller_listener_names}
+        served = [endpoint for endpoint in self.bound_endpoints if endpoint.name not in controllers]
+        advertised = [endpoint for endpoint in self.advertised_endpoints if endpoint.name not in controllers]
+        listeners.check_served(self._entry(BrokerConfig.bound_endpoints), served, self.listener_security_protocol_map)
+        listeners.check_advertised(self._entry(BrokerConfig.advertised_endpoints), advertised, served)
+        return listeners.pair_up(served, advertised)
+
+    def _check_node_id(self) -> None:
+        if self.broker_id not in (None, -1, self.node_id):
+            reason = f"node.id is {self.node_id}, and both name the same id; set only one of them"
+            raise self._entry(BrokerConfig.broker_id).invalid(reason)
+
+    def _check_order(self, lower: Setting[int], upper: Setting[int]) -> None:
+        low, high = getattr(self, lower.attribute), getattr(self, upper.attribute)
+        if low <= high:
+            return
+        if lower.name in self.entries:
+            raise self._entry(lower).invalid(f"expected at most {upper.name}, which is {high}")
+        raise self._entry(upper).invalid(f"expected at least {lower.name}, which is {low}")
+
+
+BROKER_SETTINGS: Mapping[str, Setting[Any]] = table_of(BrokerConfig)

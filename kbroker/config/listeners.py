@@ -1,0 +1,117 @@
+"""Listeners: how they are spelled, and how four settings combine into the ones to serve.
+
+A listener that asks for security is never served without it.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+
+import msgspec
+
+from kbroker.config.entry import Entry, as_text
+
+MAX_PORT = 65535
+_ENDPOINT = r"([\w-]+)://(?:\[([\w.:%-]+)\]|([\w.:%-]*)):([0-9]{1,5})"
+_EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+class SecurityProtocol(StrEnum):
+    PLAINTEXT = "PLAINTEXT"
+    SSL = "SSL"
+    SASL_PLAINTEXT = "SASL_PLAINTEXT"
+    SASL_SSL = "SASL_SSL"
+
+
+class Listener(msgspec.Struct, frozen=True):
+    """An empty host is every interface. An advertised host or port of None is the one that the client reached."""
+
+    name: str
+    host: str
+    port: int
+    advertised_host: str | None = None
+    advertised_port: int | None = None
+
+
+class Endpoint(msgspec.Struct, frozen=True):
+    """One item of `listeners` or `advertised.listeners`."""
+
+    name: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.name}://{host}:{self.port}"
+
+
+class EndpointType:
+    kafka_type = "STRING"
+    expected = "NAME://host:port"
+
+    def parse(self, value: object) -> Endpoint:
+        match = re.fullmatch(_ENDPOINT, as_text(value))
+        if match is None or int(match[4]) > MAX_PORT:
+            raise ValueError(value)
+        return Endpoint(match[1].upper(), match[2] or match[3], int(match[4]))
+
+
+class ProtocolMapType:
+    kafka_type = "STRING"
+    expected = "a comma-separated list, each item NAME:PLAINTEXT, NAME:SSL, NAME:SASL_PLAINTEXT or NAME:SASL_SSL"
+
+    def parse(self, value: object) -> Mapping[str, SecurityProtocol]:
+        pairs = [item.split(":") for item in as_text(value).upper().split(",") if item]
+        protocols = {name.strip(): SecurityProtocol(protocol.strip()) for name, protocol in pairs}
+        # Of two protocols for one listener, the open one might win.
+        if len(protocols) < len(pairs):
+            raise ValueError(value)
+        return protocols
+
+
+def check_served(entry: Entry, served: Sequence[Endpoint], protocols: Mapping[str, SecurityProtocol]) -> None:
+    """Refuse a `listeners` entry that cannot be served as it asks."""
+    if not served:
+        raise entry.invalid("every listener is in controller.listener.names; add one for clients")
+    _check_names_differ(entry, served)
+    fixed_addresses = [(endpoint.host, endpoint.port) for endpoint in served if endpoint.port]
+    if len(set(fixed_addresses)) < len(fixed_addresses):
+        raise entry.invalid("each listener needs a port of its own")
+    for endpoint in served:
+        name = endpoint.name
+        protocol = protocols.get(name) or SecurityProtocol.__members__.get(name)
+        if protocol is None:
+            raise entry.invalid(f"{name} has no protocol; add {name}:PLAINTEXT to listener.security.protocol.map")
+        if protocol is not SecurityProtocol.PLAINTEXT:
+            raise entry.invalid(f"{name} asks for {protocol}, and only PLAINTEXT is served; remove that listener")
+
+
+def check_advertised(entry: Entry, advertised: Sequence[Endpoint], served: Sequence[Endpoint]) -> None:
+    """Refuse an `advertised.listeners` entry that would send clients nowhere."""
+    _check_names_differ(entry, advertised)
+    names = [endpoint.name for endpoint in served]
+    for endpoint in advertised:
+        if endpoint.name not in names:
+            raise entry.invalid(f"{endpoint.name} is not among the listeners ({', '.join(names)}); add it to listeners")
+        if endpoint.host in _EVERY_INTERFACE:
+            raise entry.invalid(f"clients cannot connect to {endpoint.host}; give a host that they can reach, or none")
+
+
+def pair_up(served: Sequence[Endpoint], advertised: Sequence[Endpoint]) -> tuple[Listener, ...]:
+    addresses = {endpoint.name: (endpoint.host or None, endpoint.port or None) for endpoint in advertised}
+    return tuple(Listener(e.name, e.host, e.port, *addresses.get(e.name, (None, None))) for e in served)
+
+
+def move_port(endpoints: Sequence[Endpoint], listener: Listener, port: int) -> list[Endpoint]:
+    """Change this listener's port. One advertised under another port stays there: something forwards it."""
+    return [
+        Endpoint(endpoint.name, endpoint.host, port)
+        if (endpoint.name, endpoint.port) == (listener.name, listener.port)
+        else endpoint
+        for endpoint in endpoints
+    ]
+
+
+def _check_names_differ(entry: Entry, endpoints: Sequence[Endpoint]) -> None:
+    if len({endpoint.name for endpoint in endpoints}) < len(endpoints):
+        raise entry.invalid("each listener needs a name of its own")

@@ -1,0 +1,26 @@
+"""Reading a Java properties file into entries that know their line."""
+
+from pathlib import Path
+
+import javaproperties
+
+from kbroker.config.entry import ConfigError, Entry
+
+
+def read_properties(path: Path) -> list[Entry]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    entries = []
+    line = 1
+    try:
+        for element in javaproperties.parse(text):
+            if isinstance(element, javaproperties.KeyValue):
+                entries.append(Entry(element.key.strip(), element.value, f"{path}, line {line}"))
+            line += element.source.count("\n")
+    except javaproperties.InvalidUEscapeError:
+        raise ConfigError(rf"{path}, line {line}: \u needs four hex digits; write a backslash as \\") from None
+    return entries

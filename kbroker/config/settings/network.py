@@ -1,0 +1,49 @@
+"""Where the broker listens, and how much one request may ask of it."""
+
+from kbroker.config.listeners import EndpointType, ProtocolMapType
+from kbroker.config.setting import MIB, MINUTE_MS, Setting
+from kbroker.config.value_types import Int, ListOf, Long, Text
+
+
+class NetworkSettings:
+    """Network"""
+
+    bound_endpoints = Setting(
+        "listeners",
+        ListOf(EndpointType(), may_be_empty=False),
+        "PLAINTEXT://localhost:9092",
+        "Where to listen. An empty host is every interface, and port 0 is any free port.",
+    )
+    advertised_endpoints = Setting(
+        "advertised.listeners",
+        ListOf(EndpointType()),
+        "",
+        "Where each listener tells its clients to connect. If unset, the address that the client reached.",
+    )
+    listener_security_protocol_map = Setting(
+        "listener.security.protocol.map",
+        ProtocolMapType(),
+        "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
+        "The protocol of each listener that is not named after one.",
+    )
+    controller_listener_names = Setting(
+        "controller.listener.names",
+        ListOf(Text("a listener's name")),
+        "",
+        "Listeners that Kafka keeps for its controller. They are not opened.",
+    )
+    connections_max_idle_ms = Setting(
+        "connections.max.idle.ms", Long(), 10 * MINUTE_MS, "A connection that is silent for this long is closed."
+    )
+    socket_request_max_bytes = Setting(
+        "socket.request.max.bytes", Int(at_least=1), 100 * MIB, "A larger request closes its connection."
+    )
+    request_max_elements = Setting(
+        "request.max.elements",
+        Int(at_least=1),
+        1_000_000,
+        "A request whose arrays hold more elements in all closes its connection. kbroker only.",
+    )
+    fetch_max_bytes = Setting(
+        "fetch.max.bytes", Int(at_least=1024), 55 * MIB, "The most that one fetch returns, beyond its first batch."
+    )

@@ -1,0 +1,25 @@
+"""Who the broker is, and where it keeps its data."""
+
+from kbroker.config.setting import Setting
+from kbroker.config.value_types import Folder, Int, ListOf, OrUnset, Text
+
+_NODE_ID = OrUnset(Int(at_least=-1))
+_FOLDERS = ListOf(Folder(), may_be_empty=False)
+
+
+class NodeSettings:
+    """Identity and data"""
+
+    broker_id = Setting("broker.id", _NODE_ID, None, "The older name of `node.id`.")
+    node_id = Setting(
+        "node.id", _NODE_ID, None, "The broker's id. -1 generates one and keeps it.", synonyms=(broker_id,)
+    )
+    cluster_id = Setting(
+        "cluster.id",
+        OrUnset(Text()),
+        None,
+        "The id that clients see. If unset, one is generated and kept. kbroker only.",
+    )
+    broker_rack = Setting("broker.rack", OrUnset(Text()), None, "The rack that clients see.")
+    log_dir = Setting("log.dir", _FOLDERS, "kbroker-data", "Used when `log.dirs` is not set.")
+    log_dirs = Setting("log.dirs", _FOLDERS, None, "The data folders.", synonyms=(log_dir,))

@@ -1,0 +1,32 @@
+"""How topics are made and deleted, and what their replication settings mean on one node."""
+
+from kbroker.config.setting import Setting
+from kbroker.config.value_types import Boolean, Int
+
+
+class TopicsSettings:
+    """Topics"""
+
+    auto_create_topics_enable = Setting(
+        "auto.create.topics.enable", Boolean(), True, "Whether a topic is created when a client first asks for it."
+    )
+    delete_topic_enable = Setting("delete.topic.enable", Boolean(), True, "Whether topics can be deleted.")
+    num_partitions = Setting("num.partitions", Int(at_least=1), 1, "Partitions of a new topic that names no count.")
+    max_partitions = Setting(
+        "max.partitions", Int(at_least=1), 100_000, "The most partitions, over all topics. kbroker only."
+    )
+    default_replication_factor = Setting(
+        "default.replication.factor", Int(at_least=1), 1, "Replicas of a new topic that names no factor."
+    )
+    min_insync_replicas = Setting(
+        "min.insync.replicas", Int(at_least=1), 1, "Replicas that `acks=all` needs, if `replication.enforced`."
+    )
+    replication_enforced = Setting(
+        "replication.enforced",
+        Boolean(),
+        False,
+        "Refuse replication factors above 1 and honour `min.insync.replicas`, as one node of Kafka does. kbroker only.",
+    )
+    unclean_leader_election_enable = Setting(
+        "unclean.leader.election.enable", Boolean(), False, "No effect on one node."
+    )

@@ -1,0 +1,171 @@
+"""The types that a setting can have. Each reads the spellings that Kafka reads, and can say what it expects."""
+
+import re
+from enum import StrEnum
+from os import PathLike
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
+
+from kbroker.config.entry import as_text
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+E = TypeVar("E", bound=StrEnum)
+
+INT_MAX = 2**31 - 1
+LONG_MAX = 2**63 - 1
+
+
+class ValueType(Protocol[T_co]):
+    @property
+    def kafka_type(self) -> str:
+        """Kafka's name for the type, such as LONG."""
+
+    @property
+    def expected(self) -> str:
+        """The words that complete "expected ..."."""
+
+    def parse(self, value: object) -> T_co:
+        """Read text or a plain Python value. Raises ValueError for one that is not as expected."""
+
+
+class Boolean:
+    kafka_type = "BOOLEAN"
+    expected = "true or false"
+
+    def parse(self, value: object) -> bool:
+        text = as_text(value).lower()
+        if text not in ("true", "false"):
+            raise ValueError(value)
+        return text == "true"
+
+
+class Int:
+    kafka_type = "INT"
+    _largest = INT_MAX
+
+    def __init__(self, at_least: int | None = None, at_most: int | None = None, *, but_not: int | None = None) -> None:
+        self._at_least = -self._largest - 1 if at_least is None else at_least
+        self._at_most = self._largest if at_most is None else at_most
+        self._but_not = but_not
+
+    @property
+    def expected(self) -> str:
+        low, high = (_NAMED_BOUNDS.get(bound, bound) for bound in (self._at_least, self._at_most))
+        exception = "" if self._but_not is None else f", other than {self._but_not}"
+        return f"a whole number from {low} to {high}{exception}"
+
+    def parse(self, value: object) -> int:
+        text = as_text(value)
+        number = int(text)
+        # Python reads 1_000 as a number, and Kafka does not.
+        if "_" in text or number == self._but_not or not self._at_least <= number <= self._at_most:
+            raise ValueError(value)
+        return number
+
+
+class Long(Int):
+    kafka_type = "LONG"
+    _largest = LONG_MAX
+
+
+_NAMED_BOUNDS = {INT_MAX: "2^31-1", LONG_MAX: "2^63-1", -INT_MAX - 1: "-2^31", -LONG_MAX - 1: "-2^63"}
+
+
+class Ratio:
+    kafka_type = "DOUBLE"
+    expected = "a number from 0 to 1"
+
+    def parse(self, value: object) -> float:
+        ratio = float(as_text(value))
+        if not 0 <= ratio <= 1:
+            raise ValueError(value)
+        return ratio
+
+
+class Text:
+    kafka_type = "STRING"
+
+    def __init__(self, expected: str = "text", pattern: str = r"(?s).+") -> None:
+        self.expected = expected
+        self._pattern = pattern
+
+    def parse(self, value: object) -> str:
+        text = as_text(value)
+        if not re.fullmatch(self._pattern, text):
+            raise ValueError(value)
+        return text
+
+
+class Folder:
+    kafka_type = "STRING"
+    expected = "a folder's path"
+
+    def parse(self, value: object) -> Path:
+        text = str(value) if isinstance(value, PathLike) else as_text(value)
+        # A control character is nearly always an escape that nobody meant, as in C:\temp.
+        if not text or min(text) < " ":
+            raise ValueError(value)
+        try:
+            return Path(text).expanduser()
+        except RuntimeError as error:
+            raise ValueError(value) from error
+
+
+class Choice(Generic[E]):
+    kafka_type = "STRING"
+
+    def __init__(self, choices: type[E]) -> None:
+        self._choices = choices
+
+    @property
+    def expected(self) -> str:
+        *others, last = self._choices
+        return f"{', '.join(others)} or {last}"
+
+    def parse(self, value: object) -> E:
+        return self._choices(as_text(value))
+
+
+class ListOf(Generic[T]):
+    """Text is split at commas. A Python list or path is not, so that it can name a folder with a comma in it."""
+
+    kafka_type = "LIST"
+
+    def __init__(self, item_type: ValueType[T], *, may_be_empty: bool = True) -> None:
+        self._item_type = item_type
+        self._may_be_empty = may_be_empty
+
+    @property
+    def expected(self) -> str:
+        return f"a comma-separated list, each item {self._item_type.expected}"
+
+    def parse(self, value: object) -> tuple[T, ...]:
+        if isinstance(value, list | tuple):
+            items = list(value)
+        elif isinstance(value, PathLike):
+            items = [value]
+        else:
+            text = as_text(value)
+            items = text.split(",") if text else []
+        if not items and not self._may_be_empty:
+            raise ValueError(value)
+        return tuple(map(self._item_type.parse, items))
+
+
+class OrUnset(Generic[T]):
+    """An empty value is None."""
+
+    def __init__(self, value_type: ValueType[T]) -> None:
+        self._value_type = value_type
+
+    @property
+    def kafka_type(self) -> str:
+        return self._value_type.kafka_type
+
+    @property
+    def expected(self) -> str:
+        return self._value_type.expected
+
+    def parse(self, value: object) -> T | None:
+        return self._value_type.parse(value) if as_text(value) else None
