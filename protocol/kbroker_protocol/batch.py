@@ -3,11 +3,11 @@
 The checksum covers everything from the attributes on, so the base offset and leader epoch can change without it.
 """
 
+import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
-from crc32c import crc32c
 
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -98,7 +98,15 @@ def write_header(batch: WritableBuffer, header: BatchHeader) -> None:
 
 
 def checksum(batch: Buffer) -> int:
-    return crc32c(memoryview(batch)[CHECKSUMMED_FROM:])
+    return crc32c_function()(memoryview(batch)[CHECKSUMMED_FROM:])
+
+
+@functools.cache
+def crc32c_function() -> Callable[[Buffer], int]:
+    """The library takes tens of milliseconds to import, and an empty broker starts without it."""
+    from crc32c import crc32c
+
+    return crc32c
 
 
 def split_batches(data: Buffer) -> Iterator[tuple[BatchHeader, memoryview]]:

@@ -81,16 +81,18 @@ def _too_large(max_bytes: int) -> KafkaError:
 
 
 def _gzip_chunks(data: bytes | memoryview) -> Iterator[bytes]:
-    import gzip
-    import io
     import zlib
 
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                yield chunk
-    except (OSError, EOFError, zlib.error) as error:
-        raise DecompressionError(f"bad gzip data: {error}") from error
+    member = zlib.decompressobj(_GZIP_WINDOW_BITS)
+    while not member.eof:
+        try:
+            chunk = member.decompress(data, _CHUNK_BYTES)
+        except zlib.error as error:
+            raise DecompressionError(f"bad gzip data: {error}") from error
+        if not (chunk or member.eof):
+            raise DecompressionError("bad gzip data: it is cut short")
+        data = member.unconsumed_tail
+        yield chunk
 
 
 def _compress_snappy(data: bytes) -> bytes:

@@ -1,0 +1,214 @@
+"""Every check that Kafka makes on a producer's batch, in Kafka's order and with its error codes.
+
+A batch that passes is whole and numbered from 0, and its header tells the truth about its timestamps.
+"""
+
+import msgspec
+
+from kbroker_protocol.batch import (
+    COMPRESSION_MASK,
+    CONTROL_FLAG,
+    HEADER,
+    HEADER_BYTES,
+    LOG_APPEND_TIME_FLAG,
+    LOG_OVERHEAD_BYTES,
+    MAGIC,
+    MAGIC_POSITION,
+    NO_TIMESTAMP,
+    BatchHeader,
+    WritableBuffer,
+    checksum,
+    read_header,
+    write_header,
+)
+from kbroker_protocol.compression import decompress
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.record_scan import scan_records
+from kbroker_protocol.records import Record, build_batch, decode_records
+
+_UNUSUAL_ATTRIBUTES = COMPRESSION_MASK | CONTROL_FLAG | LOG_APPEND_TIME_FLAG
+_MAX_INT64 = 2**63 - 1
+# The length of the smallest message of any format.
+_MIN_LENGTH = 14
+
+
+class BatchRules(msgspec.Struct, frozen=True, kw_only=True):
+    """What a topic asks of a batch. The defaults are Kafka's, but for the cap on decompression, which it lacks."""
+
+    max_message_bytes: int = 1_048_588
+    max_decompressed_bytes: int = 128 * 1024 * 1024
+    compact: bool = False
+    log_append_time: bool = False
+    timestamp_before_max_ms: int = _MAX_INT64
+    timestamp_after_max_ms: int = 3_600_000
+
+
+class InvalidRecords(KafkaError):
+    """A refusal of a batch for the sake of some of its records, each given by its index."""
+
+    def __init__(self, code: ErrorCode, message: str, record_errors: list[tuple[int, str]]) -> None:
+        super().__init__(code, message)
+        self.record_errors = record_errors
+
+
+def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int) -> tuple[BatchHeader, WritableBuffer]:
+    """Returns the batch to store, which is nearly always `batch` itself, with its header. Raises KafkaError."""
+    size_bytes = len(batch)
+    if size_bytes < HEADER_BYTES:
+        return validate_batch(_only_batch(batch), rules, now_ms)
+    header = BatchHeader(*HEADER.unpack_from(batch))
+    if header.length + LOG_OVERHEAD_BYTES != size_bytes or header.magic != MAGIC:
+        return validate_batch(_only_batch(batch), rules, now_ms)
+    if header.base_offset:
+        raise _invalid(f"A batch's base offset must be 0, not {header.base_offset}.")
+    if size_bytes > rules.max_message_bytes:
+        raise _too_large(size_bytes, rules)
+    if checksum(batch) != header.crc:
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its checksum.")
+    count = header.record_count
+    if count <= 0 or count != header.last_offset_delta + 1:
+        raise _invalid(f"The batch declares {count} records, and a last offset delta of {header.last_offset_delta}.")
+    if header.base_sequence < 0 <= header.producer_id:
+        raise _invalid(f"The batch of producer {header.producer_id} has the sequence {header.base_sequence}.")
+
+    if header.attributes & _UNUSUAL_ATTRIBUTES:
+        data, start = _record_data(batch, header, rules), 0
+    else:
+        # Bytes are so much quicker to index than a view that the copy pays.
+        data, start = bytes(batch), HEADER_BYTES
+    deltas = scan_records(data, start, count, rules.compact)
+    if deltas is None:
+        return _validate_carefully(batch, header, data[start:], rules, now_ms)
+
+    earliest_ms, latest_ms = _MAX_INT64, -_MAX_INT64
+    for delta in deltas:
+        timestamp_ms = header.base_timestamp_ms + ((delta >> 1) ^ -(delta & 1))
+        if timestamp_ms < earliest_ms:
+            earliest_ms = timestamp_ms
+        if timestamp_ms > latest_ms:
+            latest_ms = timestamp_ms
+    if not (
+        latest_ms == header.max_timestamp_ms
+        and latest_ms - now_ms <= rules.timestamp_after_max_ms
+        and now_ms - earliest_ms <= rules.timestamp_before_max_ms
+        and not rules.log_append_time
+        and not header.attributes & LOG_APPEND_TIME_FLAG
+    ):
+        if _needs_care(header, earliest_ms, latest_ms, rules, now_ms):
+            return _validate_carefully(batch, header, data[start:], rules, now_ms)
+        _stamp(batch, header, latest_ms, rules, now_ms)
+    return header, batch
+
+
+def _invalid(message: str) -> KafkaError:
+    return KafkaError(ErrorCode.INVALID_RECORD, message)
+
+
+def _too_large(size_bytes: int, rules: BatchRules) -> KafkaError:
+    return KafkaError(
+        ErrorCode.MESSAGE_TOO_LARGE,
+        f"The batch takes {size_bytes} bytes, and max.message.bytes is {rules.max_message_bytes}.",
+    )
+
+
+def _only_batch(data: WritableBuffer) -> WritableBuffer:
+    """The one batch in `data`, without the partial one that Kafka lets trail it."""
+    size_bytes = _whole_batch_size(data)
+    if size_bytes is None:
+        raise _invalid("The request holds no whole record batch for this partition.")
+    if data[MAGIC_POSITION] != MAGIC:
+        raise _invalid(f"Only message format 2 is accepted, not {data[MAGIC_POSITION]}.")
+    if _whole_batch_size(data[size_bytes:]) is not None:
+        raise _invalid("A request may hold only one record batch for each partition.")
+    if size_bytes < HEADER_BYTES:
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"A batch of {size_bytes} bytes is shorter than its own header.")
+    return data[:size_bytes]
+
+
+def _whole_batch_size(data: WritableBuffer) -> int | None:
+    if len(data) < LOG_OVERHEAD_BYTES:
+        return None
+    length = int.from_bytes(data[8:LOG_OVERHEAD_BYTES], signed=True)
+    if length < _MIN_LENGTH:
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"A batch cannot have the length {length}.")
+    if len(data) > MAGIC_POSITION and data[MAGIC_POSITION] > MAGIC:
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"There is no message format {data[MAGIC_POSITION]}.")
+    return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else None
+
+
+def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules) -> bytes:
+    if header.is_control:
+        raise _invalid("Only the broker may write control batches.")
+    try:
+        return decompress(header.compression, memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes)
+    except ValueError as error:
+        # Kafka has no better code for this, and clients would retry CORRUPT_MESSAGE in vain.
+        raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, f"The batch cannot be decompressed: {error}.") from error
+
+
+def _needs_care(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: BatchRules, now_ms: int) -> bool:
+    if rules.log_append_time:
+        return header.has_log_append_time
+    return latest_ms - now_ms > rules.timestamp_after_max_ms or now_ms - earliest_ms > rules.timestamp_before_max_ms
+
+
+def _validate_carefully(
+    batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int
+) -> tuple[BatchHeader, WritableBuffer]:
+    record_errors = []
+    code = ErrorCode.INVALID_RECORD
+    latest_ms = -_MAX_INT64
+    in_order = True
+    for index, record in enumerate(decode_records(header, data)):
+        if rules.compact and record.key is None:
+            record_errors.append((index, "A compacted topic needs a key on every record."))
+        elif fault := _timestamp_fault(header, record, rules, now_ms):
+            record_errors.append((index, fault))
+            code = ErrorCode.INVALID_TIMESTAMP
+        latest_ms = max(latest_ms, record.timestamp_ms)
+        in_order &= record.offset == index
+    if record_errors:
+        message = f"{len(record_errors)} of the batch's records were refused. The first: {record_errors[0][1]}"
+        raise InvalidRecords(code, message, record_errors)
+    if not in_order:
+        header, batch = _renumber(header, data, rules)
+    _stamp(batch, header, latest_ms, rules, now_ms)
+    return header, batch
+
+
+def _timestamp_fault(header: BatchHeader, record: Record, rules: BatchRules, now_ms: int) -> str | None:
+    if rules.log_append_time:
+        return "Only the broker may set the timestamp type LogAppendTime." if header.has_log_append_time else None
+    earliest_ms, latest_ms = now_ms - rules.timestamp_before_max_ms, now_ms + rules.timestamp_after_max_ms
+    if record.timestamp_ms == NO_TIMESTAMP or earliest_ms <= record.timestamp_ms <= latest_ms:
+        return None
+    setting = "before" if record.timestamp_ms < earliest_ms else "after"
+    return (
+        f"The timestamp {record.timestamp_ms} is outside [{earliest_ms}, {latest_ms}]; "
+        f"check the producer's clock, or raise message.timestamp.{setting}.max.ms."
+    )
+
+
+def _renumber(header: BatchHeader, data: bytes, rules: BatchRules) -> tuple[BatchHeader, bytearray]:
+    """Some old clients number their records wrongly. Stored so, they would give consumers wrong offsets."""
+    batch = build_batch(
+        decode_records(header, data),
+        compression=header.compression,
+        producer_id=header.producer_id,
+        producer_epoch=header.producer_epoch,
+        base_sequence=header.base_sequence,
+        transactional=header.is_transactional,
+    )
+    if len(batch) > rules.max_message_bytes:
+        raise _too_large(len(batch), rules)
+    return read_header(batch), batch
+
+
+def _stamp(batch: WritableBuffer, header: BatchHeader, latest_ms: int, rules: BatchRules, now_ms: int) -> None:
+    if rules.log_append_time:
+        header.attributes |= LOG_APPEND_TIME_FLAG
+        header.max_timestamp_ms = now_ms
+    else:
+        header.attributes &= ~LOG_APPEND_TIME_FLAG
+        header.max_timestamp_ms = latest_ms
+    write_header(batch, header)

@@ -1,0 +1,138 @@
+"""One data folder: its lock, format version, identity and record of a clean stop.
+
+Nothing is written into a folder until it is known to be ours, or empty.
+"""
+
+import os
+import re
+
+import msgspec
+
+from kbroker_storage.errors import DataFolderError
+from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.recovery import CleanStop
+
+FORMAT_VERSION = 1
+
+_FORMAT_FILE = "kbroker.format"
+_IDENTITY_FILE = "meta.properties"
+_CLEAN_STOP_FILE = "kbroker.clean-stop"
+# What systems and people leave in a folder that they call empty, and what our own first write may leave.
+_HARMLESS = re.compile(
+    r"lost\+found|\.DS_Store|\._.*|\.localized|\.Trashes|\.Trash-\d+|\.fseventsd|\.Spotlight-V100|\.snapshots?"
+    rf"|Thumbs\.db|desktop\.ini|\.gitignore|\.gitkeep|\.keep|{re.escape(_FORMAT_FILE)}\.tmp"
+)
+
+
+class Identity(msgspec.Struct, frozen=True):
+    cluster_id: str
+    node_id: int
+
+
+class DataFolder:
+    """Its methods raise OSError, or DataFolderError."""
+
+    def __init__(self, filesystem: FileSystem, path: str) -> None:
+        """Creates the folder if need be, and locks and checks it."""
+        self.path = path
+        self.log_count = 0
+        self._filesystem = filesystem
+        self._make(path)
+        try:
+            self._lock: int | None = filesystem.lock(path)
+        except BlockingIOError:
+            raise DataFolderError(
+                f"{path} is in use by another broker; stop that one, or choose another folder with --data-dir"
+            ) from None
+        try:
+            self._is_new = self._check_format()
+            self.identity = self._read_identity()
+        except BaseException:
+            self.unlock()
+            raise
+
+    def initialise(self) -> None:
+        if not self._is_new:
+            return
+        self._filesystem.replace_file(f"{self.path}/{_FORMAT_FILE}", b"%d\n" % FORMAT_VERSION)
+        if self._filesystem.read_file(f"{self.path}/.gitignore") is None:
+            self._filesystem.write_file(f"{self.path}/.gitignore", b"*\n")
+        self._is_new = False
+
+    def write_identity(self, identity: Identity) -> None:
+        if identity != self.identity:
+            text = f"version=1\ncluster.id={identity.cluster_id}\nnode.id={identity.node_id}\n"
+            self._filesystem.replace_file(f"{self.path}/{_IDENTITY_FILE}", text.encode())
+            self.identity = identity
+
+    def take_clean_stops(self) -> dict[str, CleanStop]:
+        """How each log stood at the last stop, by folder name. The record is removed, since it will not stay true."""
+        path = f"{self.path}/{_CLEAN_STOP_FILE}"
+        data = self._filesystem.read_file(path)
+        if data is None:
+            return {}
+        self._filesystem.remove(path)
+        self._filesystem.sync(self.path)
+        try:
+            return msgspec.json.decode(data, type=dict[str, CleanStop])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return {}
+
+    def write_clean_stops(self, stops: dict[str, CleanStop]) -> None:
+        """Needs no sync: if it is lost or torn, the next start checks the logs."""
+        self._filesystem.write_file(f"{self.path}/{_CLEAN_STOP_FILE}", msgspec.json.encode(stops))
+
+    def unlock(self) -> None:
+        if self._lock is not None:
+            self._filesystem.close(self._lock)
+            self._lock = None
+
+    def _make(self, path: str) -> None:
+        if self._filesystem.is_folder(path):
+            return
+        parent = os.path.dirname(path)
+        self._make(parent)
+        try:
+            self._filesystem.make_folder(path)
+        except FileExistsError:
+            if not self._filesystem.is_folder(path):
+                raise DataFolderError(f"{path} is not a folder; choose another with --data-dir") from None
+        self._filesystem.sync(parent)
+
+    def _check_format(self) -> bool:
+        """Returns whether the folder is new."""
+        path = f"{self.path}/{_FORMAT_FILE}"
+        version = self._filesystem.read_file(path)
+        if version is None:
+            self._refuse_foreign_content()
+            return True
+        if not re.fullmatch(rb"\d{1,9}", version.strip()):
+            raise DataFolderError(f"{path} should hold a format version, such as {FORMAT_VERSION}; restore it")
+        if int(version) > FORMAT_VERSION:
+            raise DataFolderError(
+                f"{self.path} has data format {int(version)}, and this kbroker knows only up to {FORMAT_VERSION}; "
+                "upgrade kbroker, or choose another folder with --data-dir"
+            )
+        return False
+
+    def _refuse_foreign_content(self) -> None:
+        names = sorted(name for name in self._filesystem.list_folder(self.path) if not _HARMLESS.fullmatch(name))
+        if names:
+            content = "Apache Kafka's data" if _IDENTITY_FILE in names else f"other files, such as {names[0]!r}"
+            raise DataFolderError(
+                f"{self.path} is not a kbroker data folder: it holds {content}; choose a new or empty folder with "
+                "--data-dir or log.dirs"
+            )
+
+    def _read_identity(self) -> Identity | None:
+        path = f"{self.path}/{_IDENTITY_FILE}"
+        data = self._filesystem.read_file(path)
+        if data is None:
+            return None
+        import javaproperties
+
+        try:
+            properties = javaproperties.loads(data.decode("utf-8-sig"))
+            return Identity(properties["cluster.id"].strip(), int(properties["node.id"]))
+        except (KeyError, ValueError) as error:
+            raise DataFolderError(f"{path} should give cluster.id and a numeric node.id; restore it") from error

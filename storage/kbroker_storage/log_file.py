@@ -1,0 +1,79 @@
+"""Reading a `.log` file, which is record batches laid end to end. Memory stays within one batch or one chunk."""
+
+from collections.abc import Iterator
+
+from kbroker_protocol.batch import (
+    HEADER,
+    HEADER_BYTES,
+    LOG_OVERHEAD_BYTES,
+    MAGIC,
+    BatchHeader,
+    checksum,
+)
+from kbroker_storage.errors import DamagedSegment
+from kbroker_storage.open_files import File
+
+# Enough to cross the default index interval in one read.
+_HEADER_CHUNK_BYTES = 4096 + 512
+_BATCH_CHUNK_BYTES = 1024 * 1024
+
+
+class LogSlice:
+    """Whole batches of one file, not yet read. Use it before the loop runs anything else."""
+
+    __slots__ = ("_file", "_position", "_size_bytes")
+
+    def __init__(self, file: File, position: int, size_bytes: int) -> None:
+        self._file = file
+        self._position = position
+        self._size_bytes = size_bytes
+
+    def __len__(self) -> int:
+        return self._size_bytes
+
+    def __bytes__(self) -> bytes:
+        return self.read_from(0)
+
+    def read_from(self, skip_bytes: int) -> bytes:
+        """The slice without its first `skip_bytes`. Raises OSError."""
+        position, size_bytes = self._position + skip_bytes, self._size_bytes - skip_bytes
+        data = self._file.read(position, size_bytes)
+        if len(data) != size_bytes:
+            raise DamagedSegment(self._file.path, position + len(data))
+        return data
+
+    def send_to(self, socket_descriptor: int) -> int:
+        """Sends what a non-blocking socket will take, and returns how much that was. Raises OSError."""
+        return self._file.send(self._position, self._size_bytes, socket_descriptor)
+
+
+def walk_headers(file: File, position: int, end: int) -> Iterator[tuple[int, BatchHeader]]:
+    """Yields each batch's position and header, without reading its records. Raises DamagedSegment."""
+    chunk = b""
+    chunk_position = position
+    while position < end:
+        if position + HEADER_BYTES > chunk_position + len(chunk):
+            chunk, chunk_position = file.read(position, _HEADER_CHUNK_BYTES), position
+            if len(chunk) < HEADER_BYTES:
+                raise DamagedSegment(file.path, position)
+        header = BatchHeader(*HEADER.unpack_from(chunk, position - chunk_position))
+        size_bytes = header.length + LOG_OVERHEAD_BYTES
+        if header.magic != MAGIC or not HEADER_BYTES <= size_bytes <= end - position:
+            raise DamagedSegment(file.path, position)
+        yield position, header
+        position += size_bytes
+
+
+def walk_batches(file: File, position: int, end: int) -> Iterator[tuple[int, BatchHeader, memoryview]]:
+    """Yields each batch's position, header and bytes, having checked its CRC. Raises DamagedSegment."""
+    chunk = memoryview(b"")
+    chunk_position = position
+    for start, header in walk_headers(file, position, end):
+        size_bytes = header.length + LOG_OVERHEAD_BYTES
+        if start + size_bytes > chunk_position + len(chunk):
+            wanted_bytes = min(max(size_bytes, _BATCH_CHUNK_BYTES), end - start)
+            chunk, chunk_position = memoryview(file.read(start, wanted_bytes)), start
+        batch = chunk[start - chunk_position : start - chunk_position + size_bytes]
+        if checksum(batch) != header.crc:
+            raise DamagedSegment(file.path, start)
+        yield start, header, batch

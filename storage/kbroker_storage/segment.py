@@ -1,0 +1,188 @@
+"""One `.log` file with its indexes.
+
+The first `size_bytes` of the file are whole batches. The indexes are loaded when first needed, and rebuilt whenever
+they turn out to disagree with the log.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from kbroker_protocol.batch import LOG_OVERHEAD_BYTES, BatchHeader, Buffer
+from kbroker_storage.errors import DamagedSegment
+from kbroker_storage.indexes import OFFSET, POSITION, TIMESTAMP, SegmentIndexes, StaleIndex
+from kbroker_storage.log_file import walk_headers
+from kbroker_storage.open_files import File, OpenFiles
+
+logger = logging.getLogger("kbroker.storage")
+
+# Indexes hold offsets and positions in 32 bits.
+MAX_RELATIVE = 2**31 - 1
+_OFFSET_DIGITS = 20
+
+Headers = Iterator[tuple[int, BatchHeader]]
+
+
+def path_stem(folder: str, offset: int) -> str:
+    return f"{folder}/{offset:0{_OFFSET_DIGITS}d}"
+
+
+def offsets_named(names: list[str], suffix: str) -> list[int]:
+    """The offsets, in order, of those files in `names` that are an offset followed by `suffix`."""
+    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
+    return sorted(int(stem) for stem in stems if len(stem) == _OFFSET_DIGITS and stem.isdecimal())
+
+
+class Segment:
+    __slots__ = ("_indexes", "_open_files", "_stem", "base_offset", "file", "index_interval_bytes", "size_bytes")
+
+    def __init__(self, open_files: OpenFiles, folder: str, base_offset: int, index_interval_bytes: int) -> None:
+        self.base_offset = base_offset
+        self.index_interval_bytes = index_interval_bytes
+        self.size_bytes = 0
+        self._open_files = open_files
+        self._stem = path_stem(folder, base_offset)
+        self._indexes: SegmentIndexes | None = None
+        self.file = File(open_files, f"{self._stem}.log")
+
+    @property
+    def index_paths(self) -> tuple[str, str]:
+        return f"{self._stem}.index", f"{self._stem}.timeindex"
+
+    @property
+    def indexes(self) -> SegmentIndexes:
+        if self._indexes is not None:
+            return self._indexes
+        if not self.size_bytes:
+            return self.reset_indexes()
+        try:
+            return self._load_indexes()
+        except StaleIndex as fault:
+            return self._rebuild_indexes(fault)
+
+    def append(self, batch: Buffer, last_offset: int, max_timestamp_ms: int) -> bool:
+        """Returns whether the indexes grew. After an OSError, `trim` must succeed before anything else is appended."""
+        indexes = self._indexes or self.indexes
+        position = self.size_bytes
+        self.file.write(position, batch)
+        self.size_bytes = position + len(batch)
+        return indexes.note_batch(last_offset - self.base_offset, position, max_timestamp_ms, self.index_interval_bytes)
+
+    def trim(self) -> None:
+        """Drops whatever lies beyond the whole batches."""
+        self.file.truncate(self.size_bytes)
+
+    def find_offset(self, offset: int) -> tuple[int, BatchHeader] | None:
+        """The batch that holds `offset`, or the next one after a gap, with its position."""
+        return self._first_reaching(self._headers_from(OFFSET, offset - self.base_offset), offset)
+
+    def find_boundary(self, limit: int) -> tuple[int, int]:
+        """The position and base offset of the batch that holds the byte at `limit`."""
+        for position, header in self._headers_from(POSITION, limit):
+            if position + header.length + LOG_OVERHEAD_BYTES > limit:
+                return position, header.base_offset
+        raise DamagedSegment(self.file.path, limit)
+
+    def headers_reaching_time(self, timestamp_ms: int) -> Headers:
+        """The batches that have a record stamped at or after `timestamp_ms`."""
+        if not self.size_bytes or self.indexes.max_timestamp_ms < timestamp_ms:
+            return iter(())
+        try:
+            position = self._position_by_time(self.indexes, timestamp_ms)
+        except StaleIndex as fault:
+            position = self._position_by_time(self._rebuild_indexes(fault), timestamp_ms)
+        headers = walk_headers(self.file, position, self.size_bytes)
+        return (found for found in headers if found[1].max_timestamp_ms >= timestamp_ms)
+
+    def reset_indexes(self) -> SegmentIndexes:
+        self._drop_indexes()
+        indexes = SegmentIndexes(self._open_files, self._stem)
+        indexes.create()
+        self._indexes = indexes
+        return indexes
+
+    def complete_indexes(self) -> None:
+        if self._indexes is not None:
+            self._indexes.complete()
+
+    def close(self) -> None:
+        """Gives back its descriptors."""
+        self.file.close()
+        if self._indexes is not None:
+            self._indexes.close()
+
+    def _drop_indexes(self) -> None:
+        if self._indexes is not None:
+            self._indexes.close()
+        self._indexes = None
+
+    @staticmethod
+    def _first_reaching(headers: Headers, offset: int) -> tuple[int, BatchHeader] | None:
+        for found in headers:
+            if found[1].base_offset + found[1].last_offset_delta >= offset:
+                return found
+        return None
+
+    def _headers_from(self, column: int, value: int) -> Headers:
+        try:
+            return self._follow_offset_index(self.indexes, column, value)
+        except StaleIndex as fault:
+            return self._follow_offset_index(self._rebuild_indexes(fault), column, value)
+
+    def _follow_offset_index(self, indexes: SegmentIndexes, column: int, value: int) -> Headers:
+        entry = indexes.offsets.floor(column, value)
+        if entry is None:
+            return walk_headers(self.file, 0, self.size_bytes)
+        if 0 <= entry[POSITION] < self.size_bytes:
+            headers = walk_headers(self.file, entry[POSITION], self.size_bytes)
+            with suppress(DamagedSegment):
+                first = next(headers)
+                if first[1].last_offset == self.base_offset + entry[OFFSET]:
+                    return chain((first,), headers)
+        raise StaleIndex(f"{indexes.offsets.file.path} names a batch that is not there")
+
+    def _position_by_time(self, indexes: SegmentIndexes, timestamp_ms: int) -> int:
+        entry = indexes.times.floor(TIMESTAMP, timestamp_ms)
+        if entry is None:
+            return 0
+        indexed_ms, relative_offset = entry
+        offset = self.base_offset + relative_offset
+        found = self._first_reaching(self._follow_offset_index(indexes, OFFSET, relative_offset), offset)
+        if found is None or (found[1].last_offset, found[1].max_timestamp_ms) != (offset, indexed_ms):
+            raise StaleIndex(f"{indexes.times.file.path} names a batch that is not there")
+        return found[0]
+
+    def _load_indexes(self) -> SegmentIndexes:
+        indexes = SegmentIndexes(self._open_files, self._stem)
+        try:
+            indexes.load()
+            self._position_by_time(indexes, indexes.max_timestamp_ms)
+            tail = self._follow_offset_index(indexes, POSITION, MAX_RELATIVE)
+            # Damage to the log itself is for the read that meets it to report.
+            with suppress(DamagedSegment):
+                if any(header.max_timestamp_ms > indexes.max_timestamp_ms for _, header in tail):
+                    raise StaleIndex(f"{indexes.times.file.path} lacks the segment's largest timestamp")
+        except DamagedSegment as error:
+            raise StaleIndex(error) from error
+        finally:
+            indexes.close()
+        self._indexes = indexes
+        return indexes
+
+    def _rebuild_indexes(self, fault: StaleIndex) -> SegmentIndexes:
+        logger.warning("Rebuilding the indexes of a segment: %s", fault)
+        indexes = self.reset_indexes()
+        try:
+            # The batches before any damage can still be served.
+            with suppress(DamagedSegment):
+                for position, header in walk_headers(self.file, 0, self.size_bytes):
+                    relative_offset = header.last_offset - self.base_offset
+                    if not 0 <= relative_offset <= MAX_RELATIVE:
+                        break
+                    indexes.note_batch(relative_offset, position, header.max_timestamp_ms, self.index_interval_bytes)
+            indexes.complete()
+        except OSError:
+            self._drop_indexes()
+            raise
+        return indexes
