@@ -1,6 +1,7 @@
 """The types that a setting can have. Each reads the spellings that Kafka reads, and can say what it expects."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,12 @@ E = TypeVar("E", bound=StrEnum)
 
 INT_MAX = 2**31 - 1
 LONG_MAX = 2**63 - 1
+NAMED_NUMBERS: Mapping[object, str] = {
+    INT_MAX: "2^31-1",
+    LONG_MAX: "2^63-1",
+    -INT_MAX - 1: "-2^31",
+    -LONG_MAX - 1: "-2^63",
+}
 
 
 class ValueType(Protocol[T_co]):
@@ -51,7 +58,7 @@ class Int:
 
     @property
     def expected(self) -> str:
-        low, high = (_NAMED_BOUNDS.get(bound, bound) for bound in (self._at_least, self._at_most))
+        low, high = (NAMED_NUMBERS.get(bound, bound) for bound in (self._at_least, self._at_most))
         exception = "" if self._but_not is None else f", other than {self._but_not}"
         return f"a whole number from {low} to {high}{exception}"
 
@@ -67,9 +74,6 @@ class Int:
 class Long(Int):
     kafka_type = "LONG"
     _largest = LONG_MAX
-
-
-_NAMED_BOUNDS = {INT_MAX: "2^31-1", LONG_MAX: "2^63-1", -INT_MAX - 1: "-2^31", -LONG_MAX - 1: "-2^63"}
 
 
 class Ratio:
