@@ -1,0 +1,52 @@
+"""The `kbroker` command. A subcommand's module is imported only when it is used, since start-up time counts."""
+
+import importlib
+import os
+
+import click
+
+from kbroker import __version__
+
+# Each is the function of that name, in the module of that name.
+_COMMANDS = ("serve",)
+_DEFAULT_COMMAND = "serve"
+_HELP_FLAGS = ("-h", "--help")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in _COMMANDS else None
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or _is_for_default_command(args[0]):
+            args = [_DEFAULT_COMMAND, *args]
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = [parameter.get_help_record(ctx) for parameter in _load(_DEFAULT_COMMAND).params]
+        with formatter.section(f"Options of {_DEFAULT_COMMAND}"):
+            formatter.write_dl([record for record in records if record])
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+    return command
+
+
+def _is_for_default_command(first_argument: str) -> bool:
+    """A flag or a file is; a bare word is a command, even if it is misspelt."""
+    if first_argument in (*_COMMANDS, *_HELP_FLAGS, "--version"):
+        return False
+    return first_argument.startswith("-") or not first_argument.isalpha() or os.path.isfile(first_argument)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": list(_HELP_FLAGS), "max_content_width": 120})
+@click.version_option(__version__, message="kbroker %(version)s")
+def main() -> None:
+    """A single-node, Kafka-compatible broker for development and tests.
+
+    With no command it runs `serve`: a broker on localhost:9092.
+    """

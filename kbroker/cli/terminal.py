@@ -1,0 +1,44 @@
+"""What is written for a person. Text from a client or a file reaches the terminal as text, never as a control."""
+
+import logging
+
+import click
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks, escape sequences, direction overrides and the like, as Python would."""
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+class Failure(click.ClickException):
+    """Ends the command with one line, and status 1."""
+
+    def format_message(self) -> str:
+        return printable(self.message)
+
+
+class BadInput(Failure):
+    """A failure that the arguments or the settings caused."""
+
+    exit_code = 2
+
+
+class LogFormatter(logging.Formatter):
+    """Only a record's first line starts at the margin, so that no text can pass for a record of its own."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = self.formatTime(record, "%H:%M:%S")
+        lines = [f"{time} {record.levelname.lower()}: {record.getMessage()}"]
+        if record.exc_info:
+            lines += self.formatException(record.exc_info).split("\n")
+        return "\n    ".join(map(printable, lines))
+
+
+def log_to_stderr(level: str) -> None:
+    """The level is for kbroker's loggers. Libraries are heard from warnings up."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("kbroker").setLevel(level.upper())

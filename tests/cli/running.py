@@ -1,0 +1,42 @@
+"""The command as a person runs it, with its two output streams apart."""
+
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from tests.support.processes import ADDRESS
+from tests.support.waiting import PATIENCE_S
+
+KBROKER = (sys.executable, "-m", "kbroker")
+
+
+def run_to_end(*arguments, cwd):
+    return subprocess.run([*KBROKER, *arguments], cwd=cwd, capture_output=True, text=True, timeout=PATIENCE_S)
+
+
+@contextmanager
+def serving(*arguments, cwd, command=KBROKER, env=None, stop_with=signal.SIGTERM):
+    """Serves on a free port, and must stop cleanly. `output` and `errors` are whole once the block is left."""
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(
+            [*command, *arguments, "--port", "0"], cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as process,
+    ):
+        try:
+            broker = SimpleNamespace(output=process.stdout.readline())
+            found = ADDRESS.search(broker.output)
+            if found:
+                broker.address, broker.port = found[0], int(found[1])
+                yield broker
+                process.send_signal(stop_with)
+            status = process.wait(PATIENCE_S)
+            errors.seek(0)
+            broker.errors = errors.read()
+            broker.output += process.stdout.read()
+            assert status == 0, broker.errors
+        finally:
+            process.kill()
