@@ -1,0 +1,50 @@
+"""The contract between the group state machines and their shell.
+
+A command is given a fresh `Step`, reads the time from it and leaves its effects in it. The shell then stores the
+records as one batch, applies them, and only then replies. A command that raises `KafkaError` has changed nothing.
+"""
+
+import enum
+from typing import NamedTuple, NewType
+
+import msgspec
+
+from kbroker.events import Event
+from kbroker.groups.records import GroupRecord
+from kbroker_protocol.messages.join_group import JoinGroupResponse
+from kbroker_protocol.messages.sync_group import SyncGroupResponse
+
+Ticket = NewType("Ticket", int)
+"""Stands for a request whose reply may come from a later step. Each ticket is answered once."""
+
+DeferredResponse = JoinGroupResponse | SyncGroupResponse
+
+
+class TimerKind(enum.Enum):
+    SESSION = enum.auto()
+    JOIN_PHASE = enum.auto()
+    SYNC_PHASE = enum.auto()
+
+
+class Timer(NamedTuple):
+    kind: TimerKind
+    group_id: str
+    member_id: str = ""
+
+
+class Step(msgspec.Struct):
+    monotonic_ms: int
+    wall_ms: int
+    records: list[GroupRecord] = []
+    replies: dict[Ticket, DeferredResponse] = {}
+    timers: dict[Timer, int | None] = {}
+    """Monotonic deadlines. Each replaces the timer's last one, and None cancels it."""
+    events: list[Event] = []
+    events_once_stored: list[Event] = []
+    """Events that are true only if the records reach the log."""
+
+    def arm(self, timer: Timer, delay_ms: int) -> None:
+        self.timers[timer] = self.monotonic_ms + delay_ms
+
+    def cancel(self, timer: Timer) -> None:
+        self.timers[timer] = None
