@@ -103,12 +103,12 @@ class Text:
 
 class Folder:
     kafka_type = "STRING"
-    expected = "a folder's path"
+    expected = "a folder's path, unquoted"
 
     def parse(self, value: object) -> Path:
         text = str(value) if isinstance(value, PathLike) else as_text(value)
-        # A control character is nearly always an escape that nobody meant, as in C:\temp.
-        if not text or min(text) < " ":
+        # Quotes would become part of the name. A control character is an escape that nobody meant, as in C:\temp.
+        if not text or text[0] in "'\"" or min(text) < " ":
             raise ValueError(value)
         try:
             return Path(text).expanduser()

@@ -66,6 +66,7 @@ def test_the_data_folder_stays_put_when_the_working_folder_changes(tmp_path, mon
         ("log.cleaner.min.cleanable.ratio", "nan", "expected a number from 0 to 1"),
         ("log.dirs", "", "each item a folder's path"),
         ("log.dirs", "C:\temp", "each item a folder's path"),
+        ("log.dirs", '"/data"', "unquoted"),
         ("log.dirs", "a,./a", "name each folder once"),
         ("group.min.session.timeout.ms", 1_800_001, "at most group.max.session.timeout.ms, which is 1800000"),
         ("group.max.session.timeout.ms", 5, "at least group.min.session.timeout.ms, which is 6000"),
