@@ -26,9 +26,9 @@ class _Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = [parameter.get_help_record(ctx) for parameter in _load(_DEFAULT_COMMAND).params]
+        options = [parameter for parameter in _load(_DEFAULT_COMMAND).params if isinstance(parameter, click.Option)]
         with formatter.section(f"Options of {_DEFAULT_COMMAND}"):
-            formatter.write_dl([record for record in records if record])
+            formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
 
 
 def _load(name: str) -> click.Command:
@@ -48,5 +48,5 @@ def _is_for_default_command(first_argument: str) -> bool:
 def main() -> None:
     """A single-node, Kafka-compatible broker for development and tests.
 
-    With no command it runs `serve`: a broker on localhost:9092.
+    With no command it runs `serve`: a broker on localhost:9092, set up by these options or by a server.properties.
     """
