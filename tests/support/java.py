@@ -15,6 +15,11 @@ def run_kafka_tool(tool, *arguments, version=None):
     return _apache_kafka(["quick", tool, *map(str, arguments)], version)
 
 
+def kafka_jars(version=None):
+    """The folder that holds the broker, its tools and all that they need."""
+    return Path(_apache_kafka(["jars"], version).stdout.strip())
+
+
 def client_jars(version=None):
     """The folder that holds one release of the Java client, and what it needs."""
     return Path(_apache_kafka(["client-jars"], version).stdout.strip())

@@ -158,7 +158,8 @@ class ApacheKafka(ServerProcess):
         self._spawn(self._command("serve"), self._environment)
 
     def start(self):
-        self.format()
+        if not (self.data_dir / "logs").exists():
+            self.format()
         return super().start()
 
     def _command(self, verb):

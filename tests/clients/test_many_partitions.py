@@ -1,0 +1,30 @@
+"""The number of partitions is not bound by the number of open files."""
+
+import contextlib
+
+from tests.support.clients import Client, Driver, Record
+from tests.support.libraries import CONFLUENT_KAFKA
+from tests.support.processes import BrokerProcess
+
+PARTITIONS = 5000
+
+
+def test_5000_partitions_work_with_256_open_files_through_a_restart(tmp_path, topic):
+    def one_record_each(word):
+        return [Record(f"{word} {partition}", partition=partition) for partition in range(PARTITIONS)]
+
+    with contextlib.ExitStack() as stack:
+        broker = stack.enter_context(BrokerProcess(tmp_path, open_files_limit=256))
+        driver = Driver(CONFLUENT_KAFKA)
+        stack.callback(driver.kill)
+        client = stack.enter_context(Client(driver, broker.address))
+        client.create_topic(topic, PARTITIONS)
+        assert client.produce(topic, before := one_record_each("before")) == [0] * PARTITIONS
+
+        assert broker.stop() == 0
+        broker.start()
+
+        assert client.produce(topic, after := one_record_each("after")) == [1] * PARTITIONS
+        received = client.consume(topic, 2 * PARTITIONS, range(PARTITIONS))
+
+    assert sorted((r.partition, r.value) for r in received) == sorted((r.partition, r.value) for r in before + after)
