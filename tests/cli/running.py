@@ -26,17 +26,19 @@ def serving(*arguments, cwd, command=KBROKER, env=None, stop_with=signal.SIGTERM
             [*command, *arguments, "--port", "0"], cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=errors, text=True
         ) as process,
     ):
+        broker = SimpleNamespace()
         try:
-            broker = SimpleNamespace(output=process.stdout.readline())
+            broker.output = process.stdout.readline()
             found = ADDRESS.search(broker.output)
             if found:
                 broker.address, broker.port = found[0], int(found[1])
                 yield broker
                 process.send_signal(stop_with)
             status = process.wait(PATIENCE_S)
-            errors.seek(0)
-            broker.errors = errors.read()
             broker.output += process.stdout.read()
-            assert status == 0, broker.errors
         finally:
             process.kill()
+            errors.seek(0)
+            broker.errors = errors.read()
+            print(broker.errors, file=sys.stderr)  # for the report of a failed test
+    assert status == 0

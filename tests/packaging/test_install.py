@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -42,9 +43,8 @@ def assert_takes_records(command, folder):
     # The misspelt name makes the broker read its list of Kafka's names, which is the one file that is not code.
     with serving("--override", "num.io.thread=1", command=[command], cwd=folder) as broker:
         for offset, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
-            producer = KafkaProducer(bootstrap_servers=broker.address, compression_type=codec)
-            assert producer.send("orders", b"x" * 1000).get(PATIENCE_S).offset == offset
-            producer.close()
+            with closing(KafkaProducer(bootstrap_servers=broker.address, compression_type=codec)) as producer:
+                assert producer.send("orders", b"x" * 1000).get(PATIENCE_S).offset == offset
     assert "did you mean num.io.threads?" in broker.errors
     assert (folder / "kbroker-data" / "orders-0").is_dir()
 
