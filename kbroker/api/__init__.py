@@ -1,0 +1,1 @@
+"""The dispatcher, and one module of handlers for each family of requests."""

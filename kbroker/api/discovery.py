@@ -1,0 +1,98 @@
+"""ApiVersions and FindCoordinator: what the broker speaks, and where to go for a group."""
+
+from enum import IntEnum
+
+from kbroker.api.access import Need, anyone, each
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.security.resources import Operation, ResourceType
+from kbroker.topics.names import CONSUMER_OFFSETS
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
+from kbroker_protocol.messages.find_coordinator import Coordinator, FindCoordinatorRequest, FindCoordinatorResponse
+
+
+def _refuse_api_versions(call: Call, request: ApiVersionsRequest, error: KafkaError) -> ApiVersionsResponse:
+    return ApiVersionsResponse(error_code=error.code)
+
+
+@handles(ApiVersionsRequest, versions=range(5), access=anyone, refuse=_refuse_api_versions)
+def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
+    if call.version >= 3 and not all(map(_is_label, (request.client_software_name, request.client_software_version))):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    served = call.session.served_versions
+    return ApiVersionsResponse(api_keys=[ApiVersion(key, served[key][0], served[key][-1]) for key in served])
+
+
+def unsupported_api_versions() -> ApiVersionsResponse:
+    """Sent as v0 to a client from the future, which then tries again within this range."""
+    own_range = ApiVersion(ApiKey.API_VERSIONS, api_versions.versions[0], api_versions.versions[-1])
+    return ApiVersionsResponse(error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own_range])
+
+
+def _is_label(text: str) -> bool:
+    """ASCII letters and digits, with '.' and '-' allowed inside."""
+    return text.isascii() and text == text.strip(".-") and text.replace(".", "").replace("-", "").isalnum()
+
+
+class _KeyType(IntEnum):
+    GROUP = 0
+    TRANSACTION = 1
+    SHARE = 2
+
+
+_TOPIC_BY_KEY_TYPE: dict[int, str] = {_KeyType.GROUP: CONSUMER_OFFSETS}
+
+
+def _keys_of(call: Call, request: FindCoordinatorRequest) -> list[str]:
+    return request.coordinator_keys if call.version >= 4 else [request.key]
+
+
+def _describe_keys(call: Call, request: FindCoordinatorRequest) -> list[Need]:
+    resource_type = ResourceType.TRANSACTIONAL_ID if request.key_type == _KeyType.TRANSACTION else ResourceType.GROUP
+    return list(each(resource_type, Operation.DESCRIBE, list)(call, _keys_of(call, request)))
+
+
+def _refuse_find_coordinator(call: Call, request: FindCoordinatorRequest, error: KafkaError) -> FindCoordinatorResponse:
+    return _response(call, [_no_coordinator(key, error) for key in _keys_of(call, request)])
+
+
+@handles(FindCoordinatorRequest, versions=range(7), access=_describe_keys, refuse=_refuse_find_coordinator)
+def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+    """The coordinator of a key leads that key's partition of an internal topic."""
+    if request.key_type not in list(_KeyType) or (request.key_type == _KeyType.SHARE and call.version < 6):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"There is no coordinator type {request.key_type}.")
+    if request.key_type not in _TOPIC_BY_KEY_TYPE:
+        kind = _KeyType(request.key_type).name.lower()
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"This broker has no {kind} coordinator.")
+    topic = call.broker.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]]
+    topic.ensure()
+    leader_of, session = call.broker.cluster.leader_of, call.session
+    coordinators = [
+        Coordinator(
+            key=key,
+            node_id=leader_of(topic.name, topic.partition_for(key)),
+            host=session.advertised_host,
+            port=session.advertised_port,
+        )
+        for key in _keys_of(call, request)
+    ]
+    return _response(call, coordinators)
+
+
+def _no_coordinator(key: str, error: KafkaError) -> Coordinator:
+    return Coordinator(key=key, node_id=-1, port=-1, error_code=error.code, error_message=error.message)
+
+
+def _response(call: Call, coordinators: list[Coordinator]) -> FindCoordinatorResponse:
+    if call.version >= 4:
+        return FindCoordinatorResponse(coordinators=coordinators)
+    [only] = coordinators
+    return FindCoordinatorResponse(
+        error_code=only.error_code,
+        error_message=only.error_message,
+        node_id=only.node_id,
+        host=only.host,
+        port=only.port,
+    )

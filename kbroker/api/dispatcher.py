@@ -1,0 +1,140 @@
+"""From a request frame to its reply: what is done once for all APIs.
+
+A reply is held until every sync that its request made due has succeeded, so no handler can acknowledge a failed one.
+"""
+
+import asyncio
+import logging
+import struct
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from kbroker.api.call import Call, Session
+from kbroker.api.catalog import all_handlers
+from kbroker.api.discovery import unsupported_api_versions
+from kbroker.api.handler import Answer, Disconnect, Handler, Parked
+from kbroker.broker.broker import Broker
+from kbroker_protocol.codec import Chunk, reader, writer
+from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
+from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.schema import Message
+
+logger = logging.getLogger(__name__)
+
+Reply = list[Chunk] | Parked["Reply"]
+"""The chunks of a response frame, which are none if the request gets no response."""
+
+
+class _Route(msgspec.Struct, frozen=True):
+    """One version of one API, compiled."""
+
+    handler: Handler
+    is_flexible: bool
+    read: Callable[[memoryview, int, int], Message]
+    write: Callable[[Message], list[Chunk]]
+    prefix: struct.Struct
+
+    def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
+        if response is None:
+            return []
+        chunks = self.write(response)
+        return [self.prefix.pack(self.prefix.size - 4 + sum(map(len, chunks)), correlation_id), *chunks]
+
+
+class _Exchange(msgspec.Struct, gc=False):
+    """A request on its way to being answered."""
+
+    route: _Route
+    correlation_id: int
+    call: Call
+    request: Any
+
+    def refusal(self, error: KafkaError) -> list[Chunk]:
+        return self.route.frame(self.correlation_id, self.route.handler.refuse(self.call, self.request, error))
+
+
+class Dispatcher:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._handlers = all_handlers()
+        self._routes: dict[tuple[int, int], _Route] = {}
+        self._owed_syncs = broker.flusher.owed
+        self._max_elements = broker.config.request_max_elements
+        self.served_versions = {api_key: handler.versions for api_key, handler in self._handlers.items()}
+
+    def dispatch(self, session: Session, frame: memoryview) -> Reply:
+        """Raises MalformedRequest or Disconnect if the connection must be closed."""
+        if len(frame) < REQUEST_HEADER.size:
+            raise MalformedRequest(f"a frame of {len(frame)} bytes is too short for a request header")
+        api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
+        route = self._routes.get((api_key, version))
+        if route is None:
+            if api_key == ApiKey.API_VERSIONS and version not in self.served_versions[api_key]:
+                return self._route(api_key, 0).frame(correlation_id, unsupported_api_versions())
+            route = self._route(api_key, version)
+        position = REQUEST_HEADER.size + (client_id_size if client_id_size > 0 else 0)
+        client_id = str(frame[REQUEST_HEADER.size : position], "utf-8", "replace")
+        if route.is_flexible:
+            position = skip_header_tags(frame, position)
+        request = route.read(frame, position, self._max_elements)
+        call = Call(self._broker, session, version, client_id)
+        return self._reply(_Exchange(route, correlation_id, call, request), route.handler.handle, call, request)
+
+    def _route(self, api_key: int, version: int) -> _Route:
+        handler = self._handlers.get(api_key)
+        if handler is None:
+            raise MalformedRequest(f"it asked for API key {api_key}, which this broker does not serve")
+        request_type, versions = handler.request_type, handler.versions
+        if version not in versions:
+            raise MalformedRequest(
+                f"it sent {request_type.__name__} v{version}, and this broker serves v{versions[0]} to v{versions[-1]}"
+            )
+        route = self._routes[api_key, version] = _Route(
+            handler,
+            version >= request_type.FLEXIBLE_SINCE,
+            reader(request_type, version),
+            writer(request_type.RESPONSE, version),
+            response_prefix(request_type, version),
+        )
+        return route
+
+    def _reply(self, exchange: _Exchange, step: Callable[..., Answer], *arguments: object) -> Reply:
+        """Runs a handler, or the rest of one that was parked."""
+        owed = self._owed_syncs
+        owed.clear()
+        try:
+            answer = step(*arguments)
+            if owed:
+                return self._after_syncs(exchange, answer, list(owed))
+            if answer is None or isinstance(answer, Message):
+                return exchange.route.frame(exchange.correlation_id, answer)
+            parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
+            return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
+        except Disconnect:
+            raise
+        except Exception as exception:
+            return exchange.refusal(_as_kafka_error(exception, exchange))
+
+    def _after_syncs(self, exchange: _Exchange, answer: Answer, syncs: list[asyncio.Future[bool]]) -> Reply:
+        def answer_if_synced() -> Answer:
+            if not all(sync.result() for sync in syncs):
+                raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, "The broker could not sync its log to disk.")
+            return answer
+
+        # Others wait for the same syncs, so a closed connection must not cancel them.
+        return Parked(asyncio.shield(asyncio.gather(*syncs)), partial(self._reply, exchange, answer_if_synced))
+
+
+def _as_kafka_error(exception: Exception, exchange: _Exchange) -> KafkaError:
+    if isinstance(exception, KafkaError):
+        return exception
+    what = f"{type(exchange.request).__name__} v{exchange.call.version}"
+    if isinstance(exception, OSError):
+        logger.error("cannot serve a %s: %s", what, exception)
+        return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"The broker's disk failed: {exception.strerror}.")
+    asyncio.get_running_loop().call_exception_handler({"message": f"cannot serve a {what}", "exception": exception})
+    return KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "The broker hit a bug; its log has the details.")

@@ -1,0 +1,99 @@
+"""Fetch: whole batches, straight from the log, now or once enough have come.
+
+There are no fetch sessions. A client that asks for one is answered in full with session id 0, which declines it.
+"""
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import Parked, handles
+from kbroker.broker.parked_fetch import FetchPosition, ParkedFetch
+from kbroker.broker.partition import Partition
+from kbroker.security.resources import Operation
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.fetch import (
+    FetchableTopicResponse,
+    FetchPartition,
+    FetchRequest,
+    FetchResponse,
+    PartitionData,
+)
+
+_FULL_FETCH_EPOCHS = (0, -1)
+_READ_COMMITTED = 1
+_MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy costs less than the extra system calls
+
+_ACCESS = each_topic(Operation.READ, lambda request: (topic.topic or topic.topic_id for topic in request.topics))
+
+
+def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchResponse:
+    topics = [
+        FetchableTopicResponse(topic.topic, topic.topic_id, [_failure(wanted, error) for wanted in topic.partitions])
+        for topic in request.topics
+    ]
+    return FetchResponse(responses=topics)
+
+
+@handles(FetchRequest, versions=range(4, 18), access=_ACCESS, refuse=_refuse)
+def fetch(call: Call, request: FetchRequest) -> FetchResponse | Parked[FetchResponse]:
+    if request.session_epoch not in _FULL_FETCH_EPOCHS:
+        return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+    reading = _Reading(call, request)
+    min_bytes = min(request.min_bytes, reading.max_bytes)
+    if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.has_failed or not reading.positions:
+        return reading.response
+    deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
+    parked = ParkedFetch(reading.positions, min_bytes, deadline_ms, call.broker.timers)
+    return Parked(parked.ready, lambda: _Reading(call, request).response)
+
+
+class _Reading:
+    """One pass over the partitions, in the request's order, within its byte limits."""
+
+    def __init__(self, call: Call, request: FetchRequest) -> None:
+        self.max_bytes = min(request.max_bytes, call.broker.config.fetch_max_bytes)
+        self.size_bytes = 0
+        self.has_failed = False
+        self.positions: dict[Partition, FetchPosition] = {}
+        self.response = FetchResponse()
+        self._call = call
+        self._read_committed = request.isolation_level == _READ_COMMITTED
+        for topic in request.topics:
+            name_or_id = topic.topic if call.version < 13 else topic.topic_id
+            if partitions := [self._answer(name_or_id, wanted) for wanted in topic.partitions]:
+                self.response.responses.append(FetchableTopicResponse(topic.topic, topic.topic_id, partitions))
+
+    def _answer(self, name_or_id: str | bytes, wanted: FetchPartition) -> PartitionData:
+        partition = None
+        try:
+            partition = self._call.partition(name_or_id, wanted.partition)
+            return self._read(partition, wanted)
+        except KafkaError as error:
+            # An unknown partition does not hurry the others' answer; a failed read does.
+            self.has_failed |= partition is not None
+            return _failure(wanted, error)
+
+    def _read(self, partition: Partition, wanted: FetchPartition) -> PartitionData:
+        partition.check_leader_epoch(wanted.current_leader_epoch)
+        self.positions[partition] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes)
+        records = partition.log.read(
+            wanted.fetch_offset,
+            min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes),
+            at_least_one=not self.size_bytes,  # or a consumer could never get past a large batch
+            end_offset=partition.high_watermark,
+        )
+        data = PartitionData(
+            partition_index=wanted.partition,
+            high_watermark=partition.high_watermark,
+            last_stable_offset=partition.high_watermark,
+            log_start_offset=partition.log.log_start_offset,
+            aborted_transactions=[] if self._read_committed else None,
+            records=b"",
+        )
+        if records is not None:
+            self.size_bytes += len(records)
+            data.records = records if len(records) >= _MIN_SENDFILE_BYTES else bytes(records)
+        return data
+
+
+def _failure(wanted: FetchPartition, error: KafkaError) -> PartitionData:
+    return PartitionData(wanted.partition, error.code, high_watermark=-1, records=b"")

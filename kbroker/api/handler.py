@@ -1,0 +1,57 @@
+"""What a handler is: a function from a request to its response, and what the dispatcher must know about it.
+
+A handler runs to its end without waiting. Records in its request are views of the receive buffer, and are gone once it
+returns. It answers with one of:
+
+- the response;
+- None, to send nothing;
+- a future of the response, or a `Parked`, when the answer must wait. Closing the connection cancels the future.
+
+A KafkaError that escapes is turned into a response by the handler's `refuse`.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from kbroker.api.access import Access
+from kbroker.api.call import Call
+from kbroker_protocol.errors import KafkaError
+from kbroker_protocol.schema import Message, Request
+
+RequestT = TypeVar("RequestT", bound=Request[Any])
+AnswerT = TypeVar("AnswerT", covariant=True)
+
+
+class Parked(msgspec.Struct, Generic[AnswerT], frozen=True):
+    """An answer that is built once `ready` is done, in the same step that sends it."""
+
+    ready: asyncio.Future[Any]
+    finish: Callable[[], AnswerT]
+
+
+class Disconnect(Exception):
+    """Raised by a handler when the protocol's answer is to close the connection."""
+
+
+Answer = Message | asyncio.Future[Any] | Parked[Message] | None
+
+
+class Handler(msgspec.Struct, frozen=True):
+    request_type: type[Request[Any]]
+    versions: range
+    access: Access
+    refuse: Callable[[Call, Any, KafkaError], Message | None]
+    handle: Callable[[Call, Any], Answer]
+
+
+def handles(
+    request_type: type[RequestT],
+    *,
+    versions: range,
+    access: Access,
+    refuse: Callable[[Call, RequestT, KafkaError], Message | None],
+) -> Callable[[Callable[[Call, RequestT], Answer]], Handler]:
+    return lambda handle: Handler(request_type, versions, access, refuse, handle)

@@ -1,0 +1,145 @@
+"""ListOffsets and OffsetForLeaderEpoch: finding an offset by time, by position or by epoch."""
+
+from collections import Counter
+from enum import IntEnum
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.broker.partition import Partition
+from kbroker.security.resources import Operation
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.list_offsets import (
+    ListOffsetsPartition,
+    ListOffsetsPartitionResponse,
+    ListOffsetsRequest,
+    ListOffsetsResponse,
+    ListOffsetsTopicResponse,
+)
+from kbroker_protocol.messages.offset_for_leader_epoch import (
+    EpochEndOffset,
+    OffsetForLeaderEpochRequest,
+    OffsetForLeaderEpochResponse,
+    OffsetForLeaderPartition,
+    OffsetForLeaderTopicResult,
+)
+from kbroker_storage.partition_log import TimestampOffset
+
+
+class _Marker(IntEnum):
+    """Negative timestamps that name a position."""
+
+    LATEST = -1
+    EARLIEST = -2
+    MAX_TIMESTAMP = -3
+    EARLIEST_LOCAL = -4
+    LATEST_TIERED = -5
+    EARLIEST_PENDING_UPLOAD = -6
+
+
+_FIRST_VERSION_OF: dict[int, int] = {
+    _Marker.LATEST: 0,
+    _Marker.EARLIEST: 0,
+    _Marker.MAX_TIMESTAMP: 7,
+    _Marker.EARLIEST_LOCAL: 8,
+    _Marker.LATEST_TIERED: 9,
+    _Marker.EARLIEST_PENDING_UPLOAD: 11,
+}
+_NO_TIMESTAMP = -1
+
+
+def _refuse_list_offsets(call: Call, request: ListOffsetsRequest, error: KafkaError) -> ListOffsetsResponse:
+    topics = [
+        ListOffsetsTopicResponse(
+            topic.name,
+            [ListOffsetsPartitionResponse(wanted.partition_index, error.code) for wanted in topic.partitions],
+        )
+        for topic in request.topics
+    ]
+    return ListOffsetsResponse(topics=topics)
+
+
+@handles(
+    ListOffsetsRequest,
+    versions=range(1, 12),
+    access=each_topic(Operation.DESCRIBE, lambda request: (topic.name for topic in request.topics)),
+    refuse=_refuse_list_offsets,
+)
+def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse:
+    mentions = Counter((topic.name, wanted.partition_index) for topic in request.topics for wanted in topic.partitions)
+
+    def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
+        try:
+            if mentions[name, wanted.partition_index] > 1:
+                raise KafkaError(ErrorCode.INVALID_REQUEST)
+            found = _find_offset(call, name, wanted)
+        except KafkaError as error:
+            return ListOffsetsPartitionResponse(wanted.partition_index, error.code)
+        if found is None:
+            return ListOffsetsPartitionResponse(wanted.partition_index)
+        return ListOffsetsPartitionResponse(
+            wanted.partition_index, timestamp=found.timestamp_ms, offset=found.offset, leader_epoch=found.leader_epoch
+        )
+
+    topics = [
+        ListOffsetsTopicResponse(topic.name, [answer(topic.name, wanted) for wanted in topic.partitions])
+        for topic in request.topics
+    ]
+    return ListOffsetsResponse(topics=topics)
+
+
+def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition) -> TimestampOffset | None:
+    if wanted.timestamp < 0 and call.version < _FIRST_VERSION_OF.get(wanted.timestamp, call.version + 1):
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+    partition = call.partition(name, wanted.partition_index)
+    partition.check_leader_epoch(wanted.current_leader_epoch)
+    match wanted.timestamp:
+        case _Marker.LATEST:
+            return TimestampOffset(_NO_TIMESTAMP, partition.high_watermark, partition.leader_epoch)
+        case _Marker.EARLIEST | _Marker.EARLIEST_LOCAL:
+            return TimestampOffset(_NO_TIMESTAMP, partition.log.log_start_offset, partition.leader_epoch)
+        case _Marker.LATEST_TIERED | _Marker.EARLIEST_PENDING_UPLOAD:
+            return None
+        case _Marker.MAX_TIMESTAMP:
+            found = partition.log.offset_of_max_timestamp()
+        case timestamp_ms:
+            found = partition.log.offset_for_time(timestamp_ms)
+    return found if found and found.offset < partition.high_watermark else None
+
+
+def _refuse_epochs(call: Call, request: OffsetForLeaderEpochRequest, error: KafkaError) -> OffsetForLeaderEpochResponse:
+    topics = [
+        OffsetForLeaderTopicResult(
+            topic.topic, [EpochEndOffset(error.code, wanted.partition) for wanted in topic.partitions]
+        )
+        for topic in request.topics
+    ]
+    return OffsetForLeaderEpochResponse(topics=topics)
+
+
+@handles(
+    OffsetForLeaderEpochRequest,
+    versions=range(2, 5),
+    access=each_topic(Operation.DESCRIBE, lambda request: (topic.topic for topic in request.topics)),
+    refuse=_refuse_epochs,
+)
+def offset_for_leader_epoch(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse:
+    def answer(name: str, wanted: OffsetForLeaderPartition) -> EpochEndOffset:
+        try:
+            return _end_of_epoch(call.partition(name, wanted.partition), wanted)
+        except KafkaError as error:
+            return EpochEndOffset(error.code, wanted.partition)
+
+    topics = [
+        OffsetForLeaderTopicResult(topic.topic, [answer(topic.topic, wanted) for wanted in topic.partitions])
+        for topic in request.topics
+    ]
+    return OffsetForLeaderEpochResponse(topics=topics)
+
+
+def _end_of_epoch(partition: Partition, wanted: OffsetForLeaderPartition) -> EpochEndOffset:
+    """Leadership never moves, so the current epoch is the only one that has an end."""
+    partition.check_leader_epoch(wanted.current_leader_epoch)
+    if wanted.leader_epoch != partition.leader_epoch:
+        return EpochEndOffset(partition=wanted.partition)
+    return EpochEndOffset(ErrorCode.NONE, wanted.partition, partition.leader_epoch, partition.log.log_end_offset)

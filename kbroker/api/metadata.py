@@ -1,0 +1,96 @@
+"""Metadata: the broker's address and its topics. The only request that creates a topic by naming it."""
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.api.topics import check_replication_factor
+from kbroker.broker.topic_manager import Topic
+from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
+from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.metadata import (
+    MetadataRequest,
+    MetadataResponse,
+    MetadataResponseBroker,
+    MetadataResponsePartition,
+    MetadataResponseTopic,
+)
+from kbroker_protocol.schema import ZERO_UUID
+
+
+def _asked_for(request: MetadataRequest) -> list[str | bytes]:
+    """Names or ids, each once. As in Kafka, if any topic is asked for by id then the names are ignored."""
+    topics = request.topics or []
+    ids: list[str | bytes] = [topic.topic_id for topic in topics if topic.topic_id != ZERO_UUID]
+    return list(dict.fromkeys(ids or [topic.name or "" for topic in topics]))
+
+
+def _refuse(call: Call, request: MetadataRequest, error: KafkaError) -> MetadataResponse:
+    topics = [_refuse_topic(name_or_id, error) for name_or_id in _asked_for(request)]
+    return MetadataResponse(topics=topics, error_code=error.code)
+
+
+@handles(MetadataRequest, versions=range(14), access=each_topic(Operation.DESCRIBE, _asked_for), refuse=_refuse)
+def metadata(call: Call, request: MetadataRequest) -> MetadataResponse:
+    if call.version < 12 and any(topic.name is None or topic.topic_id != ZERO_UUID for topic in request.topics or []):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    broker, session = call.broker, call.session
+    if request.topics is None or (call.version == 0 and not request.topics):
+        topics = [_describe(call, request, topic) for topic in broker.topics]
+    else:
+        topics = [_look_up(call, request, name_or_id) for name_or_id in _asked_for(request)]
+    node_id = broker.cluster.node_id
+    this_broker = MetadataResponseBroker(
+        node_id, session.advertised_host, session.advertised_port, broker.config.broker_rack
+    )
+    response = MetadataResponse(
+        brokers=[this_broker], cluster_id=broker.cluster.cluster_id, controller_id=node_id, topics=topics
+    )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = call.authorized_operations(CLUSTER)
+    return response
+
+
+def _look_up(call: Call, request: MetadataRequest, name_or_id: str | bytes) -> MetadataResponseTopic:
+    try:
+        if isinstance(name_or_id, str) and not call.broker.topics.find(name_or_id):
+            check_topic_name(name_or_id)
+            if request.allow_auto_topic_creation and call.broker.config.auto_create_topics_enable:
+                _auto_create(call, name_or_id)
+        return _describe(call, request, call.topic(name_or_id))
+    except KafkaError as error:
+        return _refuse_topic(name_or_id, error)
+
+
+def _auto_create(call: Call, name: str) -> None:
+    broker = call.broker
+    if name in broker.internal_topics:
+        broker.internal_topics[name].ensure()
+    elif name not in INTERNAL_TOPICS:
+        check_replication_factor(broker.config, broker.config.default_replication_factor)
+        broker.topics.create(name, broker.config.num_partitions, {}, reason=f"client {call.client_id!r} named it")
+
+
+def _describe(call: Call, request: MetadataRequest, topic: Topic) -> MetadataResponseTopic:
+    cluster = call.broker.cluster
+    described = MetadataResponseTopic(name=topic.name, topic_id=topic.topic_id, is_internal=topic.is_internal)
+    for index, partition in enumerate(topic.partitions):
+        replicas = cluster.replicas_of(topic.name, index)
+        described.partitions.append(
+            MetadataResponsePartition(
+                partition_index=index,
+                leader_id=cluster.leader_of(topic.name, index),
+                leader_epoch=partition.leader_epoch,
+                replica_nodes=replicas,
+                isr_nodes=replicas,
+            )
+        )
+    if request.include_topic_authorized_operations:
+        described.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, topic.name))
+    return described
+
+
+def _refuse_topic(name_or_id: str | bytes, error: KafkaError) -> MetadataResponseTopic:
+    if isinstance(name_or_id, str):
+        return MetadataResponseTopic(error_code=error.code, name=name_or_id, is_internal=name_or_id in INTERNAL_TOPICS)
+    return MetadataResponseTopic(error_code=error.code, name=None, topic_id=name_or_id)

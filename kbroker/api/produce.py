@@ -1,0 +1,111 @@
+"""Produce: each partition's batch is checked and stored, or refused, alone."""
+
+from typing import cast
+
+from kbroker.api.access import all_of, each_topic, on_transactional_id
+from kbroker.api.call import Call
+from kbroker.api.handler import Disconnect, handles
+from kbroker.broker.partition import Partition
+from kbroker.security.resources import Operation
+from kbroker.topics.names import INTERNAL_TOPICS
+from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, MAGIC_POSITION, BatchHeader, read_header
+from kbroker_protocol.compression import Compression
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.produce import (
+    BatchIndexAndErrorMessage,
+    PartitionProduceData,
+    PartitionProduceResponse,
+    ProduceRequest,
+    ProduceResponse,
+    TopicProduceResponse,
+)
+from kbroker_protocol.validation import InvalidRecords
+
+_NO_ACKS, _ALL_ACKS = 0, -1
+_VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
+_ADMIN_CLIENT_ID = "__admin_client"
+_FLAGS_POSITION = 22  # the low byte of a batch's attributes, which is 0 in a plain one
+
+_ACCESS = all_of(
+    on_transactional_id(Operation.WRITE),
+    each_topic(Operation.WRITE, lambda request: (topic.name or topic.topic_id for topic in request.topic_data)),
+)
+
+
+def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceResponse | None:
+    topics = [
+        TopicProduceResponse(topic.name, topic.topic_id, [_failure(data, error) for data in topic.partition_data])
+        for topic in request.topic_data
+    ]
+    return _acknowledge(request, topics)
+
+
+# Versions 0 to 2 are advertised because librdkafka compresses nothing unless it sees version 0.
+@handles(ProduceRequest, versions=range(12), access=_ACCESS, refuse=_refuse)
+def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
+    if request.acks not in _VALID_ACKS:
+        raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
+    topics = []
+    for topic in request.topic_data:
+        name_or_id = topic.name if call.version < 13 else topic.topic_id
+        results = []
+        for data in topic.partition_data:
+            try:
+                results.append(_append(call, request, name_or_id, data))
+            except KafkaError as error:
+                results.append(_failure(data, error))
+        topics.append(TopicProduceResponse(topic.name, topic.topic_id, results))
+    return _acknowledge(request, topics)
+
+
+def _append(
+    call: Call, request: ProduceRequest, name_or_id: str | bytes, data: PartitionProduceData
+) -> PartitionProduceResponse:
+    partition = call.partition(name_or_id, data.index)
+    batch = cast(memoryview, data.records or b"")
+    if name_or_id in INTERNAL_TOPICS and call.client_id != _ADMIN_CLIENT_ID:
+        raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
+    if call.version < 3:
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+    if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] and batch[MAGIC_POSITION] == MAGIC:
+        _check_flags(call, request, read_header(batch))
+    if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:
+        _check_in_sync_replicas(partition)
+    result = partition.append(batch)
+    return PartitionProduceResponse(
+        data.index, ErrorCode.NONE, result.base_offset, result.log_append_time_ms, partition.log.log_start_offset
+    )
+
+
+def _check_flags(call: Call, request: ProduceRequest, header: BatchHeader) -> None:
+    if header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
+        raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
+    if header.is_transactional:
+        if request.transactional_id is None:
+            raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+
+
+def _check_in_sync_replicas(partition: Partition) -> None:
+    if partition.config.min_insync_replicas > 1:
+        message = f"min.insync.replicas is {partition.config.min_insync_replicas}, and there is only 1 replica."
+        raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+
+
+def _failure(data: PartitionProduceData, error: KafkaError) -> PartitionProduceResponse:
+    response = PartitionProduceResponse(data.index, error.code, base_offset=-1, error_message=error.message)
+    if isinstance(error, InvalidRecords):
+        response.record_errors = [BatchIndexAndErrorMessage(*fault) for fault in error.record_errors]
+    return response
+
+
+def _acknowledge(request: ProduceRequest, topics: list[TopicProduceResponse]) -> ProduceResponse | None:
+    """Without acks there is no reply to carry an error. Closing the connection makes the client look again."""
+    if request.acks != _NO_ACKS:
+        return ProduceResponse(topics)
+    for topic in topics:
+        for result in topic.partition_responses:
+            if result.error_code:
+                cause = result.error_message or ErrorCode(result.error_code).name
+                raise Disconnect(f"a write with acks=0 to {topic.name!r}, partition {result.index}, failed: {cause}")
+    return None

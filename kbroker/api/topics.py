@@ -1,0 +1,167 @@
+"""CreateTopics and DeleteTopics. Each topic succeeds or fails alone."""
+
+from collections import Counter
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.config import BrokerConfig
+from kbroker.security.resources import Operation
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.create_topics import (
+    CreatableTopic,
+    CreatableTopicResult,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+)
+from kbroker_protocol.messages.delete_topics import (
+    DeletableTopicResult,
+    DeleteTopicsRequest,
+    DeleteTopicsResponse,
+    DeleteTopicState,
+)
+from kbroker_protocol.schema import ZERO_UUID
+
+_USE_DEFAULT = -1
+
+
+def check_replication_factor(config: BrokerConfig, replication_factor: int) -> None:
+    """Any positive factor passes unless it is enforced, so that production configuration runs as it is."""
+    if replication_factor < 1:
+        message = f"The replication factor must be at least 1, or -1 for the default, not {replication_factor}."
+        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+    if replication_factor > 1 and config.replication_enforced:
+        message = f"A replication factor of {replication_factor} cannot be reached: there is only 1 broker."
+        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+
+
+def check_replica_assignment(call: Call, broker_ids: list[int]) -> None:
+    node_id = call.broker.cluster.node_id
+    if broker_ids != [node_id]:
+        message = f"The replica assignment {broker_ids} cannot be used: the only broker is {node_id}."
+        raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+
+
+def _refuse_creation(call: Call, request: CreateTopicsRequest, error: KafkaError) -> CreateTopicsResponse:
+    return CreateTopicsResponse(topics=[_not_created(wanted.name, error) for wanted in request.topics])
+
+
+@handles(
+    CreateTopicsRequest,
+    versions=range(8),
+    access=each_topic(Operation.CREATE, lambda request: (topic.name for topic in request.topics)),
+    refuse=_refuse_creation,
+)
+def create_topics(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
+    mentions = Counter(wanted.name for wanted in request.topics)
+    response = CreateTopicsResponse()
+    for wanted in {wanted.name: wanted for wanted in request.topics}.values():
+        try:
+            if mentions[wanted.name] > 1:
+                raise KafkaError(ErrorCode.INVALID_REQUEST, f"The request names topic '{wanted.name}' more than once.")
+            response.topics.append(_create(call, wanted, request.validate_only))
+        except KafkaError as error:
+            response.topics.append(_not_created(wanted.name, error))
+    return response
+
+
+def _create(call: Call, wanted: CreatableTopic, validate_only: bool) -> CreatableTopicResult:
+    topics = call.broker.topics
+    topics.catalog.check_name_is_free(wanted.name)
+    configs = _configs_of(wanted)
+    partition_count = _assigned_partition_count(call, wanted) if wanted.assignments else _partition_count(call, wanted)
+    if validate_only:
+        topic = topics.plan(wanted.name, partition_count, configs)
+    else:
+        topic = topics.create(wanted.name, partition_count, configs, reason=f"client {call.client_id!r} created it")
+    return CreatableTopicResult(
+        name=topic.name,
+        topic_id=topic.topic_id,
+        error_message=None,
+        num_partitions=partition_count,
+        replication_factor=len(call.broker.cluster.replicas_of(topic.name, 0)),
+    )
+
+
+def _configs_of(wanted: CreatableTopic) -> dict[str, str]:
+    configs = {}
+    for config in wanted.configs:
+        if config.value is None:
+            raise KafkaError(ErrorCode.INVALID_CONFIG, f"The topic setting {config.name!r} cannot be null.")
+        configs[config.name] = config.value
+    return configs
+
+
+def _partition_count(call: Call, wanted: CreatableTopic) -> int:
+    config = call.broker.config
+    uses_default_factor = wanted.replication_factor == _USE_DEFAULT
+    check_replication_factor(
+        config, config.default_replication_factor if uses_default_factor else wanted.replication_factor
+    )
+    return config.num_partitions if wanted.num_partitions == _USE_DEFAULT else wanted.num_partitions
+
+
+def _assigned_partition_count(call: Call, wanted: CreatableTopic) -> int:
+    if wanted.replication_factor != _USE_DEFAULT or wanted.num_partitions != _USE_DEFAULT:
+        message = "With a replica assignment, the partition count and the replication factor must both be -1."
+        raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+    for assignment in wanted.assignments:
+        check_replica_assignment(call, assignment.broker_ids)
+    indexes = sorted(assignment.partition_index for assignment in wanted.assignments)
+    if indexes != list(range(len(indexes))):
+        message = "A replica assignment must name each partition once, counting from 0 without gaps."
+        raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+    return len(indexes)
+
+
+def _not_created(name: str, error: KafkaError) -> CreatableTopicResult:
+    return CreatableTopicResult(name=name, error_code=error.code, error_message=error.message)
+
+
+def _doomed(request: DeleteTopicsRequest) -> list[DeleteTopicState]:
+    return request.topics + [DeleteTopicState(name) for name in request.topic_names]
+
+
+def _name_or_id(doomed: DeleteTopicState) -> str | bytes:
+    return doomed.topic_id if doomed.name is None else doomed.name
+
+
+def _refuse_deletion(call: Call, request: DeleteTopicsRequest, error: KafkaError) -> DeleteTopicsResponse:
+    return DeleteTopicsResponse(responses=[_not_deleted(doomed, error) for doomed in _doomed(request)])
+
+
+@handles(
+    DeleteTopicsRequest,
+    versions=range(7),
+    access=each_topic(Operation.DELETE, lambda request: map(_name_or_id, _doomed(request))),
+    refuse=_refuse_deletion,
+)
+def delete_topics(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
+    if not call.broker.config.delete_topic_enable:
+        code = ErrorCode.TOPIC_DELETION_DISABLED if call.version >= 3 else ErrorCode.INVALID_REQUEST
+        raise KafkaError(code, "The broker has delete.topic.enable=false.")
+    mentions = Counter((doomed.name, doomed.topic_id) for doomed in _doomed(request))
+    response = DeleteTopicsResponse()
+    for (name, topic_id), mention_count in mentions.items():
+        doomed = DeleteTopicState(name, topic_id)
+        try:
+            if mention_count > 1:
+                raise KafkaError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
+            response.responses.append(_delete(call, doomed))
+        except KafkaError as error:
+            response.responses.append(_not_deleted(doomed, error))
+    return response
+
+
+def _delete(call: Call, doomed: DeleteTopicState) -> DeletableTopicResult:
+    if (doomed.name is None) == (doomed.topic_id == ZERO_UUID):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Name a topic to delete by either its name or its id.")
+    topic = call.topic(_name_or_id(doomed))
+    if topic.name in call.broker.internal_topics:
+        raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Topic '{topic.name}' holds the broker's own state.")
+    call.broker.topics.delete(topic)
+    return DeletableTopicResult(topic.name, topic.topic_id)
+
+
+def _not_deleted(doomed: DeleteTopicState, error: KafkaError) -> DeletableTopicResult:
+    return DeletableTopicResult(doomed.name, doomed.topic_id, error.code, error.message)

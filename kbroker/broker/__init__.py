@@ -1,0 +1,1 @@
+"""The shell: runs the pure state machines against the logs and the clock."""

@@ -1,0 +1,65 @@
+"""Keyed records in a compacted log: how the broker stores its own state."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from kbroker.broker.partition import Partition
+from kbroker.clock import Clock
+from kbroker_protocol.records import Record, build_batch, read_records
+
+if TYPE_CHECKING:
+    from kbroker.broker.topic_manager import Topic, TopicManager
+
+
+class Journal:
+    def __init__(self, partition: Partition, clock: Clock) -> None:
+        self.partition = partition
+        self._clock = clock
+
+    def append(self, entries: Sequence[tuple[bytes, bytes | None]]) -> None:
+        """Stores all the entries, or raises KafkaError and stores none. A value of None deletes its key."""
+        now_ms = self._clock.wall_ms()
+        self.partition.append_own(build_batch([Record(key=k, value=v, timestamp_ms=now_ms) for k, v in entries]))
+
+    def replay(self) -> Iterator[Record]:
+        log = self.partition.log
+        for _, batch in log.batches(log.log_start_offset):
+            yield from read_records(batch)
+
+
+class InternalTopic:
+    """A coordinator's topic, created when first written to, with a journal for each partition."""
+
+    def __init__(
+        self, name: str, partition_count: int, configs: dict[str, str], topics: "TopicManager", clock: Clock
+    ) -> None:
+        self.name = name
+        self._configured_partition_count = partition_count
+        self._configs = configs
+        self._topics = topics
+        self._clock = clock
+
+    def ensure(self) -> "Topic":
+        return self._topics.find(self.name) or self._topics.create(
+            self.name, self._configured_partition_count, self._configs, reason="the broker needs it"
+        )
+
+    def partition_for(self, key: str) -> int:
+        """The same partition as in Kafka. Once the topic exists, its own partition count outranks the setting."""
+        topic = self._topics.find(self.name)
+        partition_count = topic.partition_count if topic else self._configured_partition_count
+        return _java_absolute_hash(key) % partition_count if partition_count > 1 else 0
+
+    def journal(self, index: int) -> Journal:
+        return Journal(self.ensure().partitions[index], self._clock)
+
+    def existing_journals(self) -> dict[int, Journal]:
+        topic = self._topics.find(self.name)
+        return {index: self.journal(index) for index in range(topic.partition_count if topic else 0)}
+
+
+def _java_absolute_hash(text: str) -> int:
+    value = 0
+    for code_unit in memoryview(text.encode("utf-16"))[2:].cast("H"):
+        value = (31 * value + code_unit) % 2**32
+    return min(value, 2**32 - value) % 2**31

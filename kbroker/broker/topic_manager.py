@@ -1,0 +1,134 @@
+"""The live topics: keeps the metadata log, the catalog and the partition folders in step.
+
+Folders are made before a topic's record is stored, and set aside after its deletion is. So whenever a crash comes,
+every topic that the metadata log names has its folders.
+"""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator
+
+from kbroker.broker.flusher import Flusher
+from kbroker.broker.metadata_log import MetadataLog
+from kbroker.broker.partition import Partition
+from kbroker.broker.timers import Timers
+from kbroker.clock import Clock
+from kbroker.config import BrokerConfig, ConfigError, TopicConfig
+from kbroker.events import EventBus
+from kbroker.topics.catalog import TopicCatalog, TopicRecord
+from kbroker.topics.events import TopicCreated, TopicDeleted
+from kbroker.topics.names import INTERNAL_TOPICS
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_storage.log_manager import LogManager, LogSpec, TopicPartition
+from kbroker_storage.partition_log import PartitionLog
+
+logger = logging.getLogger(__name__)
+
+
+class Topic:
+    def __init__(self, name: str, record: TopicRecord, config: TopicConfig) -> None:
+        self.name = name
+        self.topic_id = record.topic_id
+        self.is_internal = name in INTERNAL_TOPICS
+        self.record = record
+        self.config = config
+        self.partitions: list[Partition] = []
+
+    @property
+    def partition_count(self) -> int:
+        return self.record.partition_count
+
+    def log_specs(self) -> dict[TopicPartition, LogSpec]:
+        spec = LogSpec(self.topic_id, self.config.log_config())
+        return {TopicPartition(self.name, index): spec for index in range(self.partition_count)}
+
+
+class TopicManager:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        clock: Clock,
+        timers: Timers,
+        events: EventBus,
+        logs: LogManager,
+        flusher: Flusher,
+        metadata: MetadataLog,
+        new_id: Callable[[], uuid.UUID],
+    ) -> None:
+        self._config = config
+        self._clock = clock
+        self._timers = timers
+        self._events = events
+        self._logs = logs
+        self._flusher = flusher
+        self._new_id = new_id
+        self.catalog = TopicCatalog(config.max_partitions)
+        self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
+        self._table, records = metadata.open_table("topic", TopicRecord)
+        topics = [Topic(name, record, TopicConfig(config, record.configs)) for name, record in records.items()]
+        expected = {place: spec for topic in topics for place, spec in topic.log_specs().items()}
+        opened = logs.open_logs(expected, clock.wall_ms())
+        for topic in topics:
+            self._adopt(topic, [opened[TopicPartition(topic.name, index)] for index in range(topic.partition_count)])
+
+    def __iter__(self) -> Iterator[Topic]:
+        return (topic for key, topic in self._topics.items() if isinstance(key, str))
+
+    def find(self, name_or_id: str | bytes) -> Topic | None:
+        return self._topics.get(name_or_id)
+
+    def get(self, name_or_id: str | bytes) -> Topic:
+        topic = self._topics.get(name_or_id)
+        if topic is None:
+            by_name = isinstance(name_or_id, str)
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if by_name else ErrorCode.UNKNOWN_TOPIC_ID)
+        return topic
+
+    def ensure(self, name: str, partition_count: int | None = None) -> Topic:
+        """The topic as it is, or a new one with the default settings."""
+        if partition_count is None:
+            partition_count = self._config.num_partitions
+        return self.find(name) or self.create(name, partition_count, {}, reason="it was asked for at start-up")
+
+    def plan(self, name: str, partition_count: int, configs: dict[str, str]) -> Topic:
+        """Makes every check that `create` makes, and changes nothing."""
+        record = self.catalog.plan_creation(name, self._new_id().bytes, partition_count, configs)
+        try:
+            return Topic(name, record, TopicConfig(self._config, configs))
+        except ConfigError as error:
+            raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
+
+    def create(self, name: str, partition_count: int, configs: dict[str, str], *, reason: str) -> Topic:
+        topic = self.plan(name, partition_count, configs)
+        logs: list[PartitionLog] = []
+        try:
+            for place, spec in topic.log_specs().items():
+                logs.append(self._logs.create_log(place, spec, self._clock.wall_ms()))
+            self._table.store(name, topic.record)
+        except (OSError, KafkaError):
+            self._delete_logs(logs)
+            raise
+        self._adopt(topic, logs)
+        self._events.publish(TopicCreated(name, partition_count, reason))
+        return topic
+
+    def delete(self, topic: Topic) -> None:
+        self._table.store(topic.name, None)
+        self.catalog.apply(topic.name, None)
+        del self._topics[topic.name], self._topics[topic.topic_id]
+        for partition in topic.partitions:
+            partition.mark_deleted()
+        self._delete_logs([partition.log for partition in topic.partitions])
+        self._events.publish(TopicDeleted(topic.name, topic.topic_id))
+
+    def _adopt(self, topic: Topic, logs: list[PartitionLog]) -> None:
+        self.catalog.apply(topic.name, topic.record)
+        topic.partitions += (Partition(log, topic.config, self._clock, self._timers, self._flusher) for log in logs)
+        self._topics[topic.name] = self._topics[topic.topic_id] = topic
+
+    def _delete_logs(self, logs: list[PartitionLog]) -> None:
+        for log in logs:
+            try:
+                self._flusher.remove_in_background(self._logs.delete_log(log))
+            except OSError as error:
+                logger.warning("cannot set aside the deleted partition %s: %s", log.folder, error)

@@ -1,0 +1,1 @@
+"""Sockets: listeners, and the frames and reply order of each connection."""

@@ -1,0 +1,140 @@
+"""One client's connection.
+
+As in Kafka, its requests are handled one at a time, so replies keep their order even behind a parked one. While a
+request is parked, or the client is not reading its replies, no more are handled; once the receive buffer is full, no more
+are read. So a connection holds at most one reply and one buffer.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import cast
+
+from kbroker.api.call import Session
+from kbroker.api.dispatcher import Dispatcher, Reply
+from kbroker.api.handler import Disconnect, Parked
+from kbroker.broker.broker import Broker
+from kbroker.config import Listener
+from kbroker.network.outbox import Outbox
+from kbroker.network.receive_buffer import ReceiveBuffer
+from kbroker_protocol.errors import MalformedRequest
+
+logger = logging.getLogger(__name__)
+
+
+class Connection(asyncio.BufferedProtocol):
+    def __init__(
+        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, open_connections: set["Connection"]
+    ) -> None:
+        self._broker = broker
+        self._dispatcher = dispatcher
+        self._listener = listener
+        self._open_connections = open_connections
+        self._buffer = ReceiveBuffer(broker.config.socket_request_max_bytes)
+        self._parked: Parked[Reply] | None = None
+        self._client_is_behind = False
+        self._client_has_finished = False
+        self._last_active_ms = broker.clock.monotonic_ms()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._outbox = Outbox(self._transport)
+        # A client that has already gone has no addresses; its connection is about to be reported lost.
+        reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
+        client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
+        self.session = Session(
+            listener_name=self._listener.name,
+            advertised_host=self._listener.advertised_host or reached_host,
+            advertised_port=self._listener.advertised_port or reached_port,
+            client_host=client_host,
+            client_port=client_port,
+            served_versions=self._dispatcher.served_versions,
+        )
+        self._open_connections.add(self)
+        self._close_if_idle()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._open_connections.discard(self)
+        self._broker.timers.cancel(self)
+        if self._parked:
+            self._parked.ready.cancel()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer.free_space()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._buffer.received(nbytes)
+        self._serve()
+
+    def eof_received(self) -> bool:
+        """Requests that have already arrived are still handled: a producer with acks=0 may write and leave."""
+        self._client_has_finished = True
+        return not self._buffer.is_empty and self._is_blocked()
+
+    def pause_writing(self) -> None:
+        self._client_is_behind = True
+
+    def resume_writing(self) -> None:
+        self._client_is_behind = False
+        asyncio.get_running_loop().call_soon(self._serve)
+
+    def _is_blocked(self) -> bool:
+        return self._parked is not None or self._client_is_behind
+
+    def _serve(self, finish_parked: Callable[[], Reply] | None = None) -> None:
+        """Handles every whole frame that it can, then writes the replies together."""
+        transport = self._transport
+        if transport.is_closing():
+            return
+        self._last_active_ms = self._broker.clock.monotonic_ms()
+        try:
+            if finish_parked:
+                self._take(finish_parked())
+            while not self._is_blocked() and (frame := self._buffer.next_frame()) is not None:
+                self._take(self._dispatcher.dispatch(self.session, frame))
+        except (MalformedRequest, Disconnect, OSError) as reason:
+            session = self.session
+            logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
+            self._outbox.flush()
+            transport.close()
+        except Exception:
+            transport.abort()  # or its client would wait for the reply for ever
+            raise
+        else:
+            self._outbox.flush()
+            self._regulate_reading()
+
+    def _take(self, reply: Reply) -> None:
+        if isinstance(reply, Parked):
+            self._parked = reply
+            reply.ready.add_done_callback(self._unpark)
+        else:
+            self._outbox.add(reply)
+
+    def _unpark(self, ready: asyncio.Future[object]) -> None:
+        parked, self._parked = self._parked, None
+        if parked and not ready.cancelled():
+            self._serve(parked.finish)
+
+    def _regulate_reading(self) -> None:
+        transport = self._transport
+        if self._client_has_finished:
+            if not self._is_blocked():
+                transport.close()
+        elif self._is_blocked() and self._buffer.is_full:
+            transport.pause_reading()
+        elif not transport.is_reading() and not transport.is_closing():
+            transport.resume_reading()
+
+    def _close_if_idle(self) -> None:
+        max_idle_ms, now_ms = self._broker.config.connections_max_idle_ms, self._broker.clock.monotonic_ms()
+        if max_idle_ms <= 0:
+            return
+        deadline_ms = (now_ms if self._parked else self._last_active_ms) + max_idle_ms
+        if deadline_ms <= now_ms:
+            self._transport.abort()
+        else:
+            self._broker.timers.set(self, deadline_ms, self._close_if_idle)

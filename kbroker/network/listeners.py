@@ -1,0 +1,62 @@
+"""The listening sockets, and the connections that they have accepted."""
+
+import asyncio
+import errno
+from functools import partial
+
+from kbroker.api.dispatcher import Dispatcher
+from kbroker.broker.broker import Broker
+from kbroker.config import Listener
+from kbroker.network.binding import BACKLOG, bind
+from kbroker.network.connection import Connection
+
+
+class ListenError(Exception):
+    """The message is for a person."""
+
+
+class Listeners:
+    def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
+        self.addresses: list[tuple[str, str]] = []
+        """Each listener's name, and the `host:port` to give to a client."""
+        self.connections: set[Connection] = set()
+        self._broker = broker
+        self._dispatcher = dispatcher
+        self._servers: list[asyncio.Server] = []
+
+    async def open(self, listener: Listener) -> None:
+        try:
+            sockets = bind(listener.host, listener.port)
+        except OSError as error:
+            raise ListenError(_explain(listener, error)) from None
+        connect = partial(Connection, self._broker, self._dispatcher, listener, self.connections)
+        self.addresses.append((listener.name, _address_for_clients(listener, sockets[0].getsockname()[1])))
+        for bound in sockets:
+            self._servers.append(await asyncio.get_running_loop().create_server(connect, sock=bound, backlog=BACKLOG))
+
+    async def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        await asyncio.sleep(0)  # a connection that was just accepted joins the set on the loop's next turn
+        while self.connections:
+            for connection in self.connections:
+                connection.abort()
+            await asyncio.sleep(0)
+
+
+def _address_for_clients(listener: Listener, bound_port: int) -> str:
+    is_wildcard = listener.host in ("", "0.0.0.0", "::")
+    host = listener.advertised_host or ("localhost" if is_wildcard else listener.host)
+    port = listener.advertised_port or bound_port
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _explain(listener: Listener, error: OSError) -> str:
+    if error.errno == errno.EADDRINUSE:
+        return f"port {listener.port} is in use; stop the other broker or pass --port"
+    if error.errno == errno.EACCES:
+        return f"this user may not listen on port {listener.port}; pass --port with one above 1023"
+    return (
+        f"listener {listener.name} cannot use the host {listener.host!r} ({error.strerror}); "
+        "in listeners, name an address of this machine"
+    )

@@ -1,0 +1,110 @@
+"""Builds the parts of a broker, and starts and stops them in order. A server has its event loop to itself."""
+
+import asyncio
+import logging
+import resource
+from typing import Any
+
+from kbroker.api.dispatcher import Dispatcher
+from kbroker.broker.broker import Broker
+from kbroker.clock import Clock
+from kbroker.config import BrokerConfig
+from kbroker.events import BugFound, EventBus
+from kbroker.network.listeners import ListenError, Listeners
+from kbroker_protocol.errors import KafkaError
+from kbroker_storage.errors import DataFolderError
+from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.log_manager import LogManager
+
+logger = logging.getLogger(__name__)
+
+_MAX_OPEN_SEGMENT_FILES = 8192
+
+
+class StartupError(Exception):
+    """The broker cannot start. The message tells a person why, and what to do."""
+
+
+class Server:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        *,
+        durable: bool = True,
+        clock: Clock | None = None,
+        filesystem: FileSystem | None = None,
+    ) -> None:
+        """Data that is not `durable` is thrown away afterwards, so it is never synced."""
+        self.config = config
+        self.events = EventBus()
+        self._clock = clock or Clock()
+        self._filesystem = filesystem or FileSystem(durable=durable)
+        self._broker: Broker | None = None
+        self._listeners: Listeners | None = None
+
+    @property
+    def broker(self) -> Broker:
+        return self._broker or self.open()
+
+    @property
+    def addresses(self) -> list[tuple[str, str]]:
+        """Each listener's name, and the `host:port` to give to a client."""
+        return self._listeners.addresses if self._listeners else []
+
+    def open(self) -> Broker:
+        """Locks and recovers the data, so that it can be prepared before any client is let in."""
+        asyncio.get_running_loop().set_exception_handler(self._report_bug)
+        try:
+            logs = LogManager(self.config.log_dirs, self._filesystem, max_open_files=_open_file_budget())
+            try:
+                self._broker = Broker(self.config, self._clock, self.events, logs)
+            except BaseException:
+                logs.abandon()
+                raise
+        except DataFolderError as error:
+            raise StartupError(str(error)) from None
+        except (OSError, KafkaError) as error:
+            raise StartupError(f"cannot open the data in {self.config.log_dirs[0]}: {error}") from None
+        return self._broker
+
+    async def start(self) -> None:
+        """When this returns, every request is answered in full."""
+        self._listeners = Listeners(self.broker, Dispatcher(self.broker))
+        try:
+            for listener in self.config.listeners:
+                await self._listeners.open(listener)
+        except ListenError as error:
+            await self.stop()
+            raise StartupError(str(error)) from None
+
+    async def stop(self) -> None:
+        """A clean stop: the next start has nothing to recover."""
+        if logs := await self._stop_work():
+            logs.close()
+
+    async def crash(self) -> None:
+        """Leaves the data as `kill -9` would."""
+        if logs := await self._stop_work():
+            logs.abandon()
+
+    async def _stop_work(self) -> LogManager | None:
+        listeners, broker = self._listeners, self._broker
+        self._listeners = self._broker = None
+        if listeners:
+            await listeners.close()
+        if broker is None:
+            return None
+        await broker.quiesce()
+        return broker.logs
+
+    def _report_bug(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        logger.error("bug: %s", context["message"], exc_info=context.get("exception"))
+        self.events.publish(BugFound(context["message"], context.get("exception")))
+
+
+def _open_file_budget() -> int:
+    """Half of the process's descriptors go to segments, and the rest stay for sockets."""
+    soft_limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft_limit == resource.RLIM_INFINITY:
+        return _MAX_OPEN_SEGMENT_FILES
+    return min(soft_limit // 2, _MAX_OPEN_SEGMENT_FILES)

@@ -1,0 +1,1 @@
+"""Which topics exist. Pure: no I/O, clock or randomness."""
