@@ -1,0 +1,71 @@
+"""The brokers under measurement. Whatever one writes is deleted before the next measurement begins."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
+from tests.support.processes import ApacheKafka, BrokerProcess, ServerProcess
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire
+
+LATEST_TIMESTAMP = -1
+# By default Kafka keeps a deleted topic's files for a minute, in which the rounds would write tens of gigabytes.
+PROMPT_DELETION = {"log.segment.delete.delay.ms": 200, "log.initial.task.delay.ms": 200}
+
+
+class Contender(ExitStack):
+    """One kind of broker. `build` makes one, not yet started, on a data folder."""
+
+    def __init__(self, name: str, build: Callable[[Path], ServerProcess]) -> None:
+        super().__init__()
+        self.name = name
+        self.build = build
+
+    @cached_property
+    def server(self) -> ServerProcess:
+        """The long-lived broker that rows share, started at its first use."""
+        server = self.enter_context(self.build(self.enter_context(scratch_folder())))
+        # A clean stop, because that is when a profile is written.
+        self.callback(server.stop)
+        return server
+
+    @contextmanager
+    def fresh_topic(self) -> Iterator[tuple[Wire, str]]:
+        """A new connection, and a new topic whose one partition is ready."""
+        topic = f"bench-{uuid.uuid4().hex}"
+        with Wire(self.server.address) as wire:
+            wire.create_topic(topic)
+            wait_until(lambda: wire.list_offset(topic, LATEST_TIMESTAMP).error_code == ErrorCode.NONE, "a leader")
+            yield wire, topic
+            [deleted] = wire.call(DeleteTopicsRequest(topic_names=[topic], timeout_ms=30_000), 5).responses
+        assert deleted.error_code == ErrorCode.NONE, deleted
+        wait_until(lambda: not self._has_files_of(topic), "the topic's files to be deleted")
+
+    def _has_files_of(self, topic: str) -> bool:
+        return any(topic in folder for folder, _, _ in os.walk(self.server.data_dir))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="kbroker-bench-") as folder:
+        yield Path(folder)
+
+
+def kbroker(profile: Path | None) -> Contender:
+    python_options = ["-m", "cProfile", "-o", str(profile)] if profile else []
+    return Contender("kbroker", partial(BrokerProcess, python_options=python_options))
+
+
+def apache_kafka() -> Contender:
+    def build(folder: Path) -> ApacheKafka:
+        kafka = ApacheKafka(folder, PROMPT_DELETION)
+        kafka.format()
+        return kafka
+
+    return Contender("Kafka", build)
