@@ -11,12 +11,15 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.varint import read_unsigned
 
 _CHUNK_BYTES = 256 * 1024
+_GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW_BITS = 31
 _LZ4_FLAGS_POSITION = 4
 _LZ4_INDEPENDENT_BLOCKS = 0x20
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024
+# This much can expand to 32 MiB at most.
+_ZSTD_PIECE_BYTES = 1024
 
 
 class Compression(IntEnum):
@@ -92,6 +95,9 @@ def _gzip_chunks(data: bytes | memoryview) -> Iterator[bytes]:
         if not (chunk or member.eof):
             raise DecompressionError("bad gzip data: it is cut short")
         data = member.unconsumed_tail
+        # Java reads on into a further member, and ignores anything else.
+        if member.unused_data.startswith(_GZIP_MAGIC):
+            data, member = member.unused_data, zlib.decompressobj(_GZIP_WINDOW_BITS)
         yield chunk
 
 
@@ -151,10 +157,20 @@ def _lz4_chunks(data: memoryview) -> Iterator[bytes]:
 def _zstd_chunks(data: bytes | memoryview) -> Iterator[bytes]:
     import zstandard
 
-    # As a stream, because a frame need not declare its size.
-    try:
-        with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                yield chunk
-    except zstandard.ZstdError as error:
-        raise DecompressionError(f"bad zstd data: {error}") from error
+    # As a stream, because a frame need not declare its size. Of the library's two streams, only this one tells when
+    # a frame is cut short; it has no cap on output, so it gets little input at a time.
+    decompressor = zstandard.ZstdDecompressor()
+    frame = None
+    position = 0
+    while position < len(data):
+        frame = frame or decompressor.decompressobj()
+        piece = data[position : position + _ZSTD_PIECE_BYTES]
+        try:
+            yield frame.decompress(piece)
+        except zstandard.ZstdError as error:
+            raise DecompressionError(f"bad zstd data: {error}") from error
+        position += len(piece) - len(frame.unused_data)
+        if frame.eof:
+            frame = None
+    if frame is not None:
+        raise DecompressionError("bad zstd data: the frame is cut short")

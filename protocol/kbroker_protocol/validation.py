@@ -33,7 +33,7 @@ _MIN_LENGTH = 14
 
 
 class BatchRules(msgspec.Struct, frozen=True, kw_only=True):
-    """What a topic asks of a batch. The defaults are Kafka's, but for the cap on decompression, which it lacks."""
+    """What a topic asks of a batch. The defaults are Kafka's, but for the cap on decompression."""
 
     max_message_bytes: int = 1_048_588
     max_decompressed_bytes: int = 128 * 1024 * 1024

@@ -32,7 +32,7 @@ class Durability:
         active = segments[-1]
         paths = list(self._parents) if parents_changed or not self._has_synced else []
         failure = None
-        for segment in self._unsynced(segments):
+        for segment in () if self.is_closed else self._unsynced(segments):
             paths.append(segment.file.path)
             # Recovery rebuilds the active segment's indexes, so they matter only to a clean stop.
             if segment.size_bytes and (closing or segment is not active):

@@ -5,6 +5,7 @@ here waits for the disk but `Sync.run`.
 """
 
 import logging
+import os
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -123,12 +124,11 @@ class PartitionLog:
     def read(self, offset: int, max_bytes: int, *, at_least_one: bool, end_offset: int) -> LogSlice | None:
         """Whole batches of one segment, from the one that holds `offset`, and below `end_offset`."""
         if not self.log_start_offset <= offset <= self.log_end_offset:
-            message = (
-                f"Offset {offset} is outside the log, which spans {self.log_start_offset} to {self.log_end_offset}."
-            )
+            message = f"Offset {offset} is outside the log, which is {self.log_start_offset} to {self.log_end_offset}."
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
         if offset >= end_offset or offset == self.log_end_offset:
             return None
+        self._require_open()
         try:
             return self._reader.read(offset, max_bytes, at_least_one, end_offset, self.log_end_offset)
         except OSError as error:
@@ -177,16 +177,20 @@ class PartitionLog:
         if self._durability.has_failed:
             return None
         has_producers = bool(self._producers.producers)
-        if has_producers:
+        if has_producers and self._needs_closing_sync:
             self._durability.write_snapshot(self._snapshot(), self._segments)
         return CleanStop(self.log_end_offset, self._active.base_offset, self._active.size_bytes, has_producers)
 
     def close(self) -> None:
-        """Gives back its descriptors. Appends fail from now on, as another log may come to have this folder."""
+        """Gives back its descriptors. Appends and reads fail from now on, as another log may come to have this folder."""
         self._durability.is_closed = True
         self._limits = None
         for segment in self._segments:
             segment.close()
+
+    def _require_open(self) -> None:
+        if self._durability.is_closed:
+            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
 
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
         base_offset = self.log_end_offset
@@ -215,29 +219,28 @@ class PartitionLog:
         return base_offset
 
     def _prepare_active(self, incoming: BatchHeader) -> _RollLimits:
-        if self._durability.is_closed:
-            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
+        self._require_open()
         active, config = self._active, self._config
         if self._needs_trim:
             active.trim()
             self._needs_trim = False
         first = next(walk_headers(active.file, 0, active.size_bytes))[1] if active.size_bytes else incoming
-        # The jitter need only differ between segments, which a hash of the path does with no source of randomness.
-        jitter_ms = zlib.crc32(active.file.path.encode(errors="replace")) % max(
-            1, min(config.segment_jitter_ms, config.segment_ms)
-        )
-        age_ms = config.segment_ms - jitter_ms
+        age_ms = config.segment_ms - self._jitter_ms()
+        is_full = active.size_bytes and active.indexes.is_full(config.segment_index_bytes)
         is_stamped = first.max_timestamp_ms >= 0
         self._limits = _RollLimits(
-            size_bytes=0
-            if active.size_bytes and active.indexes.is_full(config.segment_index_bytes)
-            else min(config.segment_bytes, MAX_RELATIVE),
+            size_bytes=0 if is_full else min(config.segment_bytes, MAX_RELATIVE),
             last_offset=active.base_offset + MAX_RELATIVE,
             timestamp_ms=first.max_timestamp_ms + age_ms if is_stamped else float("inf"),
             clock_ms=float("inf") if is_stamped else self._active_since_ms + age_ms,
         )
         self._needs_closing_sync = True
         return self._limits
+
+    def _jitter_ms(self) -> int:
+        """It need only differ between segments, so a hash of the path serves, with no source of randomness."""
+        limit_ms = min(self._config.segment_jitter_ms, self._config.segment_ms)
+        return zlib.crc32(os.fsencode(self._active.file.path)) % limit_ms if limit_ms > 0 else 0
 
     def _roll(self, now_ms: int) -> None:
         # If this fails, the sync that the roll calls for tries again.
