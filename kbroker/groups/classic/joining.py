@@ -65,10 +65,7 @@ def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, limits:
     elif not _is_compatible(group, request):
         raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     elif request.member_id in group.invited_ids:
-        if request.group_instance_id is not None:
-            raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "a static member joins with an empty member id")
-        withdraw_invitation(step, group, request.member_id)
-        _admit(step, group, command, request.member_id, ticket, limits)
+        _admit_invited(step, group, command, ticket, limits)
     elif request.member_id:
         _rejoin(step, group, command, ticket)
     elif predecessor := group.static_member(request.group_instance_id):
@@ -111,6 +108,15 @@ def _invite(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> N
     group.invited_ids.add(member_id)
     step.arm(group.timer(TimerKind.SESSION, member_id), command.request.session_timeout_ms)
     step.replies[ticket] = join_refusal(ErrorCode.MEMBER_ID_REQUIRED, member_id)
+
+
+def _admit_invited(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, limits: GroupLimits) -> None:
+    if command.request.group_instance_id is not None:
+        # Static members are never invited, and Kafka has no better code for one that claims to be.
+        step.replies[ticket] = join_refusal(ErrorCode.UNKNOWN_SERVER_ERROR)
+        return
+    withdraw_invitation(step, group, command.request.member_id)
+    _admit(step, group, command, command.request.member_id, ticket, limits)
 
 
 def _admit(step: Step, group: ClassicGroup, command: Join, member_id: str, ticket: Ticket, limits: GroupLimits) -> None:

@@ -3,7 +3,6 @@
 from kbroker.groups.classic.group import ClassicGroup, GroupState, Member
 from kbroker.groups.classic.rebalance import (
     answer_sync,
-    close_join_phase_if_complete,
     rebalance,
     remove_member,
     renew_session,
@@ -59,27 +58,26 @@ def leave(step: Step, group: ClassicGroup, leavers: list[MemberIdentity]) -> lis
     departures: list[tuple[str, str | None]] = []
     for leaver in leavers:
         try:
-            if leaver.member_id in group.invited_ids:
-                withdraw_invitation(step, group, leaver.member_id)
-            else:
-                member = _identify_leaver(group, leaver)
-                remove_member(step, group, member, Cause.MEMBER_LEFT)
-                departures.append((member.member_id, leaver.reason))
+            departures.append((_remove_leaver(step, group, leaver), leaver.reason))
             outcomes.append(ErrorCode.NONE)
         except KafkaError as error:
             outcomes.append(error.code)
-    if departures:
+    # As in Kafka, even an id that was handed out and never used sets off a rebalance by leaving.
+    if departures and group.state is not GroupState.EMPTY:
         rebalance(step, group, Cause.MEMBER_LEFT, *departures[0])
-    else:
-        close_join_phase_if_complete(step, group)
     return outcomes
 
 
-def _identify_leaver(group: ClassicGroup, leaver: MemberIdentity) -> Member:
+def _remove_leaver(step: Step, group: ClassicGroup, leaver: MemberIdentity) -> str:
+    """Returns the member id."""
+    if leaver.member_id in group.invited_ids:
+        withdraw_invitation(step, group, leaver.member_id)
+        return leaver.member_id
     # An admin tool removes a static member by its instance id alone.
-    if not leaver.member_id and (member := group.static_member(leaver.group_instance_id)):
-        return member
-    return group.identify(leaver.member_id, leaver.group_instance_id)
+    member = None if leaver.member_id else group.static_member(leaver.group_instance_id)
+    member = member or group.identify(leaver.member_id, leaver.group_instance_id)
+    remove_member(step, group, member, Cause.MEMBER_LEFT)
+    return member.member_id
 
 
 def _differ(claimed: str | None, actual: str | None) -> bool:

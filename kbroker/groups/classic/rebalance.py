@@ -46,9 +46,7 @@ def start_first_rebalance(
 
 
 def close_join_phase_if_complete(step: Step, group: ClassicGroup) -> None:
-    if group.state is not GroupState.PREPARING_REBALANCE or group.invited_ids:
-        return
-    if group.initial_delay is not None and group.members:
+    if group.state is not GroupState.PREPARING_REBALANCE or group.invited_ids or group.initial_delay is not None:
         return
     if all(member.parked_join is not None for member in group.members.values()):
         _close_join_phase(step, group)
