@@ -129,10 +129,9 @@ class DataFolder:
         data = self._filesystem.read_file(path)
         if data is None:
             return None
-        import javaproperties
-
-        try:
-            properties = javaproperties.loads(data.decode("utf-8-sig"))
-            return Identity(properties["cluster.id"].strip(), int(properties["node.id"]))
-        except (KeyError, ValueError) as error:
-            raise DataFolderError(f"{path} should give cluster.id and a numeric node.id; restore it") from error
+        # We wrote these lines ourselves, and importing a full parser would slow every restart.
+        cluster_id = re.search(rb"^cluster\.id=([!-~]+)", data, re.MULTILINE)
+        node_id = re.search(rb"^node\.id=(\d{1,10})\s*$", data, re.MULTILINE)
+        if cluster_id is None or node_id is None:
+            raise DataFolderError(f"{path} should have the lines cluster.id=<id> and node.id=<number>; restore it")
+        return Identity(cluster_id[1].decode(), int(node_id[1]))

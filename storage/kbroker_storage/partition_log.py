@@ -124,7 +124,7 @@ class PartitionLog:
     def read(self, offset: int, max_bytes: int, *, at_least_one: bool, end_offset: int) -> LogSlice | None:
         """Whole batches of one segment, from the one that holds `offset`, and below `end_offset`."""
         if not self.log_start_offset <= offset <= self.log_end_offset:
-            message = f"Offset {offset} is outside the log, which is {self.log_start_offset} to {self.log_end_offset}."
+            message = f"Offset {offset} is outside the log's range, {self.log_start_offset} to {self.log_end_offset}."
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
         if offset >= end_offset or offset == self.log_end_offset:
             return None
