@@ -182,7 +182,7 @@ class PartitionLog:
         return CleanStop(self.log_end_offset, self._active.base_offset, self._active.size_bytes, has_producers)
 
     def close(self) -> None:
-        """Gives back its descriptors. Appends and reads fail from now on, as another log may come to have this folder."""
+        """Gives back its descriptors. Appends and reads fail from now on, as another log may take this folder."""
         self._durability.is_closed = True
         self._limits = None
         for segment in self._segments:
