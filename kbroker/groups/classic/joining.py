@@ -177,6 +177,8 @@ def _hand_over(step: Step, group: ClassicGroup, old: Member, new: Member) -> Non
     answer_sync(step, group, old, SyncGroupResponse(error_code=ErrorCode.FENCED_INSTANCE_ID))
     step.cancel(group.timer(TimerKind.SESSION, old.member_id))
     new.assignment, new.owes_sync = old.assignment, old.owes_sync
+    # Kafka goes on describing the member by the client that first held its instance id.
+    new.client_id, new.client_host = old.client_id, old.client_host
     del group.members[old.member_id]
     group.members[new.member_id] = new
     if group.leader_id == old.member_id:
