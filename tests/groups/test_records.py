@@ -1,0 +1,50 @@
+"""The records of `__consumer_offsets`, against bytes that Apache Kafka 4.4 wrote there."""
+
+import pytest
+
+from kbroker.groups.records import GroupRecord, decode_record, encode_record
+from kbroker_protocol.messages.group_records import (
+    GroupMetadataKey,
+    GroupMetadataValue,
+    MemberMetadata,
+    OffsetCommitKey,
+    OffsetCommitValue,
+)
+
+OFFSET_KEY, OFFSET_KEY_HEX = OffsetCommitKey("gd-fmt", "gd-t2", 0), "0001000667642d666d74000567642d743200000000"
+GROUP_KEY, GROUP_KEY_HEX = GroupMetadataKey("gd-fmt"), "0002000667642d666d74"
+MEMBER_ID = "a-eb75304d-94d4-417e-8004-0b9338cd87c1"
+MEMBER = MemberMetadata(MEMBER_ID, "a", "a", "/127.0.0.1", 250_000, 100_000, b"a", b"a")
+TOPIC_ID = bytes.fromhex("4407c23732874669bc6509a79629e471")
+
+WRITTEN_BY_KAFKA = {
+    "offset": (
+        GroupRecord(OFFSET_KEY, OffsetCommitValue(42, 3, "note", 1798233349474, topic_id=TOPIC_ID)),
+        OFFSET_KEY_HEX,
+        "0004000000000000002a00000003056e6f7465000001a2af0f5d620100104407c23732874669bc6509a79629e471",
+    ),
+    "offset with its own retention": (
+        GroupRecord(OFFSET_KEY, OffsetCommitValue(42, -1, "note", 1798233349480, 1798233409480)),
+        OFFSET_KEY_HEX,
+        "0001000000000000002a00046e6f7465000001a2af0f5d68000001a2af1047c8",
+    ),
+    "deleted offset": (GroupRecord(OFFSET_KEY, None), OFFSET_KEY_HEX, None),
+    "stable group": (
+        GroupRecord(GROUP_KEY, GroupMetadataValue("consumer", 1, "range", MEMBER_ID, 1798233304049, [MEMBER])),
+        GROUP_KEY_HEX,
+        f"00030008636f6e73756d657200000001000572616e67650026{MEMBER_ID.encode().hex()}000001a2af0eabf100000001"
+        f"0026{MEMBER_ID.encode().hex()}000161000161000a2f3132372e302e302e310003d090000186a000000001610000000161",
+    ),
+    "empty group": (
+        GroupRecord(GROUP_KEY, GroupMetadataValue("consumer", 2, None, None, 1798233304386)),
+        GROUP_KEY_HEX,
+        "00030008636f6e73756d657200000002ffffffff000001a2af0ead4200000000",
+    ),
+}
+
+
+@pytest.mark.parametrize(("record", "key_hex", "value_hex"), WRITTEN_BY_KAFKA.values(), ids=WRITTEN_BY_KAFKA)
+def test_records_are_written_and_read_byte_for_byte_as_kafka_does(record, key_hex, value_hex):
+    stored = bytes.fromhex(key_hex), value_hex and bytes.fromhex(value_hex)
+    assert encode_record(record) == stored
+    assert decode_record(*stored) == record
