@@ -137,4 +137,4 @@ def test_a_member_killed_mid_stream_loses_no_record(client, library, bootstrap, 
 @pytest.fixture
 def shortest_session_ms(request):
     """Kafka's own minimum for a broker given by `--bootstrap`; the shared broker allows less."""
-    return 6000 if request.config.getoption("--bootstrap") else 2000
+    return 6000 if request.config.getoption("--bootstrap") else 1500

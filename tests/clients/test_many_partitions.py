@@ -9,7 +9,7 @@ from tests.support.processes import BrokerProcess
 PARTITIONS = 5000
 
 
-def test_5000_partitions_work_with_256_open_files_through_a_restart(tmp_path, topic):
+def test_5000_partitions_work_with_256_open_files_through_a_crash(tmp_path, topic):
     def one_record_each(word):
         return [Record(f"{word} {partition}", partition=partition) for partition in range(PARTITIONS)]
 
@@ -21,7 +21,7 @@ def test_5000_partitions_work_with_256_open_files_through_a_restart(tmp_path, to
         client.create_topic(topic, PARTITIONS)
         assert client.produce(topic, before := one_record_each("before")) == [0] * PARTITIONS
 
-        assert broker.stop() == 0
+        broker.kill()
         broker.start()
 
         assert client.produce(topic, after := one_record_each("after")) == [1] * PARTITIONS

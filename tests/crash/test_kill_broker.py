@@ -8,31 +8,40 @@ import pytest
 
 from tests.support.clients import Client, Record
 from tests.support.members import Member
-from tests.support.processes import BrokerProcess
+from tests.support.processes import BrokerProcess, free_ports
+from tests.support.relay import Relay
 from tests.support.waiting import wait_until
 
-KILLS = 4
+KILLS = 3
 PARTITIONS = 2
-RECORDS_PER_SEND = 400
+RECORDS_PER_SEND = 200
+PROMPT_RETRIES = {"retry.backoff.ms": 20, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 20}
 
 
 @pytest.fixture
-def doomed(tmp_path):
-    with BrokerProcess(tmp_path) as broker:
+def relay():
+    with Relay(*free_ports(1)) as relay:
+        yield relay
+
+
+@pytest.fixture
+def doomed(tmp_path, relay):
+    settings = {"advertised.listeners": f"PLAINTEXT://{relay.address}"}
+    with BrokerProcess(tmp_path, settings, port=relay.broker_port) as broker:
         yield broker
 
 
 @pytest.fixture
-def client(driver, doomed):
-    with Client(driver, doomed.address) as client:
+def client(driver, doomed, relay):
+    with Client(driver, relay.address) as client:
         yield client
 
 
 @pytest.mark.needs("idempotence")
-def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doomed, topic):
+def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doomed, relay, topic):
     client.create_topic(topic, PARTITIONS)
-    # Small batches keep many requests in flight, so that a kill often falls between a write and its reply.
-    producer = client.producer({"enable.idempotence": True, "batch.size": 256})
+    # Small batches keep many requests in flight, so that several are retried after each kill.
+    producer = client.producer({"enable.idempotence": True, "batch.size": 256} | PROMPT_RETRIES)
     acknowledged = []
     stopping = threading.Event()
 
@@ -52,12 +61,14 @@ def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doo
         try:
             for _ in range(KILLS):
                 wait_for_progress()
-                doomed.kill()
+                # By chance alone, a kill seldom falls between a write and its reply.
+                with relay.losing_replies():
+                    doomed.kill()
                 doomed.start()
             wait_for_progress()
         finally:
             stopping.set()
-    producing.result()
+            producing.result()
 
     consumer = client.consumer(topic)
     consumer.assign(list(range(PARTITIONS)))

@@ -134,7 +134,7 @@ class BrokerProcess(ServerProcess):
         # Warnings may come first, but only the line that says "ready" gives an address.
         whole_lines = printed[: printed.rfind("\n") + 1]
         if found := ADDRESS.search(whole_lines):
-            self.port = int(found[1])
+            self.port = self.port or int(found[1])
         return bool(found)
 
 

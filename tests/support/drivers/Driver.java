@@ -60,10 +60,11 @@ public class Driver {
 
         Map<String, Object> answer(List<?> call) {
             try {
-                return Collections.singletonMap("result", invoke((String) call.get(0), call.subList(1, call.size()).toArray()));
+                var arguments = call.subList(1, call.size()).toArray();
+                return Collections.singletonMap("result", invoke((String) call.get(0), arguments));
             } catch (Exception error) {
                 var trace = new StringWriter();
-                (error instanceof InvocationTargetException ? error.getCause() : error).printStackTrace(new PrintWriter(trace));
+                error.printStackTrace(new PrintWriter(trace));
                 return Map.of("error", trace.toString());
             }
         }
@@ -131,7 +132,8 @@ public class Driver {
             for (var fields : records) {
                 Long timestamp = fields.get("timestamp_ms") instanceof Number given ? given.longValue() : null;
                 var record = new ProducerRecord<>(
-                    topic, (Integer) fields.get("partition"), timestamp, toBytes(fields.get("key")), toBytes(fields.get("value")));
+                    topic, (Integer) fields.get("partition"), timestamp,
+                    toBytes(fields.get("key")), toBytes(fields.get("value")));
                 for (var header : (List<?>) fields.get("headers")) {
                     record.headers().add((String) ((List<?>) header).get(0), toBytes(((List<?>) header).get(1)));
                 }
@@ -154,7 +156,8 @@ public class Driver {
         final List<Object> rebalances = new ArrayList<>();
 
         Consumer(Map<String, Object> settings, String topic) {
-            consumer = new KafkaConsumer<>(properties(settings), new ByteArrayDeserializer(), new ByteArrayDeserializer());
+            var bytes = new ByteArrayDeserializer();
+            consumer = new KafkaConsumer<>(properties(settings), bytes, bytes);
             this.topic = topic;
         }
 

@@ -24,7 +24,8 @@ def blocking(method):
 
 @blocking
 async def started(client_class, settings):
-    keywords = {key.replace(".", "_"): value for key, value in settings.items()}
+    # This library reconnects at the pace of its retries, and has no settings of its own for it.
+    keywords = {key.replace(".", "_"): value for key, value in settings.items() if not key.startswith("reconnect.")}
     if name := settings.get("partition.assignment.strategy"):
         keywords["partition_assignment_strategy"] = [ASSIGNORS[name]]
     if "batch_size" in keywords:
