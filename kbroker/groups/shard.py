@@ -115,11 +115,11 @@ class GroupShard:
 
     def _allow_commit(self, step: Step, request: OffsetCommitRequest, version: int) -> None:
         generation = request.generation_id_or_member_epoch
-        if group := self.groups.get(request.group_id):
-            membership.allow_commit(step, group, request.member_id, request.group_instance_id, generation)
-        elif generation >= 0:
+        if generation >= 0 and request.group_id not in self.groups:
             is_recent = version >= _GROUP_ID_NOT_FOUND_SINCE
             raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND if is_recent else ErrorCode.ILLEGAL_GENERATION)
+        group = self._find_or_create(request.group_id)
+        membership.allow_commit(step, group, request.member_id, request.group_instance_id, generation)
 
     def _find_or_create(self, group_id: str) -> ClassicGroup:
         if group_id not in self.groups:

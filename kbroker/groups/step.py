@@ -1,7 +1,8 @@
 """The contract between the group state machines and their shell.
 
 A command is given a fresh `Step`, reads the time from it and leaves its effects in it. The shell then stores the
-records as one batch, applies them, and only then replies. A command that raises `KafkaError` has changed nothing.
+records as one batch, applies them, and only then replies. A command that raises `KafkaError` has left nothing in
+the step, and has at most created its group, empty, as it would in Kafka.
 """
 
 import enum

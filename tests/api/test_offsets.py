@@ -94,6 +94,12 @@ def test_a_generation_of_a_group_that_does_not_exist_is_refused(wire, version, c
     assert commit(wire, {"orders": [Commit(0, 1)]}, version, generation_id_or_member_epoch=0) == [("orders", 0, code)]
 
 
+def test_a_commit_creates_its_group_even_if_every_partition_is_refused(wire):
+    commit(wire, {"orders": [Commit(0, 1, committed_metadata="x" * 4097)]})
+    refusal = commit(wire, {"orders": [Commit(0, 1)]}, generation_id_or_member_epoch=0)
+    assert refusal == [("orders", 0, ErrorCode.UNKNOWN_MEMBER_ID)]
+
+
 def test_an_outsider_may_commit_only_while_the_group_is_empty(broker, wire):
     [member] = form_group(Member(broker, "a"))
     assert commit(wire, {"orders": [Commit(0, 1)]}) == [("orders", 0, ErrorCode.UNKNOWN_MEMBER_ID)]
