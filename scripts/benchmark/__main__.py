@@ -17,7 +17,7 @@ ROWS_BY_NAME = {row.name: row for row in ROWS}
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(ROWS_BY_NAME)))
-@click.option("--quick", is_flag=True, help="Short rounds on a barely warm Kafka: a check that it runs, not a result.")
+@click.option("--quick", is_flag=True, help="Short rounds on a cold Kafka: a check that it runs, not a result.")
 @click.option("--alone", is_flag=True, help="Measure kbroker only. Needs no Java.")
 @click.option(
     "--profile",

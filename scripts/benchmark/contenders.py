@@ -30,7 +30,7 @@ class Contender(ExitStack):
     @cached_property
     def server(self) -> ServerProcess:
         """The long-lived broker that rows share, started at its first use."""
-        server = self.enter_context(self.build(self.enter_context(scratch_folder())))
+        server: ServerProcess = self.enter_context(self.build(self.enter_context(scratch_folder())))
         # A clean stop, because that is when a profile is written.
         self.callback(server.stop)
         return server

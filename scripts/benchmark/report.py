@@ -25,7 +25,10 @@ def comparison(results: Sequence[Result], effort: Effort) -> str:
             for result in results
         ),
     )
-    return f"{table}\n\nMedians of {effort.rounds} rounds, with the lowest and highest in brackets.\n{_setting()}"
+    method = f"Medians of {effort.rounds} rounds, with the lowest and highest in brackets."
+    if not effort.warms_kafka:
+        method += " **Not a result: Kafka was cold.**"
+    return f"{table}\n\n{method}\n{_setting()}"
 
 
 def solo(results: Sequence[Result]) -> str:

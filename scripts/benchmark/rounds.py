@@ -4,6 +4,7 @@ A round measures kbroker, Kafka, and Kafka again as a control; the next runs bac
 after Kafka exactly as often as kbroker does, and its ratio shows what order and noise alone can do.
 """
 
+import math
 import time
 from statistics import median
 
@@ -13,16 +14,20 @@ from msgspec import Struct
 from scripts.benchmark.contenders import Contender
 from scripts.benchmark.row import Row
 
+_WARM_UP_SPELL_S = 8
+_MAX_WARM_UP_SPELLS = 10
+_SETTLED_WITHIN = 0.1
+
 
 class Effort(Struct, frozen=True):
     rounds: int
     """Even, so that each order is run equally often."""
     measurement_s: float
-    warm_up_s: float
+    warms_kafka: bool
 
 
-FULL = Effort(rounds=6, measurement_s=1.2, warm_up_s=20)
-QUICK = Effort(rounds=2, measurement_s=0.3, warm_up_s=0)
+FULL = Effort(rounds=6, measurement_s=1.2, warms_kafka=True)
+QUICK = Effort(rounds=2, measurement_s=0.3, warms_kafka=False)
 
 
 class Result(Struct):
@@ -44,11 +49,13 @@ class Result(Struct):
 def run_rounds(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> Result:
     result = Result(row)
     order = [(kbroker, result.kbroker)]
-    click.echo(f"{row.name}: warming up", err=True)
-    _warm_up(row, effort, kbroker, 0)
+    # A first measurement pays for starting the broker and loading its code, so it is thrown away.
+    row.measure(kbroker, effort.measurement_s)
     if kafka is not None:
         order += [(kafka, result.kafka), (kafka, result.control)]
-        _warm_up(row, effort, kafka, effort.warm_up_s if row.warms_kafka else 0)
+        row.measure(kafka, effort.measurement_s)
+        if effort.warms_kafka and row.warms_kafka:
+            _warm_up(row, effort, kafka)
     for _ in range(effort.rounds):
         for contender, figures in order:
             figures.append(row.measure(contender, effort.measurement_s))
@@ -58,9 +65,17 @@ def run_rounds(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | 
     return result
 
 
-def _warm_up(row: Row, effort: Effort, contender: Contender, duration_s: float) -> None:
-    """Measures once, which may start the broker, and then for the duration. The figures are thrown away."""
-    row.measure(contender, effort.measurement_s)
-    deadline = time.monotonic() + duration_s
-    while time.monotonic() < deadline:
-        row.measure(contender, effort.measurement_s)
+def _warm_up(row: Row, effort: Effort, kafka: Contender) -> None:
+    """Runs the work in spells until two in a row agree. With few cores, the JVM is slow to finish compiling it."""
+    previous = 0.0
+    for _ in range(_MAX_WARM_UP_SPELLS):
+        figures = []
+        deadline = time.monotonic() + _WARM_UP_SPELL_S
+        while time.monotonic() < deadline:
+            figures.append(row.measure(kafka, effort.measurement_s))
+        latest = median(figures)
+        click.echo(f"{row.name}: warming up, {kafka.name} {latest:,.0f} {row.unit}", err=True)
+        if math.isclose(latest, previous, rel_tol=_SETTLED_WITHIN):
+            return
+        previous = latest
+    click.echo(f"{row.name}: {kafka.name} has not settled; is something else running?", err=True)

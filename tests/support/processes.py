@@ -3,6 +3,7 @@
 Each is a context manager, starts again on the same port and data, and never outlives its `with` block.
 """
 
+import abc
 import os
 import re
 import socket
@@ -38,7 +39,7 @@ def answers(port):
         return False
 
 
-class ServerProcess:
+class ServerProcess(abc.ABC):
     """What the two brokers share. `log` is all that one has printed, over all its starts."""
 
     def __init__(self, data_dir, settings, port):
@@ -55,6 +56,14 @@ class ServerProcess:
     @property
     def log(self):
         return Path(self._output.name).read_text()
+
+    @abc.abstractmethod
+    def launch(self):
+        """Starts the process without waiting for it."""
+
+    @abc.abstractmethod
+    def _is_ready(self, printed):
+        """`printed` is its output since the launch."""
 
     def start(self):
         """Returns once the broker serves requests."""
@@ -112,7 +121,6 @@ class BrokerProcess(ServerProcess):
         self._python_options = python_options
 
     def launch(self):
-        """Starts the process without waiting for it."""
         command = [sys.executable, *self._python_options, "-m", "kbroker", "serve", *self._arguments]
         command += ["--port", str(self.port), "--data-dir", str(self.data_dir)]
         for assignment in self._assignments():
@@ -154,7 +162,6 @@ class ApacheKafka(ServerProcess):
         assert self.process.wait() == 0, f"Apache Kafka could not be set up:\n{self.log}"
 
     def launch(self):
-        """Starts the process without waiting for it."""
         self._spawn(self._command("serve"), self._environment)
 
     def start(self):

@@ -30,6 +30,7 @@ def mebibytes_per_second(contender: Contender, duration_s: float) -> float:
         nonlocal fetched
         [answer] = decode_response(FetchRequest, VERSION, reply)[1].responses[0].partitions
         assert answer.error_code == ErrorCode.NONE, ErrorCode(answer.error_code)
+        assert isinstance(answer.records, memoryview)
         assert len(answer.records) == fetch_bytes
         assert read_header(answer.records).base_offset == offsets[fetched % len(offsets)]
         fetched += 1
