@@ -68,9 +68,11 @@ class _Reading:
             partition = self._call.partition(name_or_id, wanted.partition)
             return self._read(partition, wanted)
         except KafkaError as error:
-            # An unknown partition does not hurry the others' answer; a failed read does.
-            self.has_failed |= partition is not None
-            return _failure(wanted, error)
+            failure = _failure(wanted, error)
+            if partition:  # an unknown partition does not hurry the others' answer; a failed read does
+                self.has_failed = True
+                failure.aborted_transactions = None
+            return failure
 
     def _read(self, partition: Partition, wanted: FetchPartition) -> PartitionData:
         partition.check_leader_epoch(wanted.current_leader_epoch)

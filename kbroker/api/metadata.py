@@ -36,9 +36,13 @@ def metadata(call: Call, request: MetadataRequest) -> MetadataResponse:
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     broker, session = call.broker, call.session
     if request.topics is None or (call.version == 0 and not request.topics):
-        topics = [_describe(call, request, topic) for topic in broker.topics]
+        topics = [_describe(call, topic) for topic in broker.topics]
     else:
         topics = [_look_up(call, request, name_or_id) for name_or_id in _asked_for(request)]
+    if request.include_topic_authorized_operations:
+        for topic in topics:
+            if topic.name is not None:
+                topic.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, topic.name))
     node_id = broker.cluster.node_id
     this_broker = MetadataResponseBroker(
         node_id, session.advertised_host, session.advertised_port, broker.config.broker_rack
@@ -57,7 +61,7 @@ def _look_up(call: Call, request: MetadataRequest, name_or_id: str | bytes) -> M
             check_topic_name(name_or_id)
             if request.allow_auto_topic_creation and call.broker.config.auto_create_topics_enable:
                 _auto_create(call, name_or_id)
-        return _describe(call, request, call.topic(name_or_id))
+        return _describe(call, call.topic(name_or_id))
     except KafkaError as error:
         return _refuse_topic(name_or_id, error)
 
@@ -71,7 +75,7 @@ def _auto_create(call: Call, name: str) -> None:
         broker.topics.create(name, broker.config.num_partitions, {}, reason=f"client {call.client_id!r} named it")
 
 
-def _describe(call: Call, request: MetadataRequest, topic: Topic) -> MetadataResponseTopic:
+def _describe(call: Call, topic: Topic) -> MetadataResponseTopic:
     cluster = call.broker.cluster
     described = MetadataResponseTopic(name=topic.name, topic_id=topic.topic_id, is_internal=topic.is_internal)
     for index, partition in enumerate(topic.partitions):
@@ -85,8 +89,6 @@ def _describe(call: Call, request: MetadataRequest, topic: Topic) -> MetadataRes
                 isr_nodes=replicas,
             )
         )
-    if request.include_topic_authorized_operations:
-        described.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, topic.name))
     return described
 
 

@@ -23,6 +23,13 @@ from kbroker_protocol.messages.delete_topics import (
 from kbroker_protocol.schema import ZERO_UUID
 
 _USE_DEFAULT = -1
+_MAX_NEW_PARTITIONS_PER_REQUEST = 10_000  # as in Kafka
+
+
+def check_new_partition_total(total: int) -> None:
+    if total > _MAX_NEW_PARTITIONS_PER_REQUEST:
+        message = f"One request may create at most {_MAX_NEW_PARTITIONS_PER_REQUEST} partitions, not {total}."
+        raise KafkaError(ErrorCode.POLICY_VIOLATION, message)
 
 
 def check_replication_factor(config: BrokerConfig, replication_factor: int) -> None:
@@ -53,6 +60,11 @@ def _refuse_creation(call: Call, request: CreateTopicsRequest, error: KafkaError
     refuse=_refuse_creation,
 )
 def create_topics(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
+    default_count = call.broker.config.num_partitions
+    counts = (
+        len(t.assignments) or (t.num_partitions if t.num_partitions > 0 else default_count) for t in request.topics
+    )
+    check_new_partition_total(sum(counts))
     mentions = Counter(wanted.name for wanted in request.topics)
     response = CreateTopicsResponse()
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():

@@ -1,4 +1,4 @@
-"""Everything that requests act on, opened from the data folders in the order in which the parts depend on each other."""
+"""Everything that requests act on, opened from the data folders each part after those that it depends on."""
 
 import uuid
 

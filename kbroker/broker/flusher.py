@@ -1,7 +1,7 @@
-"""Runs fsync off the loop, with one sync shared by everyone who waits for it.
+"""Runs fsync and file removal off the loop, with one sync shared by everyone who waits for it.
 
-A log has at most one sync under way and one more wanted. Whoever asks meanwhile joins the wanted one, which begins later
-and so covers their records too.
+A log has at most one sync under way and one more wanted. Whoever asks meanwhile joins the wanted one, which begins
+later and so covers their records too.
 """
 
 import asyncio
@@ -25,7 +25,6 @@ class Flusher:
         self._syncing: dict[PartitionLog, asyncio.Task[None]] = {}
         self._removals: set[asyncio.Task[None]] = set()
         self._threads = ThreadPoolExecutor(_DISK_THREADS, thread_name_prefix="kbroker-disk")
-        self._free_threads = asyncio.Semaphore(_DISK_THREADS)  # a sync pins descriptors from the moment it begins
 
     def sync(self, log: PartitionLog) -> asyncio.Future[bool]:
         """Whether all that the log holds now has reached the disk. The future is shared: never cancel it."""
@@ -41,11 +40,6 @@ class Flusher:
         synced.add_done_callback(self.owed.discard)
         return synced
 
-    def forget(self, log: PartitionLog) -> None:
-        """The log is being deleted, so a sync that has not begun never will."""
-        if wanted := self._wanted.pop(log, None):
-            wanted.set_result(False)
-
     def remove_in_background(self, remove: Callable[[], None]) -> None:
         """Removes files, once the metadata record that disowns them is safe."""
         task = asyncio.create_task(self._remove(remove))
@@ -58,38 +52,29 @@ class Flusher:
         self._threads.shutdown()
 
     async def _sync_while_wanted(self, log: PartitionLog) -> None:
-        try:
-            while log in self._wanted:
+        while wanted := self._wanted.pop(log, None):
+            try:
                 # Synced records are of no use if a power loss takes away the record of their topic.
-                if log is not self._metadata_log and self._metadata_log in self._syncing:
-                    await asyncio.shield(self.sync(self._metadata_log))
-                async with self._free_threads:
-                    if wanted := self._wanted.pop(log, None):
-                        succeeded = False
-                        try:
-                            succeeded = await self._sync_once(log)
-                        finally:
-                            wanted.set_result(succeeded)
-        finally:
-            del self._syncing[log]
+                has_topic = log is self._metadata_log or await self._metadata_is_synced()
+                wanted.set_result(has_topic and await self._sync_once(log))
+            except Exception as bug:
+                wanted.set_exception(bug)
+        del self._syncing[log]
+
+    async def _metadata_is_synced(self) -> bool:
+        return not self._metadata_log.unsynced_messages or await self.sync(self._metadata_log)
 
     async def _sync_once(self, log: PartitionLog) -> bool:
-        sync = None
+        sync = log.begin_sync()
         try:
-            sync = log.begin_sync()
             await asyncio.get_running_loop().run_in_executor(self._threads, sync.run)
         except OSError as error:
-            logger.error("cannot sync %s to disk: %s", log.folder, error)
-            if sync:
-                sync.finish(succeeded=False)
+            logger.error("Cannot sync %s: %s", log.folder, error)
+            sync.finish(succeeded=False)
             return False
         sync.finish(succeeded=True)
         return True
 
     async def _remove(self, remove: Callable[[], None]) -> None:
-        if await asyncio.shield(self.sync(self._metadata_log)):
-            try:
-                async with self._free_threads:
-                    await asyncio.get_running_loop().run_in_executor(self._threads, remove)
-            except OSError as error:
-                logger.warning("cannot remove deleted data; the next start will try again: %s", error)
+        if await self._metadata_is_synced():
+            await asyncio.get_running_loop().run_in_executor(self._threads, remove)

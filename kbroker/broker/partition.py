@@ -54,7 +54,6 @@ class Partition:
     def mark_deleted(self) -> None:
         self.is_deleted = True
         self._timers.cancel(self)
-        self._flusher.forget(self.log)
         for watcher in self.watchers:
             watcher(self)
 

@@ -4,7 +4,6 @@ Folders are made before a topic's record is stored, and set aside after its dele
 every topic that the metadata log names has its folders.
 """
 
-import logging
 import uuid
 from collections.abc import Callable, Iterator
 
@@ -21,8 +20,6 @@ from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.log_manager import LogManager, LogSpec, TopicPartition
 from kbroker_storage.partition_log import PartitionLog
-
-logger = logging.getLogger(__name__)
 
 
 class Topic:
@@ -92,11 +89,11 @@ class TopicManager:
 
     def plan(self, name: str, partition_count: int, configs: dict[str, str]) -> Topic:
         """Makes every check that `create` makes, and changes nothing."""
-        record = self.catalog.plan_creation(name, self._new_id().bytes, partition_count, configs)
         try:
-            return Topic(name, record, TopicConfig(self._config, configs))
+            config = TopicConfig(self._config, configs)
         except ConfigError as error:
             raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
+        return Topic(name, self.catalog.plan_creation(name, self._new_id().bytes, partition_count, configs), config)
 
     def create(self, name: str, partition_count: int, configs: dict[str, str], *, reason: str) -> Topic:
         topic = self.plan(name, partition_count, configs)
@@ -105,7 +102,7 @@ class TopicManager:
             for place, spec in topic.log_specs().items():
                 logs.append(self._logs.create_log(place, spec, self._clock.wall_ms()))
             self._table.store(name, topic.record)
-        except (OSError, KafkaError):
+        except KafkaError:
             self._delete_logs(logs)
             raise
         self._adopt(topic, logs)
@@ -128,7 +125,4 @@ class TopicManager:
 
     def _delete_logs(self, logs: list[PartitionLog]) -> None:
         for log in logs:
-            try:
-                self._flusher.remove_in_background(self._logs.delete_log(log))
-            except OSError as error:
-                logger.warning("cannot set aside the deleted partition %s: %s", log.folder, error)
+            self._flusher.remove_in_background(self._logs.delete_log(log))

@@ -1,8 +1,8 @@
 """One client's connection.
 
 As in Kafka, its requests are handled one at a time, so replies keep their order even behind a parked one. While a
-request is parked, or the client is not reading its replies, no more are handled; once the receive buffer is full, no more
-are read. So a connection holds at most one reply and one buffer.
+request is parked, or the client is not reading its replies, no more are handled; once the receive buffer is full, no
+more are read. So a connection holds at most one reply and one buffer.
 """
 
 import asyncio
