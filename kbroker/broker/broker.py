@@ -5,6 +5,7 @@ import uuid
 from kbroker.broker.cluster import establish_cluster
 from kbroker.broker.flusher import Flusher
 from kbroker.broker.group_coordinator import GroupCoordinator
+from kbroker.broker.housekeeping import Housekeeping
 from kbroker.broker.journal import InternalTopic, Journal
 from kbroker.broker.metadata_log import MetadataLog
 from kbroker.broker.partition import Partition
@@ -28,6 +29,7 @@ class Broker:
         self.events = events
         self.logs = logs
         self.timers = Timers(clock)
+        self.housekeeping = Housekeeping(clock, self.timers)
         self.cluster = establish_cluster(config, logs, uuid.uuid4)
 
         metadata_config = TopicConfig(config, _METADATA_LOG_CONFIGS)
@@ -47,6 +49,7 @@ class Broker:
 
     async def quiesce(self) -> None:
         """Ends all background work, so that the logs can be closed."""
+        await self.housekeeping.close()
         self.timers.close()
         await self.flusher.close()
 

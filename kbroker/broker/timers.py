@@ -17,13 +17,13 @@ _MAX_STALE_ENTRIES = 1024
 class Timers:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._timers: dict[Hashable, tuple[int, Callable[[], None]]] = {}
+        self._timers: dict[Hashable, tuple[int, Callable[[], object]]] = {}
         self._heap: list[tuple[int, int, Hashable]] = []
         self._tie_breakers = count()
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_ms = 0
 
-    def set(self, key: Hashable, deadline_ms: int, callback: Callable[[], None]) -> None:
+    def set(self, key: Hashable, deadline_ms: int, callback: Callable[[], object]) -> None:
         """Replaces any timer with the same key."""
         previous = self._timers.get(key)
         self._timers[key] = (deadline_ms, callback)

@@ -8,8 +8,9 @@ from pathlib import Path
 import click
 
 from scripts.benchmark.contenders import apache_kafka, kbroker
-from scripts.benchmark.report import comparison, solo
-from scripts.benchmark.rounds import FULL, QUICK, run_rounds
+from scripts.benchmark.report import comparison, own_limits, solo
+from scripts.benchmark.rounds import FULL, QUICK, OwnResult, run_rounds
+from scripts.benchmark.row import OwnRow, Row
 from scripts.benchmark.rows import ROWS
 
 ROWS_BY_NAME = {row.name: row for row in ROWS}
@@ -33,12 +34,14 @@ def bench(names: tuple[str, ...], quick: bool, alone: bool, profile: Path | None
     with ExitStack() as stack:
         ours = stack.enter_context(kbroker(profile))
         theirs = None if alone or profile else stack.enter_context(apache_kafka())
-        results = [run_rounds(row, effort, ours, theirs) for row in rows]
-    if theirs is None:
-        click.echo(solo(results))
-        return
-    click.echo(comparison(results, effort))
-    if not quick and not all(result.meets_target for result in results):
+        results = [run_rounds(row, effort, ours, theirs) for row in rows if isinstance(row, Row)]
+    with kbroker(None) as ours:  # with Kafka gone, the machine is quiet
+        own_results = [OwnResult(row, row.measure(ours, quick)) for row in rows if isinstance(row, OwnRow)]
+    if results:
+        click.echo(comparison(results, effort) if theirs else solo(results))
+    if own_results:
+        click.echo(f"\n{own_limits(own_results)}")
+    if not quick and not all(result.meets_target for result in own_results + (results if theirs else [])):
         sys.exit(1)
 
 

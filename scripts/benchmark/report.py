@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from statistics import median
 
-from scripts.benchmark.rounds import Effort, Result
+from scripts.benchmark.rounds import Effort, OwnResult, Result
 from tests.support.java import kafka_jars
 
 
@@ -19,7 +19,7 @@ def comparison(results: Sequence[Result], effort: Effort) -> str:
                 f"{median(result.kbroker):,.0f} {result.row.unit}",
                 f"{median(result.kafka):,.0f} {result.row.unit}",
                 _spread(result.ratios_to_kafka(result.kbroker), "#.3g"),
-                f"{result.row.target}: {'met' if result.meets_target else '**missed**'}",
+                _verdict(result),
                 _spread(result.ratios_to_kafka(result.control), "#.3g"),
             ]
             for result in results
@@ -36,6 +36,20 @@ def solo(results: Sequence[Result]) -> str:
         ["Work", "kbroker"],
         ([result.row.title, f"{_spread(result.kbroker, ',.0f')} {result.row.unit}"] for result in results),
     )
+
+
+def own_limits(results: Sequence[OwnResult]) -> str:
+    return _table(
+        ["Work", "kbroker", "Target"],
+        (
+            [result.row.title, f"{_spread(result.figures, '.3g')} {result.row.unit}".strip(), _verdict(result)]
+            for result in results
+        ),
+    )
+
+
+def _verdict(result: Result | OwnResult) -> str:
+    return f"{result.row.target}: {'met' if result.meets_target else '**missed**'}"
 
 
 def _spread(figures: Sequence[float], style: str) -> str:

@@ -12,7 +12,7 @@ import click
 from msgspec import Struct
 
 from scripts.benchmark.contenders import Contender
-from scripts.benchmark.row import Row
+from scripts.benchmark.row import OwnRow, Row
 
 _WARM_UP_SPELL_S = 8
 _MAX_WARM_UP_SPELLS = 10
@@ -44,6 +44,15 @@ class Result(Struct):
     @property
     def meets_target(self) -> bool:
         return self.row.target.is_met_by(median(self.ratios_to_kafka(self.kbroker)))
+
+
+class OwnResult(Struct):
+    row: OwnRow
+    figures: list[float]
+
+    @property
+    def meets_target(self) -> bool:
+        return self.row.target.is_met_by(median(self.figures))
 
 
 def run_rounds(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> Result:

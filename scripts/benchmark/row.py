@@ -8,23 +8,23 @@ from scripts.benchmark.contenders import Contender
 
 
 class AtLeast(Struct, frozen=True):
-    ratio: float
+    bound: float
 
-    def is_met_by(self, ratio: float) -> bool:
-        return ratio >= self.ratio
+    def is_met_by(self, figure: float) -> bool:
+        return figure >= self.bound
 
     def __str__(self) -> str:
-        return f"{self.ratio:g} or more"
+        return f"{self.bound:g} or more"
 
 
 class AtMost(Struct, frozen=True):
-    ratio: float
+    bound: float
 
-    def is_met_by(self, ratio: float) -> bool:
-        return ratio <= self.ratio
+    def is_met_by(self, figure: float) -> bool:
+        return figure <= self.bound
 
     def __str__(self) -> str:
-        return f"{self.ratio:g} or less"
+        return f"{self.bound:g} or less"
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -38,3 +38,16 @@ class Row(Struct, frozen=True, kw_only=True):
     """For kbroker's figure divided by Kafka's."""
     warms_kafka: bool = True
     """False where each measurement starts a JVM of its own, so that there is nothing to keep warm."""
+
+
+class OwnRow(Struct, frozen=True, kw_only=True):
+    """A row that Kafka has no part in: a limit on kbroker's own figure, or on its ratio to a baseline of the row's."""
+
+    name: str
+    title: str
+    unit: str
+    """Empty for a ratio."""
+    measure: Callable[[Contender, bool], list[float]]
+    """Takes all the figures, with less work if told to be quick. A ratio's two sides take turns to go first."""
+    target: AtLeast | AtMost
+    """For the median."""

@@ -1,5 +1,6 @@
-"""Every row, in the order of the report. A module here declares its own in `ROWS`."""
+"""Every row: each module here declares its own in `ROWS`."""
 
-from scripts.benchmark.rows import fetch, produce, start
+import pkgutil
+from importlib import import_module
 
-ROWS = [*produce.ROWS, *fetch.ROWS, *start.ROWS]
+ROWS = [row for found in pkgutil.iter_modules(__path__) for row in import_module(f"{__name__}.{found.name}").ROWS]
