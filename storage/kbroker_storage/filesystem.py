@@ -65,6 +65,14 @@ class FileSystem:
     def size(self, path: str) -> int:
         return os.stat(path).st_size
 
+    def modified_ms(self, path: str) -> int:
+        return os.stat(path).st_mtime_ns // 1_000_000
+
+    def space(self, path: str) -> tuple[int, int]:
+        """The size of the disk that holds `path`, and how much of it is left for us, in bytes."""
+        disk = os.statvfs(path)
+        return disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize
+
     def read_file(self, path: str) -> bytes | None:
         """The whole file, or None if there is none."""
         try:
