@@ -2,6 +2,7 @@
 
 from kbroker.api.access import on_group
 from kbroker.api.call import Call
+from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import Answer, handles
 from kbroker.groups.classic.rebalance import join_refusal
 from kbroker.security.resources import Operation
@@ -16,19 +17,19 @@ _LEAVE_BATCHES_SINCE = 3
 
 
 def _refuse_join(call: Call, request: JoinGroupRequest, error: KafkaError) -> JoinGroupResponse:
-    return join_refusal(error.code, request.member_id)
+    return join_refusal(coordinator_code(error), request.member_id)
 
 
 def _refuse_sync(call: Call, request: SyncGroupRequest, error: KafkaError) -> SyncGroupResponse:
-    return SyncGroupResponse(error_code=error.code)
+    return SyncGroupResponse(error_code=coordinator_code(error))
 
 
 def _refuse_heartbeat(call: Call, request: HeartbeatRequest, error: KafkaError) -> HeartbeatResponse:
-    return HeartbeatResponse(error_code=error.code)
+    return HeartbeatResponse(error_code=coordinator_code(error))
 
 
 def _refuse_leave(call: Call, request: LeaveGroupRequest, error: KafkaError) -> LeaveGroupResponse:
-    return LeaveGroupResponse(error_code=error.code)
+    return LeaveGroupResponse(error_code=coordinator_code(error))
 
 
 @handles(JoinGroupRequest, versions=range(10), access=on_group(Operation.READ), refuse=_refuse_join)

@@ -7,9 +7,9 @@ import asyncio
 import contextlib
 import logging
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from typing import TypeVar
 
 from kbroker.broker.journal import InternalTopic
@@ -17,20 +17,29 @@ from kbroker.broker.timers import Timers
 from kbroker.broker.topic_manager import TopicManager
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
+from kbroker.config.setting import MINUTE_MS
 from kbroker.events import EventBus
+from kbroker.groups.classic.group import ClassicGroup
 from kbroker.groups.classic.joining import Join
+from kbroker.groups.deletion import drop_offsets
+from kbroker.groups.events import DeletionCause
 from kbroker.groups.limits import GroupLimits
-from kbroker.groups.records import GroupRecord, decode_record, encode_record
+from kbroker.groups.offsets import OffsetKey
+from kbroker.groups.records import decode_record, encode_record
 from kbroker.groups.shard import GroupShard
-from kbroker.groups.step import DeferredResponse, Step, Ticket, Timer
+from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
 from kbroker.topics.events import TopicDeleted
+from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
+from kbroker_protocol.messages.group_records import OffsetCommitValue
 from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
+from kbroker_protocol.records import read_records
 from kbroker_protocol.schema import ZERO_UUID
 
 logger = logging.getLogger(__name__)
+
+_COMMIT_MARKER_KEY = b"\x00\x00\x00\x01"
 
 ResultT = TypeVar("ResultT")
 
@@ -53,6 +62,7 @@ class GroupCoordinator:
             max_size=config.group_max_size,
             offset_metadata_max_bytes=config.offset_metadata_max_bytes,
         )
+        self._retention_ms = config.offsets_retention_minutes * MINUTE_MS
         self._clock = clock
         self._timers = timers
         self._events = events
@@ -65,14 +75,18 @@ class GroupCoordinator:
         events.subscribe(TopicDeleted, lambda _: self._drop_orphaned_offsets())
 
     def load(self) -> None:
+        """Comes before the transaction coordinator writes the markers that a crash left unwritten."""
         for index, journal in self._offsets_topic.existing_journals().items():
-            shard = self._shard(index)
-            for record in journal.replay():
-                assert record.key is not None, "a compacted log has no record without a key"
-                shard.apply(decode_record(record.key, record.value))
+            for header, batch in journal.batches():
+                _replay(self._shard(index), header, batch)
             self._run_on(index, GroupShard.resume)
         # A crash may have come between the deletion of a topic and that of its offsets.
         self._drop_orphaned_offsets()
+
+    def all_groups(self) -> Iterator[ClassicGroup]:
+        """For reading only."""
+        for shard in self._shards.values():
+            yield from shard.groups.values()
 
     def shard_of(self, group_id: str) -> GroupShard:
         """For reading only."""
@@ -91,6 +105,25 @@ class GroupCoordinator:
 
     def sync(self, request: SyncGroupRequest) -> DeferredResponse | asyncio.Future[DeferredResponse]:
         return self._run_deferred(request.group_id, lambda shard, step, ticket: shard.sync(step, request, ticket))
+
+    def force_rebalance(self, group_id: str) -> None:
+        """Makes the members, if there are any, join again. Raises KafkaError(GROUP_ID_NOT_FOUND)."""
+        self.run(group_id, lambda shard, step: shard.force_rebalance(step, group_id))
+
+    def delete(self, group_id: str) -> None:
+        """With its offsets. Raises KafkaError if the group is unknown or has members."""
+        self.run(group_id, lambda shard, step: shard.delete_group(step, group_id))
+
+    def complete_transaction(self, index: int, producer_id: int, committed: bool) -> None:
+        """To be called once the producer's marker is in this partition of `__consumer_offsets`. Writes nothing."""
+        self._run_on(index, lambda shard, step: shard.complete_transaction(step, producer_id, committed))
+
+    def expire(self) -> None:
+        """Drops the offsets and the empty groups that have outlived offsets.retention.minutes."""
+        for index in self._shards:
+            # A failed write has been logged, and the next run tries again.
+            with contextlib.suppress(KafkaError):
+                self._run_on(index, lambda shard, step: shard.expire(step, self._retention_ms, self._clock.age_ms))
 
     def _shard(self, index: int) -> GroupShard:
         if index not in self._shards:
@@ -116,22 +149,22 @@ class GroupCoordinator:
         step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
         result = command(shard, step)
         try:
-            self._store(index, step.records)
+            self._store(index, step)
         except Exception:
             shard.abandon(step)
             raise
         else:
             for record in step.records:
-                shard.apply(record)
+                shard.apply(record, step.producer)
         finally:
             self._release(step)
         return result
 
-    def _store(self, index: int, records: list[GroupRecord]) -> None:
-        if not records:
+    def _store(self, index: int, step: Step) -> None:
+        if not step.records:
             return
         try:
-            self._offsets_topic.journal(index).append([encode_record(record) for record in records])
+            self._offsets_topic.journal(index).append([encode_record(each) for each in step.records], step.producer)
         except (KafkaError, OSError) as error:
             logger.error("cannot write to %s-%d: %s", self._offsets_topic.name, index, error)
             raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error
@@ -156,13 +189,27 @@ class GroupCoordinator:
 
     def _drop_orphaned_offsets(self) -> None:
         for index, shard in self._shards.items():
-            tombstones = [GroupRecord(key, None) for key, value in shard.offsets if self._is_orphaned(key, value)]
+            step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
+            held = chain(shard.offsets, shard.offsets.pending())
+            orphans = [key for key, value in held if self._is_orphaned(key, value)]
+            drop_offsets(step, orphans, DeletionCause.TOPIC_DELETED)
             # The topic is gone whether or not this is stored. If it is not, the next start drops them again.
             with contextlib.suppress(KafkaError):
-                self._store(index, tombstones)
-            for tombstone in tombstones:
+                self._store(index, step)
+            for tombstone in step.records:
                 shard.apply(tombstone)
+            self._release(step)
 
-    def _is_orphaned(self, key: OffsetCommitKey, value: OffsetCommitValue) -> bool:
+    def _is_orphaned(self, key: OffsetKey, value: OffsetCommitValue) -> bool:
         topic = self._topics.find(key.topic)
         return topic is None or value.topic_id not in (topic.topic_id, ZERO_UUID)
+
+
+def _replay(shard: GroupShard, header: BatchHeader, batch: memoryview) -> None:
+    producer = Producer(header.producer_id, header.producer_epoch) if header.is_transactional else None
+    for record in read_records(batch):
+        assert record.key is not None, "a compacted log has no record without a key"
+        if header.is_control:
+            shard.offsets.complete(header.producer_id, committed=record.key == _COMMIT_MARKER_KEY)
+        else:
+            shard.apply(decode_record(record.key, record.value), producer)

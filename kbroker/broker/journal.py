@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from kbroker.broker.partition import Partition
 from kbroker.clock import Clock
+from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.records import Record, build_batch, read_records
 
 if TYPE_CHECKING:
@@ -16,15 +17,29 @@ class Journal:
         self.partition = partition
         self._clock = clock
 
-    def append(self, entries: Sequence[tuple[bytes, bytes | None]]) -> None:
-        """Stores all the entries, or raises KafkaError and stores none. A value of None deletes its key."""
+    def append(self, entries: Sequence[tuple[bytes, bytes | None]], producer: tuple[int, int] | None = None) -> None:
+        """Stores all the entries, or raises KafkaError and stores none. A value of None deletes its key.
+
+        With a producer's id and epoch, they become part of its open transaction.
+        """
         now_ms = self._clock.wall_ms()
-        self.partition.append_own(build_batch([Record(key=k, value=v, timestamp_ms=now_ms) for k, v in entries]))
+        records = [Record(key, value, timestamp_ms=now_ms) for key, value in entries]
+        if producer is None:
+            batch = build_batch(records)
+        else:
+            producer_id, epoch = producer
+            batch = build_batch(
+                records, producer_id=producer_id, producer_epoch=epoch, base_sequence=0, transactional=True
+            )
+        self.partition.append_own(batch)
 
     def replay(self) -> Iterator[Record]:
-        log = self.partition.log
-        for _, batch in log.batches(log.log_start_offset):
+        """For a journal that takes no part in transactions."""
+        for _, batch in self.batches():
             yield from read_records(batch)
+
+    def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        return self.partition.log.batches(self.partition.log.log_start_offset)
 
 
 class InternalTopic:

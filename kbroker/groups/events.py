@@ -1,6 +1,7 @@
 """What happens to groups, and why."""
 
 import enum
+from typing import NamedTuple
 
 from kbroker.events import Event
 
@@ -18,6 +19,15 @@ class Cause(enum.Enum):
     STATIC_MEMBER_RETURNED = "a static member returned and cannot keep its assignment"
     GROUP_TOO_LARGE = "the group has more members than group.max.size"
     WRITE_FAILED = "the group could not be written to disk"
+    FORCED = "a rebalance was forced"
+
+
+class DeletionCause(enum.Enum):
+    """Why offsets or a group were deleted. A value reads as the end of "because ..."."""
+
+    REQUESTED = "somebody asked for it"
+    EXPIRED = "they were unused for offsets.retention.minutes"
+    TOPIC_DELETED = "their topic was deleted"
 
 
 class GroupEvent(Event, frozen=True):
@@ -55,5 +65,24 @@ class RebalanceCompleted(GroupEvent, frozen=True):
     member_ids: tuple[str, ...]
 
 
+class PartitionOffset(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
 class OffsetsCommitted(GroupEvent, frozen=True):
-    """The group's committed offsets have moved."""
+    offsets: tuple[PartitionOffset, ...]
+    api_version: int | None
+    """The version of the OffsetCommit, or None if a transaction has committed them."""
+
+
+class OffsetsDeleted(GroupEvent, frozen=True):
+    partitions: tuple[tuple[str, int], ...]
+    cause: DeletionCause
+
+
+class GroupDeleted(GroupEvent, frozen=True):
+    """Follows the deletion of its offsets."""
+
+    cause: DeletionCause

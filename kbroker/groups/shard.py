@@ -6,13 +6,15 @@ every group as it was when last stable or empty.
 
 from collections.abc import Mapping
 
+from kbroker.groups import deletion
 from kbroker.groups.classic import joining, membership, rebalance
 from kbroker.groups.classic.group import ClassicGroup
-from kbroker.groups.events import Cause, OffsetsCommitted
+from kbroker.groups.committing import write_offsets
+from kbroker.groups.events import Cause, OffsetsCommitted, PartitionOffset
 from kbroker.groups.limits import GroupLimits
-from kbroker.groups.offsets import CommittedOffsets
-from kbroker.groups.records import NO_EXPIRY, GroupRecord
-from kbroker.groups.step import Step, Ticket, Timer
+from kbroker.groups.offsets import CommittedOffsets, OffsetKey
+from kbroker.groups.records import GroupRecord
+from kbroker.groups.step import Producer, Step, Ticket, Timer
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import (
     GroupMetadataKey,
@@ -22,11 +24,10 @@ from kbroker_protocol.messages.group_records import (
 )
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
 from kbroker_protocol.messages.leave_group import MemberIdentity
-from kbroker_protocol.messages.offset_commit import OffsetCommitRequest, OffsetCommitRequestPartition
+from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
 
 _GROUP_ID_NOT_FOUND_SINCE = 9
-_BROKER_DECIDES = -1
 
 
 class GroupShard:
@@ -35,13 +36,16 @@ class GroupShard:
         self.groups: dict[str, ClassicGroup] = {}
         self.offsets = CommittedOffsets()
 
-    def apply(self, record: GroupRecord) -> None:
+    def apply(self, record: GroupRecord, producer: Producer | None = None) -> None:
         match record:
-            case OffsetCommitKey() as key, OffsetCommitValue() as offset:
-                self._find_or_create(key.group)
-                self.offsets.put(key, offset)
-            case OffsetCommitKey() as key, None:
-                self.offsets.delete(key)
+            case OffsetCommitKey(group_id, topic, partition), OffsetCommitValue() as offset:
+                self._find_or_create(group_id)
+                if producer is None:
+                    self.offsets.put(OffsetKey(group_id, topic, partition), offset)
+                else:
+                    self.offsets.put_pending(OffsetKey(group_id, topic, partition), offset, producer.id)
+            case OffsetCommitKey(group_id, topic, partition), None:
+                self.offsets.delete(OffsetKey(group_id, topic, partition))
             case GroupMetadataKey(group=group_id), GroupMetadataValue() as metadata:
                 self._find_or_create(group_id).apply(metadata)
             case GroupMetadataKey(group=group_id), None:
@@ -67,7 +71,7 @@ class GroupShard:
 
     def join(self, step: Step, command: joining.Join, ticket: Ticket) -> None:
         request, limits = command.request, self._limits
-        _require_group_id(request.group_id)
+        require_group_id(request.group_id)
         if not limits.min_session_timeout_ms <= request.session_timeout_ms <= limits.max_session_timeout_ms:
             raise KafkaError(
                 ErrorCode.INVALID_SESSION_TIMEOUT,
@@ -87,7 +91,7 @@ class GroupShard:
         return membership.heartbeat(step, self._group_of_member(request.group_id), request)
 
     def leave(self, step: Step, group_id: str, leavers: list[MemberIdentity]) -> list[ErrorCode]:
-        _require_group_id(group_id)
+        require_group_id(group_id)
         if group_id not in self.groups:
             return [ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers)
         return membership.leave(step, self.groups[group_id], leavers)
@@ -96,30 +100,61 @@ class GroupShard:
         self, step: Step, request: OffsetCommitRequest, version: int, topic_ids: Mapping[str, bytes]
     ) -> list[ErrorCode]:
         """The outcome for each partition, in the order of the request. All of them must exist."""
-        self._allow_commit(step, request, version)
-        retention_ms = request.retention_time_ms
-        expire_wall_ms = NO_EXPIRY if retention_ms == _BROKER_DECIDES else _as_int64(step.wall_ms + retention_ms)
-        outcomes = []
-        for topic in request.topics:
-            topic_id = topic_ids[topic.name]
-            for partition in topic.partitions:
-                if _java_length(partition.committed_metadata or "") > self._limits.offset_metadata_max_bytes:
-                    outcomes.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
-                    continue
-                key = OffsetCommitKey(request.group_id, topic.name, partition.partition_index)
-                step.records.append(GroupRecord(key, _offset_value(step, partition, topic_id, expire_wall_ms)))
-                outcomes.append(ErrorCode.NONE)
-        if step.records:
-            step.events_once_stored.append(OffsetsCommitted(request.group_id))
+        is_recent = version >= _GROUP_ID_NOT_FOUND_SINCE
+        code_if_missing = ErrorCode.GROUP_ID_NOT_FOUND if is_recent else ErrorCode.ILLEGAL_GENERATION
+        group = self._group_to_commit_in(request, code_if_missing)
+        generation = request.generation_id_or_member_epoch
+        membership.allow_commit(step, group, request.member_id, request.group_instance_id, generation)
+        outcomes = write_offsets(step, request, topic_ids, self._limits.offset_metadata_max_bytes)
+        moved = tuple(
+            PartitionOffset(key.topic, key.partition, value.offset)
+            for key, value in step.records
+            if isinstance(key, OffsetCommitKey) and isinstance(value, OffsetCommitValue)
+        )
+        if moved:
+            step.events_once_stored.append(OffsetsCommitted(request.group_id, moved, version))
         return outcomes
 
-    def _allow_commit(self, step: Step, request: OffsetCommitRequest, version: int) -> None:
+    def commit_in_transaction(
+        self, step: Step, request: OffsetCommitRequest, producer: Producer, topic_ids: Mapping[str, bytes]
+    ) -> list[ErrorCode]:
+        """As `commit`, but the offsets are hidden until `complete_transaction`."""
+        group = self._group_to_commit_in(request, ErrorCode.ILLEGAL_GENERATION)
         generation = request.generation_id_or_member_epoch
-        if generation >= 0 and request.group_id not in self.groups:
-            is_recent = version >= _GROUP_ID_NOT_FOUND_SINCE
-            raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND if is_recent else ErrorCode.ILLEGAL_GENERATION)
-        group = self._find_or_create(request.group_id)
-        membership.allow_commit(step, group, request.member_id, request.group_instance_id, generation)
+        membership.allow_transactional_commit(group, request.member_id, request.group_instance_id, generation)
+        step.producer = producer
+        return write_offsets(step, request, topic_ids, self._limits.offset_metadata_max_bytes)
+
+    def complete_transaction(self, step: Step, producer_id: int, committed: bool) -> None:
+        """Follows the producer's marker into the log."""
+        by_group: dict[str, list[PartitionOffset]] = {}
+        for key, value in self.offsets.complete(producer_id, committed):
+            by_group.setdefault(key.group_id, []).append(PartitionOffset(key.topic, key.partition, value.offset))
+        step.events += [OffsetsCommitted(group_id, tuple(moved), None) for group_id, moved in by_group.items()]
+
+    def force_rebalance(self, step: Step, group_id: str) -> None:
+        if (group := self.get(group_id)).members:
+            rebalance.rebalance(step, group, Cause.FORCED)
+
+    def delete_group(self, step: Step, group_id: str) -> None:
+        deletion.delete_group(step, self.get(group_id), self.offsets)
+
+    def delete_offsets(self, step: Step, group_id: str, keys: list[OffsetKey]) -> list[ErrorCode]:
+        require_group_id(group_id)
+        return deletion.delete_offsets(step, self.get(group_id), self.offsets, keys)
+
+    def expire(self, step: Step, retention_ms: int, age_ms: deletion.AgeOf) -> None:
+        deletion.expire(step, self.groups.values(), self.offsets, retention_ms, age_ms)
+
+    def get(self, group_id: str) -> ClassicGroup:
+        if group_id not in self.groups:
+            raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id} not found.")
+        return self.groups[group_id]
+
+    def _group_to_commit_in(self, request: OffsetCommitRequest, code_if_missing: ErrorCode) -> ClassicGroup:
+        if request.generation_id_or_member_epoch >= 0 and request.group_id not in self.groups:
+            raise KafkaError(code_if_missing)
+        return self._find_or_create(request.group_id)
 
     def _find_or_create(self, group_id: str) -> ClassicGroup:
         if group_id not in self.groups:
@@ -127,36 +162,13 @@ class GroupShard:
         return self.groups[group_id]
 
     def _group_of_member(self, group_id: str) -> ClassicGroup:
-        _require_group_id(group_id)
+        require_group_id(group_id)
         if group_id not in self.groups:
             raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
         return self.groups[group_id]
 
 
-def _require_group_id(group_id: str) -> None:
+def require_group_id(group_id: str) -> None:
     """Offsets may be kept under an empty group id, as old clients did by default, but nobody may join it."""
     if not group_id:
         raise KafkaError(ErrorCode.INVALID_GROUP_ID, "the group id is empty; set group.id")
-
-
-def _offset_value(
-    step: Step, partition: OffsetCommitRequestPartition, topic_id: bytes, expire_wall_ms: int
-) -> OffsetCommitValue:
-    return OffsetCommitValue(
-        offset=partition.committed_offset,
-        leader_epoch=partition.committed_leader_epoch,
-        metadata=partition.committed_metadata or "",
-        commit_timestamp=step.wall_ms if partition.commit_timestamp == _BROKER_DECIDES else partition.commit_timestamp,
-        expire_timestamp=expire_wall_ms,
-        topic_id=topic_id,
-    )
-
-
-def _as_int64(wall_ms: int) -> int:
-    """Clients ask for the largest possible retention to mean "for ever"."""
-    return min(wall_ms, 2**63 - 1)
-
-
-def _java_length(text: str) -> int:
-    """Despite its name, Kafka holds offset.metadata.max.bytes against UTF-16 code units."""
-    return len(text.encode("utf-16-le")) // 2

@@ -33,6 +33,11 @@ class Timer(NamedTuple):
     member_id: str = ""
 
 
+class Producer(NamedTuple):
+    id: int
+    epoch: int
+
+
 class Step(msgspec.Struct):
     monotonic_ms: int
     wall_ms: int
@@ -43,6 +48,8 @@ class Step(msgspec.Struct):
     events: list[Event] = []
     events_once_stored: list[Event] = []
     """Events that are true only if the records reach the log."""
+    producer: Producer | None = None
+    """Whose transaction the records belong to, if anyone's."""
 
     def arm(self, timer: Timer, delay_ms: int) -> None:
         self.timers[timer] = self.monotonic_ms + delay_ms

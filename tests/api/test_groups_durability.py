@@ -6,9 +6,9 @@ import pytest
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
-from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_storage.filesystem import FileSystem
-from tests.groups.members import GROUP, SESSION_MS, Member, form_group, join_together, pass_time
+from tests.groups.members import SESSION_MS, Member, form_group, join_together, pass_time
+from tests.groups.offsets import committed
 from tests.support.embedded import BrokerThread
 
 
@@ -46,18 +46,13 @@ def restart(broker, members, **options):
         member.reconnect()
 
 
-def committed(broker, group=GROUP):
-    topics = broker.connect().call(OffsetFetchRequest(group, None), 7).topics
-    return {topic.name: topic.partitions[0].committed_offset for topic in topics}
-
-
 @pytest.mark.parametrize("crash", [False, True])
 def test_a_stable_group_carries_on_through_a_restart(broker, crash):
     a, b = members = form_group(Member(broker, "a"), Member(broker, "b", static=True))
     a.commit("orders", 7)
     restart(broker, members, crash=crash)
     assert (a.heartbeat(), b.sync().assignment) == (ErrorCode.NONE, b"b")
-    assert committed(broker) == {"orders": 7}
+    assert committed(broker.connect()) == {"orders": 7}
     assert Member(broker, "b", static=True).join().generation_id == 2
 
 
@@ -96,7 +91,7 @@ def test_groups_are_found_on_their_partitions_whatever_the_setting_later_says(br
     for offset, name in enumerate(names):
         form_group(Member(broker, "a", group=name))[0].commit("orders", offset)
     broker.restart({"offsets.topic.num.partitions": 2})
-    assert [committed(broker, name)["orders"] for name in names] == [0, 1, 2, 3, 4]
+    assert [committed(broker.connect(), name)["orders"] for name in names] == [0, 1, 2, 3, 4]
     logs = broker.data_dir.glob("__consumer_offsets-*/*.log")
     assert sum(log.stat().st_size > 0 for log in logs) == 5
 
@@ -106,7 +101,7 @@ def test_a_commit_that_cannot_be_written_is_refused_and_never_seen(broker):
     a.commit("orders", 1)
     broker.filesystem.is_full = True
     assert a.commit("orders", 2) == ErrorCode.NOT_COORDINATOR
-    assert committed(broker) == {"orders": 1}
+    assert committed(broker.connect()) == {"orders": 1}
     broker.filesystem.is_full = False
     assert a.commit("orders", 3) == ErrorCode.NONE
 
@@ -131,7 +126,7 @@ def test_offsets_of_a_deleted_topic_stay_deleted_even_if_that_could_not_be_writt
     wire.call(DeleteTopicsRequest(topic_names=["orders"]), 5)
     if recreated:
         wire.create_topic("orders")
-    assert committed(broker) == {}
+    assert committed(broker.connect()) == {}
     broker.filesystem.is_full = False
     broker.restart()
-    assert committed(broker) == {}
+    assert committed(broker.connect()) == {}

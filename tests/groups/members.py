@@ -1,6 +1,8 @@
 """Members of a classic group, driven one request at a time over their own connections."""
 
+from kbroker_protocol.codec import encode
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolSubscription
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
 from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
 from kbroker_protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
@@ -97,6 +99,13 @@ class Member:
         topics = [OffsetCommitRequestTopic(topic, partitions=[OffsetCommitRequestPartition(0, offset)])]
         request = OffsetCommitRequest(self.group, self.joined.generation_id, self.id, self.instance_id, topics=topics)
         return self.wire.call(request).topics[0].partitions[0].error_code
+
+
+def consumer_of(broker, *topics):
+    """A member whose subscription the broker can read."""
+    member = Member(broker, "consumer")
+    member.subscription = (3).to_bytes(2) + encode(ConsumerProtocolSubscription(list(topics)), 3)
+    return member
 
 
 def join_together(leader, *others):

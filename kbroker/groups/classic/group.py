@@ -59,6 +59,8 @@ class ClassicGroup(msgspec.Struct):
     invited_ids: set[str] = set()
     """Ids handed out with MEMBER_ID_REQUIRED that have not yet been used to join."""
     initial_delay: InitialDelay | None = None
+    subscriptions: tuple[bytes, ...] | None = None
+    """Those that the current generation began with. None before the first."""
 
     @property
     def rebalance_timeout_ms(self) -> int:
@@ -135,6 +137,7 @@ class ClassicGroup(msgspec.Struct):
         self.protocol_name = value.protocol
         self.leader_id = value.leader
         self.members = {stored.member_id: self._restore(stored) for stored in value.members}
+        self.subscriptions = tuple(stored.subscription for stored in value.members)
 
     def _restore(self, stored: MemberMetadata) -> Member:
         # The record holds the chosen protocol alone, so a live member keeps its other ones.

@@ -52,6 +52,13 @@ def allow_commit(step: Step, group: ClassicGroup, member_id: str, instance_id: s
     renew_session(step, group, member)
 
 
+def allow_transactional_commit(group: ClassicGroup, member_id: str, instance_id: str | None, generation: int) -> None:
+    """Raises KafkaError if the producer speaks for a member that has lost its place. It need not name one."""
+    is_anonymous = not member_id and instance_id is None
+    if generation >= 0 or not (is_anonymous or group.state is GroupState.EMPTY):
+        group.identify_in_generation(member_id, instance_id, generation)
+
+
 def leave(step: Step, group: ClassicGroup, leavers: list[MemberIdentity]) -> list[ErrorCode]:
     """Each succeeds or fails alone, and all share one rebalance."""
     outcomes = []

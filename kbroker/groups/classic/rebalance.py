@@ -169,6 +169,7 @@ def _close_join_phase(step: Step, group: ClassicGroup) -> None:
 def _become_empty(step: Step, group: ClassicGroup) -> None:
     group.generation += 1
     group.protocol_name = None
+    group.subscriptions = ()
     group.enter(GroupState.EMPTY, step.wall_ms)
     step.records.append(group.to_record())
     step.events.append(RebalanceCompleted(group.group_id, group.generation, ()))
@@ -177,6 +178,7 @@ def _become_empty(step: Step, group: ClassicGroup) -> None:
 def _open_sync_phase(step: Step, group: ClassicGroup) -> None:
     group.generation += 1
     group.protocol_name = group.elect_protocol()
+    group.subscriptions = tuple(map(group.subscription_of, group.members.values()))
     group.enter(GroupState.COMPLETING_REBALANCE, step.wall_ms)
     for member in group.members.values():
         answer_join(step, member, join_result(group, member))

@@ -1,0 +1,90 @@
+"""OffsetFetch: the offsets that a group has committed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from kbroker.api.access import Need, all_of, each_group, each_topic, on_group
+from kbroker.api.call import Call
+from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.handler import handles
+from kbroker.groups.offsets import OffsetKey
+from kbroker.security.resources import Operation
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.group_records import OffsetCommitValue
+from kbroker_protocol.messages.offset_fetch import (
+    OffsetFetchRequest,
+    OffsetFetchRequestTopic,
+    OffsetFetchRequestTopics,
+    OffsetFetchResponse,
+    OffsetFetchResponseGroup,
+    OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+)
+
+_FETCH_HAS_ERROR_CODE_SINCE = 2
+_FETCH_BATCHES_SINCE = 8
+_NOT_COMMITTED = OffsetCommitValue(offset=-1)
+
+# The two layouts of OffsetFetch have the same fields under different type names.
+AskedTopics = Sequence[OffsetFetchRequestTopic | OffsetFetchRequestTopics]
+PartitionT = TypeVar("PartitionT", OffsetFetchResponsePartition, OffsetFetchResponsePartitions)
+
+
+def _fetch_needs(call: Call, request: OffsetFetchRequest) -> Iterable[Need]:
+    if call.version < _FETCH_BATCHES_SINCE:
+        groups, asked = on_group(Operation.DESCRIBE), [topic.name for topic in request.topics or ()]
+    else:
+        groups = each_group(Operation.DESCRIBE, lambda _: [group.group_id for group in request.groups])
+        asked = [topic.name for group in request.groups for topic in group.topics or ()]
+    return all_of(groups, each_topic(Operation.DESCRIBE, lambda _: asked))(call, request)
+
+
+def _refuse_fetch(call: Call, request: OffsetFetchRequest, error: KafkaError) -> OffsetFetchResponse:
+    code = coordinator_code(error)
+    if call.version >= _FETCH_HAS_ERROR_CODE_SINCE:
+        groups = [OffsetFetchResponseGroup(group.group_id, error_code=code) for group in request.groups]
+        return OffsetFetchResponse(error_code=code, groups=groups)
+    topics = [
+        OffsetFetchResponseTopic(
+            topic.name, [_entry(OffsetFetchResponsePartition, i, _NOT_COMMITTED, code) for i in topic.partition_indexes]
+        )
+        for topic in request.topics or ()
+    ]
+    return OffsetFetchResponse(topics=topics)
+
+
+@handles(OffsetFetchRequest, versions=range(10), access=_fetch_needs, refuse=_refuse_fetch)
+def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
+    """A partition with no commit reads as -1, whether or not it or the group exists. Null topics means all."""
+    if call.version < _FETCH_BATCHES_SINCE:
+        found = _look_up(call, request.group_id, request.topics, request.require_stable, OffsetFetchResponsePartition)
+        return OffsetFetchResponse(topics=[OffsetFetchResponseTopic(name, partitions) for name, partitions in found])
+    response = OffsetFetchResponse()
+    for group in request.groups:
+        batched = _look_up(call, group.group_id, group.topics, request.require_stable, OffsetFetchResponsePartitions)
+        topics = [OffsetFetchResponseTopics(name=name, partitions=partitions) for name, partitions in batched]
+        response.groups.append(OffsetFetchResponseGroup(group.group_id, topics))
+    return response
+
+
+def _look_up(
+    call: Call, group_id: str, asked: AskedTopics | None, require_stable: bool, layout: type[PartitionT]
+) -> Iterator[tuple[str, list[PartitionT]]]:
+    offsets = call.broker.groups.shard_of(group_id).offsets
+    committed = offsets.of_group(group_id)
+
+    def answer(name: str, index: int) -> PartitionT:
+        if require_stable and offsets.is_pending(OffsetKey(group_id, name, index)):
+            return _entry(layout, index, _NOT_COMMITTED, ErrorCode.UNSTABLE_OFFSET_COMMIT)
+        return _entry(layout, index, committed.get(name, {}).get(index, _NOT_COMMITTED), ErrorCode.NONE)
+
+    if asked is None:
+        asked = [OffsetFetchRequestTopic(name, sorted(partitions)) for name, partitions in committed.items()]
+    for topic in asked:
+        yield topic.name, [answer(topic.name, index) for index in topic.partition_indexes]
+
+
+def _entry(layout: type[PartitionT], index: int, value: OffsetCommitValue, code: ErrorCode) -> PartitionT:
+    return layout(index, value.offset, value.leader_epoch, value.metadata, code)
