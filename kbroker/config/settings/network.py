@@ -2,7 +2,7 @@
 
 from kbroker.config.listeners import EndpointType, ProtocolMapType
 from kbroker.config.setting import MIB, MINUTE_MS, Setting
-from kbroker.config.value_types import Int, ListOf, Long, Text
+from kbroker.config.value_types import Int, ListOf, Long, OrUnset, Text
 
 
 class NetworkSettings:
@@ -19,6 +19,12 @@ class NetworkSettings:
         ListOf(EndpointType()),
         "",
         "Where each listener tells its clients to connect. If unset, the address that the client reached.",
+    )
+    published_host = Setting(
+        "published.host",
+        OrUnset(Text("a host name or address, with no port", r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")),
+        None,
+        "Advertised to clients of a container's published port. `--kafka-env` makes it localhost. kbroker only.",
     )
     listener_security_protocol_map = Setting(
         "listener.security.protocol.map",
