@@ -46,6 +46,7 @@ class Broker:
         )
         self.groups = GroupCoordinator(config, clock, self.timers, events, self.topics, offsets_topic, uuid.uuid4)
         self.groups.load()
+        self.housekeeping.every(config.offsets_retention_check_interval_ms, self.groups.expire)
 
     async def quiesce(self) -> None:
         """Ends all background work, so that the logs can be closed."""
