@@ -1,4 +1,7 @@
-"""The settings of one broker. A `BrokerConfig` that exists has passed every check, and does not change."""
+"""The settings of one broker. A `BrokerConfig` that exists has passed every check.
+
+Only a running broker's own copy ever changes, through `set_dynamic`. So read a dynamic setting each time it is needed.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -18,6 +21,7 @@ from kbroker.config.settings.security import SecuritySettings
 from kbroker.config.settings.tiered_storage import TieredStorageSettings
 from kbroker.config.settings.topics import TopicsSettings
 from kbroker.config.settings.transactions import TransactionSettings
+from kbroker.config.settings.zookeeper import ZooKeeperSettings
 from kbroker.config.topic import TOPIC_SETTINGS
 from kbroker.config.unknown_names import warn_of_unknown
 
@@ -33,6 +37,7 @@ class BrokerConfig(
     GroupSettings,
     TransactionSettings,
     TieredStorageSettings,
+    ZooKeeperSettings,
 ):
     """Every broker setting as an attribute, with its synonyms resolved."""
 
@@ -40,6 +45,8 @@ class BrokerConfig(
         """Of two entries for one name, the later wins. Raises ConfigError."""
         self.entries: Mapping[str, Entry] = {entry.name: entry for entry in entries}
         """What was given, with its origin, whether or not the table knows the name."""
+        self.dynamic_defaults: Mapping[str, str] = {}
+        self.dynamic_overrides: Mapping[str, str] = {}
         vars(self).update({row.attribute: row.resolve(self.entries) for row in BROKER_SETTINGS.values()})
         self.log_dirs = self._absolute_log_dirs()
         self.listeners = self._served_listeners()
@@ -64,6 +71,15 @@ class BrokerConfig(
             Entry("listeners", listeners.move_port(self.bound_endpoints, first, port), origin),
             Entry("advertised.listeners", listeners.move_port(self.advertised_endpoints, first, port), origin),
         )
+
+    def set_dynamic(self, *, defaults: Mapping[str, str], overrides: Mapping[str, str]) -> None:
+        """Lays the cluster's run-time values over the entries, and this broker's over those. They have been checked."""
+        touched = {*self.dynamic_defaults, *self.dynamic_overrides, *defaults, *overrides}
+        self.dynamic_defaults, self.dynamic_overrides = defaults, overrides
+        entries = {**self.entries, **{name: Entry(name, text) for name, text in {**defaults, **overrides}.items()}}
+        for name in touched & BROKER_SETTINGS.keys():
+            setattr(self, BROKER_SETTINGS[name].attribute, BROKER_SETTINGS[name].resolve(entries))
+        vars(self).pop("topic_defaults", None)
 
     @cached_property
     def topic_defaults(self) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 """A value as somebody gave it, and the error that points back to where they did."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import msgspec
 
@@ -34,6 +34,8 @@ def as_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, list | tuple):
         return ",".join(map(as_text, value))
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}:{item}" for key, item in value.items())
     return str(value).strip()
 
 

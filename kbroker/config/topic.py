@@ -86,8 +86,13 @@ class TopicConfig:
     local_retention_ms = TieredStorageSettings.log_local_retention_ms.for_topics("local.retention.ms")
     local_retention_bytes = TieredStorageSettings.log_local_retention_bytes.for_topics("local.retention.bytes")
 
-    def __init__(self, broker_config: "BrokerConfig", overrides: Mapping[str, str | None]) -> None:
-        """Raises ConfigError, with a message for the client that sent the overrides."""
+    def __init__(
+        self, broker_config: "BrokerConfig", overrides: Mapping[str, str | None], *, stored: bool = False
+    ) -> None:
+        """Raises ConfigError, with a message for the client that sent the overrides.
+
+        Overrides that are already `stored` stand, even if the broker's settings have since come to contradict them.
+        """
         self._broker_config = broker_config
         self.overrides: dict[str, str] = {}
         values = vars(self)
@@ -100,7 +105,8 @@ class TopicConfig:
                 raise ConfigError(f"Topic config {name} is null; give it a value or leave it out")
             values[row.attribute] = row.parse(Entry(name, text))
             self.overrides[name] = text
-        self._check_together()
+        if not stored:
+            self._check_together()
 
     def log_config(self) -> LogConfig:
         """The part that storage needs."""

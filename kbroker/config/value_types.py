@@ -76,12 +76,19 @@ class Long(Int):
     _largest = LONG_MAX
 
 
-class Ratio:
+class Double:
     kafka_type = "DOUBLE"
+    expected = "a number"
+
+    def parse(self, value: object) -> float:
+        return float(as_text(value))
+
+
+class Ratio(Double):
     expected = "a number from 0 to 1"
 
     def parse(self, value: object) -> float:
-        ratio = float(as_text(value))
+        ratio = super().parse(value)
         if not 0 <= ratio <= 1:
             raise ValueError(value)
         return ratio

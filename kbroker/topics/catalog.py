@@ -2,10 +2,8 @@
 
 import msgspec
 
-from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name, collision_key
+from kbroker.topics.names import CLUSTER_METADATA, INTERNAL_TOPICS, check_topic_name, collision_key
 from kbroker_protocol.errors import ErrorCode, KafkaError
-
-_KAFKA_METADATA_TOPIC = "__cluster_metadata"
 
 
 class TopicRecord(msgspec.Struct, frozen=True):
@@ -25,7 +23,7 @@ class TopicCatalog:
 
     def check_name_is_free(self, name: str) -> None:
         check_topic_name(name)
-        if name == _KAFKA_METADATA_TOPIC:
+        if name == CLUSTER_METADATA:
             raise KafkaError(ErrorCode.INVALID_REQUEST, f"The topic name {name!r} is reserved.")
         if name in self._records:
             raise KafkaError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
@@ -43,6 +41,17 @@ class TopicCatalog:
         if name not in INTERNAL_TOPICS:
             self._check_room_for(partition_count)
         return TopicRecord(topic_id, partition_count, configs)
+
+    def plan_growth(self, name: str, partition_count: int) -> TopicRecord:
+        record = self._records[name]
+        if partition_count <= record.partition_count:
+            message = f"Topic '{name}' already has {record.partition_count} partition(s), and the count can only rise."
+            raise KafkaError(ErrorCode.INVALID_PARTITIONS, message)
+        if name in INTERNAL_TOPICS:
+            message = f"Topic '{name}' cannot grow: the broker finds its own state there by the partition count."
+            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
+        self._check_room_for(partition_count - record.partition_count)
+        return msgspec.structs.replace(record, partition_count=partition_count)
 
     def apply(self, name: str, record: TopicRecord | None) -> None:
         """None deletes the topic."""

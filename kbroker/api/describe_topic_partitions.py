@@ -1,0 +1,82 @@
+"""DescribeTopicPartitions: topics in name order, a page of partitions at a time. Unlike Metadata, it creates none."""
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.broker.topic_manager import Topic
+from kbroker.security.resources import Operation, Resource, ResourceType
+from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.describe_topic_partitions import (
+    Cursor,
+    DescribeTopicPartitionsRequest,
+    DescribeTopicPartitionsResponse,
+    DescribeTopicPartitionsResponsePartition,
+    DescribeTopicPartitionsResponseTopic,
+)
+
+_MAX_PARTITIONS_PER_PAGE = 2000  # as in Kafka
+
+
+def _refuse(call: Call, request: DescribeTopicPartitionsRequest, error: KafkaError) -> DescribeTopicPartitionsResponse:
+    return DescribeTopicPartitionsResponse(topics=[_not_described(wanted.name, error) for wanted in request.topics])
+
+
+@handles(
+    DescribeTopicPartitionsRequest,
+    versions=range(1),
+    access=each_topic(Operation.DESCRIBE, lambda request: (topic.name for topic in request.topics)),
+    refuse=_refuse,
+)
+def describe_topic_partitions(call: Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse:
+    cursor = request.cursor or Cursor()
+    room = min(max(request.response_partition_limit, 1), _MAX_PARTITIONS_PER_PAGE)
+    response = DescribeTopicPartitionsResponse()
+    for name in sorted(name for name in _asked_for(call, request) if name >= cursor.topic_name):
+        if not room:
+            response.next_cursor = Cursor(name, 0)
+            break
+        try:
+            check_topic_name(name)
+            topic = call.topic(name)
+            remaining = range(cursor.partition_index if name == cursor.topic_name else 0, topic.partition_count)
+            described = _describe(call, topic, remaining[:room])
+        except KafkaError as error:
+            remaining, described = range(0), _not_described(name, error)
+        described.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, name))
+        response.topics.append(described)
+        if len(remaining) > room:
+            response.next_cursor = Cursor(name, remaining[room])
+            break
+        room -= len(remaining)
+    return response
+
+
+def _asked_for(call: Call, request: DescribeTopicPartitionsRequest) -> set[str]:
+    names, cursor = {wanted.name for wanted in request.topics}, request.cursor
+    if cursor and (cursor.partition_index < 0 or (names and cursor.topic_name not in names)):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    return names or {topic.name for topic in call.broker.topics}
+
+
+def _describe(call: Call, topic: Topic, indexes: range) -> DescribeTopicPartitionsResponseTopic:
+    cluster = call.broker.cluster
+    partitions = [
+        DescribeTopicPartitionsResponsePartition(
+            partition_index=index,
+            leader_id=cluster.leader_of(topic.name, index),
+            leader_epoch=topic.partitions[index].leader_epoch,
+            replica_nodes=cluster.replicas_of(topic.name, index),
+            isr_nodes=cluster.replicas_of(topic.name, index),
+            eligible_leader_replicas=[],
+            last_known_elr=[],
+        )
+        for index in indexes
+    ]
+    return DescribeTopicPartitionsResponseTopic(
+        name=topic.name, topic_id=topic.topic_id, is_internal=topic.is_internal, partitions=partitions
+    )
+
+
+def _not_described(name: str, error: KafkaError) -> DescribeTopicPartitionsResponseTopic:
+    return DescribeTopicPartitionsResponseTopic(error.code, name, is_internal=name in INTERNAL_TOPICS)

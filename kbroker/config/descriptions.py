@@ -1,0 +1,126 @@
+"""Settings as DescribeConfigs reports them: each with its value, and every place that sets it, the winner first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+
+from kbroker.config.broker import BROKER_SETTINGS, BrokerConfig
+from kbroker.config.dynamic import dynamic_types
+from kbroker.config.entry import as_text
+from kbroker.config.setting import Setting
+from kbroker.config.topic import TOPIC_SETTINGS, TopicConfig
+
+_KAFKA_TYPES = ("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT", "LONG", "DOUBLE", "LIST", "CLASS", "PASSWORD")
+_NO_EFFECT = "No effect: it is only stored."
+
+
+class ConfigSource(IntEnum):
+    TOPIC = 1
+    DYNAMIC_BROKER = 2
+    DYNAMIC_DEFAULT = 3
+    STATIC_BROKER = 4
+    DEFAULT = 5
+    BROKER_LOGGER = 6
+
+
+class Synonym(msgspec.Struct, frozen=True):
+    name: str
+    value: str | None
+    source: ConfigSource
+
+
+class Description(msgspec.Struct, frozen=True):
+    name: str
+    value: str | None
+    source: ConfigSource
+    synonyms: Sequence[Synonym] = ()
+    kafka_type: str = "UNKNOWN"
+    documentation: str | None = None
+    is_read_only: bool = False
+    is_sensitive: bool = False
+
+    @property
+    def type_code(self) -> int:
+        return _KAFKA_TYPES.index(self.kafka_type)
+
+
+def describe_topic(broker_config: BrokerConfig, config: TopicConfig) -> Iterator[Description]:
+    for name, row in TOPIC_SETTINGS.items():
+        is_overridden = name in config.overrides
+        if name.startswith("internal.") and not is_overridden:
+            continue
+        value = _text(getattr(config, row.attribute))
+        synonyms = [Synonym(name, value, ConfigSource.TOPIC)] if is_overridden else []
+        if row.synonyms:
+            synonyms += _synonyms(broker_config, row.synonyms[0].name)
+        yield Description(name, value, _source(synonyms), synonyms, row.value_type.kafka_type, row.help)
+
+
+def describe_broker(config: BrokerConfig, generated: Mapping[str, object]) -> Iterator[Description]:
+    """`generated` holds what the broker chose for itself, such as its id."""
+    dynamic = {**config.dynamic_defaults, **config.dynamic_overrides}
+    for name, row in BROKER_SETTINGS.items():
+        # As in Kafka, a setting in milliseconds is null while one in minutes or hours stands in for it.
+        is_stood_in_for = row.synonyms and name not in dynamic and name not in config.entries
+        value = generated.get(name, None if is_stood_in_for else getattr(config, row.attribute))
+        yield _describe_for_broker(config, name, _text(value))
+    for name, text in dynamic.items():
+        if name not in BROKER_SETTINGS:
+            yield _describe_for_broker(config, name, text)
+
+
+def describe_cluster_defaults(config: BrokerConfig) -> Iterator[Description]:
+    """Only what has been set."""
+    for name, text in config.dynamic_defaults.items():
+        described = _describe_for_broker(config, name, text)
+        synonyms = [synonym for synonym in described.synonyms if synonym.source is not ConfigSource.DYNAMIC_BROKER]
+        yield msgspec.structs.replace(described, source=ConfigSource.DYNAMIC_DEFAULT, synonyms=synonyms)
+
+
+def _describe_for_broker(config: BrokerConfig, name: str, value: str | None) -> Description:
+    row = BROKER_SETTINGS.get(name)
+    kafka_type = row.value_type.kafka_type if row else dynamic_types().get(name, "UNKNOWN")
+    synonyms = _synonyms(config, name)
+    if is_sensitive := kafka_type == "UNKNOWN":  # a plug-in's setting may be a secret
+        value, synonyms = None, [msgspec.structs.replace(synonym, value=None) for synonym in synonyms]
+    documentation = row.help if row else _NO_EFFECT
+    is_read_only = name not in dynamic_types()
+    return Description(name, value, _source(synonyms), synonyms, kafka_type, documentation, is_read_only, is_sensitive)
+
+
+def _synonyms(config: BrokerConfig, name: str) -> list[Synonym]:
+    family = _family(name)
+    names = [row.name for row in family] or [name]
+    layers: dict[ConfigSource, Mapping[str, object]] = {
+        ConfigSource.DYNAMIC_BROKER: config.dynamic_overrides,
+        ConfigSource.DYNAMIC_DEFAULT: config.dynamic_defaults,
+        ConfigSource.STATIC_BROKER: {each: config.entries[each].value for each in names if each in config.entries},
+        ConfigSource.DEFAULT: {row.name: row.default for row in family if row.default is not None},
+    }
+    found = [
+        Synonym(each, as_text(layer[each]), source)
+        for source, layer in layers.items()
+        for each in names
+        if each in layer
+    ]
+    # Kafka starts at the first mention of the name itself. So `retention.ms` from `log.retention.hours` has none.
+    first = next((index for index, synonym in enumerate(found) if synonym.name == name), len(found))
+    return found[first:]
+
+
+def _family(name: str) -> list[Setting[Any]]:
+    """The broker settings that say the same thing in other units."""
+    row = BROKER_SETTINGS.get(name)
+    if row is None:
+        return []
+    return [row, *(synonym for synonym in row.synonyms if synonym.unit_ms)]
+
+
+def _source(synonyms: Sequence[Synonym]) -> ConfigSource:
+    return synonyms[0].source if synonyms else ConfigSource.DEFAULT
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else as_text(value)
