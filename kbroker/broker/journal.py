@@ -34,9 +34,10 @@ class Journal:
         self.partition.append_own(batch)
 
     def replay(self) -> Iterator[Record]:
-        """For a journal that takes no part in transactions."""
-        for _, batch in self.batches():
-            yield from read_records(batch)
+        """For a journal that takes no part in transactions. A client can still have a marker put in it."""
+        for header, batch in self.batches():
+            if not header.is_control:
+                yield from read_records(batch)
 
     def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
         return self.partition.log.batches(self.partition.log.log_start_offset)
@@ -49,20 +50,20 @@ class InternalTopic:
         self, name: str, partition_count: int, configs: dict[str, str], topics: "TopicManager", clock: Clock
     ) -> None:
         self.name = name
-        self._configured_partition_count = partition_count
-        self._configs = configs
+        self.configured_partition_count = partition_count
+        self.configs = configs
         self._topics = topics
         self._clock = clock
 
     def ensure(self) -> "Topic":
         return self._topics.find(self.name) or self._topics.create(
-            self.name, self._configured_partition_count, self._configs, reason="the broker needs it"
+            self.name, self.configured_partition_count, self.configs, reason="the broker needs it"
         )
 
     def partition_for(self, key: str) -> int:
         """The same partition as in Kafka. Once the topic exists, its own partition count outranks the setting."""
         topic = self._topics.find(self.name)
-        partition_count = topic.partition_count if topic else self._configured_partition_count
+        partition_count = topic.partition_count if topic else self.configured_partition_count
         return _java_absolute_hash(key) % partition_count if partition_count > 1 else 0
 
     def journal(self, index: int) -> Journal:
