@@ -2,13 +2,15 @@
 
 import importlib
 import os
+import sys
 
 import click
 
 from kbroker import __version__
+from kbroker.cli.terminal import Interrupted
 
 # Each is the function of that name, in the module of that name.
-_COMMANDS = ("serve",)
+_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready")
 _DEFAULT_COMMAND = "serve"
 _HELP_FLAGS = ("-h", "--help")
 
@@ -24,6 +26,16 @@ class _Commands(click.Group):
         if not args or _is_for_default_command(args[0]):
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise Interrupted("") from None
+        except BrokenPipeError:
+            # The reader has all that it wants. Python would try the pipe again as it exits, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit()
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [parameter for parameter in _load(_DEFAULT_COMMAND).params if isinstance(parameter, click.Option)]

@@ -1,6 +1,7 @@
 """What is written for a person. Text from a client or a file reaches the terminal as text, never as a control."""
 
 import logging
+from typing import IO, Any
 
 import click
 
@@ -23,6 +24,16 @@ class BadInput(Failure):
     """A failure that the arguments or the settings caused."""
 
     exit_code = 2
+
+
+class Interrupted(Failure):
+    """Ctrl-C, which is no error. The status is the one that shells give it."""
+
+    exit_code = 130
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        # The terminal has just echoed ^C.
+        click.echo(f"\n{self.format_message()}".rstrip(), err=True)
 
 
 class LogFormatter(logging.Formatter):

@@ -1,0 +1,69 @@
+"""What the commands that talk to a broker share: its address, the connection, and asking before destroying."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from kbroker.cli.terminal import BadInput, Failure, printable
+from kbroker.client.connection import Address, Connection
+from kbroker.client.errors import ClientError, NoSuchPartition
+from kbroker.client.topics import Partition, Topic
+
+_MAX_STRING_BYTES = 2**15 - 1
+
+
+def protocol_string(text: str) -> str:
+    """An argument that goes into a request. Raises ValueError."""
+    if len(text.encode()) > _MAX_STRING_BYTES:
+        raise ValueError(f"it is longer than {_MAX_STRING_BYTES} bytes")
+    return text
+
+
+def key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = protocol_string(text).partition("=")
+    if not equals or not key.strip():
+        raise ValueError(f"expected KEY=VALUE, and got {text!r}")
+    return key.strip(), value
+
+
+bootstrap_option = click.option(
+    "-b",
+    "--bootstrap-server",
+    "address",
+    type=lambda text: str(Address.parse(text)),
+    default="localhost:9092",
+    envvar="KBROKER_BOOTSTRAP_SERVER",
+    show_default=True,
+    show_envvar=True,
+    metavar="HOST:PORT",
+    help="The broker.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Connection]:
+    """Whatever goes wrong with the broker inside the block ends the command with one line."""
+    try:
+        with Connection(address) as connection:
+            if (count := len(connection.cluster().brokers)) > 1:
+                raise Failure(f"{address} is one of {count} brokers, and these commands work on a single node only")
+            yield connection
+    except ClientError as error:
+        raise Failure(str(error)) from None
+
+
+def partitions_of(topic: Topic, wanted: Sequence[int]) -> list[Partition]:
+    """Those that --partition names, or all."""
+    if wanted and max(wanted) >= len(topic.partitions):
+        raise BadInput(str(NoSuchPartition(topic.name, max(wanted), len(topic.partitions))))
+    return [partition for partition in topic.partitions if not wanted or partition.partition in wanted]
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Only a person is asked. A script has said what it wants."""
+    if not yes and sys.stdin.isatty():
+        click.confirm(printable(question), abort=True, err=True)

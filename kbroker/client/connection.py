@@ -1,0 +1,181 @@
+"""One socket to one broker, with one request at a time.
+
+Everything goes to the address that was given, never to an advertised one: with a single node they are the same broker,
+and a wrong advertised address then cannot get in the way of looking at it.
+"""
+
+import socket
+import time
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
+
+from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
+from kbroker_protocol.errors import ErrorCode, MalformedRequest
+from kbroker_protocol.framing import SIZE_PREFIX, decode_response, encode_request
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.api_versions import ApiVersionsRequest
+from kbroker_protocol.messages.metadata import MetadataRequest, MetadataResponse
+from kbroker_protocol.schema import Request, ResponseT
+
+T = TypeVar("T")
+
+CLIENT_ID = "kbroker-cli"
+DEFAULT_PORT = 9092
+DEFAULT_TIMEOUT_S = 30.0
+
+# Where this client cannot use every version that is declared. Later ones name topics by id, or batch their keys.
+_SPOKEN: dict[int, range] = {
+    ApiKey.PRODUCE: range(3, 12),
+    ApiKey.FETCH: range(4, 13),
+    ApiKey.LIST_OFFSETS: range(2, 10),
+    ApiKey.METADATA: range(4, 13),
+    ApiKey.OFFSET_COMMIT: range(2, 10),
+    ApiKey.OFFSET_FETCH: range(2, 8),
+    ApiKey.FIND_COORDINATOR: range(4),
+    ApiKey.DESCRIBE_GROUPS: range(6),
+    ApiKey.DELETE_TOPICS: range(6),
+    ApiKey.DESCRIBE_CONFIGS: range(1, 5),
+}
+# What Apache Kafka answers while it starts, or sets up a new topic. The request has had no effect.
+NOT_YET = frozenset(
+    {
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.LEADER_NOT_AVAILABLE,
+        ErrorCode.NOT_LEADER_OR_FOLLOWER,
+        ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+        ErrorCode.COORDINATOR_NOT_AVAILABLE,
+        ErrorCode.NOT_COORDINATOR,
+        ErrorCode.OFFSET_NOT_AVAILABLE,
+    }
+)
+_RETRY_PAUSE_S = 0.05
+# The first bytes of TLS, HTTP and SSH, read as a size, are all above this.
+_MAX_REPLY_BYTES = 2**28
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Of a list, as clients' settings have it, the first is taken. Raises ValueError."""
+        from urllib.parse import urlsplit
+
+        first = text.split(",")[0].strip()
+        try:
+            parts = urlsplit("//" + first.rpartition("://")[2])
+            if parts.hostname and not parts.hostname.isdecimal() and not parts.path.strip("/"):
+                parts.hostname.encode("idna")
+                return cls(parts.hostname, DEFAULT_PORT if parts.port is None else parts.port)
+        except ValueError:
+            pass
+        raise ValueError(f"expected HOST:PORT, such as localhost:9092, and got {text!r}")
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Connection:
+    """Raises only ClientError. `timeout_s` bounds each wait for the broker, and each spell of retries."""
+
+    def __init__(self, address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        try:
+            self.address = Address.parse(address)
+        except ValueError as error:
+            raise ClientError(str(error)) from None
+        self.timeout_s = timeout_s
+        self.versions: dict[int, range] = {}
+        """What the broker serves, by API key."""
+        self._correlation_id = 0
+        try:
+            self._socket = socket.create_connection(self.address, timeout_s)
+        except OSError as error:
+            raise ConnectionFailed(
+                f"cannot reach a broker at {self.address} ({error.strerror or error}); "
+                "start one with `kbroker`, or give its address with -b"
+            ) from None
+        try:
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            served = self._exchange(ApiVersionsRequest(), 0)
+            check(served.error_code, "ask which versions the broker speaks")
+        except BaseException:
+            self._socket.close()
+            raise
+        self.versions = {api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._socket.close()
+
+    @property
+    def timeout_ms(self) -> int:
+        return int(self.timeout_s * 1000)
+
+    def call(self, request: Request[ResponseT]) -> ResponseT:
+        """At the highest version that both sides speak."""
+        spoken = _SPOKEN.get(request.API_KEY, request.VERSIONS)
+        shared = set(spoken).intersection(self.versions.get(request.API_KEY, ()))
+        if not shared:
+            name = type(request).__name__.removesuffix("Request")
+            raise ClientError(f"the broker at {self.address} does not serve {name} v{spoken[0]} to v{spoken[-1]}")
+        return self._exchange(request, max(shared))
+
+    def cluster(self) -> MetadataResponse:
+        """The brokers and the cluster id, without topics."""
+        return self.call(MetadataRequest(topics=[]))
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        """Repeats `attempt` while the broker refuses it with "not yet"."""
+        deadline = time.monotonic() + self.timeout_s
+        while True:
+            try:
+                return attempt()
+            except Refused as error:
+                if error.code not in NOT_YET or time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_PAUSE_S)
+
+    def wait_for(self, condition: Callable[[], object], what: str) -> None:
+        """Apache Kafka acknowledges a change a moment before it shows, and the next command must see it."""
+        deadline = time.monotonic() + self.timeout_s
+        while not condition():
+            if time.monotonic() > deadline:
+                raise ClientError(f"waited {self.timeout_s:g} s for {what}")
+            time.sleep(_RETRY_PAUSE_S)
+
+    def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
+        self._correlation_id += 1
+        try:
+            self._socket.sendall(encode_request(request, version, self._correlation_id, CLIENT_ID))
+            [size_bytes] = SIZE_PREFIX.unpack(self._read(SIZE_PREFIX.size))
+            if not 0 < size_bytes <= _MAX_REPLY_BYTES:
+                raise MalformedRequest(f"it declares {size_bytes} bytes")
+            correlation_id, response = decode_response(type(request), version, self._read(size_bytes))
+            if correlation_id != self._correlation_id:
+                raise MalformedRequest("it answers another request")
+        except TimeoutError:
+            raise ConnectionFailed(f"{self.address} did not answer within {self.timeout_s:.3g} s") from None
+        except (OSError, MalformedRequest) as error:
+            raise ConnectionFailed(self._explain(error)) from None
+        return response
+
+    def _explain(self, error: OSError | MalformedRequest) -> str:
+        if not self.versions:
+            return f"{self.address} does not answer as a Kafka broker; check the port, and that it does not need TLS"
+        if isinstance(error, MalformedRequest):
+            return f"the broker at {self.address} sent a reply that cannot be read: {error}"
+        # Only ApiVersions is answered before a login.
+        hint = "; if it asks for a SASL login, use a plaintext listener" if self._correlation_id == 2 else ""
+        return f"the broker at {self.address} closed the connection{hint}"
+
+    def _read(self, size_bytes: int) -> bytearray:
+        data = bytearray(size_bytes)
+        unfilled = memoryview(data)
+        while unfilled:
+            if not (received := self._socket.recv_into(unfilled)):
+                raise ConnectionResetError
+            unfilled = unfilled[received:]
+        return data

@@ -1,0 +1,135 @@
+"""Reading a topic without a group. Memory stays within one fetch a partition, however long the topic is.
+
+Each partition's records come in offset order, and partitions are interleaved by timestamp.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator, Mapping
+
+from kbroker.client import topics
+from kbroker.client.connection import Connection
+from kbroker.client.errors import ClientError, check
+from kbroker.client.topics import TopicPartition
+from kbroker_protocol.batch import BatchHeader, checksum, split_batches
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, PartitionData
+from kbroker_protocol.records import Record, read_records
+
+Received = tuple[int, Record]
+"""A record, after its partition."""
+
+_FETCH_BUDGET_BYTES = 16 * 2**20
+_MAX_PARTITION_BYTES = 2**20
+_POLL_WAIT_MS = 500
+
+
+class Consumer:
+    def __init__(self, connection: Connection, topic: str, *, committed: bool) -> None:
+        """With `committed`, records of aborted and open transactions are left out."""
+        self._connection = connection
+        self._topic = topic
+        self._committed = committed
+
+    def offsets_at(self, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
+        places = [TopicPartition(self._topic, partition) for partition in partitions]
+        found = self._connection.retrying(
+            lambda: topics.list_offsets(self._connection, places, timestamp_ms, committed=self._committed)
+        )
+        return {place.partition: found[place] for place in places}
+
+    def read(self, spans: Mapping[int, range]) -> Iterator[Received]:
+        """The records at these offsets of each partition."""
+        size_bytes = _share_of_budget(len(spans))
+        return _interleave(self._read_span(partition, span, size_bytes) for partition, span in spans.items())
+
+    def poll(self, positions: dict[int, int]) -> Iterator[Received]:
+        """Waits a moment for records, and moves `positions` on as they are taken."""
+        answers = self._fetch(positions, _share_of_budget(len(positions)), _POLL_WAIT_MS)
+        return _interleave(self._unpack(answer, positions) for answer in answers)
+
+    def _read_span(self, partition: int, span: range, size_bytes: int) -> Iterator[Received]:
+        positions = {partition: span.start}
+        while (position := positions[partition]) < span.stop:
+            # A broker that is enforcing a quota answers with no partitions.
+            if not (answers := self._fetch(positions, size_bytes, wait_ms=0)):
+                continue
+            for received in self._unpack(answers[0], positions):
+                if received[1].offset >= span.stop:
+                    return
+                yield received
+            # Compaction can leave nothing between here and the end.
+            if positions[partition] == position:
+                return
+
+    def _fetch(self, positions: dict[int, int], size_bytes: int, wait_ms: int) -> list[PartitionData]:
+        def attempt() -> list[PartitionData]:
+            wanted = [
+                FetchPartition(partition, fetch_offset=offset, partition_max_bytes=size_bytes)
+                for partition, offset in positions.items()
+            ]
+            response = self._connection.call(
+                FetchRequest(
+                    max_wait_ms=wait_ms,
+                    min_bytes=1,
+                    max_bytes=_FETCH_BUDGET_BYTES,
+                    isolation_level=int(self._committed),
+                    topics=[FetchTopic(self._topic, partitions=wanted)],
+                )
+            )
+            action = f"read topic '{self._topic}'"
+            check(response.error_code, action)
+            answers = [answer for topic in response.responses for answer in topic.partitions]
+            for answer in answers:
+                if answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
+                    # Retention or a purge has overtaken us.
+                    positions.update(self.offsets_at([answer.partition_index], topics.EARLIEST))
+                    return attempt()
+                if answer.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and self._is_gone(answer.partition_index):
+                    raise ClientError(f"topic '{self._topic}' was deleted")
+                check(answer.error_code, action)
+            return answers
+
+        return self._connection.retrying(attempt)
+
+    def _is_gone(self, partition: int) -> bool:
+        return topics.partition_count(self._connection, self._topic) <= partition
+
+    def _unpack(self, answer: PartitionData, positions: dict[int, int]) -> Iterator[Received]:
+        partition = answer.partition_index
+        aborted = _AbortedTransactions(answer)
+        try:
+            for header, batch in split_batches(answer.records if isinstance(answer.records, memoryview) else b""):
+                if checksum(batch) != header.crc:
+                    raise ValueError("a batch fails its checksum")
+                if not aborted.include(header) and not header.is_control:
+                    # The first batch may begin before the offset that was asked for.
+                    first_wanted = positions[partition]
+                    yield from ((partition, record) for record in read_records(batch) if record.offset >= first_wanted)
+                positions[partition] = max(positions[partition], header.last_offset + 1)
+        except (KafkaError, ValueError) as error:
+            place = f"topic '{self._topic}', partition {partition}, offset {positions[partition]}"
+            raise ClientError(f"cannot read {place}: {error}") from None
+
+
+class _AbortedTransactions:
+    """The broker sends aborted records too, with a list of where each aborted transaction begins."""
+
+    def __init__(self, answer: PartitionData) -> None:
+        self._ahead = sorted(answer.aborted_transactions or (), key=lambda aborted: -aborted.first_offset)
+        self._producer_ids: set[int] = set()
+
+    def include(self, header: BatchHeader) -> bool:
+        """Takes each batch in turn."""
+        while self._ahead and self._ahead[-1].first_offset <= header.last_offset:
+            self._producer_ids.add(self._ahead.pop().producer_id)
+        if header.is_control:
+            self._producer_ids.discard(header.producer_id)
+        return header.is_transactional and header.producer_id in self._producer_ids
+
+
+def _share_of_budget(partition_count: int) -> int:
+    return min(_MAX_PARTITION_BYTES, _FETCH_BUDGET_BYTES // max(partition_count, 1))
+
+
+def _interleave(streams: Iterable[Iterator[Received]]) -> Iterator[Received]:
+    return heapq.merge(*streams, key=lambda received: (received[1].timestamp_ms, received[0]))

@@ -1,0 +1,53 @@
+"""Why a call failed, in words for the person who made it."""
+
+from collections.abc import Iterable
+
+from kbroker_protocol.errors import ErrorCode
+
+
+class ClientError(Exception):
+    """The message names the cause and, where there is one, the way out."""
+
+
+class ConnectionFailed(ClientError):
+    """No answer came. A request that was already sent may have been carried out."""
+
+
+class Refused(ClientError):
+    """The broker answered with an error code."""
+
+    def __init__(self, code: int, action: str, explanation: str | None = None) -> None:
+        self.code = code
+        self.reason = explanation or _in_words(code)
+        super().__init__(f"cannot {action}: {self.reason}")
+
+
+class NotFound(ClientError):
+    def __init__(self, kind: str, name: str, existing: Iterable[str]) -> None:
+        way_out = did_you_mean(name, existing) or f"`kbroker {kind}s list` shows those that do"
+        super().__init__(f"{kind} '{name}' does not exist; {way_out}")
+
+
+class NoSuchPartition(ValueError):
+    def __init__(self, topic: str, partition: int, partition_count: int) -> None:
+        has = "only partition 0" if partition_count == 1 else f"partitions 0 to {partition_count - 1}"
+        super().__init__(f"there is no partition {partition}: topic '{topic}' has {has}")
+
+
+def check(code: int, action: str, explanation: str | None = None) -> None:
+    if code != ErrorCode.NONE:
+        raise Refused(code, action, explanation)
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """Empty if nothing is close."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"did you mean '{by_lower_case[close[0]]}'?" if close else ""
+
+
+def _in_words(code: int) -> str:
+    names = {known.value: known.name.lower().replace("_", " ") for known in ErrorCode}
+    return f"{names.get(code, 'the broker refused')} (error {code})"

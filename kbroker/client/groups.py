@@ -1,0 +1,158 @@
+"""Looking at consumer groups of either protocol, and changing those that have no members."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from kbroker.client.connection import Connection
+from kbroker.client.errors import NotFound, Refused, check
+from kbroker.client.topics import TopicPartition
+from kbroker_protocol.codec import decode
+from kbroker_protocol.errors import ErrorCode, MalformedRequest
+from kbroker_protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
+from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolAssignment
+from kbroker_protocol.messages.delete_groups import DeleteGroupsRequest
+from kbroker_protocol.messages.describe_groups import DescribeGroupsRequest
+from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
+from kbroker_protocol.messages.list_groups import ListedGroup, ListGroupsRequest
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
+
+_ASSIGNMENT_VERSION_BYTES = 2
+
+
+class Member(Struct):
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+    assignment: dict[str, list[int]]
+
+
+class Group(Struct):
+    name: str
+    protocol: str
+    """`classic` or `consumer`, as in a consumer's group.protocol."""
+    state: str
+    assignor: str
+    members: list[Member]
+    offsets: dict[TopicPartition, int]
+    """Those that are committed."""
+
+
+def find_all(connection: Connection) -> list[Group]:
+    return [_describe(connection, listed) for _, listed in sorted(_list(connection).items())]
+
+
+def find(connection: Connection, name: str) -> Group | None:
+    listed = _list(connection).get(name)
+    return _describe(connection, listed) if listed else None
+
+
+def get(connection: Connection, name: str) -> Group:
+    if group := find(connection, name):
+        return group
+    raise NotFound("group", name, _list(connection))
+
+
+def commit(connection: Connection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
+    """Creates the group if need be."""
+    by_topic = defaultdict(list)
+    for (topic, partition), offset in offsets.items():
+        by_topic[topic].append(OffsetCommitRequestPartition(partition, offset))
+    topics = [OffsetCommitRequestTopic(topic, partitions=partitions) for topic, partitions in by_topic.items()]
+    action = f"reset group '{name}'"
+
+    def attempt() -> None:
+        # This is what makes a new Apache Kafka create its offsets topic.
+        check(connection.call(FindCoordinatorRequest(key=name)).error_code, action)
+        for topic in connection.call(OffsetCommitRequest(name, topics=topics)).topics:
+            for partition in topic.partitions:
+                if partition.error_code == ErrorCode.UNKNOWN_MEMBER_ID:
+                    raise Refused(partition.error_code, action, "a consumer has joined it; stop that first")
+                check(partition.error_code, action)
+
+    connection.retrying(attempt)
+
+
+def delete(connection: Connection, name: str) -> None:
+    [result] = connection.call(DeleteGroupsRequest([name])).results
+    check(result.error_code, f"delete group '{name}'", result.error_message)
+
+
+def _list(connection: Connection) -> dict[str, ListedGroup]:
+    def attempt() -> dict[str, ListedGroup]:
+        response = connection.call(ListGroupsRequest())
+        check(response.error_code, "list the groups")
+        # Share and streams groups keep their state elsewhere.
+        kinds = ("", "classic", "consumer")
+        return {group.group_id: group for group in response.groups if group.group_type.lower() in kinds}
+
+    return connection.retrying(attempt)
+
+
+def _describe(connection: Connection, listed: ListedGroup) -> Group:
+    describe = _describe_consumer if listed.group_type.lower() == "consumer" else _describe_classic
+    return connection.retrying(lambda: describe(connection, listed.group_id))
+
+
+def _describe_classic(connection: Connection, name: str) -> Group:
+    [group] = connection.call(DescribeGroupsRequest([name])).groups
+    check(group.error_code, f"describe group '{name}'", group.error_message)
+    members = [
+        Member(
+            member.member_id,
+            member.group_instance_id,
+            member.client_id,
+            member.client_host.removeprefix("/"),
+            _read_assignment(member.member_assignment) if group.protocol_type == "consumer" else {},
+        )
+        for member in group.members
+    ]
+    return Group(name, "classic", group.group_state, group.protocol_data, members, _offsets(connection, name))
+
+
+def _describe_consumer(connection: Connection, name: str) -> Group:
+    [group] = connection.call(ConsumerGroupDescribeRequest([name])).groups
+    if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND:
+        # Since it was listed, it has gone or changed its protocol.
+        return _describe_classic(connection, name)
+    check(group.error_code, f"describe group '{name}'", group.error_message)
+    members = [
+        Member(
+            member.member_id,
+            member.instance_id,
+            member.client_id,
+            member.client_host.removeprefix("/"),
+            {owned.topic_name: sorted(owned.partitions) for owned in member.assignment.topic_partitions},
+        )
+        for member in group.members
+    ]
+    return Group(name, "consumer", group.group_state, group.assignor_name, members, _offsets(connection, name))
+
+
+def _read_assignment(data: bytes) -> dict[str, list[int]]:
+    """The bytes are whatever the group's leader sent, and are empty during a rebalance. All versions begin alike."""
+    try:
+        assignment = decode(ConsumerProtocolAssignment, data[_ASSIGNMENT_VERSION_BYTES:], 0)
+    except MalformedRequest:
+        return {}
+    return {owned.topic: sorted(owned.partitions) for owned in assignment.assigned_partitions if owned.partitions}
+
+
+def _offsets(connection: Connection, name: str) -> dict[TopicPartition, int]:
+    response = connection.call(OffsetFetchRequest(name, topics=None))
+    action = f"read the offsets of group '{name}'"
+    check(response.error_code, action)
+    offsets = {}
+    for topic in response.topics:
+        for partition in topic.partitions:
+            check(partition.error_code, action)
+            if partition.committed_offset >= 0:
+                offsets[TopicPartition(topic.name, partition.partition_index)] = partition.committed_offset
+    return offsets
