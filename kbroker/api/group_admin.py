@@ -76,7 +76,7 @@ def _describe(call: Call, group_id: str) -> DescribedGroup:
 
 
 def _description_of(group: ClassicGroup) -> DescribedGroup:
-    """The protocol, subscriptions and assignments are told only while they agree with each other."""
+    """During a rebalance no protocol is settled, so there is no subscription to tell."""
     is_stable = group.state is GroupState.STABLE
     return DescribedGroup(
         group_id=group.group_id,
@@ -90,7 +90,7 @@ def _description_of(group: ClassicGroup) -> DescribedGroup:
                 client_id=member.client_id,
                 client_host=member.client_host,
                 member_metadata=group.subscription_of(member) if is_stable else b"",
-                member_assignment=member.assignment if is_stable else b"",
+                member_assignment=member.assignment,
             )
             for member in group.members.values()
         ],
@@ -135,18 +135,20 @@ def _refuse_offset_delete(call: Call, request: OffsetDeleteRequest, error: Kafka
 def offset_delete(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse:
     """Partitions that do not exist come first in the reply. A refusal by the group replaces the whole of it."""
     known: list[OffsetKey] = []
-    outcomes: list[tuple[OffsetKey, ErrorCode]] = []
+    by_topic: dict[str, list[OffsetDeleteResponsePartition]] = {}
+
+    def report(name: str, indexes: list[int], code: ErrorCode) -> None:
+        by_topic.setdefault(name, []).extend(OffsetDeleteResponsePartition(index, code) for index in indexes)
+
     for asked in request.topics:
         topic = call.broker.topics.find(asked.name)
-        for partition in asked.partitions:
-            key = OffsetKey(request.group_id, asked.name, partition.partition_index)
-            if topic and key.partition in range(topic.partition_count):
-                known.append(key)
-            else:
-                outcomes.append((key, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
+        existing = range(topic.partition_count if topic else 0)
+        indexes = [partition.partition_index for partition in asked.partitions]
+        known += [OffsetKey(request.group_id, asked.name, index) for index in indexes if index in existing]
+        if (missing := [index for index in indexes if index not in existing]) or topic is None:
+            report(asked.name, missing, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
     group_id = request.group_id
     codes = call.broker.groups.run(group_id, lambda shard, step: shard.delete_offsets(step, group_id, known))
-    by_topic: dict[str, list[OffsetDeleteResponsePartition]] = {}
-    for key, code in (*outcomes, *zip(known, codes, strict=True)):
-        by_topic.setdefault(key.topic, []).append(OffsetDeleteResponsePartition(key.partition, code))
+    for key, code in zip(known, codes, strict=True):
+        report(key.topic, [key.partition], code)
     return OffsetDeleteResponse(topics=[OffsetDeleteResponseTopic(*topic) for topic in by_topic.items()])
