@@ -1,8 +1,11 @@
 """Everything that requests act on, opened from the data folders each part after those that it depends on."""
 
+import copy
 import uuid
 
+from kbroker.broker.client_quotas import ClientQuotas
 from kbroker.broker.cluster import establish_cluster
+from kbroker.broker.dynamic_config import DynamicConfig
 from kbroker.broker.flusher import Flusher
 from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
@@ -24,7 +27,7 @@ _METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.byte
 
 class Broker:
     def __init__(self, config: BrokerConfig, clock: Clock, events: EventBus, logs: LogManager) -> None:
-        self.config = config
+        self.config = config = copy.copy(config)  # dynamic settings change it, and the caller may use theirs again
         self.clock = clock
         self.events = events
         self.logs = logs
@@ -38,6 +41,8 @@ class Broker:
         metadata_partition = Partition(metadata_log, metadata_config, clock, self.timers, self.flusher)
         self.metadata = MetadataLog(Journal(metadata_partition, clock))
         self.producer_ids = ProducerIds(self.metadata)
+        self.dynamic_config = DynamicConfig(config, events, self.metadata)
+        self.client_quotas = ClientQuotas(self.metadata)
         self.topics = TopicManager(config, clock, self.timers, events, logs, self.flusher, self.metadata, uuid.uuid4)
 
         self.internal_topics: dict[str, InternalTopic] = {}
