@@ -5,6 +5,8 @@ Nothing is written into a folder until it is known to be ours, or empty.
 
 import os
 import re
+from contextlib import suppress
+from functools import cached_property
 
 import msgspec
 
@@ -32,32 +34,46 @@ class Identity(msgspec.Struct, frozen=True):
 class DataFolder:
     """Its methods raise OSError, or DataFolderError."""
 
-    def __init__(self, filesystem: FileSystem, path: str) -> None:
+    def __init__(self, filesystem: FileSystem, name: str) -> None:
         """Creates the folder if need be, and locks and checks it."""
-        self.path = path
+        self.name = name
+        """As `log.dirs` has it, which is how clients know it."""
+        self.path = os.path.realpath(name)
         self.log_count = 0
         self._filesystem = filesystem
-        self._make(path)
+        self._reported: dict[str, bytes] = {}
+        self._is_our_making = not filesystem.is_folder(self.path)
+        if self._is_our_making and os.path.islink(name):
+            raise DataFolderError(f"{name} links to {self.path}, where there is no folder; mount, restore or create it")
+        self._make(self.path)
         try:
-            self._lock: int | None = filesystem.lock(path)
+            self._lock = filesystem.lock(self.path)
         except BlockingIOError:
             raise DataFolderError(
-                f"{path} is in use by another broker; stop that one, or choose another folder with --data-dir"
+                f"{self.path} is in use by another broker; stop that one, or choose another folder with --data-dir"
             ) from None
         try:
-            self._is_new = self._check_format()
+            self.is_blank = self._check_format()
             self.identity = self._read_identity()
         except BaseException:
-            self.unlock()
+            filesystem.close(self._lock)
             raise
 
+    @cached_property
+    def ignores_case(self) -> bool:
+        return self._filesystem.read_file(f"{self.path}/{_FORMAT_FILE.upper()}") is not None
+
+    def space(self) -> tuple[int, int]:
+        """Its disk's total and usable bytes."""
+        return self._filesystem.space(self.path)
+
     def initialise(self) -> None:
-        if not self._is_new:
+        if not self.is_blank:
             return
         self._filesystem.replace_file(f"{self.path}/{_FORMAT_FILE}", b"%d\n" % FORMAT_VERSION)
         if self._filesystem.read_file(f"{self.path}/.gitignore") is None:
             self._filesystem.write_file(f"{self.path}/.gitignore", b"*\n")
-        self._is_new = False
+        self.is_blank = False
 
     def write_identity(self, identity: Identity) -> None:
         if identity != self.identity:
@@ -82,10 +98,19 @@ class DataFolder:
         """Needs no sync: if it is lost or torn, the next start checks the logs."""
         self._filesystem.write_file(f"{self.path}/{_CLEAN_STOP_FILE}", msgspec.json.encode(stops))
 
-    def unlock(self) -> None:
-        if self._lock is not None:
-            self._filesystem.close(self._lock)
-            self._lock = None
+    def write_report(self, name: str, data: bytes) -> None:
+        """Replaces a file that only others read, so that they never see half of it."""
+        if self._reported.get(name) != data:
+            self._filesystem.write_file(f"{self.path}/{name}.tmp", data)
+            self._filesystem.rename(f"{self.path}/{name}.tmp", f"{self.path}/{name}")
+            self._reported[name] = data
+
+    def release(self) -> None:
+        """Unlocks it. If a start that failed made it, it goes again, and is not in the way of the real one."""
+        with suppress(OSError):
+            if self._is_our_making and not self._filesystem.list_folder(self.path):
+                self._filesystem.remove_folder(self.path)
+        self._filesystem.close(self._lock)
 
     def _make(self, path: str) -> None:
         if self._filesystem.is_folder(path):
@@ -100,7 +125,7 @@ class DataFolder:
         self._filesystem.sync(parent)
 
     def _check_format(self) -> bool:
-        """Returns whether the folder is new."""
+        """Returns whether the folder is blank."""
         path = f"{self.path}/{_FORMAT_FILE}"
         version = self._filesystem.read_file(path)
         if version is None:

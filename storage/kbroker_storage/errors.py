@@ -5,6 +5,14 @@ class DataFolderError(Exception):
     """A data folder cannot be used. The message is for a person: it names the cause and the way out."""
 
 
+class MissingPartition(DataFolderError):
+    """No data folder has a partition that the metadata log lists."""
+
+    def __init__(self, message: str, folder_name: str) -> None:
+        super().__init__(message)
+        self.folder_name = folder_name
+
+
 class DamagedSegment(OSError):
     """A segment holds something other than a sound batch where one should begin."""
 

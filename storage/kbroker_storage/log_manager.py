@@ -7,6 +7,7 @@ written, and renamed aside after its deletion is; a sync of the metadata log fir
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -14,17 +15,22 @@ import msgspec
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage import partition_folders
 from kbroker_storage.data_folder import DataFolder, Identity
-from kbroker_storage.errors import DataFolderError
+from kbroker_storage.data_folders import DataFolders
+from kbroker_storage.errors import DataFolderError, MissingPartition
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.open_files import OpenFiles
-from kbroker_storage.partition_folders import METADATA_FOLDER, TopicPartition
+from kbroker_storage.partition_folders import METADATA_FOLDER, Aside, TopicPartition
 from kbroker_storage.partition_log import PartitionLog
 from kbroker_storage.recovery import create_contents, load_contents
+from kbroker_storage.sync import Sync
 
 __all__ = ["Identity", "LogManager", "LogSpec", "TopicPartition"]
 
 logger = logging.getLogger("kbroker.storage")
+
+_CLOSING_THREADS = 32
+_FEW_SYNCS = 4
 
 
 class LogSpec(msgspec.Struct, frozen=True):
@@ -32,10 +38,16 @@ class LogSpec(msgspec.Struct, frozen=True):
     config: LogConfig
 
 
-class _Home(msgspec.Struct, frozen=True):
+class Home(msgspec.Struct):
+    """Whose log it is, and where it lives."""
+
+    topic_partition: TopicPartition
+    topic_id: bytes
     data_folder: DataFolder
-    # Where the log's folder goes when it is deleted.
-    deleted_path: str
+    reported_start_offset: int = 0
+
+    def aside_path(self, parent: str, reason: Aside) -> str:
+        return partition_folders.aside_path(parent, self.topic_partition, self.topic_id, reason)
 
 
 class LogManager:
@@ -44,31 +56,28 @@ class LogManager:
     def __init__(self, folders: Sequence[os.PathLike[str]], filesystem: FileSystem, *, max_open_files: int) -> None:
         self._filesystem = filesystem
         self._open_files = OpenFiles(filesystem, max_open_files)
-        self._folders: dict[str, DataFolder] = {}
-        self._homes: dict[PartitionLog, _Home] = {}
+        self.homes: dict[PartitionLog, Home] = {}
+        self._topics_by_lower_case: dict[str, str] = {}
         self._metadata_log: PartitionLog | None = None
-        try:
-            with _starting_up():
-                for path in dict.fromkeys(os.path.realpath(folder) for folder in folders):
-                    self._folders[path] = DataFolder(filesystem, path)
-                self.identity = self._shared_identity()
-                for folder in self._folders.values():
-                    folder.initialise()
-                self._clean_stops = {path: folder.take_clean_stops() for path, folder in self._folders.items()}
-        except BaseException:
-            self.abandon()
-            raise
+        with _starting_up():
+            self.folders = DataFolders(filesystem, folders)
+            try:
+                self._clean_stops = {folder.path: folder.take_clean_stops() for folder in self.folders}
+            except BaseException:
+                self.folders.release()
+                raise
+
+    @property
+    def identity(self) -> Identity | None:
+        return self.folders.identity
 
     def set_identity(self, identity: Identity) -> None:
         with _starting_up():
-            for folder in self._folders.values():
-                folder.write_identity(identity)
-        self.identity = identity
+            self.folders.set_identity(identity)
 
     def open_metadata_log(self, config: LogConfig, now_ms: int) -> PartitionLog:
         with _starting_up():
-            parent = self._find_or_make_metadata_folder()
-            self._metadata_log = self._load(parent, METADATA_FOLDER, config, now_ms)
+            self._metadata_log = self._load(self.folders.with_metadata.path, METADATA_FOLDER, config, now_ms)
         return self._metadata_log
 
     def open_logs(self, expected: Mapping[TopicPartition, LogSpec], now_ms: int) -> dict[TopicPartition, PartitionLog]:
@@ -81,24 +90,38 @@ class LogManager:
                 sync.run()
                 sync.finish(True)
             topic_ids = {topic_partition: spec.topic_id for topic_partition, spec in expected.items()}
-            parents = partition_folders.reconcile(self._filesystem, list(self._folders), topic_ids)
+            try:
+                parents = partition_folders.reconcile(self._filesystem, self.folders.paths, topic_ids)
+            except MissingPartition as missing:
+                self.folders.refuse_blank_ones(f"the partition {missing.folder_name}")
+                raise
+            self.folders.take_up_blank_ones()
             for topic_partition, spec in expected.items():
                 parent = parents[topic_partition]
                 log = logs[topic_partition] = self._load(parent, str(topic_partition), spec.config, now_ms)
                 self._adopt(log, parent, topic_partition, spec)
         return logs
 
+    def check_topic_name(self, topic: str) -> None:
+        """Raises KafkaError(INVALID_TOPIC_EXCEPTION) if the topic's folders would be another's."""
+        other = self._topics_by_lower_case.get(topic.lower(), topic)
+        if other != topic and any(folder.ignores_case for folder in self.folders):
+            raise KafkaError(
+                ErrorCode.INVALID_TOPIC_EXCEPTION,
+                f"Topic '{topic}' collides with topic '{other}': they differ only in case, which the broker's disk "
+                "ignores. Choose another name.",
+            )
+
     def create_log(self, topic_partition: TopicPartition, spec: LogSpec, now_ms: int) -> PartitionLog:
         """Raises KafkaError(KAFKA_STORAGE_ERROR), leaving nothing behind."""
         if "/" in topic_partition.topic:
             raise ValueError(f"{topic_partition.topic!r} is not a topic name")
-        parent = min(self._folders.values(), key=lambda folder: folder.log_count).path
+        parent = min(self.folders, key=lambda folder: folder.log_count).path
         path = f"{parent}/{topic_partition}"
         try:
-            # This fails if the folder exists, as when two names differ only by case on a disk that ignores it.
             self._filesystem.make_folder(path)
             try:
-                partition_folders.write_topic_id(self._filesystem, path, spec.topic_id)
+                partition_folders.label_new_folder(self._filesystem, path, spec.topic_id)
                 contents = create_contents(self._open_files, path, spec.config)
             except OSError:
                 with suppress(OSError):
@@ -116,20 +139,23 @@ class LogManager:
 
         Neither step raises: what cannot be cleared away now is reported, and dealt with at the next start.
         """
-        home = self._homes.pop(log)
+        home = self.homes.pop(log)
         home.data_folder.log_count -= 1
+        if home.topic_partition.partition == 0:
+            self._topics_by_lower_case.pop(home.topic_partition.topic.lower(), None)
+        deleted_path = home.aside_path(home.data_folder.path, Aside.DELETED)
         log.close()
         try:
-            self._filesystem.rename(log.folder, home.deleted_path)
+            self._filesystem.rename(log.folder, deleted_path)
         except OSError as error:
             logger.error("Cannot delete %s: %s", log.folder, error)
             return lambda: None
 
         def remove() -> None:
             try:
-                self._filesystem.remove_folder(home.deleted_path)
+                self._filesystem.remove_folder(deleted_path)
             except OSError as error:
-                logger.warning("Cannot remove %s until the next start: %s", home.deleted_path, error)
+                logger.warning("Cannot remove %s until the next start: %s", deleted_path, error)
 
         return remove
 
@@ -137,21 +163,15 @@ class LogManager:
         """The clean stop. A log that cannot be synced is reported, and checked at the next start."""
         try:
             # All the writes come before the first sync, which on most disks then does the work of the rest.
-            for log, sync in [(log, log.begin_closing_sync()) for log in self._logs()]:
-                parent, name = os.path.split(log.folder)
+            syncs = {log: sync for log in self._logs() if (sync := log.begin_closing_sync())}
+            failures = dict(zip(syncs, _run_together(list(syncs.values())), strict=True))
+            for log in self._logs():
+                self._note_clean_stop(log, syncs.get(log), failures.get(log))
+            for folder in self.folders:
                 try:
-                    if sync is not None:
-                        sync.run()
-                        sync.finish(True)
-                    if stop := log.record_clean_stop():
-                        self._clean_stops[parent][name] = stop
+                    folder.write_clean_stops(self._clean_stops[folder.path])
                 except OSError as error:
-                    logger.error("Cannot sync %s: %s", log.folder, error)
-            for path, folder in self._folders.items():
-                try:
-                    folder.write_clean_stops(self._clean_stops[path])
-                except OSError as error:
-                    logger.warning("The next start will check the logs in %s: %s", path, error)
+                    logger.warning("The next start will check the logs in %s: %s", folder.path, error)
         finally:
             self.abandon()
 
@@ -160,50 +180,54 @@ class LogManager:
         for log in self._logs():
             log.close()
         self._open_files.close_all()
-        for folder in self._folders.values():
-            folder.unlock()
-        self._homes.clear()
-        self._folders.clear()
+        self.folders.release()
+        self.homes.clear()
         self._metadata_log = None
 
     def _logs(self) -> list[PartitionLog]:
-        return [*([self._metadata_log] if self._metadata_log else []), *self._homes]
+        return [*([self._metadata_log] if self._metadata_log else []), *self.homes]
 
-    def _shared_identity(self) -> Identity | None:
-        paths = {folder.identity: path for path, folder in self._folders.items() if folder.identity}
-        if len(paths) > 1:
-            raise DataFolderError(f"{' and '.join(paths.values())} belong to different brokers; keep one in log.dirs")
-        return next(iter(paths), None)
-
-    def _find_or_make_metadata_folder(self) -> str:
-        parents = [path for path in self._folders if self._filesystem.is_folder(f"{path}/{METADATA_FOLDER}")]
-        if len(parents) > 1:
-            raise DataFolderError(f"{' and '.join(parents)} each hold a metadata log; keep one in log.dirs")
-        if parents:
-            return parents[0]
-        first = next(iter(self._folders))
-        if partition_folders.any_partitions(self._filesystem, list(self._folders)):
-            raise DataFolderError(
-                f"{first}/{METADATA_FOLDER} is missing, and only it says which topics exist; restore it, list its "
-                "data folder in log.dirs, or choose another folder with --data-dir"
-            )
-        self._filesystem.make_folder(f"{first}/{METADATA_FOLDER}")
-        self._filesystem.sync(first)
-        return first
+    def _note_clean_stop(self, log: PartitionLog, sync: Sync | None, failure: OSError | None) -> None:
+        if sync is not None:
+            sync.finish(failure is None)
+        parent, name = os.path.split(log.folder)
+        try:
+            if failure is not None:
+                raise failure
+            if stop := log.record_clean_stop():
+                self._clean_stops[parent][name] = stop
+        except OSError as error:
+            logger.error("Cannot sync %s: %s", log.folder, error)
 
     def _load(self, parent: str, name: str, config: LogConfig, now_ms: int) -> PartitionLog:
         path = f"{parent}/{name}"
         contents = load_contents(self._open_files, path, config, self._clean_stops[parent].pop(name, None))
         is_metadata = name == METADATA_FOLDER
-        parents = list(self._folders) if is_metadata else [parent]
+        parents = self.folders.paths if is_metadata else [parent]
         return PartitionLog(
             self._open_files, path, config, contents, now_ms, parents=parents, always_sync_parents=is_metadata
         )
 
     def _adopt(self, log: PartitionLog, parent: str, topic_partition: TopicPartition, spec: LogSpec) -> None:
-        deleted_path = partition_folders.deleted_path(parent, topic_partition, spec.topic_id)
-        self._homes[log] = _Home(self._folders[parent], deleted_path)
-        self._folders[parent].log_count += 1
+        self.homes[log] = Home(topic_partition, spec.topic_id, self.folders[parent])
+        self.folders[parent].log_count += 1
+        self._topics_by_lower_case[topic_partition.topic.lower()] = topic_partition.topic
+
+
+def _run_together(syncs: list[Sync]) -> list[OSError | None]:
+    """Syncs that wait at the same time share the disk's flushes. Returns how each failed, if it did."""
+
+    def run(sync: Sync) -> OSError | None:
+        try:
+            sync.run()
+        except OSError as error:
+            return error
+        return None
+
+    if len(syncs) <= _FEW_SYNCS:
+        return list(map(run, syncs))
+    with ThreadPoolExecutor(_CLOSING_THREADS, thread_name_prefix="kbroker-disk") as threads:
+        return list(threads.map(run, syncs))
 
 
 @contextmanager

@@ -9,10 +9,11 @@ import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
-from itertools import count
+from enum import StrEnum
+from itertools import chain, count
 from typing import NamedTuple
 
-from kbroker_storage.errors import DataFolderError
+from kbroker_storage.errors import DataFolderError, MissingPartition
 from kbroker_storage.filesystem import FileSystem
 
 logger = logging.getLogger("kbroker.storage")
@@ -20,10 +21,11 @@ logger = logging.getLogger("kbroker.storage")
 # It does not end in a partition number, so no topic can take it.
 METADATA_FOLDER = "kbroker.metadata"
 
+_LEADER_EPOCH_FILE = "leader-epoch-checkpoint"
 _TOPIC_ID_FILE = "partition.metadata"
 _TOPIC_ID = re.compile(rb"topic_id: ([\w-]{22})")
 _LIVE_NAME = re.compile(r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)")
-_DELETED_NAME = re.compile(r".*-([0-9]+)\.([0-9a-f]{32})-delete")
+_ASIDE_NAME = re.compile(r".*-([0-9]+)\.([0-9a-f]{32})-(delete|future|moved)")
 # Leaves room for a suffix within the 255 bytes of a name.
 _MAX_ASIDE_TOPIC_CHARS = 200
 
@@ -36,20 +38,41 @@ class TopicPartition(NamedTuple):
         return f"{self.topic}-{self.partition}"
 
 
-def deleted_path(parent: str, topic_partition: TopicPartition, topic_id: bytes) -> str:
-    return f"{parent}/{_aside_stem(topic_partition)}.{topic_id.hex()}-delete"
+class Aside(StrEnum):
+    """Why a partition's folder does not go by its plain name."""
+
+    DELETED = "delete"
+    # The copy that a move makes. It is whole if, and only if, the original has become MOVED.
+    FUTURE = "future"
+    MOVED = "moved"
 
 
-def write_topic_id(filesystem: FileSystem, folder: str, topic_id: bytes) -> None:
+# Paths, by topic id and partition.
+_Asides = dict[tuple[bytes, int], dict[Aside, list[str]]]
+
+
+def aside_path(parent: str, topic_partition: TopicPartition, topic_id: bytes, reason: Aside) -> str:
+    return f"{parent}/{_aside_stem(topic_partition)}.{topic_id.hex()}-{reason}"
+
+
+def label_new_folder(filesystem: FileSystem, folder: str, topic_id: bytes) -> None:
     encoded = base64.urlsafe_b64encode(topic_id).rstrip(b"=")
     filesystem.write_file(f"{folder}/{_TOPIC_ID_FILE}", b"version: 0\ntopic_id: " + encoded)
+    write_leader_epoch(filesystem, folder, 0)
+
+
+def write_leader_epoch(filesystem: FileSystem, folder: str, log_start_offset: int) -> None:
+    """A checkpoint of version 0 with one entry. Leadership never moves, so epoch 0 begins where the log does."""
+    filesystem.write_file(f"{folder}/{_LEADER_EPOCH_FILE}", b"0\n1\n0 %d\n" % log_start_offset)
 
 
 def _discard(filesystem: FileSystem, parent: str, topic_partition: TopicPartition) -> None:
     """Clears away a folder that belongs to no topic, keeping it under another name if it holds any records."""
     folder = f"{parent}/{topic_partition}"
     names = filesystem.list_folder(folder)
-    if not any(filesystem.size(f"{folder}/{name}") for name in names if name != _TOPIC_ID_FILE):
+    if not any(
+        filesystem.size(f"{folder}/{name}") for name in names if name not in (_TOPIC_ID_FILE, _LEADER_EPOCH_FILE)
+    ):
         filesystem.remove_folder(folder)
         return
     paths = (f"{parent}/{_aside_stem(topic_partition)}.{attempt}-stray" for attempt in count(1))
@@ -67,7 +90,7 @@ def reconcile(
     filesystem: FileSystem, parents: Sequence[str], topic_ids: Mapping[TopicPartition, bytes]
 ) -> dict[TopicPartition, str]:
     """Returns the data folder of each partition in `topic_ids`. If one is missing, raises having changed nothing."""
-    live, deleted = _list_folders(filesystem, parents)
+    live, asides = _list_folders(filesystem, parents)
     homes: dict[TopicPartition, str] = {}
     to_restore: dict[TopicPartition, str] = {}
     unmarked = []
@@ -77,7 +100,7 @@ def reconcile(
             for parent in live.get(topic_partition, ())
         }
         matching = [parent for parent, found_id in found.items() if found_id == topic_id]
-        if not matching and (aside := deleted.pop((topic_id, topic_partition.partition), None)):
+        if not matching and (aside := _take_whole_copy(asides.get((topic_id, topic_partition.partition), {}))):
             to_restore[topic_partition] = aside
             continue
         # A power loss can take the topic id from a new folder, since only the folder itself is synced.
@@ -88,6 +111,8 @@ def reconcile(
         if not matching:
             unmarked.append(topic_partition)
 
+    # A crash may have left the last rename unsynced, and what follows must not reach the disk before it.
+    _sync_all(filesystem, parents if asides else ())
     for topic_partition, found_in in live.items():
         for parent in found_in:
             if homes.get(topic_partition) != parent:
@@ -96,31 +121,43 @@ def reconcile(
         homes[topic_partition] = os.path.dirname(aside)
         filesystem.rename(aside, f"{homes[topic_partition]}/{topic_partition}")
     for topic_partition in unmarked:
-        write_topic_id(filesystem, f"{homes[topic_partition]}/{topic_partition}", topic_ids[topic_partition])
-    for aside in deleted.values():
-        filesystem.remove_folder(aside)
+        label_new_folder(filesystem, f"{homes[topic_partition]}/{topic_partition}", topic_ids[topic_partition])
+    _sync_all(filesystem, parents if to_restore else ())
+    for found_aside in asides.values():
+        for aside in chain.from_iterable(found_aside.values()):
+            filesystem.remove_folder(aside)
     return homes
+
+
+def _take_whole_copy(paths: dict[Aside, list[str]]) -> str | None:
+    if Aside.DELETED in paths:
+        return paths[Aside.DELETED].pop()
+    return paths[Aside.FUTURE].pop() if Aside.FUTURE in paths and Aside.MOVED in paths else None
+
+
+def _sync_all(filesystem: FileSystem, parents: Sequence[str]) -> None:
+    for parent in parents:
+        filesystem.sync(parent)
 
 
 def _aside_stem(topic_partition: TopicPartition) -> str:
     return f"{topic_partition.topic[:_MAX_ASIDE_TOPIC_CHARS]}-{topic_partition.partition}"
 
 
-def _list_folders(
-    filesystem: FileSystem, parents: Sequence[str]
-) -> tuple[dict[TopicPartition, list[str]], dict[tuple[bytes, int], str]]:
-    """The data folders that have each partition; and the paths renamed aside, by topic id and partition."""
+def _list_folders(filesystem: FileSystem, parents: Sequence[str]) -> tuple[dict[TopicPartition, list[str]], _Asides]:
+    """The data folders that have each partition, and the folders that go by other names."""
     live: dict[TopicPartition, list[str]] = {}
-    deleted = {}
+    asides: _Asides = {}
     for parent in parents:
         for name in filesystem.list_folder(parent):
             if not filesystem.is_folder(f"{parent}/{name}"):
                 continue
             if match := _LIVE_NAME.fullmatch(name):
                 live.setdefault(TopicPartition(match[1], int(match[2])), []).append(parent)
-            elif match := _DELETED_NAME.fullmatch(name):
-                deleted[bytes.fromhex(match[2]), int(match[1])] = f"{parent}/{name}"
-    return live, deleted
+            elif match := _ASIDE_NAME.fullmatch(name):
+                paths = asides.setdefault((bytes.fromhex(match[2]), int(match[1])), {})
+                paths.setdefault(Aside(match[3]), []).append(f"{parent}/{name}")
+    return live, asides
 
 
 def _read_topic_id(filesystem: FileSystem, folder: str) -> bytes | None:
@@ -141,6 +178,7 @@ def _not_exactly_one(
         if found_in
         else f"{paths(parents, ' or ')} is missing"
     )
-    return DataFolderError(
-        f"{problem}; restore the partition's folder, or put an empty folder there to go on without its records"
+    return MissingPartition(
+        f"{problem}; restore the partition's folder, or put an empty folder there to go on without its records",
+        str(topic_partition),
     )
