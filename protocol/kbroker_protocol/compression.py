@@ -15,9 +15,12 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_WINDOW_BITS = 31
 _LZ4_FLAGS_POSITION = 4
 _LZ4_INDEPENDENT_BLOCKS = 0x20
+# Kafka's default level stands for the fast compressor, and every other for the thorough one.
+_LZ4_FAST_LEVEL = 9
 _XERIAL_MAGIC = b"\x82SNAPPY\x00"
 _XERIAL_HEADER = _XERIAL_MAGIC + struct.pack(">ii", 1, 1)
 _XERIAL_BLOCK_BYTES = 32 * 1024
+_ZSTD_DEFAULT_LEVEL = 3
 # This much can expand to 32 MiB at most.
 _ZSTD_PIECE_BYTES = 1024
 
@@ -34,24 +37,26 @@ class DecompressionError(ValueError):
     """The bytes are not what their codec writes."""
 
 
-def compress(compression: Compression, data: bytes) -> bytes:
+def compress(compression: Compression, data: bytes, level: int | None = None) -> bytes:
+    """`level` is on the scale of Kafka's `compression.<codec>.level`."""
     match compression:
         case Compression.NONE:
             return data
         case Compression.GZIP:
             import zlib
 
-            return zlib.compress(data, wbits=_GZIP_WINDOW_BITS)
+            return zlib.compress(data, level or zlib.Z_DEFAULT_COMPRESSION, _GZIP_WINDOW_BITS)
         case Compression.SNAPPY:
             return _compress_snappy(data)
         case Compression.LZ4:
             import lz4.frame
 
-            return bytes(lz4.frame.compress(data, block_linked=False, store_size=False))
+            effort = 0 if level is None or level == _LZ4_FAST_LEVEL else max(level, lz4.frame.COMPRESSIONLEVEL_MINHC)
+            return bytes(lz4.frame.compress(data, compression_level=effort, block_linked=False, store_size=False))
         case Compression.ZSTD:
             import zstandard
 
-            return zstandard.compress(data)
+            return zstandard.compress(data, level or _ZSTD_DEFAULT_LEVEL)
 
 
 def decompress(compression: Compression, data: bytes | memoryview, max_bytes: int) -> bytes:

@@ -3,6 +3,8 @@
 A batch that passes is whole and numbered from 0, and its header tells the truth about its timestamps.
 """
 
+from contextlib import suppress
+
 import msgspec
 
 from kbroker_protocol.batch import (
@@ -21,10 +23,11 @@ from kbroker_protocol.batch import (
     read_header,
     write_header,
 )
-from kbroker_protocol.compression import decompress
+from kbroker_protocol.compression import Compression, compress, decompress
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.record_scan import scan_records
 from kbroker_protocol.records import Record, build_batch, decode_records
+from kbroker_protocol.varint import read_varint
 
 _UNUSUAL_ATTRIBUTES = COMPRESSION_MASK | CONTROL_FLAG | LOG_APPEND_TIME_FLAG
 _MAX_INT64 = 2**63 - 1
@@ -37,6 +40,11 @@ class BatchRules(msgspec.Struct, frozen=True, kw_only=True):
 
     max_message_bytes: int = 1_048_588
     max_decompressed_bytes: int = 128 * 1024 * 1024
+    # Of one record in a compressed batch.
+    max_decompressed_record_bytes: int = 2**31 - 9
+    # None keeps the producer's codec.
+    compression: Compression | None = None
+    compression_level: int | None = None
     compact: bool = False
     log_append_time: bool = False
     timestamp_before_max_ms: int = _MAX_INT64
@@ -97,6 +105,8 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int) -> tup
         if _needs_care(header, earliest_ms, latest_ms, rules, now_ms):
             return _validate_carefully(batch, header, data[start:], rules, now_ms)
         _stamp(batch, header, latest_ms, rules, now_ms)
+    if rules.compression is not None and rules.compression != header.compression:
+        return header, _recompress(header, data[start:], rules.compression, rules)
     return header, batch
 
 
@@ -140,10 +150,28 @@ def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules) 
     if header.is_control:
         raise _invalid("Only the broker may write control batches.")
     try:
-        return decompress(header.compression, memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes)
+        data = decompress(header.compression, memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes)
     except ValueError as error:
         # Kafka has no better code for this, and clients would retry CORRUPT_MESSAGE in vain.
         raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, f"The batch cannot be decompressed: {error}.") from error
+    if len(data) > rules.max_decompressed_record_bytes and header.compression:
+        _check_record_sizes(data, rules.max_decompressed_record_bytes)
+    return data
+
+
+def _check_record_sizes(data: bytes, max_bytes: int) -> None:
+    position = 0
+    # A malformed record is for the scan to find.
+    with suppress(IndexError, ValueError):
+        while len(data) - position > max_bytes:
+            size_bytes, position = read_varint(data, position)
+            if size_bytes > max_bytes:
+                raise _invalid(
+                    f"A record decompresses to {size_bytes} bytes, and max.decompressed.message.bytes is {max_bytes}."
+                )
+            if size_bytes <= 0:
+                return
+            position += size_bytes
 
 
 def _needs_care(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: BatchRules, now_ms: int) -> bool:
@@ -170,8 +198,12 @@ def _validate_carefully(
     if record_errors:
         message = f"{len(record_errors)} of the batch's records were refused. The first: {record_errors[0][1]}"
         raise InvalidRecords(code, message, record_errors)
+    compression = header.compression if rules.compression is None else rules.compression
     if not in_order:
-        header, batch = _renumber(header, data, rules)
+        header, batch = _renumber(header, data)
+        data = bytes(batch[HEADER_BYTES:])
+    if not in_order or compression != header.compression:
+        batch = _recompress(header, data, compression, rules)
     _stamp(batch, header, latest_ms, rules, now_ms)
     return header, batch
 
@@ -189,19 +221,30 @@ def _timestamp_fault(header: BatchHeader, record: Record, rules: BatchRules, now
     )
 
 
-def _renumber(header: BatchHeader, data: bytes, rules: BatchRules) -> tuple[BatchHeader, bytearray]:
+def _renumber(header: BatchHeader, data: bytes) -> tuple[BatchHeader, bytearray]:
     """Some old clients number their records wrongly. Stored so, they would give consumers wrong offsets."""
     batch = build_batch(
         decode_records(header, data),
-        compression=header.compression,
         producer_id=header.producer_id,
         producer_epoch=header.producer_epoch,
         base_sequence=header.base_sequence,
         transactional=header.is_transactional,
     )
-    if len(batch) > rules.max_message_bytes:
-        raise _too_large(len(batch), rules)
     return read_header(batch), batch
+
+
+def _recompress(header: BatchHeader, data: bytes, compression: Compression, rules: BatchRules) -> bytearray:
+    """A batch of the same records under another codec. `header` is changed to match."""
+    batch = bytearray(HEADER_BYTES) + compress(compression, data, rules.compression_level)
+    if len(batch) > rules.max_message_bytes:
+        raise KafkaError(
+            ErrorCode.MESSAGE_TOO_LARGE,
+            f"Under the topic's compression.type the batch takes {len(batch)} bytes, and max.message.bytes is "
+            f"{rules.max_message_bytes}.",
+        )
+    header.attributes = header.attributes & ~COMPRESSION_MASK | compression
+    write_header(batch, header)
+    return batch
 
 
 def _stamp(batch: WritableBuffer, header: BatchHeader, latest_ms: int, rules: BatchRules, now_ms: int) -> None:
