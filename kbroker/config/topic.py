@@ -6,14 +6,24 @@ from typing import TYPE_CHECKING, Any
 from kbroker.config.entry import ConfigError, Entry, shorten, suggest
 from kbroker.config.setting import MIB, Setting, table_of
 from kbroker.config.settings.cleanup import CleanupPolicy, CleanupSettings
-from kbroker.config.settings.log import RecordSettings, SegmentSettings, TimestampType
+from kbroker.config.settings.log import CompressionType, RecordSettings, SegmentSettings, TimestampType
 from kbroker.config.settings.tiered_storage import NO_TIERED_STORAGE, TieredStorageSettings
 from kbroker.config.settings.topics import TopicsSettings
 from kbroker.config.value_types import Boolean, Int, OrUnset, Text
+from kbroker_protocol.compression import Compression
 from kbroker_storage.log_config import LogConfig
 
 if TYPE_CHECKING:
     from kbroker.config.broker import BrokerConfig
+
+_CODECS = {
+    CompressionType.PRODUCER: None,
+    CompressionType.UNCOMPRESSED: Compression.NONE,
+    CompressionType.GZIP: Compression.GZIP,
+    CompressionType.SNAPPY: Compression.SNAPPY,
+    CompressionType.LZ4: Compression.LZ4,
+    CompressionType.ZSTD: Compression.ZSTD,
+}
 
 
 class _ReplicaList(Text):
@@ -118,6 +128,13 @@ class TopicConfig:
             index_interval_bytes=self.index_interval_bytes,
             max_message_bytes=self.max_message_bytes,
             max_decompressed_bytes=self._broker_config.message_max_decompressed_bytes,
+            max_decompressed_record_bytes=self.max_decompressed_message_bytes,
+            compression=_CODECS[self.compression_type],
+            compression_level={
+                CompressionType.GZIP: self.compression_gzip_level,
+                CompressionType.LZ4: self.compression_lz4_level,
+                CompressionType.ZSTD: self.compression_zstd_level,
+            }.get(self.compression_type),
             compact=CleanupPolicy.COMPACT in self.cleanup_policy,
             log_append_time=self.message_timestamp_type is TimestampType.LOG_APPEND_TIME,
             timestamp_before_max_ms=self.message_timestamp_before_max_ms,

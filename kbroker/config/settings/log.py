@@ -28,7 +28,7 @@ class RecordSettings:
     """Records"""
 
     message_max_bytes = Setting(
-        "message.max.bytes", Int(at_least=0), MIB + _BATCH_PREFIX_BYTES, "The largest batch, as it is sent."
+        "message.max.bytes", Int(at_least=0), MIB + _BATCH_PREFIX_BYTES, "The largest batch, as sent and as stored."
     )
     message_max_decompressed_bytes = Setting(
         "message.max.decompressed.bytes",
@@ -40,7 +40,7 @@ class RecordSettings:
         "max.decompressed.message.bytes",
         Int(at_least=1, at_most=_JAVA_ARRAY_MAX_BYTES),
         _JAVA_ARRAY_MAX_BYTES,
-        "No effect: `message.max.decompressed.bytes` bounds the batch, not each record.",
+        "The largest record that a producer may send inside a compressed batch.",
     )
     log_message_timestamp_type = Setting(
         "log.message.timestamp.type",
