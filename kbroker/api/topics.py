@@ -5,11 +5,16 @@ from collections import Counter
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.broker.topic_manager import Topic
 from kbroker.config import BrokerConfig
+from kbroker.config.descriptions import describe_topic
+from kbroker.config.entry import shorten
 from kbroker.security.resources import Operation
+from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.create_topics import (
     CreatableTopic,
+    CreatableTopicConfigs,
     CreatableTopicResult,
     CreateTopicsRequest,
     CreateTopicsResponse,
@@ -42,10 +47,19 @@ def check_replication_factor(config: BrokerConfig, replication_factor: int) -> N
         raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
 
 
-def check_replica_assignment(call: Call, broker_ids: list[int]) -> None:
+def check_replica_assignments(call: Call, assignments: list[list[int]]) -> None:
+    """Like a replication factor, these may name other brokers unless replication is enforced."""
     node_id = call.broker.cluster.node_id
-    if broker_ids != [node_id]:
-        message = f"The replica assignment {broker_ids} cannot be used: the only broker is {node_id}."
+    for broker_ids in assignments:
+        if min(broker_ids, default=-1) < 0 or len(set(broker_ids)) < len(broker_ids):
+            problem = "it must name at least one broker id, and each only once"
+        elif broker_ids != [node_id] and call.broker.config.replication_enforced:
+            problem = f"the only broker is {node_id}"
+        elif len(broker_ids) != len(assignments[0]):
+            problem = f"every partition needs as many replicas as the first, which has {len(assignments[0])}"
+        else:
+            continue
+        message = f"The replica assignment {shorten(str(broker_ids))} cannot be used: {problem}."
         raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
 
@@ -82,6 +96,8 @@ def _create(call: Call, wanted: CreatableTopic, validate_only: bool) -> Creatabl
     topics.catalog.check_name_is_free(wanted.name)
     configs = _configs_of(wanted)
     partition_count = _assigned_partition_count(call, wanted) if wanted.assignments else _partition_count(call, wanted)
+    if wanted.name in INTERNAL_TOPICS:
+        partition_count, configs = _fit_for_coordinator(call, wanted.name, configs)
     if validate_only:
         topic = topics.plan(wanted.name, partition_count, configs)
     else:
@@ -92,7 +108,25 @@ def _create(call: Call, wanted: CreatableTopic, validate_only: bool) -> Creatabl
         error_message=None,
         num_partitions=partition_count,
         replication_factor=len(call.broker.cluster.replicas_of(topic.name, 0)),
+        configs=_described_configs(call, topic),
     )
+
+
+def _fit_for_coordinator(call: Call, name: str, configs: dict[str, str]) -> tuple[int, dict[str, str]]:
+    """Its coordinator already places keys by the configured partition count, and relies on compaction."""
+    internal = call.broker.internal_topics.get(name)
+    if internal is None:
+        raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"The topic name '{name}' is reserved.")
+    return internal.configured_partition_count, configs | internal.configs
+
+
+def _described_configs(call: Call, topic: Topic) -> list[CreatableTopicConfigs]:
+    described = sorted(describe_topic(call.broker.config, topic.config), key=lambda each: each.name)
+    as_given = topic.record.configs
+    return [
+        CreatableTopicConfigs(each.name, as_given.get(each.name, each.value), config_source=each.source)
+        for each in described
+    ]
 
 
 def _configs_of(wanted: CreatableTopic) -> dict[str, str]:
@@ -117,8 +151,7 @@ def _assigned_partition_count(call: Call, wanted: CreatableTopic) -> int:
     if wanted.replication_factor != _USE_DEFAULT or wanted.num_partitions != _USE_DEFAULT:
         message = "With a replica assignment, the partition count and the replication factor must both be -1."
         raise KafkaError(ErrorCode.INVALID_REQUEST, message)
-    for assignment in wanted.assignments:
-        check_replica_assignment(call, assignment.broker_ids)
+    check_replica_assignments(call, [assignment.broker_ids for assignment in wanted.assignments])
     indexes = sorted(assignment.partition_index for assignment in wanted.assignments)
     if indexes != list(range(len(indexes))):
         message = "A replica assignment must name each partition once, counting from 0 without gaps."

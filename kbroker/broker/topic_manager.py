@@ -7,15 +7,19 @@ every topic that the metadata log names has its folders.
 import uuid
 from collections.abc import Callable, Iterator
 
+import msgspec
+
+from kbroker.broker.dynamic_config import BrokerConfigChanged
 from kbroker.broker.flusher import Flusher
 from kbroker.broker.metadata_log import MetadataLog
 from kbroker.broker.partition import Partition
 from kbroker.broker.timers import Timers
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, ConfigError, TopicConfig
+from kbroker.config.settings.cleanup import CleanupPolicy
 from kbroker.events import EventBus
 from kbroker.topics.catalog import TopicCatalog, TopicRecord
-from kbroker.topics.events import TopicCreated, TopicDeleted
+from kbroker.topics.events import PartitionsAdded, TopicConfigChanged, TopicCreated, TopicDeleted
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.log_manager import LogManager, LogSpec, TopicPartition
@@ -35,9 +39,14 @@ class Topic:
     def partition_count(self) -> int:
         return self.record.partition_count
 
-    def log_specs(self) -> dict[TopicPartition, LogSpec]:
+    def log_specs(self, indexes: range) -> dict[TopicPartition, LogSpec]:
         spec = LogSpec(self.topic_id, self.config.log_config())
-        return {TopicPartition(self.name, index): spec for index in range(self.partition_count)}
+        return {TopicPartition(self.name, index): spec for index in indexes}
+
+    def use_config(self, config: TopicConfig) -> None:
+        self.config = config
+        for partition in self.partitions:
+            partition.reconfigure(config)
 
 
 class TopicManager:
@@ -62,11 +71,15 @@ class TopicManager:
         self.catalog = TopicCatalog(config.max_partitions)
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
         self._table, records = metadata.open_table("topic", TopicRecord)
-        topics = [Topic(name, record, TopicConfig(config, record.configs)) for name, record in records.items()]
-        expected = {place: spec for topic in topics for place, spec in topic.log_specs().items()}
+        topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
+        expected: dict[TopicPartition, LogSpec] = {}
+        for topic in topics:
+            expected |= topic.log_specs(range(topic.partition_count))
         opened = logs.open_logs(expected, clock.wall_ms())
         for topic in topics:
-            self._adopt(topic, [opened[TopicPartition(topic.name, index)] for index in range(topic.partition_count)])
+            topic_logs = [opened[TopicPartition(topic.name, index)] for index in range(topic.partition_count)]
+            self._adopt(topic, topic.record, topic_logs)
+        events.subscribe(BrokerConfigChanged, self._follow_broker_config)
 
     def __iter__(self) -> Iterator[Topic]:
         return (topic for key, topic in self._topics.items() if isinstance(key, str))
@@ -83,31 +96,48 @@ class TopicManager:
 
     def ensure(self, name: str, partition_count: int | None = None) -> Topic:
         """The topic as it is, or a new one with the default settings."""
+        if name in INTERNAL_TOPICS:
+            message = f"Topic '{name}' holds the broker's own state, and is created when it is needed."
+            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
         if partition_count is None:
             partition_count = self._config.num_partitions
         return self.find(name) or self.create(name, partition_count, {}, reason="it was asked for at start-up")
 
-    def plan(self, name: str, partition_count: int, configs: dict[str, str]) -> Topic:
-        """Makes every check that `create` makes, and changes nothing."""
+    def check_configs(self, name: str, configs: dict[str, str]) -> TopicConfig:
         try:
             config = TopicConfig(self._config, configs)
         except ConfigError as error:
             raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
+        if name in INTERNAL_TOPICS and configs.get("cleanup.policy") != CleanupPolicy.COMPACT:
+            message = f"Topic '{name}' holds the broker's own state, so it must keep cleanup.policy=compact."
+            raise KafkaError(ErrorCode.INVALID_CONFIG, message)
+        return config
+
+    def plan(self, name: str, partition_count: int, configs: dict[str, str]) -> Topic:
+        """Makes every check that `create` makes, and changes nothing."""
+        self._logs.check_topic_name(name)
+        config = self.check_configs(name, configs)
         return Topic(name, self.catalog.plan_creation(name, self._new_id().bytes, partition_count, configs), config)
 
     def create(self, name: str, partition_count: int, configs: dict[str, str], *, reason: str) -> Topic:
         topic = self.plan(name, partition_count, configs)
-        logs: list[PartitionLog] = []
-        try:
-            for place, spec in topic.log_specs().items():
-                logs.append(self._logs.create_log(place, spec, self._clock.wall_ms()))
-            self._table.store(name, topic.record)
-        except KafkaError:
-            self._delete_logs(logs)
-            raise
-        self._adopt(topic, logs)
+        self._store_with_new_partitions(topic, topic.record)
         self._events.publish(TopicCreated(name, partition_count, reason))
         return topic
+
+    def grow(self, topic: Topic, partition_count: int) -> None:
+        previous_count = topic.partition_count
+        self._store_with_new_partitions(topic, self.catalog.plan_growth(topic.name, partition_count))
+        self._events.publish(PartitionsAdded(topic.name, previous_count, partition_count))
+
+    def reconfigure(self, topic: Topic, configs: dict[str, str]) -> None:
+        """Replaces all that the topic overrides."""
+        config = self.check_configs(topic.name, configs)
+        record = msgspec.structs.replace(topic.record, configs=configs)
+        self._table.store(topic.name, record)
+        self._adopt(topic, record, [])
+        topic.use_config(config)
+        self._events.publish(TopicConfigChanged(topic.name, configs))
 
     def delete(self, topic: Topic) -> None:
         self._table.store(topic.name, None)
@@ -118,8 +148,27 @@ class TopicManager:
         self._delete_logs([partition.log for partition in topic.partitions])
         self._events.publish(TopicDeleted(topic.name, topic.topic_id))
 
-    def _adopt(self, topic: Topic, logs: list[PartitionLog]) -> None:
-        self.catalog.apply(topic.name, topic.record)
+    def _stored_config(self, record: TopicRecord) -> TopicConfig:
+        return TopicConfig(self._config, record.configs, stored=True)
+
+    def _follow_broker_config(self, _: BrokerConfigChanged) -> None:
+        for topic in self:
+            topic.use_config(self._stored_config(topic.record))
+
+    def _store_with_new_partitions(self, topic: Topic, record: TopicRecord) -> None:
+        logs: list[PartitionLog] = []
+        try:
+            for place, spec in topic.log_specs(range(len(topic.partitions), record.partition_count)).items():
+                logs.append(self._logs.create_log(place, spec, self._clock.wall_ms()))
+            self._table.store(topic.name, record)
+        except KafkaError:
+            self._delete_logs(logs)
+            raise
+        self._adopt(topic, record, logs)
+
+    def _adopt(self, topic: Topic, record: TopicRecord, logs: list[PartitionLog]) -> None:
+        self.catalog.apply(topic.name, record)
+        topic.record = record
         topic.partitions += (Partition(log, topic.config, self._clock, self._timers, self._flusher) for log in logs)
         self._topics[topic.name] = self._topics[topic.topic_id] = topic
 

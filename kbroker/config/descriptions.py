@@ -75,7 +75,7 @@ def describe_cluster_defaults(config: BrokerConfig) -> Iterator[Description]:
     """Only what has been set."""
     for name, text in config.dynamic_defaults.items():
         described = _describe_for_broker(config, name, text)
-        synonyms = [synonym for synonym in described.synonyms if synonym.source is not ConfigSource.DYNAMIC_BROKER]
+        synonyms = [Synonym(name, described.value, ConfigSource.DYNAMIC_DEFAULT)]
         yield msgspec.structs.replace(described, source=ConfigSource.DYNAMIC_DEFAULT, synonyms=synonyms)
 
 

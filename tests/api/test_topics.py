@@ -1,6 +1,6 @@
 import pytest
 
-from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.create_topics import (
     CreatableReplicaAssignment,
     CreatableTopic,
@@ -32,7 +32,9 @@ BAD_TOPICS = [
     (CreatableTopic("new", 1, 0), ErrorCode.INVALID_REPLICATION_FACTOR, "at least 1"),
     (CreatableTopic("new", 1, 1, configs=[CreatableTopicConfig("retention.ms", "x")]), ErrorCode.INVALID_CONFIG, "x"),
     (CreatableTopic("new", 1, 1, configs=[CreatableTopicConfig("flush.ms", None)]), ErrorCode.INVALID_CONFIG, "null"),
-    (assigned((0, [2])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "only broker"),
+    (assigned((0, [1, 1])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "only once"),
+    (assigned((0, [1]), (1, [1, 2])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "as many replicas"),
+    (CreatableTopic("__share_group_state", 1, 1), ErrorCode.INVALID_TOPIC_EXCEPTION, "reserved"),
     (assigned((1, [1])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "from 0"),
 ]
 
@@ -60,6 +62,25 @@ def test_the_partition_count_comes_from_the_request_the_assignment_or_the_defaul
 )
 def test_a_replication_factor_of_three_is_accepted_unless_enforced(wire, code):
     assert wire.call(CreateTopicsRequest([CreatableTopic("safe", 1, 3)])).topics[0].error_code == code
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"), [({}, ErrorCode.NONE), ({"replication.enforced": True}, ErrorCode.INVALID_REPLICA_ASSIGNMENT)]
+)
+def test_an_assignment_to_other_brokers_is_accepted_unless_enforced(wire, code):
+    assert wire.call(CreateTopicsRequest([assigned((0, [1, 2]), (1, [2, 3]))])).topics[0].error_code == code
+
+
+@pytest.mark.parametrize("settings", [{"offsets.topic.num.partitions": 2}])
+def test_an_internal_topic_that_a_client_creates_is_fit_for_its_coordinator(wire):
+    created = wire.create_topic("__consumer_offsets", 7, {"cleanup.policy": "delete"})
+    assert {config.name: config.value for config in created.configs}["cleanup.policy"] == "compact"
+    assert partition_counts(wire) == {"__consumer_offsets": created.num_partitions} == {"__consumer_offsets": 2}
+
+
+def test_an_internal_topic_cannot_be_asked_for_at_start_up(broker):
+    with pytest.raises(KafkaError, match="own state"):
+        broker.run(broker.server.broker.topics.ensure, "__consumer_offsets")
 
 
 @pytest.mark.parametrize("settings", [{"max.partitions": 5}])

@@ -133,4 +133,6 @@ def test_every_broker_setting_of_kafka_is_known_and_the_rest_are_marked_as_ours(
     theirs = kafka_admin.describe_configs([resource])[resource].result()
     assert BrokerConfig.from_mapping(dict.fromkeys(theirs.keys() - BROKER_SETTINGS.keys(), "")).warnings() == []
     unmarked = {name for name, row in BROKER_SETTINGS.items() if "kbroker only" not in row.help}
-    assert unmarked - theirs.keys() == {"producer.id.expiration.check.interval.ms"}  # which Kafka has, and hides
+    from_kafka_3 = {"zookeeper.connect", "zookeeper.session.timeout.ms", "reserved.broker.max.id"}
+    hidden_by_kafka = {"producer.id.expiration.check.interval.ms"}
+    assert unmarked - theirs.keys() == from_kafka_3 | hidden_by_kafka

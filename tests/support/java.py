@@ -10,9 +10,12 @@ from tests.support.processes import APACHE_KAFKA_SCRIPT
 SHORT_LIVED_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 
 
-def run_kafka_tool(tool, *arguments, version=None):
-    """Runs a tool such as `DumpLogSegments` to its end, and returns the finished process with its text."""
-    return _apache_kafka(["quick", tool, *map(str, arguments)], version)
+def run_kafka_tool(tool, *arguments, version=None, typed="", status=0):
+    """Runs a tool such as `DumpLogSegments` to its end, and returns the finished process with its text.
+
+    `typed` is its standard input, and `status` the exit status that it must have.
+    """
+    return _apache_kafka(["quick", tool, *map(str, arguments)], version, typed, status)
 
 
 def kafka_jars(version=None):
@@ -25,8 +28,9 @@ def client_jars(version=None):
     return Path(_apache_kafka(["client-jars"], version).stdout.strip())
 
 
-def _apache_kafka(arguments, version):
+def _apache_kafka(arguments, version, typed="", status=0):
     environment = os.environ | ({"APACHE_KAFKA_VERSION": version} if version else {})
-    finished = subprocess.run([APACHE_KAFKA_SCRIPT, *arguments], env=environment, capture_output=True, text=True)
-    assert finished.returncode == 0, f"apache-kafka {' '.join(arguments)} failed:\n{finished.stdout}{finished.stderr}"
+    command = [APACHE_KAFKA_SCRIPT, *arguments]
+    finished = subprocess.run(command, env=environment, input=typed, capture_output=True, text=True)
+    assert finished.returncode == status, f"apache-kafka {' '.join(arguments)}:\n{finished.stdout}{finished.stderr}"
     return finished
