@@ -1,0 +1,183 @@
+"""Runs the transaction state machine against the clock and the logs.
+
+No transaction stays open in a partition for ever: the coordinator either knows of it, and ends it within its timeout,
+or comes across it and aborts it.
+
+A method that returns a future has not finished: the caller waits for it, if there is one, before it replies.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Set
+from functools import partial
+
+from kbroker.broker.housekeeping import Housekeeping
+from kbroker.broker.timers import Timers
+from kbroker.broker.topic_manager import TopicManager
+from kbroker.broker.transaction_log import TransactionLog
+from kbroker.broker.transaction_markers import MarkerWriter
+from kbroker.clock import Clock
+from kbroker.config import BrokerConfig
+from kbroker.transactions import transitions
+from kbroker.transactions.events import AbortCause
+from kbroker.transactions.transaction import DECIDED, IDLE, PartitionName, Producer, State, Transaction
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+logger = logging.getLogger(__name__)
+
+Unfinished = asyncio.Future[None] | None
+
+
+class TransactionCoordinator:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        clock: Clock,
+        timers: Timers,
+        topics: TopicManager,
+        log: TransactionLog,
+        markers: MarkerWriter,
+        new_producer_id: Callable[[], int],
+    ) -> None:
+        self.log = log
+        self.markers = markers
+        self._config = config
+        self._clock = clock
+        self._timers = timers
+        self._topics = topics
+        self._new_id = new_producer_id
+
+    def resume(self, housekeeping: Housekeeping) -> None:
+        """Takes up what the last run left. The groups must have been loaded, to hear of their offsets' outcome."""
+        for transaction in self.log:
+            if transaction.state in DECIDED:
+                owed = {name for name in transaction.partitions if self._lacks_marker(transaction, name)}
+                self.markers.finish(transaction, owed)
+        self._abort_overdue()
+        config = self._config
+        housekeeping.every(config.transaction_abort_timed_out_transaction_cleanup_interval_ms, self._abort_overdue)
+        housekeeping.every(config.transaction_remove_expired_transaction_cleanup_interval_ms, self._forget_idle_ids)
+
+    def make_way(self, transactional_id: str, claimed: Producer, timeout_ms: int) -> Unfinished:
+        """Aborts what an earlier producer left open. `hand_over` comes next."""
+        if not transactional_id:
+            raise KafkaError(ErrorCode.INVALID_REQUEST)
+        if not 0 < timeout_ms <= self._config.transaction_max_timeout_ms:
+            raise KafkaError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
+        current = self.log.find(transactional_id)
+        if current is None:
+            return None
+        return self._decide(current, transitions.make_way(current, claimed, self._clock.wall_ms(), self._new_id))
+
+    def hand_over(self, transactional_id: str, claimed: Producer, timeout_ms: int) -> Producer:
+        now_ms = self._clock.wall_ms()
+        if current := self.log.find(transactional_id):
+            transaction = transitions.hand_over(current, claimed, timeout_ms, now_ms, self._new_id)
+        else:
+            transaction = transitions.create(transactional_id, timeout_ms, now_ms, self._new_id)
+        self.log.store(transaction)
+        return transaction.producer
+
+    def add_partitions(
+        self, transactional_id: str, producer: Producer, partitions: Set[PartitionName], *, is_version_2: bool = False
+    ) -> None:
+        current, now_ms = self.get(transactional_id), self._clock.wall_ms()
+        self.log.store(transitions.add_partitions(current, producer, partitions, now_ms, is_version_2=is_version_2))
+        if current.state is not State.ONGOING:
+            self._arm_timeout(transactional_id, current.timeout_ms)
+
+    def admit(
+        self, transactional_id: str, producer_id: int, producer_epoch: int, topic: str, index: int, *, add: bool
+    ) -> None:
+        """Raises unless the producer may write to the partition. Under version 2 the write itself adds it."""
+        producer = Producer(producer_id, producer_epoch)
+        if add:
+            self.add_partitions(transactional_id, producer, {(topic, index)}, is_version_2=True)
+        elif self._config.transaction_partition_verification_enable:
+            current = self.get(transactional_id)
+            transitions.check_writer(current, producer)
+            if (topic, index) not in current.partitions:
+                raise KafkaError(ErrorCode.TRANSACTION_ABORTABLE)
+
+    def end(
+        self, transactional_id: str, producer: Producer, *, commit: bool, is_version_2: bool
+    ) -> tuple[Producer, Unfinished]:
+        """Also returns who may begin the next transaction."""
+        current, now_ms = self.get(transactional_id), self._clock.wall_ms()
+        if is_version_2:
+            ended = transitions.end_version_2(current, producer, commit, now_ms, self._new_id)
+        else:
+            ended = transitions.end(current, producer, commit, now_ms)
+        return ended.next_producer, self._decide(current, ended)
+
+    def get(self, transactional_id: str) -> Transaction:
+        if transaction := self.log.find(transactional_id):
+            return transaction
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING if transactional_id else ErrorCode.INVALID_REQUEST)
+
+    def _decide(self, current: Transaction, decided: Transaction) -> Unfinished:
+        if decided is current:
+            return None
+        self.log.store(decided)
+        return self.markers.finish(decided, set(decided.partitions))
+
+    def _lacks_marker(self, decided: Transaction, name: PartitionName) -> bool:
+        """Under version 2, writes with the marker's own epoch belong to the next transaction."""
+        partition = self.markers.find_partition(name)
+        producer_id, epoch = decided.producer
+        if partition is None or producer_id not in partition.log.producers.open_transactions:
+            return False
+        return partition.log.producers.by_id[producer_id].epoch <= (epoch - 1 if decided.is_version_2 else epoch)
+
+    def _arm_timeout(self, transactional_id: str, delay_ms: int) -> None:
+        """The timer outlives its transaction: putting it off for the next one is cheaper than setting it anew."""
+        deadline_ms = self._clock.monotonic_ms() + delay_ms
+        self._timers.set((self, transactional_id), deadline_ms, partial(self._enforce_timeout, transactional_id))
+
+    def _enforce_timeout(self, transactional_id: str) -> None:
+        current = self.log.find(transactional_id)
+        if current is None or current.state is not State.ONGOING:
+            return
+        remaining_ms = current.timeout_ms - self._clock.age_ms(current.started_ms)
+        if remaining_ms > 0:
+            self._arm_timeout(transactional_id, remaining_ms)
+            return
+        with contextlib.suppress(KafkaError):  # it has been logged, and housekeeping tries again
+            self._decide(current, transitions.fence(current, AbortCause.TIMED_OUT, self._clock.wall_ms(), self._new_id))
+
+    def _abort_overdue(self) -> None:
+        self._abort_unknown_writes()
+        for transaction in self.log:
+            self._enforce_timeout(transaction.transactional_id)
+
+    def _abort_unknown_writes(self) -> None:
+        """A power loss can take the coordinator's record of a write, and leave the write."""
+        owners = {transaction.producer.id: transaction for transaction in self.log}
+        for producer_id, epochs in self._open_epochs_by_producer().items():
+            owner = owners.get(producer_id)
+            if owner and (owner.state in DECIDED or epochs.keys() <= owner.partitions):
+                continue
+            logger.warning("aborting writes of producer %d that belong to no known transaction", producer_id)
+            with contextlib.suppress(KafkaError):
+                if owner:
+                    self._decide(owner, transitions.disown(owner, epochs, self._clock.wall_ms(), self._new_id))
+                else:
+                    for name, epoch in epochs.items():
+                        self.markers.mark(name, Producer(producer_id, epoch), committed=False)
+
+    def _open_epochs_by_producer(self) -> dict[int, dict[PartitionName, int]]:
+        found: dict[int, dict[PartitionName, int]] = {}
+        for topic in self._topics:
+            for index, partition in enumerate(topic.partitions):
+                producers = partition.log.producers
+                for producer_id in producers.open_transactions:
+                    found.setdefault(producer_id, {})[topic.name, index] = producers.by_id[producer_id].epoch
+        return found
+
+    def _forget_idle_ids(self) -> None:
+        cutoff_ms = self._clock.cutoff_ms(self._config.transactional_id_expiration_ms)
+        with contextlib.suppress(KafkaError):
+            for transaction in self.log:
+                if transaction.state in IDLE and transaction.updated_ms <= cutoff_ms:
+                    self.log.forget(transaction.transactional_id)

@@ -1,0 +1,59 @@
+"""Every transactional id's latest state, kept in `__transaction_state`. A state holds only once it is stored."""
+
+import logging
+from collections.abc import Iterator
+
+from kbroker.broker.journal import InternalTopic
+from kbroker.broker.partition import Partition
+from kbroker.events import EventBus
+from kbroker.transactions.records import decode_key, decode_value, encode_key, encode_value
+from kbroker.transactions.transaction import Transaction
+from kbroker.transactions.transitions import event_between
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+logger = logging.getLogger(__name__)
+
+
+class TransactionLog:
+    def __init__(self, topic: InternalTopic, events: EventBus) -> None:
+        self._topic = topic
+        self._events = events
+        self._transactions: dict[str, Transaction] = {}
+        for journal in topic.existing_journals().values():
+            # Each transaction leaves three records, and only an id's last one is worth decoding.
+            for key, value in {record.key: record.value for record in journal.replay()}.items():
+                if key is not None and value is not None:
+                    transactional_id = decode_key(key)
+                    self._transactions[transactional_id] = decode_value(transactional_id, value)
+
+    def __iter__(self) -> Iterator[Transaction]:
+        """Over a copy, so that the caller may store and forget as it goes."""
+        return iter(list(self._transactions.values()))
+
+    def find(self, transactional_id: str) -> Transaction | None:
+        return self._transactions.get(transactional_id)
+
+    def partition_of(self, transactional_id: str) -> Partition:
+        return self._topic.ensure().partitions[self._topic.partition_for(transactional_id)]
+
+    def store(self, transaction: Transaction) -> None:
+        """Raises NOT_COORDINATOR, as Kafka does, if the record cannot be written."""
+        before = self._transactions.get(transaction.transactional_id)
+        if transaction is before:
+            return
+        self._append(transaction.transactional_id, encode_value(transaction))
+        self._transactions[transaction.transactional_id] = transaction
+        if before and (event := event_between(before, transaction)):
+            self._events.publish(event)
+
+    def forget(self, transactional_id: str) -> None:
+        self._append(transactional_id, None)
+        del self._transactions[transactional_id]
+
+    def _append(self, transactional_id: str, value: bytes | None) -> None:
+        index = self._topic.partition_for(transactional_id)
+        try:
+            self._topic.journal(index).append([(encode_key(transactional_id), value)])
+        except KafkaError as error:
+            logger.error("cannot write to %s-%d: %s", self._topic.name, index, error)
+            raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error

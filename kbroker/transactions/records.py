@@ -1,0 +1,55 @@
+"""The records of `__transaction_state`, in Kafka's format.
+
+A key starts with its int16 record type and a value with its int16 version. A null value deletes the key.
+"""
+
+from kbroker.transactions.transaction import Producer, State, Transaction
+from kbroker_protocol import codec
+from kbroker_protocol.messages.transaction_records import PartitionsSchema, TransactionLogKey, TransactionLogValue
+
+_PREFIX_BYTES = 2
+_VALUE_VERSION = 1
+_KEY_PREFIX = TransactionLogKey.RECORD_TYPE.to_bytes(_PREFIX_BYTES)
+_VALUE_PREFIX = _VALUE_VERSION.to_bytes(_PREFIX_BYTES)
+
+
+def encode_key(transactional_id: str) -> bytes:
+    return _KEY_PREFIX + codec.encode(TransactionLogKey(transactional_id), 0)
+
+
+def decode_key(key: bytes) -> str:
+    return codec.decode(TransactionLogKey, key[_PREFIX_BYTES:], 0).transactional_id
+
+
+def encode_value(transaction: Transaction) -> bytes:
+    partitions = [PartitionsSchema(*topic) for topic in transaction.partitions_by_topic().items()]
+    value = TransactionLogValue(
+        producer_id=transaction.producer.id,
+        previous_producer_id=transaction.previous_producer_id,
+        next_producer_id=transaction.next_producer_id,
+        producer_epoch=transaction.producer.epoch,
+        transaction_timeout_ms=transaction.timeout_ms,
+        transaction_status=transaction.state,
+        transaction_partitions=None if transaction.state is State.EMPTY else partitions,
+        transaction_last_update_timestamp_ms=transaction.updated_ms,
+        transaction_start_timestamp_ms=transaction.started_ms,
+        client_transaction_version=2 if transaction.is_version_2 else 0,
+    )
+    return _VALUE_PREFIX + codec.encode(value, _VALUE_VERSION)
+
+
+def decode_value(transactional_id: str, data: bytes) -> Transaction:
+    value = codec.decode(TransactionLogValue, data[_PREFIX_BYTES:], int.from_bytes(data[:_PREFIX_BYTES]))
+    topics = value.transaction_partitions or []
+    return Transaction(
+        transactional_id=transactional_id,
+        producer=Producer(value.producer_id, value.producer_epoch),
+        timeout_ms=value.transaction_timeout_ms,
+        state=State(value.transaction_status),
+        partitions=frozenset((topic.topic, index) for topic in topics for index in topic.partition_ids),
+        started_ms=value.transaction_start_timestamp_ms,
+        updated_ms=value.transaction_last_update_timestamp_ms,
+        is_version_2=value.client_transaction_version == 2,
+        previous_producer_id=value.previous_producer_id,
+        next_producer_id=value.next_producer_id,
+    )
