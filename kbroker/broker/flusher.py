@@ -8,10 +8,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from kbroker_storage.partition_log import PartitionLog
 
 logger = logging.getLogger(__name__)
+
+ResultT = TypeVar("ResultT")
 
 _DISK_THREADS = 4
 
@@ -46,6 +49,10 @@ class Flusher:
         self._removals.add(task)
         task.add_done_callback(self._removals.discard)
 
+    def off_loop(self, work: Callable[[], ResultT]) -> asyncio.Future[ResultT]:
+        """Runs work on a disk thread. Closing waits for it, even if nothing else does."""
+        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
     async def close(self) -> None:
         while tasks := [*self._syncing.values(), *self._removals]:
             await asyncio.wait(tasks)
@@ -67,7 +74,7 @@ class Flusher:
     async def _sync_once(self, log: PartitionLog) -> bool:
         sync = log.begin_sync()
         try:
-            await asyncio.get_running_loop().run_in_executor(self._threads, sync.run)
+            await self.off_loop(sync.run)
         except OSError as error:
             logger.error("Cannot sync %s: %s", log.folder, error)
             sync.finish(succeeded=False)
@@ -77,4 +84,4 @@ class Flusher:
 
     async def _remove(self, remove: Callable[[], None]) -> None:
         if await self._metadata_is_synced():
-            await asyncio.get_running_loop().run_in_executor(self._threads, remove)
+            await self.off_loop(remove)

@@ -33,6 +33,8 @@ COMPRESSION_MASK = 0x07
 LOG_APPEND_TIME_FLAG = 0x08
 TRANSACTIONAL_FLAG = 0x10
 CONTROL_FLAG = 0x20
+# Compaction sets it, and then the base timestamp is when the batch's tombstones, or its marker, may go.
+DELETE_HORIZON_FLAG = 0x40
 
 _CHECKSUM = struct.Struct(">I")
 

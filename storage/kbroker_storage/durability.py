@@ -1,94 +1,116 @@
-"""Keeps track of how much of a log is on the disk, and writes the snapshots that tell recovery so.
+"""Keeps track of how much of a log is on the disk, and writes the files that tell recovery so.
 
-A snapshot at a segment's base is written only after everything before it has been synced, indexes included.
+A snapshot at a segment's base is written only after everything before it has been synced, indexes included. The
+log's progress comes after both, so that it never speaks of records that a power loss can take.
 """
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
-from kbroker_storage.filesystem import FileSystem
-from kbroker_storage.recovery import LogContents, Snapshot, snapshot_path
+import msgspec
+
+from kbroker_storage.log_folder import LogFolder
+from kbroker_storage.progress import Progress, progress_path
+from kbroker_storage.recovery import LogContents
 from kbroker_storage.segment import Segment, offsets_named
+from kbroker_storage.snapshots import Snapshot, snapshot_path
 from kbroker_storage.sync import Sync
 
 logger = logging.getLogger("kbroker.storage")
 
 
 class Durability:
-    def __init__(self, filesystem: FileSystem, folder: str, contents: LogContents, parents: Sequence[str]) -> None:
+    def __init__(self, folder: LogFolder, contents: LogContents, parents: Sequence[str]) -> None:
         """`parents` are the folders whose names must be durable before the log's records are."""
         self.recovery_point = contents.recovery_point
         self.pending_snapshot = contents.pending_snapshot
+        self.stored_progress = contents.progress
         self.has_failed = False
-        self.is_closed = False
-        self._filesystem = filesystem
+        self.removal_count = 0
+        """Raise it before taking a segment's files away, and a sync under way will not miss them."""
         self._folder = folder
+        self._segments = contents.segments
         self._parents = parents
         self._has_synced = False
-        self._snapshot_offset = -1
 
-    def begin(self, segments: list[Segment], log_end_offset: int, *, closing: bool, parents_changed: bool) -> Sync:
-        snapshot = self.pending_snapshot
-        active = segments[-1]
+    def begin(self, log_end_offset: int, progress: Progress, *, closing: bool, parents_changed: bool) -> Sync:
+        snapshot, removal_count = self.pending_snapshot, self.removal_count
         paths = list(self._parents) if parents_changed or not self._has_synced else []
         failure = None
-        for segment in () if self.is_closed else self._unsynced(segments):
+        for segment in () if self._folder.is_closed else self._unsynced():
             paths.append(segment.file.path)
             # Recovery rebuilds the active segment's indexes, so they matter only to a clean stop.
-            if segment.size_bytes and (closing or segment is not active):
+            if segment.size_bytes and (closing or segment is not self._segments[-1]):
                 try:
-                    segment.indexes.complete()
+                    segment.complete_indexes(load=True)
                 except OSError as error:
                     failure = error
                 paths += segment.index_paths
         if snapshot or closing or not self._has_synced:
-            paths.append(self._folder)
+            paths.append(self._folder.path)
         return Sync(
-            self._filesystem,
+            self._folder.filesystem,
             paths,
             failure=failure,
-            is_wanted=lambda: not self.is_closed,
-            on_finish=lambda succeeded: self._finish(succeeded, log_end_offset, snapshot, segments),
+            may_be_gone=lambda: self._folder.is_closed or self.removal_count != removal_count,
+            then=partial(self._vouch, snapshot, self._base_offsets() if snapshot else set(), progress),
+            on_finish=partial(self._finish, log_end_offset, snapshot, progress),
         )
 
-    def write_snapshot(self, snapshot: Snapshot, segments: list[Segment]) -> None:
-        """Needs no sync: recovery passes over a snapshot that is lost or torn, and checks more of the log."""
-        older = [
-            offset
-            for offset in offsets_named(self._filesystem.list_folder(self._folder), ".snapshot")
-            if offset < snapshot.offset
-        ]
-        self._filesystem.write_file(snapshot_path(self._folder, snapshot.offset), snapshot.data)
-        # The newest one that recovery could start from stays, in case this one is lost.
-        base_offsets = {segment.base_offset for segment in segments}
-        fallback = max(base_offsets.intersection(older), default=None)
-        for offset in older:
-            if offset != fallback:
-                self._filesystem.remove(snapshot_path(self._folder, offset))
+    def write_closing_snapshot(self, snapshot: Snapshot) -> None:
+        """Within a segment it needs no sync: recovery passes over it if it is lost or torn, and checks the segment."""
+        base_offsets = self._base_offsets()
+        write = self._folder.replace if snapshot.offset in base_offsets else self._folder.write
+        write(snapshot_path(self._folder.path, snapshot.offset), snapshot.data)
+        self._remove_snapshots_before(snapshot.offset, base_offsets)
 
-    def _unsynced(self, segments: list[Segment]) -> list[Segment]:
-        first = len(segments) - 1
+    def _base_offsets(self) -> set[int]:
+        return {segment.base_offset for segment in self._segments}
+
+    def _unsynced(self) -> list[Segment]:
+        first = len(self._segments) - 1
         # A segment that ends at the recovery point has its records on the disk, but perhaps not its indexes.
-        while first and segments[first].base_offset >= self.recovery_point and self.pending_snapshot:
+        while first and self._segments[first].base_offset >= self.recovery_point and self.pending_snapshot:
             first -= 1
-        return segments[first:]
+        return self._segments[first:]
 
-    def _finish(self, succeeded: bool, log_end_offset: int, snapshot: Snapshot | None, segments: list[Segment]) -> None:
-        if not succeeded:
+    def _vouch(self, snapshot: Snapshot | None, base_offsets: set[int], progress: Progress) -> None:
+        """Runs on the sync's thread."""
+        folder = self._folder
+        if snapshot is not None and not self.has_failed:
+            try:
+                folder.replace(snapshot_path(folder.path, snapshot.offset), snapshot.data)
+                self._remove_snapshots_before(snapshot.offset, base_offsets)
+            except OSError as error:
+                if not folder.is_closed:
+                    logger.warning("A start after a crash will be slower, as a snapshot is not written: %s", error)
+        if progress is not self.stored_progress:
+            try:
+                folder.replace(progress_path(folder.path), msgspec.json.encode(progress))
+            except OSError:
+                if not folder.is_closed:
+                    raise
+
+    def _remove_snapshots_before(self, offset: int, base_offsets: set[int]) -> None:
+        older = [found for found in offsets_named(self._folder.names(), ".snapshot") if found < offset]
+        # The newest one that recovery could start from stays, in case its successor is damaged.
+        fallback = max(base_offsets.intersection(older), default=None)
+        for found in older:
+            if found != fallback:
+                self._folder.remove(snapshot_path(self._folder.path, found))
+
+    def _finish(
+        self, log_end_offset: int, snapshot: Snapshot | None, progress: Progress, is_synced: bool, succeeded: bool
+    ) -> None:
+        if not is_synced:
             # The kernel may have dropped the pages, and a later sync would not tell. So no snapshot vouches for this
             # log again until recovery has read it.
             self.has_failed = True
-        if self.is_closed or not succeeded:
             return
         self._has_synced = True
         self.recovery_point = max(self.recovery_point, log_end_offset)
-        if snapshot is None or snapshot.offset <= self._snapshot_offset:
-            return
-        self._snapshot_offset = snapshot.offset
         if self.pending_snapshot is snapshot:
             self.pending_snapshot = None
-        if not self.has_failed:
-            try:
-                self.write_snapshot(snapshot, segments)
-            except OSError as error:
-                logger.warning("A start after a crash will be slower, as a snapshot could not be written: %s", error)
+        if succeeded:
+            self.stored_progress = progress

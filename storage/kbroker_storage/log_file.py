@@ -3,27 +3,30 @@
 from collections.abc import Iterator
 
 from kbroker_protocol.batch import (
+    CHECKSUMMED_FROM,
     HEADER,
     HEADER_BYTES,
     LOG_OVERHEAD_BYTES,
     MAGIC,
     BatchHeader,
-    checksum,
+    crc32c_function,
 )
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.open_files import File
 
 # Enough to cross the default index interval in one read.
 _HEADER_CHUNK_BYTES = 4096 + 512
-_BATCH_CHUNK_BYTES = 1024 * 1024
+_BATCH_CHUNK_BYTES = 256 * 1024
 
 
 class LogSlice:
     """Whole batches of one file, not yet read. Use it before the loop runs anything else."""
 
-    __slots__ = ("_file", "_position", "_size_bytes")
+    __slots__ = ("_file", "_position", "_size_bytes", "end_offset")
 
-    def __init__(self, file: File, position: int, size_bytes: int) -> None:
+    def __init__(self, file: File, position: int, size_bytes: int, end_offset: int) -> None:
+        self.end_offset = end_offset
+        """Above every offset in the slice, and no higher than the next batch's first."""
         self._file = file
         self._position = position
         self._size_bytes = size_bytes
@@ -66,14 +69,25 @@ def walk_headers(file: File, position: int, end: int) -> Iterator[tuple[int, Bat
 
 def walk_batches(file: File, position: int, end: int) -> Iterator[tuple[int, BatchHeader, memoryview]]:
     """Yields each batch's position, header and bytes, having checked its CRC. Raises DamagedSegment."""
-    chunk = memoryview(b"")
-    chunk_position = position
-    for start, header in walk_headers(file, position, end):
+    ahead = memoryview(b"")
+    while position < end:
+        if len(ahead) < HEADER_BYTES:
+            ahead = _read_ahead(file, position, HEADER_BYTES, end)
+        header = BatchHeader(*HEADER.unpack_from(ahead))
         size_bytes = header.length + LOG_OVERHEAD_BYTES
-        if start + size_bytes > chunk_position + len(chunk):
-            wanted_bytes = min(max(size_bytes, _BATCH_CHUNK_BYTES), end - start)
-            chunk, chunk_position = memoryview(file.read(start, wanted_bytes)), start
-        batch = chunk[start - chunk_position : start - chunk_position + size_bytes]
-        if checksum(batch) != header.crc:
-            raise DamagedSegment(file.path, start)
-        yield start, header, batch
+        if header.magic != MAGIC or not HEADER_BYTES <= size_bytes <= end - position:
+            raise DamagedSegment(file.path, position)
+        if len(ahead) < size_bytes:
+            ahead = _read_ahead(file, position, size_bytes, end)
+        if crc32c_function()(ahead[CHECKSUMMED_FROM:size_bytes]) != header.crc:
+            raise DamagedSegment(file.path, position)
+        yield position, header, ahead[:size_bytes]
+        ahead = ahead[size_bytes:]
+        position += size_bytes
+
+
+def _read_ahead(file: File, position: int, needed_bytes: int, end: int) -> memoryview:
+    data = file.read(position, min(max(needed_bytes + HEADER_BYTES, _BATCH_CHUNK_BYTES), end - position))
+    if len(data) < needed_bytes:
+        raise DamagedSegment(file.path, position)
+    return memoryview(data)

@@ -1,4 +1,4 @@
-"""Finding things in a partition's segments: by offset, by size and by time. Everything here may raise OSError."""
+"""Finding things in a partition's segments: by offset, size, time and transaction. All of it may raise OSError."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -8,8 +8,11 @@ import msgspec
 
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.records import read_records
+from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_file import LogSlice, walk_batches, walk_headers
-from kbroker_storage.segment import Segment
+from kbroker_storage.segment import Segment, Unchecked
+from kbroker_storage.transaction_index import Abort
+from kbroker_storage.verification import sound_batches, verify
 
 _MAX_BOOKMARKS = 32
 _BASE_OFFSET = attrgetter("base_offset")
@@ -22,8 +25,9 @@ class TimestampOffset(msgspec.Struct, frozen=True):
 
 
 class LogReader:
-    def __init__(self, segments: list[Segment]) -> None:
+    def __init__(self, segments: list[Segment], gaps_until_offset: int) -> None:
         """`segments` is the log's own list. Whoever removes or replaces one must call `forget_positions`."""
+        self.gaps_until_offset = gaps_until_offset
         self._segments = segments
         # Where recent reads ended, which is where their consumers will ask next: these need no search.
         self._bookmarks: dict[int, tuple[Segment, int]] = {}
@@ -38,22 +42,33 @@ class LogReader:
         if place is None:
             return None
         segment, start = place
-        stop, next_offset = segment.size_bytes, log_end_offset
-        if segment is not self._segments[-1]:
-            next_offset = self._segments[self._number_of(segment.base_offset) + 1].base_offset
+        segment_end_offset = log_end_offset if segment is self._segments[-1] else self._end_offset_of(segment)
+        stop, next_offset = segment.size_bytes, segment_end_offset
         if end_offset < next_offset and (found := segment.find_offset(end_offset)):
             stop, next_offset = found[0], found[1].base_offset
         if stop <= start:
             return None
         if stop - start > max_bytes:
-            stop, next_offset = segment.find_boundary(start + max_bytes) if max_bytes > 0 else (start, offset)
+            stop, next_offset = self._boundary(segment, start, max_bytes) if max_bytes > 0 else (start, offset)
             if stop == start:
                 if not at_least_one:
                     return None
                 _, header = next(walk_headers(segment.file, start, segment.size_bytes))
                 stop, next_offset = start + header.size_bytes, header.last_offset + 1
+        if segment.unchecked:
+            stop, next_offset = self._sound_part(segment, start, stop, offset, next_offset, segment_end_offset)
         self._bookmark(next_offset, segment, stop)
-        return LogSlice(segment.file, start, stop - start)
+        return LogSlice(segment.file, start, stop - start, next_offset)
+
+    def aborts(self, from_offset: int, until_offset: int) -> Iterator[Abort]:
+        """The aborted transactions that overlap a range, in their markers' order."""
+        for segment in self._segments[self._number_of(from_offset) :]:
+            if segment.aborts:
+                for abort in segment.aborts.ending_from(from_offset):
+                    if abort.first_offset < until_offset:
+                        yield abort
+                    if abort.stable_offset >= until_offset:
+                        return
 
     def bytes_after(self, offset: int) -> int:
         place = self._locate(offset)
@@ -62,14 +77,19 @@ class LogReader:
         segment, position = place
         return sum(later.size_bytes for later in self._segments[self._number_of(segment.base_offset) :]) - position
 
-    def batches(self, offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
+    def batches(self, offset: int, log_end_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         place = self._locate(offset)
         if place is None:
             return
         first, position = place
         for segment in self._segments[self._number_of(first.base_offset) :]:
-            for _, header, batch in walk_batches(segment.file, position, segment.size_bytes):
+            end_offset = log_end_offset if segment is self._segments[-1] else self._end_offset_of(segment)
+            span = Unchecked(position, segment.size_bytes, None if position else segment.base_offset)
+            next_offset = segment.base_offset
+            for _, header, batch in sound_batches(segment, span, end_offset, self.gaps_until_offset):
+                next_offset = header.base_offset + header.last_offset_delta + 1
                 yield header, batch
+            self._require_no_loss(segment, next_offset, end_offset)
             position = 0
 
     def offset_for_time(self, timestamp_ms: int, log_start_offset: int) -> TimestampOffset | None:
@@ -88,6 +108,39 @@ class LogReader:
     def _number_of(self, offset: int) -> int:
         return max(0, bisect_right(self._segments, offset, key=_BASE_OFFSET) - 1)
 
+    def _end_offset_of(self, inactive: Segment) -> int:
+        return self._segments[self._number_of(inactive.base_offset) + 1].base_offset
+
+    def _require_no_loss(self, segment: Segment, offset: int, end_offset: int) -> None:
+        """The segment ends before `offset`, which is as it should be only if compaction took the rest."""
+        if max(offset, self.gaps_until_offset) < end_offset:
+            raise DamagedSegment(segment.file.path, segment.size_bytes)
+
+    def _boundary(self, segment: Segment, start: int, max_bytes: int) -> tuple[int, int]:
+        """Where the batches that fit end, and the offset there. With damage in the way, the first batch has to do."""
+        try:
+            return segment.find_boundary(start + max_bytes)
+        except DamagedSegment:
+            return start, segment.base_offset
+
+    def _sound_part(
+        self, segment: Segment, start: int, stop: int, offset: int, next_offset: int, segment_end_offset: int
+    ) -> tuple[int, int]:
+        """The batches before any damage are served, and the read that would begin with it fails."""
+        if not any(span.start < stop and start < span.stop for span in segment.unchecked):
+            return stop, next_offset
+        _, first = next(walk_headers(segment.file, start, stop))
+        if first.base_offset > max(offset, self.gaps_until_offset):
+            raise DamagedSegment(segment.file.path, start)
+        try:
+            verify(segment, start, stop, segment_end_offset, self.gaps_until_offset)
+        except DamagedSegment as damage:
+            if damage.position == start:
+                raise
+            *_, (_, last) = walk_headers(segment.file, start, damage.position)
+            return damage.position, last.last_offset + 1
+        return stop, next_offset
+
     def _locate(self, offset: int) -> tuple[Segment, int] | None:
         """Where the batch is that holds `offset`, or the next one after a gap."""
         place = self._bookmarks.get(offset)
@@ -95,13 +148,14 @@ class LogReader:
             return place
         for number in range(self._number_of(offset), len(self._segments)):
             segment = self._segments[number]
-            if not segment.size_bytes:
-                continue
-            if offset <= segment.base_offset:
-                return segment, 0
-            if found := segment.find_offset(offset):
-                self._bookmark(offset, segment, found[0])
-                return segment, found[0]
+            if segment.size_bytes:
+                if offset <= segment.base_offset:
+                    return segment, 0
+                if found := segment.find_offset(offset):
+                    self._bookmark(offset, segment, found[0])
+                    return segment, found[0]
+            if segment is not self._segments[-1]:
+                self._require_no_loss(segment, max(offset, segment.base_offset), self._end_offset_of(segment))
         return None
 
     def _bookmark(self, offset: int, segment: Segment, position: int) -> None:

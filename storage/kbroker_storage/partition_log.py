@@ -5,25 +5,29 @@ here waits for the disk but `Sync.run`.
 """
 
 import logging
-import os
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader, WritableBuffer, read_header
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.markers import Marker, build_marker
 from kbroker_protocol.validation import InvalidRecords, validate_batch
 from kbroker_storage.durability import Durability
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.log_config import LogConfig
-from kbroker_storage.log_file import LogSlice, walk_headers
+from kbroker_storage.log_file import LogSlice
+from kbroker_storage.log_folder import LogFolder
 from kbroker_storage.log_reader import LogReader, TimestampOffset
 from kbroker_storage.open_files import OpenFiles
-from kbroker_storage.recovery import CleanStop, LogContents, Snapshot
-from kbroker_storage.segment import MAX_RELATIVE, Segment
+from kbroker_storage.recovery import CleanStop, LogContents
+from kbroker_storage.rolling import RollLimits, roll_limits
+from kbroker_storage.segment import Segment
+from kbroker_storage.snapshots import take_snapshot
 from kbroker_storage.sync import Sync
 
 __all__ = ["AppendResult", "InvalidRecords", "LogSlice", "PartitionLog", "Sync", "TimestampOffset"]
@@ -40,14 +44,9 @@ class AppendResult(msgspec.Struct, gc=False):
     duplicate: bool
 
 
-class _RollLimits(msgspec.Struct, gc=False):
-    """A batch that would pass any of these goes into a new segment."""
-
-    size_bytes: int
-    last_offset: int
-    # As in Kafka, age is measured between the records' own timestamps, and by the clock only if they have none.
-    timestamp_ms: float
-    clock_ms: float
+class AbortedTransaction(NamedTuple):
+    producer_id: int
+    first_offset: int
 
 
 class PartitionLog:
@@ -64,19 +63,22 @@ class PartitionLog:
     ) -> None:
         """Made by LogManager."""
         self.folder = folder
-        self.log_start_offset = contents.segments[0].base_offset
+        self.log_start_offset = max(contents.segments[0].base_offset, contents.progress.log_start_offset)
         self.log_end_offset = contents.log_end_offset
+        self.producers = contents.producers
+        # These five are for retention and compaction. The next sync stores a new `progress`.
+        self.progress = contents.progress
+        self.segments = contents.segments
+        self.files = LogFolder(open_files.filesystem, folder)
+        self.reader = LogReader(self.segments, self.progress.gaps_until_offset)
+        self.durability = Durability(self.files, contents, parents)
         self._open_files = open_files
         self._config = config
-        self._segments = contents.segments
         self._active = contents.segments[-1]
         self._active_since_ms = now_ms
-        self._producers = contents.producers
-        self._reader = LogReader(self._segments)
-        self._durability = Durability(open_files.filesystem, folder, contents, parents)
         self._always_sync_parents = always_sync_parents
         # None whenever the next append must look at the active segment afresh.
-        self._limits: _RollLimits | None = None
+        self._limits: RollLimits | None = None
         self._needs_trim = False
         self._needs_closing_sync = contents.recovery_point < contents.log_end_offset
         self._last_fault = ""
@@ -93,32 +95,61 @@ class PartitionLog:
 
     @property
     def size_bytes(self) -> int:
-        return sum(segment.size_bytes for segment in self._segments)
+        return sum(segment.size_bytes for segment in self.segments)
+
+    @property
+    def stable_offset(self) -> int:
+        """The first offset of the oldest open transaction, or else the log end."""
+        return max(self.producers.stable_offset(self.log_end_offset), self.log_start_offset)
+
+    @property
+    def recovery_point(self) -> int:
+        return self.durability.recovery_point
+
+    @property
+    def cleaner_offset(self) -> int:
+        """The first offset that compaction has yet to see."""
+        return max(self.progress.cleaner_offset, self.log_start_offset)
 
     @property
     def unsynced_messages(self) -> int:
-        return self.log_end_offset - self._durability.recovery_point
+        return self.log_end_offset - self.durability.recovery_point
 
     @property
     def has_unsynced_segments(self) -> bool:
         """Whether a segment has rolled since the last sync. Until one succeeds, a crash means checking it again."""
-        return self._durability.pending_snapshot is not None
+        return self.durability.pending_snapshot is not None
 
-    def append(self, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> AppendResult:
-        """Checks a client's batch and stores it, patching it in place. Raises KafkaError, having stored nothing."""
+    def append(
+        self, batch: WritableBuffer, leader_epoch: int, now_ms: int, must_start_at_zero: bool = False
+    ) -> AppendResult:
+        """Checks a client's batch and stores it, patching it in place. Raises KafkaError, having stored nothing.
+
+        A producer that the log does not know may begin at any sequence, unless it `must_start_at_zero`.
+        """
         config = self._config
         header, batch = validate_batch(batch, config, now_ms)
         if len(batch) > config.segment_bytes:
             message = f"The batch takes {len(batch)} bytes, and segment.bytes is {config.segment_bytes}."
             raise KafkaError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
-        if header.producer_id >= 0 and (original := self._producers.check(header)):
+        if header.producer_id >= 0 and (original := self.producers.check(header, must_start_at_zero)):
             # Kafka reports the timestamp of a duplicate whatever the topic's timestamp type.
             return AppendResult(original.base_offset, original.max_timestamp_ms, True)
         base_offset = self._store(header, batch, leader_epoch, now_ms)
         return AppendResult(base_offset, now_ms if config.log_append_time else NO_TIMESTAMP, False)
 
     def append_own(self, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> AppendResult:
-        """Stores a batch that the broker built, unchecked. Raises KafkaError(KAFKA_STORAGE_ERROR)."""
+        """Stores a batch that the broker built, checking only its producer's epoch. Raises KafkaError."""
+        header = read_header(batch)
+        if header.producer_id >= 0:
+            self.producers.check_epoch(header.producer_id, header.producer_epoch)
+        return AppendResult(self._store(header, batch, leader_epoch, now_ms), NO_TIMESTAMP, False)
+
+    def append_marker(
+        self, producer_id: int, producer_epoch: int, marker: Marker, leader_epoch: int, now_ms: int
+    ) -> AppendResult:
+        """Ends the producer's transaction, if it has one here. No epoch is refused: that could leave it open."""
+        batch = build_marker(producer_id, producer_epoch, marker, now_ms)
         return AppendResult(self._store(read_header(batch), batch, leader_epoch, now_ms), NO_TIMESTAMP, False)
 
     def read(self, offset: int, max_bytes: int, *, at_least_one: bool, end_offset: int) -> LogSlice | None:
@@ -130,7 +161,14 @@ class PartitionLog:
             return None
         self._require_open()
         try:
-            return self._reader.read(offset, max_bytes, at_least_one, end_offset, self.log_end_offset)
+            return self.reader.read(offset, max_bytes, at_least_one, end_offset, self.log_end_offset)
+        except OSError as error:
+            raise self._storage_error("read", error) from error
+
+    def aborted_transactions(self, from_offset: int, until_offset: int) -> list[AbortedTransaction]:
+        """Those with any part, or their marker, in the range, even if they began before it."""
+        try:
+            return [AbortedTransaction(*abort[:2]) for abort in self.reader.aborts(from_offset, until_offset)]
         except OSError as error:
             raise self._storage_error("read", error) from error
 
@@ -139,57 +177,95 @@ class PartitionLog:
         if offset >= self.log_end_offset:
             return 0
         try:
-            return self._reader.bytes_after(offset)
+            return self.reader.bytes_after(offset)
         except OSError as error:
             raise self._storage_error("read", error) from error
 
     def batches(self, start_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         """For replay at start-up: every batch from the one that holds `start_offset`. Raises DataFolderError."""
         try:
-            yield from self._reader.batches(start_offset)
+            yield from self.reader.batches(start_offset, self.log_end_offset)
         except OSError as error:
             raise DataFolderError(f"cannot read {self.folder}: {error}; restore it from a copy") from error
 
     def offset_for_time(self, timestamp_ms: int) -> TimestampOffset | None:
         """The first record, in offset order, that is stamped at or after `timestamp_ms`."""
         try:
-            return self._reader.offset_for_time(timestamp_ms, self.log_start_offset)
+            return self.reader.offset_for_time(timestamp_ms, self.log_start_offset)
         except OSError as error:
             raise self._storage_error("read", error) from error
 
     def offset_of_max_timestamp(self) -> TimestampOffset | None:
         """The first record that has the log's largest timestamp."""
         try:
-            timestamp_ms = self._reader.max_timestamp_ms()
+            timestamp_ms = self.reader.max_timestamp_ms()
+            # As in Kafka, even if DeleteRecords has hidden it.
+            return None if timestamp_ms == NO_TIMESTAMP else self.reader.offset_for_time(timestamp_ms, 0)
         except OSError as error:
             raise self._storage_error("read", error) from error
-        return None if timestamp_ms == NO_TIMESTAMP else self.offset_for_time(timestamp_ms)
+
+    def roll(self, now_ms: int) -> None:
+        """Starts a new segment, unless the active one is empty. Raises KafkaError(KAFKA_STORAGE_ERROR)."""
+        if self._active.size_bytes:
+            try:
+                self._prepare_to_write()
+                self._roll(now_ms)
+            except OSError as error:
+                raise self._storage_error("write to", error) from error
+
+    def raise_start_offset(self, offset: int) -> None:
+        """Hides the records below `offset` at once, and for good after the next sync. Retention frees their room."""
+        if offset > self.log_start_offset:
+            self.log_start_offset = offset
+            self.progress = replace(self.progress, log_start_offset=offset)
+
+    def forget_producer(self, producer_id: int) -> None:
+        del self.producers.by_id[producer_id]
+        self._needs_closing_sync = True
+
+    def segment_ranges(self) -> list[tuple[Segment, int]]:
+        """Each segment, with the offset at which the next begins."""
+        end_offsets = [segment.base_offset for segment in self.segments[1:]]
+        return list(zip(self.segments, [*end_offsets, self.log_end_offset], strict=True))
+
+    def new_segment(self, base_offset: int, tag: str = "") -> Segment:
+        return Segment(self._open_files, self.folder, base_offset, self._config.index_interval_bytes, tag=tag)
+
+    def replace_segments(self, old: list[Segment], new: list[Segment]) -> None:
+        """Takes a run of inactive segments out of service. Their files are the caller's to remove."""
+        first = self.segments.index(old[0])
+        self.segments[first : first + len(old)] = new
+        self.durability.removal_count += 1
+        self.reader.forget_positions()
+        for segment in old:
+            segment.close()
 
     def begin_sync(self) -> Sync:
         return self._begin_sync(closing=False)
 
     def begin_closing_sync(self) -> Sync | None:
         """The first step of a clean stop. None if the log has not changed since the last one."""
-        return self._begin_sync(closing=True) if self._needs_closing_sync else None
+        has_changed = self._needs_closing_sync or self.progress is not self.durability.stored_progress
+        return self._begin_sync(closing=True) if has_changed else None
 
     def record_clean_stop(self) -> CleanStop | None:
         """The second step. None if the next start must check the log after all. Raises OSError."""
-        if self._durability.has_failed:
+        if self.durability.has_failed:
             return None
-        has_producers = bool(self._producers.producers)
+        has_producers = bool(self.producers.by_id)
         if has_producers and self._needs_closing_sync:
-            self._durability.write_snapshot(self._snapshot(), self._segments)
+            self.durability.write_closing_snapshot(take_snapshot(self.producers, self.log_end_offset))
         return CleanStop(self.log_end_offset, self._active.base_offset, self._active.size_bytes, has_producers)
 
     def close(self) -> None:
         """Gives back its descriptors. Appends and reads fail from now on, as another log may take this folder."""
-        self._durability.is_closed = True
+        self.files.close()
         self._limits = None
-        for segment in self._segments:
+        for segment in self.segments:
             segment.close()
 
     def _require_open(self) -> None:
-        if self._durability.is_closed:
+        if self.files.is_closed:
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
 
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
@@ -215,44 +291,37 @@ class PartitionLog:
         self.log_end_offset = last_offset + 1
         if header.producer_id >= 0:
             header.base_offset = base_offset
-            self._producers.apply(header)
+            if abort := self.producers.apply(header, batch):
+                self._active.note_abort(abort)
         return base_offset
 
-    def _prepare_active(self, incoming: BatchHeader) -> _RollLimits:
-        self._require_open()
-        active, config = self._active, self._config
-        if self._needs_trim:
-            active.trim()
-            self._needs_trim = False
-        first = next(walk_headers(active.file, 0, active.size_bytes))[1] if active.size_bytes else incoming
-        age_ms = config.segment_ms - self._jitter_ms()
-        is_full = active.size_bytes and active.indexes.is_full(config.segment_index_bytes)
-        is_stamped = first.max_timestamp_ms >= 0
-        self._limits = _RollLimits(
-            size_bytes=0 if is_full else min(config.segment_bytes, MAX_RELATIVE),
-            last_offset=active.base_offset + MAX_RELATIVE,
-            timestamp_ms=first.max_timestamp_ms + age_ms if is_stamped else float("inf"),
-            clock_ms=float("inf") if is_stamped else self._active_since_ms + age_ms,
-        )
-        self._needs_closing_sync = True
+    def _prepare_active(self, incoming: BatchHeader) -> RollLimits:
+        self._prepare_to_write()
+        self._limits = roll_limits(self._active, self._active_since_ms, incoming, self._config)
         return self._limits
 
-    def _jitter_ms(self) -> int:
-        """It need only differ between segments, so a hash of the path serves, with no source of randomness."""
-        limit_ms = min(self._config.segment_jitter_ms, self._config.segment_ms)
-        return zlib.crc32(os.fsencode(self._active.file.path)) % limit_ms if limit_ms > 0 else 0
+    def _prepare_to_write(self) -> None:
+        self._require_open()
+        if self._needs_trim:
+            self._active.trim()
+            self._needs_trim = False
+        if self._active.aborts:
+            # Now, because nothing may fail once a marker is written.
+            self._active.aborts.load()
+        self._needs_closing_sync = True
 
     def _roll(self, now_ms: int) -> None:
         # If this fails, the sync that the roll calls for tries again.
         with suppress(OSError):
             self._active.complete_indexes()
-        segment = Segment(self._open_files, self.folder, self.log_end_offset, self._config.index_interval_bytes)
+        segment = self.new_segment(self.log_end_offset)
         segment.file.create()
         self._active.close()
-        self._durability.pending_snapshot = self._snapshot()
-        self._segments.append(segment)
+        self.durability.pending_snapshot = take_snapshot(self.producers, self.log_end_offset)
+        self.segments.append(segment)
         self._active = segment
         self._active_since_ms = now_ms
+        self._limits = None
 
     def _undo_write(self) -> None:
         self._limits = None
@@ -261,12 +330,9 @@ class PartitionLog:
         except OSError:
             self._needs_trim = True
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self.log_end_offset, self._producers.to_snapshot())
-
     def _begin_sync(self, *, closing: bool) -> Sync:
-        return self._durability.begin(
-            self._segments, self.log_end_offset, closing=closing, parents_changed=self._always_sync_parents
+        return self.durability.begin(
+            self.log_end_offset, self.progress, closing=closing, parents_changed=self._always_sync_parents
         )
 
     def _storage_error(self, action: str, error: OSError) -> KafkaError:

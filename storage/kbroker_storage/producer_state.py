@@ -1,25 +1,29 @@
-"""What a partition remembers of its idempotent producers, and the `.snapshot` format that keeps it.
+"""What a partition remembers of its producers: their epochs, latest batches and open transactions.
 
 The state is a function of the log: replaying the batches after a snapshot gives what appending them gave.
 """
 
-import struct
 from typing import NamedTuple
 
 import msgspec
 
-from kbroker_protocol.batch import SEQUENCE_MASK, BatchHeader, crc32c_function
+from kbroker_protocol.batch import (
+    CONTROL_FLAG,
+    NO_TIMESTAMP,
+    SEQUENCE_MASK,
+    TRANSACTIONAL_FLAG,
+    BatchHeader,
+    Buffer,
+)
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.markers import read_marker
+from kbroker_storage.transaction_index import Abort
+
+NO_SEQUENCE = -1
+NO_COORDINATOR_EPOCH = -1
 
 # A producer has at most this many requests in flight, so it retries no older batch.
 _REMEMBERED_BATCHES = 5
-
-_SNAPSHOT_VERSION = 1
-_SNAPSHOT_HEAD = struct.Struct(">hI")
-_SNAPSHOT_COUNT_BYTES = 4
-# Producer id and epoch, last sequence, last offset, offset delta, timestamp, coordinator epoch, transaction's start.
-_SNAPSHOT_ENTRY = struct.Struct(">qhiqiqiq")
-_NONE = -1
 
 
 class StoredBatch(NamedTuple):
@@ -32,89 +36,102 @@ class StoredBatch(NamedTuple):
     def last_sequence(self) -> int:
         return (self.base_sequence + self.last_offset_delta) & SEQUENCE_MASK
 
+    @property
+    def last_offset(self) -> int:
+        return self.base_offset + self.last_offset_delta
+
 
 class Producer(msgspec.Struct):
     epoch: int
+    # The latest of this epoch that have sequences. There are none just after a marker has raised the epoch.
     batches: list[StoredBatch]
+    # Of the producer's last batch of any kind, markers included.
+    last_offset: int = -1
+    last_timestamp_ms: int = NO_TIMESTAMP
+    coordinator_epoch: int = NO_COORDINATOR_EPOCH
+
+    @property
+    def last_sequence(self) -> int:
+        return self.batches[-1].last_sequence if self.batches else NO_SEQUENCE
 
 
 class ProducerState:
     def __init__(self) -> None:
-        self.producers: dict[int, Producer] = {}
+        self.by_id: dict[int, Producer] = {}
+        self.open_transactions: dict[int, int] = {}
+        """Each one's first offset, by producer id, oldest first."""
 
-    def check(self, header: BatchHeader) -> StoredBatch | None:
+    def stable_offset(self, log_end_offset: int) -> int:
+        """Every transaction below this offset has ended."""
+        return next(iter(self.open_transactions.values()), log_end_offset)
+
+    def check(self, header: BatchHeader, must_start_at_zero: bool) -> StoredBatch | None:
         """Returns the batch that this one repeats, or None if it is the next. Raises KafkaError if it is neither."""
-        producer = self.producers.get(header.producer_id)
-        if producer is None:
+        producer = self.by_id.get(header.producer_id)
+        if producer is None and not must_start_at_zero:
             return None
-        if header.producer_epoch < producer.epoch:
-            raise KafkaError(
-                ErrorCode.INVALID_PRODUCER_EPOCH,
-                f"Producer {header.producer_id} sent epoch {header.producer_epoch}, after epoch {producer.epoch}.",
-            )
         expected = 0
-        if header.producer_epoch == producer.epoch:
+        if producer is not None and header.producer_epoch == producer.epoch:
             for batch in producer.batches:
                 if batch.base_sequence == header.base_sequence and batch.last_offset_delta == header.last_offset_delta:
                     return batch
-            expected = (producer.batches[-1].last_sequence + 1) & SEQUENCE_MASK
+            expected = (producer.last_sequence + 1) & SEQUENCE_MASK
+        else:
+            self.check_epoch(header.producer_id, header.producer_epoch)
         if header.base_sequence != expected:
             raise KafkaError(
                 ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
                 f"Producer {header.producer_id} sent sequence {header.base_sequence}, where {expected} was next.",
             )
+        if header.producer_id in self.open_transactions and not header.is_transactional:
+            message = f"Producer {header.producer_id} sent a plain batch while its transaction is open."
+            raise KafkaError(ErrorCode.INVALID_TXN_STATE, message)
         return None
 
-    def apply(self, header: BatchHeader) -> None:
-        """Takes in a batch that is in the log, at the offset that its header gives."""
-        if header.producer_id >= 0 and header.base_sequence >= 0:
-            batch = StoredBatch(
-                header.base_sequence, header.last_offset_delta, header.base_offset, header.max_timestamp_ms
+    def check_epoch(self, producer_id: int, epoch: int) -> None:
+        producer = self.by_id.get(producer_id)
+        if producer is not None and epoch < producer.epoch:
+            message = f"Producer {producer_id} sent epoch {epoch}, after epoch {producer.epoch}."
+            raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH, message)
+
+    def apply(self, header: BatchHeader, batch: Buffer) -> Abort | None:
+        """Takes in a producer's batch that is in the log, at the offset in its header. Returns what it aborted."""
+        producer = self.by_id.get(header.producer_id)
+        if producer is None:
+            producer = self.by_id[header.producer_id] = Producer(header.producer_epoch, [])
+        elif header.producer_epoch != producer.epoch and not _is_late_marker(header, producer):
+            producer.epoch = header.producer_epoch
+            producer.batches.clear()
+        producer.last_offset = header.base_offset + header.last_offset_delta
+        producer.last_timestamp_ms = header.max_timestamp_ms
+        if header.attributes & TRANSACTIONAL_FLAG:
+            if header.attributes & CONTROL_FLAG:
+                return self._end_transaction(producer, header, batch)
+            self.open_transactions.setdefault(header.producer_id, header.base_offset)
+        if header.base_sequence >= 0:
+            producer.batches.append(
+                StoredBatch(header.base_sequence, header.last_offset_delta, header.base_offset, header.max_timestamp_ms)
             )
-            self._remember(header.producer_id, header.producer_epoch, batch)
+            if len(producer.batches) > _REMEMBERED_BATCHES:
+                del producer.batches[0]
+        return None
 
-    def to_snapshot(self) -> bytes:
-        """Kafka writes a producer's last batch only. We write an entry for each, and its reader keeps the last."""
-        entries = [
-            _SNAPSHOT_ENTRY.pack(
-                producer_id,
-                producer.epoch,
-                batch.last_sequence,
-                batch.base_offset + batch.last_offset_delta,
-                batch.last_offset_delta,
-                batch.max_timestamp_ms,
-                _NONE,
-                _NONE,
-            )
-            for producer_id, producer in self.producers.items()
-            for batch in producer.batches
-        ]
-        body = len(entries).to_bytes(_SNAPSHOT_COUNT_BYTES) + b"".join(entries)
-        return _SNAPSHOT_HEAD.pack(_SNAPSHOT_VERSION, crc32c_function()(body)) + body
+    def is_last_batch(self, header: BatchHeader) -> bool:
+        """Whether a replay of the log needs this batch to find its producer's epoch and next sequence."""
+        producer = self.by_id.get(header.producer_id)
+        if producer is None:
+            return False
+        return header.last_offset == (producer.batches[-1] if producer.batches else producer).last_offset
 
-    @classmethod
-    def from_snapshot(cls, snapshot: bytes | None) -> "ProducerState | None":
-        """None if the snapshot is missing, torn or damaged."""
-        if snapshot is None:
+    def _end_transaction(self, producer: Producer, header: BatchHeader, batch: Buffer) -> Abort | None:
+        marker = read_marker(batch)
+        producer.coordinator_epoch = marker.coordinator_epoch
+        first_offset = self.open_transactions.pop(header.producer_id, None)
+        if first_offset is None or marker.committed:
             return None
-        head, body = snapshot[: _SNAPSHOT_HEAD.size], snapshot[_SNAPSHOT_HEAD.size :]
-        count = int.from_bytes(body[:_SNAPSHOT_COUNT_BYTES])
-        if len(body) != _SNAPSHOT_COUNT_BYTES + count * _SNAPSHOT_ENTRY.size:
-            return None
-        if head != _SNAPSHOT_HEAD.pack(_SNAPSHOT_VERSION, crc32c_function()(body)):
-            return None
-        state = cls()
-        for entry in _SNAPSHOT_ENTRY.iter_unpack(body[_SNAPSHOT_COUNT_BYTES:]):
-            producer_id, epoch, last_sequence, last_offset, delta, timestamp_ms, _, _ = entry
-            batch = StoredBatch((last_sequence - delta) & SEQUENCE_MASK, delta, last_offset - delta, timestamp_ms)
-            state._remember(producer_id, epoch, batch)
-        return state
+        return Abort(header.producer_id, first_offset, header.base_offset, self.stable_offset(header.base_offset + 1))
 
-    def _remember(self, producer_id: int, epoch: int, batch: StoredBatch) -> None:
-        producer = self.producers.get(producer_id)
-        if producer is None or producer.epoch != epoch:
-            self.producers[producer_id] = Producer(epoch, [batch])
-            return
-        producer.batches.append(batch)
-        if len(producer.batches) > _REMEMBERED_BATCHES:
-            del producer.batches[0]
+
+def _is_late_marker(header: BatchHeader, producer: Producer) -> bool:
+    """A power loss can leave the coordinator an epoch behind a partition. Its marker must not lift the fence."""
+    return header.is_control and header.producer_epoch < producer.epoch

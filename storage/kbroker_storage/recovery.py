@@ -15,7 +15,10 @@ from kbroker_storage.log_config import LogConfig
 from kbroker_storage.log_file import walk_batches
 from kbroker_storage.open_files import File, OpenFiles
 from kbroker_storage.producer_state import ProducerState
-from kbroker_storage.segment import MAX_RELATIVE, Segment, offsets_named, path_stem
+from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path, read_progress
+from kbroker_storage.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
+from kbroker_storage.segment_swap import finish_swaps
+from kbroker_storage.snapshots import Snapshot, read_snapshot, snapshot_path, take_snapshot
 
 logger = logging.getLogger("kbroker.storage")
 
@@ -31,25 +34,15 @@ class CleanStop(msgspec.Struct, array_like=True, frozen=True):
     has_producers: bool
 
 
-class Snapshot(msgspec.Struct, frozen=True):
-    """The producers' state just before `offset`."""
-
-    offset: int
-    data: bytes
-
-
 class LogContents(msgspec.Struct):
     segments: list[Segment]
     log_end_offset: int
     producers: ProducerState
     # All below this offset is known to be on the disk.
     recovery_point: int
+    progress: Progress = Progress()
     # To be written once the segments before it are synced.
     pending_snapshot: Snapshot | None = None
-
-
-def snapshot_path(folder: str, offset: int) -> str:
-    return f"{path_stem(folder, offset)}.snapshot"
 
 
 def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> LogContents:
@@ -61,10 +54,12 @@ def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> Lo
 
 def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: CleanStop | None) -> LogContents:
     filesystem = open_files.filesystem
-    names = filesystem.list_folder(folder)
+    names = finish_swaps(filesystem, folder)
+    progress = read_progress(filesystem, folder) if PROGRESS_NAME in names else Progress()
     segments = [Segment(open_files, folder, base, config.index_interval_bytes) for base in offsets_named(names, ".log")]
+    with_aborts = set(offsets_named(names, ".txnindex"))
     for segment in segments:
-        segment.size_bytes = segment.file.size()
+        segment.adopt_files(has_aborts=segment.base_offset in with_aborts)
     if (
         segments
         and stop
@@ -72,38 +67,44 @@ def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: C
     ):
         producers: ProducerState | None = ProducerState()
         if stop.has_producers:
-            producers = ProducerState.from_snapshot(filesystem.read_file(snapshot_path(folder, stop.log_end_offset)))
+            producers = read_snapshot(filesystem.read_file(snapshot_path(folder, stop.log_end_offset)))
         if producers is not None:
-            return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset)
-    return _Recovery(open_files, folder, config, segments).run(offsets_named(names, ".snapshot"))
+            return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset, progress)
+    contents = _Recovery(open_files, folder, config, segments, progress.gaps_until_offset).run(names)
+    contents.progress = progress.cut_to(contents.log_end_offset)
+    if contents.progress != progress:
+        filesystem.replace_file(progress_path(folder), msgspec.json.encode(contents.progress))
+    return contents
 
 
 class _Recovery:
-    def __init__(self, open_files: OpenFiles, folder: str, config: LogConfig, segments: list[Segment]) -> None:
+    def __init__(
+        self, open_files: OpenFiles, folder: str, config: LogConfig, segments: list[Segment], gaps_until_offset: int
+    ) -> None:
         self._open_files = open_files
         self._filesystem = open_files.filesystem
         self._folder = folder
         self._config = config
         self._segments = segments
+        self._gaps_until_offset = gaps_until_offset
 
-    def run(self, snapshot_offsets: list[int]) -> LogContents:
+    def run(self, names: list[str]) -> LogContents:
+        snapshot_offsets = offsets_named(names, ".snapshot")
         first, producers = self._newest_sound_snapshot(snapshot_offsets)
         start_offset = self._segments[first].base_offset if self._segments else -1
         self._remove_snapshots([offset for offset in snapshot_offsets if offset > start_offset])
+        self._remove_orphaned_indexes(names)
         if not self._segments:
             return create_contents(self._open_files, self._folder, self._config)
-        # Only compaction leaves gaps, and only behind a snapshot. Elsewhere a gap is lost data.
-        gaps_allowed = producers is None and self._config.compact
-        contents = LogContents(self._segments[:first], start_offset, producers or ProducerState(), start_offset)
+        contents = LogContents(self._segments[:first], start_offset, producers, start_offset)
         for number, segment in enumerate(self._segments[first:], first):
-            gap = segment.base_offset - contents.log_end_offset
-            if gap < 0 or (gap > 0 and not gaps_allowed):
+            if not self._may_follow(contents.log_end_offset, segment.base_offset):
                 self._set_aside(self._segments[number:], contents.log_end_offset)
                 break
             if number > first:
-                contents.pending_snapshot = Snapshot(segment.base_offset, contents.producers.to_snapshot())
+                contents.pending_snapshot = take_snapshot(producers, segment.base_offset)
             contents.segments.append(segment)
-            sound_bytes = self._replay(segment, contents, gaps_allowed)
+            sound_bytes = self._replay(segment, contents)
             if sound_bytes < segment.size_bytes:
                 # Later segments go first: a crash in between must not leave them looking like a continuation.
                 self._set_aside(self._segments[number + 1 :], contents.log_end_offset)
@@ -111,15 +112,26 @@ class _Recovery:
                 break
         return contents
 
-    def _newest_sound_snapshot(self, snapshot_offsets: list[int]) -> tuple[int, ProducerState | None]:
+    def _may_follow(self, log_end_offset: int, base_offset: int) -> bool:
+        return base_offset == log_end_offset or log_end_offset < base_offset <= self._gaps_until_offset
+
+    def _newest_sound_snapshot(self, snapshot_offsets: list[int]) -> tuple[int, ProducerState]:
         """The number of the segment to start from, and the state before it."""
         numbers = {segment.base_offset: number for number, segment in enumerate(self._segments)}
         for offset in reversed(snapshot_offsets):
-            if offset in numbers:
-                producers = ProducerState.from_snapshot(self._filesystem.read_file(snapshot_path(self._folder, offset)))
+            # One that compaction has overtaken may hold a transaction open whose marker is gone.
+            if offset in numbers and offset >= self._gaps_until_offset:
+                producers = read_snapshot(self._filesystem.read_file(snapshot_path(self._folder, offset)))
                 if producers is not None:
                     return numbers[offset], producers
-        return 0, None
+        return 0, ProducerState()
+
+    def _remove_orphaned_indexes(self, names: list[str]) -> None:
+        """Or a segment that starts at their offset later would inherit them."""
+        base_offsets = {segment.base_offset for segment in self._segments}
+        for suffix in INDEX_SUFFIXES:
+            for offset in set(offsets_named(names, suffix)) - base_offsets:
+                self._filesystem.remove(path_stem(self._folder, offset) + suffix)
 
     def _remove_snapshots(self, offsets: list[int]) -> None:
         """Durably, or one of them might come to vouch for a segment that starts at its offset later."""
@@ -128,21 +140,26 @@ class _Recovery:
         if offsets:
             self._filesystem.sync(self._folder)
 
-    def _replay(self, segment: Segment, contents: LogContents, gaps_allowed: bool) -> int:
+    def _replay(self, segment: Segment, contents: LogContents) -> int:
         """Rebuilds the indexes and producer state from the segment's sound batches. Returns where those end."""
         contents.log_end_offset = segment.base_offset
+        segment.unchecked.clear()
+        if segment.aborts:
+            self._filesystem.remove(segment.aborts.file.path)
+            segment.aborts = None
         if not segment.size_bytes:
             return 0
         indexes = segment.reset_indexes()
         try:
-            for position, header, _ in walk_batches(segment.file, 0, segment.size_bytes):
+            for position, header, batch in walk_batches(segment.file, 0, segment.size_bytes):
                 # The checksum does not cover the base offset.
-                gap = header.base_offset - contents.log_end_offset
+                follows = self._may_follow(contents.log_end_offset, header.base_offset)
                 relative_offset = header.last_offset - segment.base_offset
-                if gap < 0 or (gap > 0 and not gaps_allowed) or not 0 <= relative_offset <= MAX_RELATIVE:
+                if not follows or not 0 <= relative_offset <= MAX_RELATIVE:
                     return position
                 indexes.note_batch(relative_offset, position, header.max_timestamp_ms, segment.index_interval_bytes)
-                contents.producers.apply(header)
+                if header.producer_id >= 0 and (abort := contents.producers.apply(header, batch)):
+                    segment.note_abort(abort)
                 contents.log_end_offset = segment.base_offset + relative_offset + 1
         except DamagedSegment as damage:
             return damage.position

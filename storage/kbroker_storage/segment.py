@@ -8,17 +8,20 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
+from typing import NamedTuple
 
-from kbroker_protocol.batch import LOG_OVERHEAD_BYTES, BatchHeader, Buffer
+from kbroker_protocol.batch import LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, Buffer
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.indexes import OFFSET, POSITION, TIMESTAMP, SegmentIndexes, StaleIndex
 from kbroker_storage.log_file import walk_headers
 from kbroker_storage.open_files import File, OpenFiles
+from kbroker_storage.transaction_index import Abort, TransactionIndex
 
 logger = logging.getLogger("kbroker.storage")
 
 # Indexes hold offsets and positions in 32 bits.
 MAX_RELATIVE = 2**31 - 1
+INDEX_SUFFIXES = (".index", ".timeindex", ".txnindex")
 _OFFSET_DIGITS = 20
 
 Headers = Iterator[tuple[int, BatchHeader]]
@@ -34,21 +37,48 @@ def offsets_named(names: list[str], suffix: str) -> list[int]:
     return sorted(int(stem) for stem in stems if len(stem) == _OFFSET_DIGITS and stem.isdecimal())
 
 
-class Segment:
-    __slots__ = ("_indexes", "_open_files", "_stem", "base_offset", "file", "index_interval_bytes", "size_bytes")
+class Unchecked(NamedTuple):
+    """Whole batches between two positions that this process has not yet seen."""
 
-    def __init__(self, open_files: OpenFiles, folder: str, base_offset: int, index_interval_bytes: int) -> None:
+    start: int
+    stop: int
+    # The offset that follows the batch before them, if that is known.
+    first_offset: int | None
+
+
+class Segment:
+    __slots__ = (
+        "_has_damaged_headers",
+        "_indexes",
+        "_open_files",
+        "_stem",
+        "aborts",
+        "base_offset",
+        "file",
+        "index_interval_bytes",
+        "size_bytes",
+        "unchecked",
+    )
+
+    def __init__(
+        self, open_files: OpenFiles, folder: str, base_offset: int, index_interval_bytes: int, *, tag: str = ""
+    ) -> None:
+        """A `tag` goes into its files' names, after the offset, and keeps them from being taken for the log's."""
         self.base_offset = base_offset
         self.index_interval_bytes = index_interval_bytes
         self.size_bytes = 0
+        self.unchecked: list[Unchecked] = []
+        self.aborts: TransactionIndex | None = None
         self._open_files = open_files
-        self._stem = path_stem(folder, base_offset)
+        self._stem = path_stem(folder, base_offset) + tag
         self._indexes: SegmentIndexes | None = None
+        self._has_damaged_headers = False
         self.file = File(open_files, f"{self._stem}.log")
 
     @property
-    def index_paths(self) -> tuple[str, str]:
-        return f"{self._stem}.index", f"{self._stem}.timeindex"
+    def index_paths(self) -> list[str]:
+        paths = [f"{self._stem}.index", f"{self._stem}.timeindex"]
+        return [*paths, self.aborts.file.path] if self.aborts else paths
 
     @property
     def indexes(self) -> SegmentIndexes:
@@ -61,6 +91,12 @@ class Segment:
         except StaleIndex as fault:
             return self._rebuild_indexes(fault)
 
+    def adopt_files(self, *, has_aborts: bool) -> None:
+        """Takes what is on the disk as its own, without reading it."""
+        self.size_bytes = self.file.size()
+        self.unchecked = [Unchecked(0, self.size_bytes, self.base_offset)] if self.size_bytes else []
+        self.aborts = self._transaction_index(is_on_disk=True) if has_aborts else None
+
     def append(self, batch: Buffer, last_offset: int, max_timestamp_ms: int) -> bool:
         """Returns whether the indexes grew. After an OSError, `trim` must succeed before anything else is appended."""
         indexes = self._indexes or self.indexes
@@ -69,9 +105,23 @@ class Segment:
         self.size_bytes = position + len(batch)
         return indexes.note_batch(last_offset - self.base_offset, position, max_timestamp_ms, self.index_interval_bytes)
 
+    def note_abort(self, abort: Abort) -> None:
+        self.aborts = self.aborts or self._transaction_index(is_on_disk=False)
+        self.aborts.append(abort)
+
     def trim(self) -> None:
         """Drops whatever lies beyond the whole batches."""
         self.file.truncate(self.size_bytes)
+
+    def first_header(self) -> BatchHeader:
+        return next(walk_headers(self.file, 0, self.size_bytes))[1]
+
+    def newest_ms(self) -> int:
+        """Its largest timestamp. If it has none, or damage may hide one, the file's own time stands in."""
+        timestamp_ms = self.indexes.max_timestamp_ms
+        if timestamp_ms == NO_TIMESTAMP or self._has_damaged_headers:
+            return max(timestamp_ms, self._open_files.filesystem.modified_ms(self.file.path))
+        return timestamp_ms
 
     def find_offset(self, offset: int) -> tuple[int, BatchHeader] | None:
         """The batch that holds `offset`, or the next one after a gap, with its position."""
@@ -102,15 +152,23 @@ class Segment:
         self._indexes = indexes
         return indexes
 
-    def complete_indexes(self) -> None:
-        if self._indexes is not None:
-            self._indexes.complete()
+    def complete_indexes(self, *, load: bool = False) -> None:
+        """Writes out the entries that are in memory. With `load`, indexes that nothing has used yet are checked."""
+        if load or self._indexes is not None:
+            self.indexes.complete()
+        if self.aborts:
+            self.aborts.flush()
 
     def close(self) -> None:
         """Gives back its descriptors."""
         self.file.close()
         if self._indexes is not None:
             self._indexes.close()
+        if self.aborts:
+            self.aborts.file.close()
+
+    def _transaction_index(self, *, is_on_disk: bool) -> TransactionIndex:
+        return TransactionIndex(File(self._open_files, f"{self._stem}.txnindex"), is_on_disk=is_on_disk)
 
     def _drop_indexes(self) -> None:
         if self._indexes is not None:
@@ -174,15 +232,21 @@ class Segment:
         logger.warning("Rebuilding the indexes of a segment: %s", fault)
         indexes = self.reset_indexes()
         try:
-            # The batches before any damage can still be served.
-            with suppress(DamagedSegment):
-                for position, header in walk_headers(self.file, 0, self.size_bytes):
-                    relative_offset = header.last_offset - self.base_offset
-                    if not 0 <= relative_offset <= MAX_RELATIVE:
-                        break
-                    indexes.note_batch(relative_offset, position, header.max_timestamp_ms, self.index_interval_bytes)
+            self._index_sound_headers(indexes)
             indexes.complete()
         except OSError:
             self._drop_indexes()
             raise
         return indexes
+
+    def _index_sound_headers(self, indexes: SegmentIndexes) -> None:
+        """The batches before any damage can still be served."""
+        try:
+            for position, header in walk_headers(self.file, 0, self.size_bytes):
+                relative_offset = header.last_offset - self.base_offset
+                if not 0 <= relative_offset <= MAX_RELATIVE:
+                    raise DamagedSegment(self.file.path, position)
+                indexes.note_batch(relative_offset, position, header.max_timestamp_ms, self.index_interval_bytes)
+        except DamagedSegment as damage:
+            logger.error("%s", damage)
+            self._has_damaged_headers = True

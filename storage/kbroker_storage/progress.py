@@ -1,0 +1,48 @@
+"""How far deletion and compaction have come in a log: what its segments alone do not say.
+
+It lives in the partition's own folder, so that it follows the log and no later topic of that name inherits it.
+"""
+
+import msgspec
+
+from kbroker_storage.errors import DataFolderError
+from kbroker_storage.filesystem import FileSystem
+
+PROGRESS_NAME = "kbroker.progress"
+
+
+class Horizon(msgspec.Struct, frozen=True, array_like=True):
+    """When the tombstones or the marker in the batch at an offset may go."""
+
+    offset: int
+    time_ms: int
+
+
+class Progress(msgspec.Struct, frozen=True):
+    log_start_offset: int = 0
+    # Stored before compaction begins. Offsets below it may be missing; from it on, a gap is lost data.
+    gaps_until_offset: int = 0
+    # Stored when compaction ends. Below it no key has two records.
+    cleaner_offset: int = 0
+    # Each one that is earlier than all before it in the log.
+    horizons: tuple[Horizon, ...] = ()
+
+    def cut_to(self, log_end_offset: int) -> "Progress":
+        return Progress(
+            min(self.log_start_offset, log_end_offset),
+            min(self.gaps_until_offset, log_end_offset),
+            min(self.cleaner_offset, log_end_offset),
+            tuple(horizon for horizon in self.horizons if horizon.offset < log_end_offset),
+        )
+
+
+def progress_path(folder: str) -> str:
+    return f"{folder}/{PROGRESS_NAME}"
+
+
+def read_progress(filesystem: FileSystem, folder: str) -> Progress:
+    path = progress_path(folder)
+    try:
+        return msgspec.json.decode(filesystem.read_file(path) or b"", type=Progress)
+    except msgspec.DecodeError as error:
+        raise DataFolderError(f"{path} is damaged ({error}); restore it from a copy") from error
