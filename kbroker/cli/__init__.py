@@ -10,7 +10,7 @@ from kbroker import __version__
 from kbroker.cli.terminal import Interrupted
 
 # Each is the function of that name, in the module of that name.
-_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready")
+_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
 _DEFAULT_COMMAND = "serve"
 _HELP_FLAGS = ("-h", "--help")
 

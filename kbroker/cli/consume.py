@@ -9,7 +9,7 @@ from functools import partial
 import click
 
 from kbroker.cli.output import counted, remark
-from kbroker.cli.progress import Progress
+from kbroker.cli.progress import Progress, prints_to_a_file
 from kbroker.cli.record_printers import RecordTable, json_lines, raw_values, text_values
 from kbroker.cli.remote import bootstrap_option, connected, partitions_of, protocol_string
 from kbroker.cli.terminal import BadInput
@@ -104,10 +104,7 @@ def _printer_for_text(table: bool, values: bool) -> Printer:
 def _print_backlog(records: Iterator[Received], printer: Printer, spans: Mapping[int, range], limit: int | None) -> int:
     offset_count = sum(map(len, spans.values()))
     printed = 0
-    # Records that scroll by are progress enough, and a bar would draw over whatever reads the pipe.
-    with Progress(
-        min(offset_count, limit or offset_count), wanted=sys.stdout.seekable() and not sys.stdout.isatty()
-    ) as progress:
+    with Progress(min(offset_count, limit or offset_count), wanted=prints_to_a_file()) as progress:
         for count in _print(records, printer):
             printed += count
             progress.update(printed, counted(printed, "record"))

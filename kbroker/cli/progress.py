@@ -10,6 +10,11 @@ if TYPE_CHECKING:
 _PATIENCE_S = 0.5
 
 
+def prints_to_a_file() -> bool:
+    """Output that scrolls by is progress enough, and a bar would draw over whatever reads a pipe."""
+    return sys.stdout.seekable() and not sys.stdout.isatty()
+
+
 class Progress:
     def __init__(self, total: int | None, *, wanted: bool = True) -> None:
         """`total` is in the unit of `update`, or None if it is not known."""

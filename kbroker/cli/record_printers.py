@@ -8,6 +8,7 @@ from kbroker.cli.output import COLUMN_GAP, encode_json, local_time, pad, width_o
 from kbroker.cli.record_json import to_document
 from kbroker.cli.terminal import printable
 from kbroker.client.consumer import Received
+from kbroker_protocol.records import Record
 
 _TIME_WIDTH = len("2025-01-31T09:00:00.000")
 _WIDEST_KEY_COLUMN = 40
@@ -15,6 +16,11 @@ _WIDEST_KEY_COLUMN = 40
 
 def as_text(data: bytes | None) -> str:
     return "null" if data is None else printable(data.decode(errors="backslashreplace"))
+
+
+def headers_as_text(record: Record) -> str:
+    listed = ", ".join(f"{printable(name)}={as_text(value)}" for name, value in record.headers)
+    return listed and f"[{listed}]"
 
 
 def json_lines(topic: str, records: Sequence[Received]) -> bytes:
@@ -56,8 +62,7 @@ class RecordTable:
                 self._dim(as_text(record.value), record.value is None),
             ]
             if record.headers:
-                headers = ", ".join(f"{printable(name)}={as_text(value)}" for name, value in record.headers)
-                cells.append(self._dim(f"[{headers}]"))
+                cells.append(self._dim(headers_as_text(record)))
             lines.append(COLUMN_GAP.join(cells))
         return "".join(line + "\n" for line in lines).encode()
 
