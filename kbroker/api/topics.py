@@ -5,9 +5,8 @@ from collections import Counter
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
-from kbroker.broker.topic_manager import Topic
-from kbroker.config import BrokerConfig
-from kbroker.config.descriptions import describe_topic
+from kbroker.config import BrokerConfig, TopicConfig
+from kbroker.config.descriptions import ConfigSource, describe_topic
 from kbroker.config.entry import shorten
 from kbroker.security.resources import Operation
 from kbroker.topics.names import INTERNAL_TOPICS
@@ -29,6 +28,8 @@ from kbroker_protocol.schema import ZERO_UUID
 
 _USE_DEFAULT = -1
 _MAX_NEW_PARTITIONS_PER_REQUEST = 10_000  # as in Kafka
+
+_Configs = dict[str, CreatableTopicConfigs]
 
 
 def check_new_partition_total(total: int) -> None:
@@ -80,18 +81,19 @@ def create_topics(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespo
     )
     check_new_partition_total(sum(counts))
     mentions = Counter(wanted.name for wanted in request.topics)
+    inherited = _inherited_configs(call.broker.config)
     response = CreateTopicsResponse()
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
         try:
             if mentions[wanted.name] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"The request names topic '{wanted.name}' more than once.")
-            response.topics.append(_create(call, wanted, request.validate_only))
+            response.topics.append(_create(call, wanted, inherited, request.validate_only))
         except KafkaError as error:
             response.topics.append(_not_created(wanted.name, error))
     return response
 
 
-def _create(call: Call, wanted: CreatableTopic, validate_only: bool) -> CreatableTopicResult:
+def _create(call: Call, wanted: CreatableTopic, inherited: _Configs, validate_only: bool) -> CreatableTopicResult:
     topics = call.broker.topics
     topics.catalog.check_name_is_free(wanted.name)
     configs = _configs_of(wanted)
@@ -108,7 +110,7 @@ def _create(call: Call, wanted: CreatableTopic, validate_only: bool) -> Creatabl
         error_message=None,
         num_partitions=partition_count,
         replication_factor=len(call.broker.cluster.replicas_of(topic.name, 0)),
-        configs=_described_configs(call, topic),
+        configs=_described_configs(inherited, configs),
     )
 
 
@@ -120,13 +122,15 @@ def _fit_for_coordinator(call: Call, name: str, configs: dict[str, str]) -> tupl
     return internal.configured_partition_count, configs | internal.configs
 
 
-def _described_configs(call: Call, topic: Topic) -> list[CreatableTopicConfigs]:
-    described = sorted(describe_topic(call.broker.config, topic.config), key=lambda each: each.name)
-    as_given = topic.record.configs
-    return [
-        CreatableTopicConfigs(each.name, as_given.get(each.name, each.value), config_source=each.source)
-        for each in described
-    ]
+def _inherited_configs(config: BrokerConfig) -> _Configs:
+    """Worked out once for a request, which may create thousands of topics."""
+    described = describe_topic(config, TopicConfig(config, {}))
+    return {each.name: CreatableTopicConfigs(each.name, each.value, config_source=each.source) for each in described}
+
+
+def _described_configs(inherited: _Configs, configs: dict[str, str]) -> list[CreatableTopicConfigs]:
+    own = {name: CreatableTopicConfigs(name, text, config_source=ConfigSource.TOPIC) for name, text in configs.items()}
+    return [config for _, config in sorted((inherited | own).items())]
 
 
 def _configs_of(wanted: CreatableTopic) -> dict[str, str]:
