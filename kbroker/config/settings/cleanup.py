@@ -42,7 +42,7 @@ class CleanupSettings:
         "log.retention.check.interval.ms", Long(at_least=1), 5 * MINUTE_MS, "How often retention runs."
     )
     log_segment_delete_delay_ms = Setting(
-        "log.segment.delete.delay.ms", Long(at_least=0), MINUTE_MS, "How long a dropped segment's files stay on disk."
+        "log.segment.delete.delay.ms", Long(at_least=0), MINUTE_MS, "No effect: a dropped segment is removed at once."
     )
     log_cleaner_enable = Setting("log.cleaner.enable", Boolean(), True, "Whether compaction runs.")
     log_cleaner_backoff_ms = Setting(
