@@ -105,6 +105,11 @@ def decode_records(header: BatchHeader, data: bytes) -> Iterator[Record]:
         raise KafkaError(ErrorCode.INVALID_RECORD, message)
 
 
+def wrap_int64(value: int) -> int:
+    """Sums of timestamps wrap, as they do in the clients that read them."""
+    return (value + 2**63) % 2**64 - 2**63
+
+
 def _decode_record(header: BatchHeader, body: bytes) -> Record:
     timestamp_delta, position = read_varlong(body, len(_NO_ATTRIBUTES))
     offset_delta, position = read_varint(body, position)
@@ -122,8 +127,7 @@ def _decode_record(header: BatchHeader, body: bytes) -> Record:
         headers.append((name.decode(errors="replace"), header_value))
     if position != len(body):
         raise ValueError(f"it declares {len(body)} bytes, and its fields take {position}")
-    # The sum wraps, as it does in the clients that will read it.
-    timestamp_ms = (header.base_timestamp_ms + timestamp_delta + 2**63) % 2**64 - 2**63
+    timestamp_ms = wrap_int64(header.base_timestamp_ms + timestamp_delta)
     return Record(key, value, tuple(headers), timestamp_ms, header.base_offset + offset_delta)
 
 

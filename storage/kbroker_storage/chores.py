@@ -36,8 +36,10 @@ class CleanupConfig(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Pacer(Protocol):
+    """Each method raises LogClosed if the log was closed while it waited."""
+
     async def pause(self) -> None:
-        """Lets requests be served. It may raise, to end the chore."""
+        """Lets requests be served."""
 
     async def off_loop(self, work: Callable[[], ResultT]) -> ResultT:
         """Runs slow work on another thread."""

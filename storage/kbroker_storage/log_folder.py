@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from threading import Lock
 
 from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.segment import Segment
 
 UNFINISHED_SUFFIX = ".tmp"
 
@@ -59,6 +60,10 @@ class LogFolder:
                 self.filesystem.remove(path)
         finally:
             self.filesystem.close(descriptor)
+
+    def remove_segment(self, segment: Segment) -> None:
+        for path in (*segment.index_paths, segment.file.path):
+            self.remove(path)
 
     @contextmanager
     def _while_open(self) -> Iterator[None]:

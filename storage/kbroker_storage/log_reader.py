@@ -84,13 +84,17 @@ class LogReader:
         first, position = place
         for segment in self._segments[self._number_of(first.base_offset) :]:
             end_offset = log_end_offset if segment is self._segments[-1] else self._end_offset_of(segment)
-            span = Unchecked(position, segment.size_bytes, None if position else segment.base_offset)
-            next_offset = segment.base_offset
-            for _, header, batch in sound_batches(segment, span, end_offset, self.gaps_until_offset):
-                next_offset = header.base_offset + header.last_offset_delta + 1
-                yield header, batch
-            self._require_no_loss(segment, next_offset, end_offset)
+            yield from self.batches_of(segment, position, end_offset)
             position = 0
+
+    def batches_of(self, segment: Segment, position: int, end_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """The rest of one segment, with every batch checked, and none missing."""
+        span = Unchecked(position, segment.size_bytes, None if position else segment.base_offset)
+        next_offset = segment.base_offset
+        for _, header, batch in sound_batches(segment, span, end_offset, self.gaps_until_offset):
+            next_offset = header.base_offset + header.last_offset_delta + 1
+            yield header, batch
+        self._require_no_loss(segment, next_offset, end_offset)
 
     def offset_for_time(self, timestamp_ms: int, log_start_offset: int) -> TimestampOffset | None:
         for segment in self._segments:

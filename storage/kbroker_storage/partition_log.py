@@ -228,6 +228,13 @@ class PartitionLog:
         end_offsets = [segment.base_offset for segment in self.segments[1:]]
         return list(zip(self.segments, [*end_offsets, self.log_end_offset], strict=True))
 
+    def segment_times(self) -> list[tuple[int, int]]:
+        """Each segment's base offset, and when its file was last written."""
+        try:
+            return [(each.base_offset, self.files.filesystem.modified_ms(each.file.path)) for each in self.segments]
+        except OSError as error:
+            raise self._storage_error("read", error) from error
+
     def new_segment(self, base_offset: int, tag: str = "") -> Segment:
         return Segment(self._open_files, self.folder, base_offset, self._config.index_interval_bytes, tag=tag)
 

@@ -65,5 +65,4 @@ def _remove_oldest_first(folder: LogFolder, segments: list[Segment]) -> None:
     """Syncing between them, so that a power loss leaves no hole even if the new start could not be stored."""
     for segment in segments:
         folder.sync()
-        for path in (*segment.index_paths, segment.file.path):
-            folder.remove(path)
+        folder.remove_segment(segment)

@@ -97,6 +97,11 @@ class Segment:
         self.unchecked = [Unchecked(0, self.size_bytes, self.base_offset)] if self.size_bytes else []
         self.aborts = self._transaction_index(is_on_disk=True) if has_aborts else None
 
+    def adopt_draft(self, draft: "Segment") -> None:
+        """The same, for files that this process wrote under another name."""
+        self.size_bytes = draft.size_bytes
+        self.aborts = self._transaction_index(is_on_disk=True) if draft.aborts else None
+
     def append(self, batch: Buffer, last_offset: int, max_timestamp_ms: int) -> bool:
         """Returns whether the indexes grew. After an OSError, `trim` must succeed before anything else is appended."""
         indexes = self._indexes or self.indexes

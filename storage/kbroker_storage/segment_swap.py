@@ -25,11 +25,15 @@ class Swap:
         self._stem = path_stem(folder.path, draft.base_offset)
         self._commitment = f"{self._stem}.{end_offset}.swap"
         self._replaced_path = f"{self._stem}.log{_REPLACED_SUFFIX}"
+        # Start-up must be able to replace the old transaction index even if the new segment has no aborts.
+        self._blank_path = f"{self._stem}{DRAFT_TAG}.txnindex" if old[0].aborts and not draft.aborts else None
 
     def commit(self) -> None:
         """For a disk thread."""
         for path in (self._draft.file.path, *self._draft.index_paths):
             self._folder.filesystem.sync(path)
+        if self._blank_path:
+            self._folder.write(self._blank_path, b"")
         self._folder.sync()
         self._folder.write(self._commitment, b"")
         self._folder.sync()
@@ -49,10 +53,13 @@ class Swap:
     def clear_away(self) -> None:
         """For a disk thread."""
         self._folder.remove(self._replaced_path)
+        if self._blank_path:
+            self._folder.remove(_without_tag(self._blank_path))
         for segment in self._old[1:]:
-            for path in (*segment.index_paths, segment.file.path):
-                self._folder.remove(path)
+            self._folder.remove_segment(segment)
         self._folder.sync()
+        if self._blank_path:
+            self._folder.remove(self._blank_path)
         self._folder.remove(self._commitment)
         self._folder.sync()
 

@@ -1,6 +1,7 @@
 """Runs retention and compaction straight through, with no loop and no threads."""
 
 from kbroker_storage.chores import CleanupConfig
+from kbroker_storage.compaction import compact_if_due
 from kbroker_storage.retention import apply_retention
 from tests.storage.disk import NOW_MS
 
@@ -42,3 +43,8 @@ def run(chore):
 def retain(log, now_ms=NOW_MS, *, time_at=None, pacer=None, **settings):
     time_at = time_at or (lambda _: now_ms)
     run(apply_retention(log, CleanupConfig(**settings), time_at, pacer or InlinePacer(), log.log_end_offset))
+
+
+def compact(log, now_ms=NOW_MS, *, time_at=None, pacer=None, **settings):
+    time_at = time_at or (lambda _: now_ms)
+    run(compact_if_due(log, CleanupConfig(**settings), time_at, pacer or InlinePacer(), log.stable_offset))
