@@ -110,9 +110,9 @@ def produce(
             _write_lines(file, line_format, producer)
         except (BadLine, RecordRefused) as error:
             later = ", some of them from later lines" if producer.highest_written_number > error.number else ""
-            raise Failure(f"line {error.number}: {str(error).rstrip('.')}. {_tally(producer)}{later}.") from None
+            raise Failure(f"line {error.number}: {_as_sentence(error)} {_tally(producer)}{later}.") from None
         except (ClientError, OSError) as error:
-            raise Failure(f"{str(error).rstrip('.')}. {_tally(producer)}.") from None
+            raise Failure(f"{_as_sentence(error)} {_tally(producer)}.") from None
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {_tally(producer)}.") from None
     remark(f"Wrote {counted(producer.written_count, 'record')} to '{topic}'.")
@@ -167,6 +167,10 @@ def _size_of(file: BufferedIOBase) -> int | None:
     size_bytes = file.seek(0, os.SEEK_END)
     file.seek(position)
     return size_bytes
+
+
+def _as_sentence(error: Exception) -> str:
+    return str(error) if str(error).endswith((".", "?")) else f"{error}."
 
 
 def _tally(producer: Producer) -> str:
