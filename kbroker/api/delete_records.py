@@ -1,0 +1,59 @@
+"""DeleteRecords: raises a partition's log start. The reply waits until that is on the disk."""
+
+from kbroker.api.access import each_topic
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.security.resources import Operation
+from kbroker.topics.names import INTERNAL_TOPICS
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.delete_records import (
+    DeleteRecordsPartitionResult,
+    DeleteRecordsRequest,
+    DeleteRecordsResponse,
+    DeleteRecordsTopicResult,
+)
+
+_NO_OFFSET = -1
+
+
+def _refuse(call: Call, request: DeleteRecordsRequest, error: KafkaError) -> DeleteRecordsResponse:
+    topics = [
+        DeleteRecordsTopicResult(
+            name, [DeleteRecordsPartitionResult(index, _NO_OFFSET, error.code) for index in offsets]
+        )
+        for name, offsets in _offsets_by_topic(request).items()
+    ]
+    return DeleteRecordsResponse(topics=topics)
+
+
+@handles(
+    DeleteRecordsRequest,
+    versions=range(3),
+    access=each_topic(Operation.DELETE, lambda request: (topic.name for topic in request.topics)),
+    refuse=_refuse,
+)
+def delete_records(call: Call, request: DeleteRecordsRequest) -> DeleteRecordsResponse:
+    topics = [
+        DeleteRecordsTopicResult(name, [_delete_before(call, name, *wanted) for wanted in offsets.items()])
+        for name, offsets in _offsets_by_topic(request).items()
+    ]
+    return DeleteRecordsResponse(topics=topics)
+
+
+def _offsets_by_topic(request: DeleteRecordsRequest) -> dict[str, dict[int, int]]:
+    """As in Kafka, the last mention of a partition is the one that counts."""
+    offsets: dict[str, dict[int, int]] = {}
+    for topic in request.topics:
+        for wanted in topic.partitions:
+            offsets.setdefault(topic.name, {})[wanted.partition_index] = wanted.offset
+    return offsets
+
+
+def _delete_before(call: Call, name: str, index: int, offset: int) -> DeleteRecordsPartitionResult:
+    try:
+        partition = call.partition(name, index)
+        if name in INTERNAL_TOPICS:
+            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION)
+        return DeleteRecordsPartitionResult(index, partition.delete_records_before(offset))
+    except KafkaError as error:
+        return DeleteRecordsPartitionResult(index, _NO_OFFSET, error.code)
