@@ -1,7 +1,7 @@
 """DescribeConfigs. Each resource succeeds or fails alone."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from kbroker.api.call import Call
 from kbroker.api.config_resources import (
@@ -19,6 +19,7 @@ from kbroker.config.descriptions import (
     describe_broker,
     describe_cluster_defaults,
     describe_topic,
+    describe_topic_defaults,
 )
 from kbroker.security.resources import Operation
 from kbroker.topics.names import check_topic_name
@@ -46,23 +47,27 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeCon
     for wanted in request.resources:
         if wanted.resource_type not in set(ConfigResourceType):
             raise unknown_resource_type(wanted.resource_type)
+    topic_defaults = describe_topic_defaults(call.broker.config)
     response = DescribeConfigsResponse()
     for wanted in request.resources:
         names = set(wanted.configuration_keys or ())
         try:
-            configs = [_entry(request, each) for each in _describe(call, wanted) if not names or each.name in names]
+            described = _describe(call, wanted, topic_defaults)
+            configs = [_entry(request, each) for each in described if not names or each.name in names]
             response.results.append(DescribeConfigsResult(0, "", wanted.resource_type, wanted.resource_name, configs))
         except KafkaError as error:
             response.results.append(_not_described(wanted, error))
     return response
 
 
-def _describe(call: Call, wanted: DescribeConfigsResource) -> Iterable[Description]:
+def _describe(
+    call: Call, wanted: DescribeConfigsResource, topic_defaults: Mapping[str, Description]
+) -> Iterable[Description]:
     config, cluster, name = call.broker.config, call.broker.cluster, wanted.resource_name
     match wanted.resource_type:
         case ConfigResourceType.TOPIC:
             check_topic_name(name)
-            return describe_topic(config, call.topic(name).config)
+            return describe_topic(topic_defaults, call.topic(name).config)
         case ConfigResourceType.BROKER if broker_scope(call, name) is Scope.CLUSTER:
             return describe_cluster_defaults(config)
         case ConfigResourceType.BROKER:

@@ -5,8 +5,8 @@ from collections import Counter
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
-from kbroker.config import BrokerConfig, TopicConfig
-from kbroker.config.descriptions import ConfigSource, describe_topic
+from kbroker.config import BrokerConfig
+from kbroker.config.descriptions import ConfigSource, describe_topic_defaults
 from kbroker.config.entry import shorten
 from kbroker.security.resources import Operation
 from kbroker.topics.names import INTERNAL_TOPICS
@@ -123,8 +123,7 @@ def _fit_for_coordinator(call: Call, name: str, configs: dict[str, str]) -> tupl
 
 
 def _inherited_configs(config: BrokerConfig) -> _Configs:
-    """Worked out once for a request, which may create thousands of topics."""
-    described = describe_topic(config, TopicConfig(config, {}))
+    described = describe_topic_defaults(config).values()
     return {each.name: CreatableTopicConfigs(each.name, each.value, config_source=each.source) for each in described}
 
 

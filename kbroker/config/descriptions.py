@@ -1,6 +1,6 @@
 """Settings as DescribeConfigs reports them: each with its value, and every place that sets it, the winner first."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -13,6 +13,7 @@ from kbroker.config.setting import Setting
 from kbroker.config.topic import TOPIC_SETTINGS, TopicConfig
 
 _KAFKA_TYPES = ("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT", "LONG", "DOUBLE", "LIST", "CLASS", "PASSWORD")
+_HIDDEN = {"internal.segment.bytes"}  # unless a topic sets it, as in Kafka
 _NO_EFFECT = "No effect: it is only stored."
 
 
@@ -46,16 +47,19 @@ class Description(msgspec.Struct, frozen=True):
         return _KAFKA_TYPES.index(self.kafka_type)
 
 
-def describe_topic(broker_config: BrokerConfig, config: TopicConfig) -> Iterator[Description]:
-    for name, row in TOPIC_SETTINGS.items():
-        is_overridden = name in config.overrides
-        if name.startswith("internal.") and not is_overridden:
-            continue
-        value = _text(getattr(config, row.attribute))
-        synonyms = [Synonym(name, value, ConfigSource.TOPIC)] if is_overridden else []
-        if row.synonyms:
-            synonyms += _synonyms(broker_config, row.synonyms[0].name)
-        yield Description(name, value, _source(synonyms), synonyms, row.value_type.kafka_type, row.help)
+def describe_topic_defaults(config: BrokerConfig) -> dict[str, Description]:
+    """What every topic inherits. A request about thousands of topics works it out once."""
+    return {name: _describe_default(config, row) for name, row in TOPIC_SETTINGS.items() if name not in _HIDDEN}
+
+
+def describe_topic(defaults: Mapping[str, Description], config: TopicConfig) -> Iterable[Description]:
+    described = dict(defaults)
+    for name in config.overrides:
+        row = TOPIC_SETTINGS[name]
+        own = Synonym(name, _text(getattr(config, row.attribute)), ConfigSource.TOPIC)
+        synonyms = [own, *defaults[name].synonyms] if name in defaults else [own]
+        described[name] = Description(name, own.value, own.source, synonyms, row.value_type.kafka_type, row.help)
+    return described.values()
 
 
 def describe_broker(config: BrokerConfig, generated: Mapping[str, object]) -> Iterator[Description]:
@@ -77,6 +81,12 @@ def describe_cluster_defaults(config: BrokerConfig) -> Iterator[Description]:
         described = _describe_for_broker(config, name, text)
         synonyms = [Synonym(name, described.value, ConfigSource.DYNAMIC_DEFAULT)]
         yield msgspec.structs.replace(described, source=ConfigSource.DYNAMIC_DEFAULT, synonyms=synonyms)
+
+
+def _describe_default(config: BrokerConfig, row: Setting[Any]) -> Description:
+    synonyms = _synonyms(config, row.synonyms[0].name) if row.synonyms else []
+    value = _text(config.topic_defaults[row.attribute])
+    return Description(row.name, value, _source(synonyms), synonyms, row.value_type.kafka_type, row.help)
 
 
 def _describe_for_broker(config: BrokerConfig, name: str, value: str | None) -> Description:

@@ -132,6 +132,14 @@ def test_a_refused_change_names_its_cause_and_changes_nothing(wire):
     assert [wire.call(place) for place in places] == before
 
 
+def test_a_list_cannot_grow_too_long_to_be_described(wire):
+    name = "leader.replication.throttled.replicas"
+    first, second = (",".join(f"{index}:{broker_id}" for index in range(3000)) for broker_id in (1, 2))
+    wire.create_topic("orders", 1, {name: first})
+    assert wire.call(edit(TOPIC, "orders", (name, APPEND, second))).responses[0].error_code == ErrorCode.INVALID_CONFIG
+    assert setting(wire, TOPIC, "orders", name) == (first, ConfigSource.TOPIC)
+
+
 def test_stored_settings_open_even_if_the_start_up_settings_now_contradict_them(broker, wire):
     wire.create_topic("orders", 1, {"min.compaction.lag.ms": 5000})
     alter(wire, edit(BROKER, "", ("log.cleaner.min.compaction.lag.ms", SET, "4000")))
