@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from kbroker_storage.partition_log import PartitionLog
 
@@ -26,6 +27,7 @@ class Flusher:
         self._metadata_log = metadata_log
         self._wanted: dict[PartitionLog, asyncio.Future[bool]] = {}
         self._syncing: dict[PartitionLog, asyncio.Task[None]] = {}
+        self._turns: WeakValueDictionary[PartitionLog, asyncio.Lock] = WeakValueDictionary()
         self._removals: set[asyncio.Task[None]] = set()
         self._threads = ThreadPoolExecutor(_DISK_THREADS, thread_name_prefix="kbroker-disk")
 
@@ -53,6 +55,10 @@ class Flusher:
         """Runs work on a disk thread. Closing waits for it, even if nothing else does."""
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
+    def holding_syncs(self, log: PartitionLog) -> asyncio.Lock:
+        """While it is held, no sync of the log is under way."""
+        return self._turns.setdefault(log, asyncio.Lock())
+
     async def close(self) -> None:
         while tasks := [*self._syncing.values(), *self._removals]:
             await asyncio.wait(tasks)
@@ -63,7 +69,8 @@ class Flusher:
             try:
                 # Synced records are of no use if a power loss takes away the record of their topic.
                 has_topic = log is self._metadata_log or await self._metadata_is_synced()
-                wanted.set_result(has_topic and await self._sync_once(log))
+                async with self.holding_syncs(log):
+                    wanted.set_result(has_topic and await self._sync_once(log))
             except Exception as bug:
                 wanted.set_exception(bug)
         del self._syncing[log]

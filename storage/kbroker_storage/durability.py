@@ -58,6 +58,10 @@ class Durability:
             on_finish=partial(self._finish, log_end_offset, snapshot, progress),
         )
 
+    def change_parents(self, parents: Sequence[str]) -> None:
+        self._parents = parents
+        self._has_synced = False
+
     def write_closing_snapshot(self, snapshot: Snapshot) -> None:
         """Within a segment it needs no sync: recovery passes over it if it is lost or torn, and checks the segment."""
         base_offsets = self._base_offsets()

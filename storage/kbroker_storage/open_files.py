@@ -65,6 +65,10 @@ class File:
     def size(self) -> int:
         return self._filesystem.size(self.path)
 
+    def relocate(self, folder: str) -> None:
+        self.close()
+        self.path = f"{folder}/{self.path.rpartition('/')[2]}"
+
     def close(self) -> None:
         self._open_files.take_back(self)
 

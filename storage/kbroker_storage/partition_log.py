@@ -247,6 +247,13 @@ class PartitionLog:
         for segment in old:
             segment.close()
 
+    def relocate(self, folder: str, parents: Sequence[str]) -> None:
+        """Goes on in a folder that has the same files. No sync or chore may be under way."""
+        self.folder = self.files.path = folder
+        self.durability.change_parents(parents)
+        for segment in self.segments:
+            segment.relocate(folder)
+
     def begin_sync(self) -> Sync:
         return self._begin_sync(closing=False)
 

@@ -164,6 +164,15 @@ class Segment:
         if self.aborts:
             self.aborts.flush()
 
+    def relocate(self, folder: str) -> None:
+        self._stem = path_stem(folder, self.base_offset)
+        self.file.relocate(folder)
+        if self.aborts:
+            self.aborts.file.relocate(folder)
+        if self._indexes is not None:
+            self._indexes.offsets.file.relocate(folder)
+            self._indexes.times.file.relocate(folder)
+
     def close(self) -> None:
         """Gives back its descriptors."""
         self.file.close()
