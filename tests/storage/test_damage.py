@@ -1,0 +1,97 @@
+import os
+
+import pytest
+
+from kbroker_protocol.errors import KafkaError
+from kbroker_storage.errors import DataFolderError
+from tests.storage.chores import retain
+from tests.storage.disk import NOW_MS, overwrite
+
+BATCH_BYTES = 170
+
+
+@pytest.fixture
+def disk(new_disk):
+    """Stopped cleanly, with segments that begin at 0, 4 and 8."""
+    disk = new_disk(segment_bytes=4 * BATCH_BYTES)
+    disk.fill(10)
+    disk.manager.close()
+    return disk
+
+
+def consume(disk, offset, max_bytes):
+    """Returns the offsets that a consumer gets, and the error that stops it."""
+    offsets = []
+    try:
+        while records := disk.records_at(offsets[-1] + 1 if offsets else offset, max_bytes):
+            offsets += [record.offset for record in records]
+    except KafkaError as error:
+        return offsets, str(error)
+    return offsets, None
+
+
+@pytest.mark.parametrize("max_bytes", [1, 3 * BATCH_BYTES + 1, 10**6])
+@pytest.mark.parametrize("at", [0, 7, 9, 16, 26, 100], ids=["far", "offset", "length", "magic", "count", "record"])
+def test_a_consumer_gets_what_precedes_damage_and_then_its_place(disk, at, max_bytes, caplog):
+    path = disk.files(".log")[0]
+    overwrite(path, 2 * BATCH_BYTES + at, b"\x03")
+    damaged = path.read_bytes()
+    disk.start()
+    place = f"{path} is damaged at byte {2 * BATCH_BYTES}"
+    for _ in range(2):
+        offsets, error = consume(disk, 0, max_bytes)
+        assert offsets == [0, 1]
+        assert "KAFKA_STORAGE_ERROR" in error
+        assert place in error
+    assert place in caplog.text
+    assert consume(disk, 4, max_bytes) == (list(range(4, 10)), None)
+    assert path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [
+        pytest.param(lambda paths: os.truncate(paths[0], 3 * BATCH_BYTES), id="a tail"),
+        pytest.param(lambda paths: os.truncate(paths[1], 0), id="a segment's content"),
+        pytest.param(lambda paths: paths[1].unlink(), id="a segment"),
+    ],
+)
+@pytest.mark.parametrize("max_bytes", [1, 10**6])
+def test_lost_batches_are_not_passed_over_as_if_compacted(disk, lose, max_bytes):
+    lose(disk.files(".log"))
+    disk.start()
+    offsets, error = consume(disk, 0, max_bytes)
+    assert offsets in ([0, 1, 2], [0, 1, 2, 3])
+    assert "is damaged at byte" in error
+    with pytest.raises(DataFolderError, match="is damaged at byte"):
+        disk.values()
+
+
+def test_old_bytes_are_checked_once_and_new_ones_never(disk):
+    disk.start()
+    disk.fill(4)
+
+    def bytes_read_to_find(offset):
+        disk.filesystem.read_bytes = 0
+        disk.log.read(offset, 10**6, at_least_one=True, end_offset=14)
+        return disk.filesystem.read_bytes
+
+    assert bytes_read_to_find(0) >= 4 * BATCH_BYTES
+    assert bytes_read_to_find(0) == 0
+    assert bytes_read_to_find(12) == 0
+
+
+def test_damage_that_hides_timestamps_does_not_hasten_retention(disk):
+    path = disk.files(".log")[0]
+    overwrite(path, BATCH_BYTES + 16, b"\x03")
+    os.utime(path, (0, NOW_MS // 1000 + 1))
+    disk.files(".timeindex")[0].unlink()
+    disk.start()
+    retain(disk.log, NOW_MS + 102, retention_ms=100)
+    assert path.exists()
+
+
+def test_damaged_progress_stops_the_start_rather_than_bring_records_back(disk):
+    (disk.folder / "kbroker.progress").write_text("{")
+    with pytest.raises(DataFolderError, match=r"kbroker\.progress is damaged"):
+        disk.start()
