@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_storage import partition_folders
+from kbroker_storage import checkpoints, partition_folders
 from kbroker_storage.data_folder import DataFolder, Identity
 from kbroker_storage.data_folders import DataFolders
 from kbroker_storage.errors import DataFolderError, MissingPartition
@@ -159,6 +159,30 @@ class LogManager:
 
         return remove
 
+    def rehome(self, log: PartitionLog, folder: str, parents: Sequence[str]) -> None:
+        """For a move, when `folder` has all the log's files. Its next sync will cover `parents`."""
+        home = self.homes[log]
+        home.data_folder.log_count -= 1
+        home.data_folder = self.folders[os.path.dirname(folder)]
+        home.data_folder.log_count += 1
+        home.reported_start_offset = 0
+        log.relocate(folder, parents)
+
+    def write_checkpoints(self) -> None:
+        """Brings Kafka's checkpoint files up to date. Never raises: nothing depends on them."""
+        for folder in self.folders:
+            homes = {log: home for log, home in self.homes.items() if home.data_folder is folder}
+            logs = {home.topic_partition: log for log, home in homes.items()}
+            try:
+                for name, data in checkpoints.offset_checkpoints(logs):
+                    folder.write_report(name, data)
+                for log, home in homes.items():
+                    if home.reported_start_offset != log.log_start_offset:
+                        partition_folders.write_leader_epoch(self._filesystem, log.folder, log.log_start_offset)
+                        home.reported_start_offset = log.log_start_offset
+            except OSError as error:
+                logger.warning("Cannot write the checkpoint files in %s: %s", folder.path, error)
+
     def close(self) -> None:
         """The clean stop. A log that cannot be synced is reported, and checked at the next start."""
         try:
@@ -172,6 +196,7 @@ class LogManager:
                     folder.write_clean_stops(self._clean_stops[folder.path])
                 except OSError as error:
                     logger.warning("The next start will check the logs in %s: %s", folder.path, error)
+            self.write_checkpoints()
         finally:
             self.abandon()
 
