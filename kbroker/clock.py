@@ -1,10 +1,24 @@
-"""The only source of time, so that a test can move it."""
+"""The only source of time, so that a test can move it.
+
+A jump in time does not move the clocks, since clients' clocks would stay behind. It makes older what was stamped
+before it.
+"""
 
 # Unlike `time.time` and `time.monotonic`, this keeps running when a user's test freezes time with freezegun.
 from time import CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime_ns
+from typing import NamedTuple
+
+
+class Jump(NamedTuple):
+    wall_ms: int
+    """The latest stamp that it ages."""
+    duration_ms: int
 
 
 class Clock:
+    jumps: tuple[Jump, ...] = ()
+    """Oldest first."""
+
     def wall_ms(self) -> int:
         """For timestamps, and whatever is measured against them."""
         return clock_gettime_ns(CLOCK_REALTIME) // 1_000_000
@@ -15,8 +29,12 @@ class Clock:
 
     def age_ms(self, stamp_ms: int) -> int:
         """How old a thing is that the broker stamped with `wall_ms`."""
-        return self.wall_ms() - stamp_ms
+        return self.wall_ms() - stamp_ms + sum(jump.duration_ms for jump in self.jumps if stamp_ms <= jump.wall_ms)
 
     def cutoff_ms(self, age_ms: int) -> int:
         """The latest stamp that is at least this old."""
-        return self.wall_ms() - age_ms
+        cutoff_ms = self.wall_ms() - age_ms
+        for jump in reversed(self.jumps):
+            if cutoff_ms < jump.wall_ms:
+                cutoff_ms = min(cutoff_ms + jump.duration_ms, jump.wall_ms)
+        return cutoff_ms

@@ -1,25 +1,26 @@
 """What a handler knows besides its request: the broker, the version, and who is asking."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
-from kbroker.security.resources import OPERATIONS_ON, Resource
+from kbroker.events import Peer
+from kbroker.security.resources import OPERATIONS_ON, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
-class Session(msgspec.Struct):
+class Session(Peer):
     """What lasts as long as a connection."""
 
-    listener_name: str
-    advertised_host: str
-    advertised_port: int
-    client_host: str
-    client_port: int
     served_versions: Mapping[int, range]
+    plain_routes: dict[tuple[int, int], Any] = msgspec.field(default_factory=dict)
+    """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
+    watched_counts: dict[int, int] = msgspec.field(default_factory=dict)
+    """The dispatcher's: how many requests of each API have been watched."""
 
 
 class Call(msgspec.Struct, gc=False):
@@ -46,3 +47,15 @@ class Call(msgspec.Struct, gc=False):
     def authorized_operations(self, resource: Resource) -> int:
         """A bit for each operation that the caller may perform."""
         return sum(1 << operation for operation in OPERATIONS_ON[resource.type])
+
+
+class RestrictedCall(Call, gc=False):
+    """A call that is refused some of its resources. Each fails alone, where the handler looks it up."""
+
+    refusals: Mapping[Resource, ErrorCode]
+
+    def topic(self, name_or_id: str | bytes) -> Topic:
+        name = name_or_id if isinstance(name_or_id, str) else self.broker.topics.get(name_or_id).name
+        if code := self.refusals.get(Resource(ResourceType.TOPIC, name)):
+            raise KafkaError(code)
+        return self.broker.topics.get(name)

@@ -1,6 +1,9 @@
 """From a request frame to its reply: what is done once for all APIs.
 
 A reply is held until every sync that its request made due has succeeded, so no handler can acknowledge a failed one.
+
+Each connection remembers the routes on which it meets no fault and no watch, and forgets them when one is added. So
+a request looks for either only when it misses that cache.
 """
 
 import asyncio
@@ -17,6 +20,7 @@ from kbroker.api.catalog import all_handlers
 from kbroker.api.discovery import unsupported_api_versions
 from kbroker.api.handler import Answer, Disconnect, Handler, Parked
 from kbroker.broker.broker import Broker
+from kbroker.events import ConnectionClosed, ConnectionOpened, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
 from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
 from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
@@ -45,6 +49,17 @@ class _Route(msgspec.Struct, frozen=True):
         return [self.prefix.pack(self.prefix.size - 4 + sum(map(len, chunks)), correlation_id), *chunks]
 
 
+class _WatchedRoute(_Route, frozen=True):
+    """Made for one request."""
+
+    announce: Callable[[Message | None], None]
+
+    def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
+        chunks = super().frame(correlation_id, response)
+        self.announce(response)
+        return chunks
+
+
 class _Exchange(msgspec.Struct, gc=False):
     """A request on its way to being answered."""
 
@@ -65,13 +80,25 @@ class Dispatcher:
         self._owed_syncs = broker.flusher.owed
         self._max_elements = broker.config.request_max_elements
         self.served_versions = {api_key: handler.versions for api_key, handler in self._handlers.items()}
+        self._sessions: set[Session] = set()
+        broker.events.subscribe(WatchAdded, lambda _: self._forget_plain_routes())
+
+    def open_session(self, session: Session) -> None:
+        self._sessions.add(session)
+        if self._broker.events.is_heard(ConnectionOpened):
+            self._broker.events.publish(ConnectionOpened(session))
+
+    def close_session(self, session: Session, reason: str | None) -> None:
+        self._sessions.discard(session)
+        if self._broker.events.is_heard(ConnectionClosed):
+            self._broker.events.publish(ConnectionClosed(session, reason))
 
     def dispatch(self, session: Session, frame: memoryview) -> Reply:
         """Raises MalformedRequest or Disconnect if the connection must be closed."""
         if len(frame) < REQUEST_HEADER.size:
             raise MalformedRequest(f"a frame of {len(frame)} bytes is too short for a request header")
         api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
-        route = self._routes.get((api_key, version))
+        route = plain_route = session.plain_routes.get((api_key, version))
         if route is None:
             if api_key == ApiKey.API_VERSIONS and version not in self.served_versions[api_key]:
                 return self._route(api_key, 0).frame(correlation_id, unsupported_api_versions())
@@ -82,9 +109,30 @@ class Dispatcher:
             position = skip_header_tags(frame, position)
         request = route.read(frame, position, self._max_elements)
         call = Call(self._broker, session, version, client_id)
+        if plain_route is None:
+            return self._intercept(_Exchange(route, correlation_id, call, request))
         return self._reply(_Exchange(route, correlation_id, call, request), route.handler.handle, call, request)
 
+    def _forget_plain_routes(self) -> None:
+        for session in self._sessions:
+            session.plain_routes.clear()
+
+    def _intercept(self, exchange: _Exchange) -> Reply:
+        route, call, request = exchange.route, exchange.call, exchange.request
+        api_key, session = request.API_KEY, call.session
+        earlier_requests = session.watched_counts.get(api_key, 0)
+        if watches := [each for each in self._broker.events.request_watches if each.wants(api_key, earlier_requests)]:
+            session.watched_counts[api_key] = earlier_requests + 1
+            exchange.route = _watched(
+                route, watches, partial(RequestAnswered, session, call.client_id, call.version, request)
+            )
+        else:
+            session.plain_routes[api_key, call.version] = route
+        return self._reply(exchange, route.handler.handle, call, request)
+
     def _route(self, api_key: int, version: int) -> _Route:
+        if route := self._routes.get((api_key, version)):
+            return route
         handler = self._handlers.get(api_key)
         if handler is None:
             raise MalformedRequest(f"it asked for API key {api_key}, which this broker does not serve")
@@ -127,6 +175,17 @@ class Dispatcher:
 
         # Others wait for the same syncs, so a closed connection must not cancel them.
         return Parked(asyncio.shield(asyncio.gather(*syncs)), partial(self._reply, exchange, answer_if_synced))
+
+
+def _watched(
+    route: _Route, watches: list[RequestWatch], answered: Callable[[Message | None], RequestAnswered]
+) -> _Route:
+    def announce(response: Message | None) -> None:
+        event = answered(response)
+        for watch in watches:
+            watch.subscriber(event)
+
+    return _WatchedRoute(route.handler, route.is_flexible, route.read, route.write, route.prefix, announce)
 
 
 def _as_kafka_error(exception: Exception, exchange: _Exchange) -> KafkaError:

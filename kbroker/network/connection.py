@@ -34,6 +34,7 @@ class Connection(asyncio.BufferedProtocol):
         self._parked: Parked[Reply] | None = None
         self._client_is_behind = False
         self._client_has_finished = False
+        self._closing_reason: str | None = None
         self._last_active_ms = broker.clock.monotonic_ms()
 
     def abort(self) -> None:
@@ -54,6 +55,7 @@ class Connection(asyncio.BufferedProtocol):
             served_versions=self._dispatcher.served_versions,
         )
         self._open_connections.add(self)
+        self._dispatcher.open_session(self.session)
         self._close_if_idle()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -61,6 +63,7 @@ class Connection(asyncio.BufferedProtocol):
         self._broker.timers.cancel(self)
         if self._parked:
             self._parked.ready.cancel()
+        self._dispatcher.close_session(self.session, self._closing_reason)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer.free_space()
@@ -96,7 +99,7 @@ class Connection(asyncio.BufferedProtocol):
             while not self._is_blocked() and (frame := self._buffer.next_frame()) is not None:
                 self._take(self._dispatcher.dispatch(self.session, frame))
         except (MalformedRequest, Disconnect, OSError) as reason:
-            session = self.session
+            session, self._closing_reason = self.session, str(reason)
             logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
             self._outbox.flush()
             transport.close()

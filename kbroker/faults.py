@@ -1,0 +1,105 @@
+"""Trouble on demand: which requests a fault is for, and how often it has fired.
+
+The dispatcher carries faults out. It looks here only for an API that has one, so no other request pays anything.
+"""
+
+import enum
+from collections.abc import Callable, Collection, Container
+from typing import Any
+
+import msgspec
+
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
+
+
+class Effect(enum.Enum):
+    ERROR = enum.auto()
+    """The request is refused with a code."""
+    DELAY = enum.auto()
+    """The work is done at once, and the reply is held back."""
+    DISCONNECT = enum.auto()
+    """The connection is closed before the work is done."""
+    DROP_RESPONSE = enum.auto()
+    """The work is done, and the connection is closed in place of the reply."""
+
+
+class Target(msgspec.Struct, frozen=True):
+    """A request, as a fault sees it."""
+
+    request: Any
+    client_id: str
+    topics: Collection[str]
+    groups: Collection[str]
+
+
+class FaultRule(msgspec.Struct, eq=False):
+    api_key: ApiKey
+    effect: Effect
+    code: ErrorCode = ErrorCode.NONE
+    delay_ms: int = 0
+    topic: str | None = None
+    group: str | None = None
+    client_id: str | None = None
+    times: int | None = 1
+    """None is until it is removed."""
+    condition: Callable[[Target], bool] | None = None
+    """Asked last, and once for each request that the rule would otherwise fire on."""
+    fired: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.times is not None and self.fired >= self.times
+
+    def applies_to(self, target: Target) -> bool:
+        return (
+            self.client_id in (None, target.client_id)
+            and (self.topic is None or self.topic in target.topics)
+            and (self.group is None or self.group in target.groups)
+            and (self.condition is None or self.condition(target))
+        )
+
+    def __str__(self) -> str:
+        what = {
+            Effect.ERROR: self.code.name,
+            Effect.DELAY: f"a delay of {self.delay_ms} ms",
+            Effect.DISCONNECT: "a disconnection",
+            Effect.DROP_RESPONSE: "a dropped response",
+        }[self.effect]
+        narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id}
+        limits = "".join(f", {kind} {name!r}" for kind, name in narrowed.items() if name is not None)
+        return f"{what} for {api_name(self.api_key)}{limits}"
+
+
+class FaultTable:
+    def __init__(self) -> None:
+        self.on_added: Callable[[], None] | None = None
+        self._rules: dict[int, list[FaultRule]] = {}
+
+    def add(self, rule: FaultRule) -> None:
+        rules = self._rules.setdefault(rule.api_key, [])
+        if rule not in rules and not rule.is_spent:
+            rules.append(rule)
+        if self.on_added:
+            self.on_added()
+
+    def remove(self, rule: FaultRule) -> None:
+        self._rules[rule.api_key] = [other for other in self._rules.get(rule.api_key, ()) if other is not rule]
+
+    def has_rules_for(self, api_key: int) -> bool:
+        return bool(self._rules.get(api_key))
+
+    def fire(self, api_key: int, target: Target, effects: Container[Effect]) -> FaultRule | None:
+        """The oldest rule with one of these effects that applies, which is thereby used once."""
+        for rule in self._rules.get(api_key, ()):
+            if rule.effect in effects and rule.applies_to(target):
+                rule.fired += 1
+                if rule.is_spent:
+                    self.remove(rule)
+                return rule
+        return None
+
+
+def api_name(api_key: int) -> str:
+    """As Kafka's protocol guide spells it: `OffsetCommit`."""
+    return ApiKey(api_key).name.title().replace("_", "")
