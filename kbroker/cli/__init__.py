@@ -12,6 +12,7 @@ from kbroker.cli.terminal import Interrupted
 # Each is the function of that name, in the module of that name.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
 _DEFAULT_COMMAND = "serve"
+_ADDRESS_FLAGS = ("-b", "--bootstrap-server")
 _HELP_FLAGS = ("-h", "--help")
 
 
@@ -22,7 +23,20 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(cmd_name) if cmd_name in _COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            from kbroker.client.errors import did_you_mean
+
+            if suggestion := did_you_mean(args[0], _COMMANDS):
+                ctx.fail(f"No such command {args[0]!r}; {suggestion}")
+        return super().resolve_command(ctx, args)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) > 2 and args[0] in _ADDRESS_FLAGS:
+            # Kafka's own tools take the address first.
+            args = [*args[2:], *args[:2]]
         if not args or _is_for_default_command(args[0]):
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)

@@ -11,7 +11,14 @@ import click
 from kbroker.cli.output import counted, remark
 from kbroker.cli.progress import Progress, prints_to_a_file
 from kbroker.cli.record_printers import RecordTable, json_lines, raw_values, text_values
-from kbroker.cli.remote import bootstrap_option, connected, partitions_of, protocol_string
+from kbroker.cli.remote import (
+    bootstrap_option,
+    connected,
+    partitions_of,
+    partitions_option,
+    protocol_string,
+    whole_number,
+)
 from kbroker.cli.terminal import BadInput
 from kbroker.client import topics
 from kbroker.client.connection import Connection
@@ -37,16 +44,8 @@ _BYTES_PER_WRITE = 256 * 1024
     help=f"One of: {FORMS}.",
 )
 @click.option("-f", "--follow", is_flag=True, help="At the end, wait for more until Ctrl-C.")
-@click.option("-n", "--count", type=click.IntRange(0, sys.maxsize), metavar="N", help="Stop after this many records.")
-@click.option(
-    "-p",
-    "--partition",
-    "partitions",
-    type=click.IntRange(min=0),
-    multiple=True,
-    metavar="N",
-    help="Read only this partition. May be repeated.",
-)
+@click.option("-n", "--count", type=whole_number(0), metavar="N", help="Stop after this many records.")
+@partitions_option
 @click.option("--uncommitted", is_flag=True, help="Include the records of open and aborted transactions.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, which `produce --json` reads.")
 @click.option("--table", is_flag=True, help="Print a table: the default on a terminal.")

@@ -12,6 +12,7 @@ from kbroker.cli.remote import (
     connected,
     json_option,
     partitions_of,
+    partitions_option,
     protocol_string,
     yes_option,
 )
@@ -120,15 +121,7 @@ def describe(name: str, address: str, as_json: bool) -> None:
     metavar="TOPIC",
     help="By default, every topic that the group has offsets for. May be repeated.",
 )
-@click.option(
-    "-p",
-    "--partition",
-    "partitions",
-    type=click.IntRange(min=0),
-    multiple=True,
-    metavar="N",
-    help="Move only this partition. May be repeated.",
-)
+@partitions_option
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @bootstrap_option
 @json_option

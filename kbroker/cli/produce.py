@@ -1,8 +1,10 @@
 """`kbroker produce`. However it ends, it says how many records were written."""
 
 import os
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import BufferedIOBase
 
 import click
@@ -12,7 +14,7 @@ from kbroker.cli.lines import BadLine, read_lines
 from kbroker.cli.output import counted, remark
 from kbroker.cli.progress import Progress
 from kbroker.cli.record_json import UnknownField, parse_record
-from kbroker.cli.remote import bootstrap_option, connected, key_and_value, partitions_of, protocol_string
+from kbroker.cli.remote import bootstrap_option, connected, key_and_value, partitions_of, protocol_string, whole_number
 from kbroker.cli.terminal import BadInput, Failure, Interrupted
 from kbroker.client import configs, topics
 from kbroker.client.connection import Connection
@@ -69,9 +71,7 @@ def _separator(text: str) -> bytes:
     metavar="KEY=VALUE",
     help="A header for every record. May be repeated.",
 )
-@click.option(
-    "-p", "--partition", type=click.IntRange(min=0), metavar="N", help="Write every record to this partition."
-)
+@click.option("-p", "--partition", type=whole_number(0), metavar="N", help="Write every record to this partition.")
 @click.option(
     "--ignore-partitions", is_flag=True, help="With --json: place records by key, whatever partition they name."
 )
@@ -141,11 +141,29 @@ def _write_lines(file: BufferedIOBase, line_format: _LineFormat, producer: Produ
             try:
                 for number, line in lines:
                     _add(producer, number, line, line_format, now_ms)
-            except BadLine:
-                producer.flush()
-                raise
-            producer.flush()
+            finally:
+                with _ctrl_c_deferred():
+                    producer.flush()
             progress.update(file.tell() if size_bytes else 0, counted(producer.written_count, "record"))
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """So that what was written is the first so many lines, in every partition. A second Ctrl-C does not wait."""
+    interrupts = []
+
+    def defer(number: int, _frame: object) -> None:
+        interrupts.append(number)
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, defer)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if interrupts:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _add(producer: Producer, number: int, line: bytes, line_format: _LineFormat, now_ms: int) -> None:

@@ -1,7 +1,7 @@
 """What the commands that talk to a broker share: its address, the connection, and asking before destroying."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -19,6 +19,17 @@ def protocol_string(text: str) -> str:
     if len(text.encode()) > _MAX_STRING_BYTES:
         raise ValueError(f"it is longer than {_MAX_STRING_BYTES} bytes")
     return text
+
+
+def whole_number(lowest: int) -> Callable[[str], int]:
+    """click's own range would spell out its bounds in the help."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) < 2**31:
+            raise ValueError(f"expected a whole number from {lowest} to 2^31-1, and got {text!r}")
+        return int(text)
+
+    return parse
 
 
 def key_and_value(text: str) -> tuple[str, str]:
@@ -41,6 +52,15 @@ bootstrap_option = click.option(
     help="The broker.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+partitions_option = click.option(
+    "-p",
+    "--partition",
+    "partitions",
+    type=whole_number(0),
+    multiple=True,
+    metavar="N",
+    help="Only this partition. May be repeated.",
+)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 

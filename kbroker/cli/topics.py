@@ -13,6 +13,7 @@ from kbroker.cli.remote import (
     json_option,
     key_and_value,
     protocol_string,
+    whole_number,
     yes_option,
 )
 from kbroker.cli.terminal import BadInput, Failure
@@ -33,7 +34,6 @@ _config_option = click.option(
     metavar="KEY=VALUE",
     help="A topic setting, such as retention.ms=60000. May be repeated.",
 )
-_PARTITION_COUNT = click.IntRange(1, 2**31 - 1)
 
 
 @click.group()
@@ -91,7 +91,7 @@ def describe(name: str, with_defaults: bool, address: str, as_json: bool) -> Non
 
 @topics.command()
 @_names_argument
-@click.option("-p", "--partitions", type=_PARTITION_COUNT, metavar="N", help="The broker's num.partitions by default.")
+@click.option("-p", "--partitions", type=whole_number(1), metavar="N", help="The broker's num.partitions by default.")
 @_config_option
 @click.option("--if-not-exists", is_flag=True, help="Leave a topic that exists as it is, and do not fail.")
 @bootstrap_option
@@ -147,7 +147,7 @@ def delete(names: Sequence[str], if_exists: bool, yes: bool, address: str, as_js
 
 @topics.command()
 @_name_argument
-@click.option("-p", "--partitions", type=_PARTITION_COUNT, metavar="N", help="Add partitions, up to this many in all.")
+@click.option("-p", "--partitions", type=whole_number(1), metavar="N", help="Add partitions, up to this many in all.")
 @_config_option
 @click.option(
     "--unset",
