@@ -1,14 +1,12 @@
-"""One partition's log: append, roll, read and sync.
+"""One partition's log: append, roll and sync, on top of what ReadableLog reads.
 
 A batch is checked in full before any state changes, and is in the kernel's hands before `append` returns. Nothing
 here waits for the disk but `Sync.run`.
 """
 
-import logging
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -18,12 +16,12 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker, build_marker
 from kbroker_protocol.validation import InvalidRecords, validate_batch
 from kbroker_storage.durability import Durability
-from kbroker_storage.errors import DataFolderError
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.log_file import LogSlice
 from kbroker_storage.log_folder import LogFolder
-from kbroker_storage.log_reader import LogReader, TimestampOffset
+from kbroker_storage.log_reader import TimestampOffset
 from kbroker_storage.open_files import OpenFiles
+from kbroker_storage.readable_log import ReadableLog
 from kbroker_storage.recovery import CleanStop, LogContents
 from kbroker_storage.rolling import RollLimits, roll_limits
 from kbroker_storage.segment import Segment
@@ -31,8 +29,6 @@ from kbroker_storage.snapshots import take_snapshot
 from kbroker_storage.sync import Sync
 
 __all__ = ["AppendResult", "InvalidRecords", "LogSlice", "PartitionLog", "Sync", "TimestampOffset"]
-
-logger = logging.getLogger("kbroker.storage")
 
 # The base offset, length and leader epoch, which lie outside the checksum.
 _PLACEMENT = struct.Struct(">qii")
@@ -44,12 +40,7 @@ class AppendResult(msgspec.Struct, gc=False):
     duplicate: bool
 
 
-class AbortedTransaction(NamedTuple):
-    producer_id: int
-    first_offset: int
-
-
-class PartitionLog:
+class PartitionLog(ReadableLog):
     def __init__(
         self,
         open_files: OpenFiles,
@@ -62,15 +53,9 @@ class PartitionLog:
         always_sync_parents: bool = False,
     ) -> None:
         """Made by LogManager."""
-        self.folder = folder
-        self.log_start_offset = max(contents.segments[0].base_offset, contents.progress.log_start_offset)
-        self.log_end_offset = contents.log_end_offset
-        self.producers = contents.producers
-        # These five are for retention and compaction. The next sync stores a new `progress`.
+        super().__init__(LogFolder(open_files.filesystem, folder), contents)
         self.progress = contents.progress
-        self.segments = contents.segments
-        self.files = LogFolder(open_files.filesystem, folder)
-        self.reader = LogReader(self.segments, self.progress.gaps_until_offset)
+        """Replace it, and the next sync stores it."""
         self.durability = Durability(self.files, contents, parents)
         self._open_files = open_files
         self._config = config
@@ -81,7 +66,6 @@ class PartitionLog:
         self._limits: RollLimits | None = None
         self._needs_trim = False
         self._needs_closing_sync = contents.recovery_point < contents.log_end_offset
-        self._last_fault = ""
 
     @property
     def config(self) -> LogConfig:
@@ -92,15 +76,6 @@ class PartitionLog:
         self._config = config
         self._active.index_interval_bytes = config.index_interval_bytes
         self._limits = None
-
-    @property
-    def size_bytes(self) -> int:
-        return sum(segment.size_bytes for segment in self.segments)
-
-    @property
-    def stable_offset(self) -> int:
-        """The first offset of the oldest open transaction, or else the log end."""
-        return max(self.producers.stable_offset(self.log_end_offset), self.log_start_offset)
 
     @property
     def recovery_point(self) -> int:
@@ -152,58 +127,6 @@ class PartitionLog:
         batch = build_marker(producer_id, producer_epoch, marker, now_ms)
         return AppendResult(self._store(read_header(batch), batch, leader_epoch, now_ms), NO_TIMESTAMP, False)
 
-    def read(self, offset: int, max_bytes: int, *, at_least_one: bool, end_offset: int) -> LogSlice | None:
-        """Whole batches of one segment, from the one that holds `offset`, and below `end_offset`."""
-        if not self.log_start_offset <= offset <= self.log_end_offset:
-            message = f"Offset {offset} is outside the log's range, {self.log_start_offset} to {self.log_end_offset}."
-            raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
-        if offset >= end_offset or offset == self.log_end_offset:
-            return None
-        self._require_open()
-        try:
-            return self.reader.read(offset, max_bytes, at_least_one, end_offset, self.log_end_offset)
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
-    def aborted_transactions(self, from_offset: int, until_offset: int) -> list[AbortedTransaction]:
-        """Those with any part, or their marker, in the range, even if they began before it."""
-        try:
-            return [AbortedTransaction(*abort[:2]) for abort in self.reader.aborts(from_offset, until_offset)]
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
-    def bytes_after(self, offset: int) -> int:
-        """The size of the batches from the one that holds `offset` to the end of the log."""
-        if offset >= self.log_end_offset:
-            return 0
-        try:
-            return self.reader.bytes_after(offset)
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
-    def batches(self, start_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
-        """For replay at start-up: every batch from the one that holds `start_offset`. Raises DataFolderError."""
-        try:
-            yield from self.reader.batches(start_offset, self.log_end_offset)
-        except OSError as error:
-            raise DataFolderError(f"cannot read {self.folder}: {error}; restore it from a copy") from error
-
-    def offset_for_time(self, timestamp_ms: int) -> TimestampOffset | None:
-        """The first record, in offset order, that is stamped at or after `timestamp_ms`."""
-        try:
-            return self.reader.offset_for_time(timestamp_ms, self.log_start_offset)
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
-    def offset_of_max_timestamp(self) -> TimestampOffset | None:
-        """The first record that has the log's largest timestamp."""
-        try:
-            timestamp_ms = self.reader.max_timestamp_ms()
-            # As in Kafka, even if DeleteRecords has hidden it.
-            return None if timestamp_ms == NO_TIMESTAMP else self.reader.offset_for_time(timestamp_ms, 0)
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
     def roll(self, now_ms: int) -> None:
         """Starts a new segment, unless the active one is empty. Raises KafkaError(KAFKA_STORAGE_ERROR)."""
         if self._active.size_bytes:
@@ -223,18 +146,6 @@ class PartitionLog:
         del self.producers.by_id[producer_id]
         self._needs_closing_sync = True
 
-    def segment_ranges(self) -> list[tuple[Segment, int]]:
-        """Each segment, with the offset at which the next begins."""
-        end_offsets = [segment.base_offset for segment in self.segments[1:]]
-        return list(zip(self.segments, [*end_offsets, self.log_end_offset], strict=True))
-
-    def segment_times(self) -> list[tuple[int, int]]:
-        """Each segment's base offset, and when its file was last written."""
-        try:
-            return [(each.base_offset, self.files.filesystem.modified_ms(each.file.path)) for each in self.segments]
-        except OSError as error:
-            raise self._storage_error("read", error) from error
-
     def new_segment(self, base_offset: int, tag: str = "") -> Segment:
         return Segment(self._open_files, self.folder, base_offset, self._config.index_interval_bytes, tag=tag)
 
@@ -249,7 +160,7 @@ class PartitionLog:
 
     def relocate(self, folder: str, parents: Sequence[str]) -> None:
         """Goes on in a folder that has the same files. No sync or chore may be under way."""
-        self.folder = self.files.path = folder
+        self.files.path = folder
         self.durability.change_parents(parents)
         for segment in self.segments:
             segment.relocate(folder)
@@ -277,10 +188,6 @@ class PartitionLog:
         self._limits = None
         for segment in self.segments:
             segment.close()
-
-    def _require_open(self) -> None:
-        if self.files.is_closed:
-            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
 
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
         base_offset = self.log_end_offset
@@ -348,11 +255,3 @@ class PartitionLog:
         return self.durability.begin(
             self.log_end_offset, self.progress, closing=closing, parents_changed=self._always_sync_parents
         )
-
-    def _storage_error(self, action: str, error: OSError) -> KafkaError:
-        message = f"Cannot {action} {self.folder}: {error}"
-        # Clients retry many times a second, and a person needs to be told once.
-        if message != self._last_fault:
-            self._last_fault = message
-            logger.error("%s", message)
-        return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, message)
