@@ -61,7 +61,7 @@ def _put(document: dict[str, object], field: str, data: bytes | None) -> dict[st
 def parse_record(text: bytes, now_ms: int) -> tuple[Record, int | None]:
     """The record, and its partition if it names one. Raises ValueError, with the reason."""
     try:
-        given = msgspec.json.decode(text, type=_Record)
+        given = msgspec.json.decode(text, type=_Record, strict=False)
     except msgspec.ValidationError as error:
         raise _explain(str(error)) from None
     except (msgspec.DecodeError, RecursionError) as error:
@@ -110,4 +110,6 @@ def _explain(message: str) -> ValueError:
         if suggestion := did_you_mean(field, _Record.__struct_fields__):
             return ValueError(f"unknown field '{field}'; {suggestion}")
         return UnknownField(f"unknown field '{field}'; a record has key, value, headers, partition and timestamp")
+    if message == "Expected `object`, got `array`":
+        return ValueError("it is an array, and each line must be one JSON object; `jq -c '.[]'` makes those")
     return ValueError(message.replace("`$.", "`"))
