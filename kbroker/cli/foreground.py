@@ -7,43 +7,75 @@ import asyncio
 import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import click
+import msgspec
 import uvloop
 
 from kbroker import __version__
+from kbroker.broker.broker import Broker
 from kbroker.cli.terminal import BadInput, Failure, printable
-from kbroker.config import BrokerConfig, Entry
+from kbroker.config import BrokerConfig, Entry, Listener
+from kbroker.config.startup_topics import StartupTopic
 from kbroker.server import Server, StartupError
 from kbroker_protocol.errors import KafkaError
 
 
-def run_until_signalled(config: BrokerConfig, topics: Sequence[tuple[str, int | None]], *, temp: bool) -> None:
+class Plan(msgspec.Struct, frozen=True):
+    """What the command line asks of a run, besides settings."""
+
+    topics: Sequence[StartupTopic]
+    temp: bool
+    ready_file: Path | None
+
+
+def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
     try:
-        uvloop.run(_run(config, topics, temp))
+        uvloop.run(_run(config, plan))
     except StartupError as error:
         raise Failure(str(error)) from None
 
 
-async def _run(config: BrokerConfig, topics: Sequence[tuple[str, int | None]], temp: bool) -> None:
+async def _run(config: BrokerConfig, plan: Plan) -> None:
     stop_asked = _watch_signals()
     async with AsyncExitStack() as cleanup:
-        if temp:
+        if plan.temp:
             import tempfile
 
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kbroker-"))
             config = config.with_entries(Entry("log.dirs", [folder], "--temp"))
-        server = Server(config, durable=not temp)
-        server.open()
+        server = Server(config, durable=not plan.temp)
+        broker = server.open()
         cleanup.push_async_callback(server.stop)
-        for name, partitions in topics:
-            try:
-                server.broker.topics.ensure(name, partitions)
-            except KafkaError as error:
-                raise BadInput(f"--topic {name}: {error.message}") from None
+        for topic in plan.topics:
+            _ensure_topic(broker, topic)
         await server.start()
-        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, temp))))
+        if plan.ready_file:
+            _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
+            cleanup.callback(plan.ready_file.unlink, missing_ok=True)
+        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan.temp))))
         await stop_asked.wait()
+
+
+def _ensure_topic(broker: Broker, topic: StartupTopic) -> None:
+    if broker.topics.find(topic.name):
+        return
+    partition_count = topic.partition_count or broker.config.num_partitions
+    try:
+        broker.topics.create(topic.name, partition_count, topic.configs, reason=f"{topic.origin} named it")
+    except KafkaError as error:
+        raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
+
+
+def _write_ready_file(path: Path, listener: Listener, address_for_clients: str) -> None:
+    """It holds the address to use from this machine, which the advertised one often is not."""
+    host = "localhost" if listener.host in ("", "0.0.0.0", "::") else listener.host
+    port = listener.port or address_for_clients.rpartition(":")[2]
+    try:
+        path.write_text(f"[{host}]:{port}\n" if ":" in host else f"{host}:{port}\n")
+    except OSError as error:
+        raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
 
 
 def _watch_signals() -> asyncio.Event:

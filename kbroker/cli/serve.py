@@ -1,6 +1,7 @@
 """`kbroker serve`: from arguments to checked settings. Nothing is created or opened until all of them have passed."""
 
 import logging
+import os
 import platform
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +10,9 @@ import click
 
 from kbroker.cli.terminal import BadInput, Failure, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
+from kbroker.config.environment import LOG_LEVEL_VARIABLE, READY_FILE_VARIABLE, ImageEnvironment, own_entries
 from kbroker.config.listeners import MAX_PORT
-from kbroker.config.value_types import Int
+from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 
 logger = logging.getLogger(__name__)
 
@@ -20,14 +22,6 @@ def _parse_override(text: str) -> Entry:
     if not equals or not name.strip():
         raise ValueError(f"expected KEY=VALUE, such as num.partitions=3, and got {text!r}")
     return Entry(name.strip(), value, "--override")
-
-
-def _parse_topic(text: str) -> tuple[str, int | None]:
-    name, colon, count = text.partition(":")
-    try:
-        return name, Int(at_least=1).parse(count) if colon else None
-    except ValueError:
-        raise ValueError(f"expected NAME or NAME:PARTITIONS, such as orders:3, and got {text!r}") from None
 
 
 def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -> None:
@@ -53,7 +47,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
 @click.option(
     "--topic",
     "topics",
-    type=_parse_topic,
+    type=parse_topic_flag,
     multiple=True,
     metavar="NAME[:PARTITIONS]",
     help="Create this topic, unless it exists. May be repeated.",
@@ -67,11 +61,22 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     help="A setting, by its Kafka name. May be repeated.",
 )
 @click.option(
+    "--kafka-env", is_flag=True, help="Read KAFKA_* variables as Kafka's images do, and serve every interface."
+)
+@click.option(
+    "--ready-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar=READY_FILE_VARIABLE,
+    show_envvar=True,
+    metavar="FILE",
+    help="While the broker is ready, this file holds its address.",
+)
+@click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-    default="warning",
-    show_default=True,
-    help="How much is written to standard error.",
+    envvar=LOG_LEVEL_VARIABLE,
+    show_envvar=True,
+    help="How much is written to standard error; warning by default.",
 )
 @click.option(
     "--help-settings",
@@ -86,40 +91,49 @@ def serve(
     port: int | None,
     data_dir: str | None,
     temp: bool,
-    topics: Sequence[tuple[str, int | None]],
+    topics: Sequence[StartupTopic],
     overrides: Sequence[Entry],
-    log_level: str,
+    kafka_env: bool,
+    ready_file: Path | None,
+    log_level: str | None,
 ) -> None:
     """Run the broker until Ctrl-C or SIGTERM.
 
-    --port, --data-dir and --temp beat --override, which beats the properties file.
+    --port, --data-dir and --temp beat --override, which beats KBROKER_* variables, which beat the properties file.
     """
     if platform.system() == "Windows":
         raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")
     if temp and data_dir is not None:
         raise BadInput("--temp deletes the data and --data-dir keeps it; pass only one of them")
     try:
-        config = _load_config(properties, overrides, port, data_dir)
+        image = _read_image_environment() if kafka_env else ImageEnvironment()
+        config = _load_config(properties or image.properties, image, overrides, port, data_dir)
     except ConfigError as error:
         raise BadInput(str(error)) from None
-    log_to_stderr(log_level)
-    for warning in config.warnings():
+    log_to_stderr(log_level or image.log_level or "warning")
+    for warning in (*image.warnings, *config.warnings()):
         logger.warning("%s", warning)
 
-    from kbroker.cli.foreground import run_until_signalled
+    from kbroker.cli.foreground import Plan, run_until_signalled
 
-    run_until_signalled(config, topics, temp=temp)
+    run_until_signalled(config, Plan([*topics, *image.topics], temp, ready_file))
+
+
+def _read_image_environment() -> ImageEnvironment:
+    from kbroker.config.kafka_images import read_image_environment
+
+    return read_image_environment(os.environ)
 
 
 def _load_config(
-    properties: Path | None, overrides: Sequence[Entry], port: int | None, data_dir: str | None
+    properties: Path | None, image: ImageEnvironment, overrides: Sequence[Entry], port: int | None, data_dir: str | None
 ) -> BrokerConfig:
-    entries = []
+    entries = list(image.defaults)
     if properties is not None:
         from kbroker.config.properties import read_properties
 
         entries += read_properties(properties)
-    entries += overrides
+    entries += [*image.entries, *own_entries(os.environ), *overrides]
     if data_dir is not None:
         entries.append(Entry("log.dirs", [data_dir], "--data-dir"))
     config = BrokerConfig(entries)

@@ -11,6 +11,11 @@ from kbroker.config.topic import TOPIC_SETTINGS
 
 # Families whose members are named by the user, a plug-in or a vendor.
 _OPEN_PREFIXES = ("listener.name.", "config.providers.", "rlmm.config.", "rsm.config.", "confluent.", "metrics.")
+_INSTEAD_OF = {
+    **dict.fromkeys(("port", "host.name"), "listeners"),
+    **dict.fromkeys(("advertised.port", "advertised.host.name"), "advertised.listeners"),
+    "data.dir": "log.dirs",
+}
 
 
 def warn_of_unknown(entries: Iterable[Entry], table_names: Collection[str]) -> list[str]:
@@ -27,6 +32,8 @@ def warn_of_unknown(entries: Iterable[Entry], table_names: Collection[str]) -> l
 
 
 def _advice(name: str, known: Collection[str]) -> str:
+    if name in _INSTEAD_OF:
+        return f"; use {_INSTEAD_OF[name]}"
     topic_setting = TOPIC_SETTINGS.get(name)
     if topic_setting and topic_setting.synonyms:
         return f"; that is a topic's setting, and the broker's is {topic_setting.synonyms[0].name}"

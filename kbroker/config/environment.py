@@ -1,0 +1,61 @@
+"""Settings from environment variables. Each entry's origin is its variable, so that every message can name it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from kbroker.config.entry import Entry
+from kbroker.config.startup_topics import StartupTopic
+
+_PREFIX = "KBROKER_"
+LOG_LEVEL_VARIABLE = "KBROKER_LOG_LEVEL"
+READY_FILE_VARIABLE = "KBROKER_READY_FILE"
+_FLAG_VARIABLES = (LOG_LEVEL_VARIABLE, READY_FILE_VARIABLE, "KBROKER_BOOTSTRAP_SERVER")
+
+# Kubernetes gives every pod such variables for each service, and services have names like kafka, kafka-ui and kbroker.
+_SERVICE_LINK = r"\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_(TCP|UDP|SCTP)\w*)=.*|\w+_PORT=(tcp|udp|sctp)://.*"
+
+
+class ImageEnvironment(msgspec.Struct, frozen=True):
+    """What the variables of a Kafka image ask for."""
+
+    defaults: list[Entry] = []
+    """A properties file beats these."""
+    entries: list[Entry] = []
+    """These beat a properties file."""
+    properties: Path | None = None
+    topics: list[StartupTopic] = []
+    log_level: str | None = None
+    warnings: list[str] = []
+
+
+def own_entries(environment: Mapping[str, str]) -> list[Entry]:
+    """The settings that `KBROKER_*` variables give."""
+    return [
+        Entry(setting_name(variable.removeprefix(_PREFIX)), value, variable)
+        for variable, value in variables_with(_PREFIX, environment).items()
+        if variable not in _FLAG_VARIABLES
+    ]
+
+
+def variables_with(prefix: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """Those that a person set, by name, with the values that they meant."""
+    return {
+        variable: _unquote(value)
+        for variable, value in sorted(environment.items())
+        if variable.startswith(prefix) and not re.fullmatch(_SERVICE_LINK, f"{variable}={value}")
+    }
+
+
+def setting_name(words: str) -> str:
+    """`___` stands for `-`, `__` for `_`, and `_` for a dot."""
+    return re.sub("_{1,3}", lambda run: "._-"[len(run[0]) - 1], words.lower())
+
+
+def _unquote(value: str) -> str:
+    """Quotes that a shell would remove are passed on by `docker run --env-file` and by a compose file's list form."""
+    value = value.strip()
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1].strip() if is_quoted else value

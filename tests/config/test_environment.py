@@ -1,0 +1,128 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from kbroker.config import BrokerConfig, ConfigError, Listener
+from kbroker.config.environment import own_entries
+from kbroker.config.kafka_images import read_image_environment
+
+
+@pytest.fixture
+def config_of(tmp_path):
+    def read(**variables):
+        image = read_image_environment(variables, tmp_path)
+        return BrokerConfig([*image.defaults, *image.entries])
+
+    return read
+
+
+def topics_of(text, **variables):
+    topics = read_image_environment({"KAFKA_CREATE_TOPICS": text, **variables}).topics
+    return [(topic.name, topic.partition_count, topic.configs.get("cleanup.policy")) for topic in topics]
+
+
+def test_underscores_stand_for_dots_underscores_and_dashes():
+    [entry] = own_entries({"KBROKER_LISTENER_NAME_A__B___C_X": "1", "KAFKA_NODE_ID": "2", "PATH": "/bin"})
+    assert (entry.name, entry.origin) == ("listener.name.a_b-c.x", "KBROKER_LISTENER_NAME_A__B___C_X")
+
+
+def test_bitnami_keeps_the_underscore_of_a_protocol(config_of):
+    config = config_of(KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_CLIENT_AUTH="none")
+    assert "listener.name.sasl_ssl.ssl.client.auth" in config.entries
+
+
+@pytest.mark.parametrize("typed", ["3", " 3 ", "3\r", '"3"', "'3'", '" 3"\n'])
+def test_a_value_means_the_same_however_it_was_typed(config_of, typed):
+    assert config_of(KAFKA_NUM_PARTITIONS=typed).num_partitions == 3
+    assert BrokerConfig(own_entries({"KBROKER_NUM_PARTITIONS": typed})).num_partitions == 3
+
+
+def test_an_empty_kafka_variable_is_unset(config_of):
+    config = config_of(KAFKA_NUM_PARTITIONS="", KAFKA_LISTENERS='""')
+    assert (config.num_partitions, config.listeners) == (1, (Listener("PLAINTEXT", "", 9092),))
+
+
+@pytest.mark.parametrize("service", ["KAFKA", "KAFKA_UI", "KBROKER"])
+def test_what_kubernetes_says_of_a_service_is_not_a_setting(config_of, service):
+    suffixes = {
+        "PORT": "tcp://10.0.0.1:9092",
+        "SERVICE_HOST": "10.0.0.1",
+        "SERVICE_PORT_CLIENT": "9092",
+        "PORT_9092_TCP": "tcp://10.0.0.1:9092",
+        "PORT_9092_TCP_ADDR": "10.0.0.1",
+    }
+    variables = {f"{service}_{suffix}": value for suffix, value in suffixes.items()}
+    assert own_entries(variables) == []
+    assert config_of(**variables).entries == config_of().entries
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://[::1]:29092"}, ("", 29092, "::1", 29092)),
+        ({"KAFKA_CFG_ADVERTISED_LISTENERS": "PLAINTEXT://kafka:29092"}, ("", 9092, "kafka", 29092)),
+        ({"KAFKA_LISTENERS": "PLAINTEXT://:1", "KAFKA_CFG_LISTENERS": "PLAINTEXT://:2"}, ("", 2, None, None)),
+        ({"KAFKA_ADVERTISED_HOST_NAME": "kafka", "KAFKA_PORT": "9094"}, ("", 9094, "kafka", None)),
+        ({"KAFKA_ADVERTISED_PORT": "29092", "KAFKA_HOST_NAME": "kafka"}, ("kafka", 9092, None, 29092)),
+        ({"KAFKA_ADVERTISED_HOST_NAME": "old", "KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://new:1"}, ("", 1, "new", 1)),
+        ({"KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://_{HOSTNAME_COMMAND}:9094"}, ("", 9094, None, 9094)),
+    ],
+)
+def test_each_way_of_naming_a_listener(config_of, variables, expected):
+    config = config_of(**variables)
+    assert config.listeners == (Listener("PLAINTEXT", *expected),)
+    assert config.warnings() == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "others", "reason"),
+    [
+        ("KAFKA_LISTENERS", "INSIDE://:9092", {}, "add INSIDE:PLAINTEXT"),
+        ("KAFKA_CFG_LISTENERS", "SASL_SSL://:9092", {}, "asks for SASL_SSL"),
+        ("KAFKA_ADVERTISED_LISTENERS", "SSL://kafka:9092", {}, "asks for SSL"),
+        ("KAFKA_ADVERTISED_LISTENERS", "kafka:9092", {}, "NAME://host:port"),
+        ("KAFKA_ADVERTISED_LISTENERS", "PLAINTEXT://0.0.0.0:9092", {}, "cannot connect to 0.0.0.0"),
+        ("KAFKA_ADVERTISED_LISTENERS", "OUT://a:1", {"KAFKA_LISTENERS": "PLAINTEXT://:1"}, "not among the listeners"),
+        ("KAFKA_ADVERTISED_HOST_NAME", "kafka:9092/", {}, "NAME://host:port"),
+        ("KAFKA_ADVERTISED_PORT", "ninety", {}, "0 to 65535"),
+        ("KAFKA_CFG_NUM_PARTITIONS", "0", {}, "from 1"),
+        ("KAFKA_LOG4J_ROOT_LOGLEVEL", "LOUD", {}, "WARN or ERROR"),
+        ("KAFKA_CREATE_TOPICS", "a:many:1", {}, "NAME:PARTITIONS:REPLICAS"),
+        ("KAFKA_CREATE_TOPICS", "a:1:1 b:1:1", {}, "NAME:PARTITIONS:REPLICAS"),
+        ("KAFKA_CREATE_TOPICS", "a:1:1:compact;b:1:1", {}, "NAME:PARTITIONS:REPLICAS"),
+    ],
+)
+def test_an_error_names_its_variable(config_of, variable, value, others, reason):
+    with pytest.raises(ConfigError, match=f"^{variable}.*{reason}"):
+        config_of(**{variable: value}, **others)
+
+
+def test_a_misspelt_variable_warns_without_its_value(config_of):
+    assert config_of(KAFKA_NUM_PARTITION="secret").warnings() == [
+        "KAFKA_NUM_PARTITION: unknown setting 'num.partition' is ignored; did you mean num.partitions?"
+    ]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["a:3:1,b:1:1:compact", " a:3:1, b : 1 : 1 : compact ,", '"a:3:1,b:1:1:compact"', "a:3:1,\r\nb:1:1:compact\n"],
+)
+def test_a_list_of_topics_means_the_same_however_it_was_typed(typed):
+    assert topics_of(typed) == [("a", 3, None), ("b", 1, "compact")]
+
+
+def test_a_topic_may_leave_out_its_counts_and_have_both_policies():
+    assert topics_of("a,b:2,c:1:1:compact,delete") == [("a", None, None), ("b", 2, None), ("c", 1, "compact,delete")]
+    assert topics_of("a:1:1;b:2:1", KAFKA_CREATE_TOPICS_SEPARATOR=";") == [("a", 1, None), ("b", 2, None)]
+
+
+@pytest.mark.parametrize(
+    ("volume", "folder"),
+    [("elsewhere", "var/lib/kafka/data"), ("bitnami", "bitnami/kafka/data"), ("kafka", "kafka/data")],
+)
+def test_the_data_goes_on_the_volume_that_was_mounted(config_of, tmp_path, monkeypatch, volume, folder):
+    (tmp_path / "var/lib/kafka/data").mkdir(parents=True)
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path / volume)
+    assert config_of().log_dirs == (tmp_path / folder,)
+    assert config_of(KAFKA_LOG_DIRS="/chosen").log_dirs == (Path("/chosen"),)
