@@ -32,8 +32,10 @@ class Consumer:
 
     def offsets_at(self, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
         places = [TopicPartition(self._topic, partition) for partition in partitions]
+        # A search by time that stopped at an open transaction would seem to find nothing up to the end of the log.
+        committed = self._committed and timestamp_ms == topics.LATEST
         found = self._connection.retrying(
-            lambda: topics.list_offsets(self._connection, places, timestamp_ms, committed=self._committed)
+            lambda: topics.list_offsets(self._connection, places, timestamp_ms, committed=committed)
         )
         return {place.partition: found[place] for place in places}
 
