@@ -50,6 +50,10 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         cleanup.push_async_callback(server.stop)
         for topic in plan.topics:
             _ensure_topic(broker, topic)
+        if config.advertised_endpoints or config.published_host:
+            from kbroker.network.stranded_clients import StrandedClients
+
+            StrandedClients(broker).watch()
         await server.start()
         if plan.ready_file:
             _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
