@@ -101,6 +101,9 @@ class Cleanup:
     async def _compact_journals(self) -> None:
         for journal in list(self._journals()):
             await self._compact_or_give_up(self._compact_journal, journal)
+        # What came meanwhile may have been the end of a burst, with no later append to ask again.
+        for journal in self._journals():
+            asyncio.get_running_loop().call_soon(self._note_growth, journal)
 
     async def _compact_or_give_up(self, chore: Callable[[Partition], Awaitable[None]], partition: Partition) -> None:
         if not self._is_compacted(partition):

@@ -75,7 +75,8 @@ class ProducerState:
             for batch in producer.batches:
                 if batch.base_sequence == header.base_sequence and batch.last_offset_delta == header.last_offset_delta:
                     return batch
-            expected = (producer.last_sequence + 1) & SEQUENCE_MASK
+            if producer.batches:
+                expected = (producer.batches[-1].last_sequence + 1) & SEQUENCE_MASK
         else:
             self.check_epoch(header.producer_id, header.producer_epoch)
         if header.base_sequence != expected:

@@ -4,8 +4,9 @@ from itertools import count
 
 import pytest
 
+from kbroker_protocol.batch import split_batches
 from kbroker_protocol.compression import Compression
-from kbroker_protocol.markers import Marker
+from kbroker_protocol.markers import Marker, read_marker
 from kbroker_protocol.records import Record, build_batch, read_records
 from kbroker_storage.errors import DamagedSegment
 from tests.storage.chores import InlinePacer, compact
@@ -174,6 +175,60 @@ def test_the_compacted_log_alone_still_gives_each_producers_next_sequence(new_di
     assert pairs(disk) == ["a=4"]
     assert [producer.last_sequence for producer in disk.log.producers.by_id.values()] == [1, 0]
     assert disk.log.stable_offset == 5
+
+
+def read_committed(disk, max_bytes):
+    """Each key's value, as a consumer that filters by the listed aborts finds it."""
+    table, offset, log = {}, 0, disk.log
+    while found := log.read(offset, max_bytes, at_least_one=True, end_offset=log.stable_offset):
+        listed, aborting = set(log.aborted_transactions(offset, found.end_offset)), set()
+        for header, batch in split_batches(bytes(found)):
+            begun = {abort for abort in listed if abort.first_offset <= header.last_offset}
+            listed -= begun
+            aborting |= {abort.producer_id for abort in begun}
+            if header.is_control and not read_marker(batch).committed:
+                aborting.discard(header.producer_id)
+            if not header.is_control and header.producer_id not in aborting:
+                table |= {record.key: record.value for record in read_records(batch)}
+            offset = header.last_offset + 1
+    return {key.decode(): value.decode() for key, value in table.items() if value is not None}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_read_committed_consumer_finds_the_same_table_whatever_compaction_has_done(new_disk, seed):
+    rng = random.Random(seed)
+    disk = new_disk(segment_bytes=rng.choice([300, 2000]))
+    written, pending, sequences = {}, {1: [], 2: [], 3: []}, {1: count(), 2: count(), 3: count()}
+    for step in range(300):
+        producer_id, choice, offset = rng.choice(list(pending)), rng.random(), disk.log.log_end_offset
+        key, value = rng.choice("abcdefgh"), rng.choice([None, str(step), str(step)])
+        pair = key if value is None else f"{key}={value}"
+        if choice < 0.15:
+            put(disk, pair)
+            written[offset] = key, value
+        elif choice < 0.5:
+            transact(disk, producer_id, next(sequences[producer_id]), pair)
+            written[offset] = key, value
+            pending[producer_id].append(offset)
+        elif choice < 0.85:
+            committed = rng.random() < 0.5
+            disk.log.append_marker(producer_id, 0, Marker(committed, 0), 0, NOW_MS)
+            written = {at: found for at, found in written.items() if committed or at not in pending[producer_id]}
+            pending[producer_id] = []
+        elif choice < 0.95:
+            memory_bytes = rng.choice([600, 10**6])
+            roll_and_compact(disk, NOW_MS + step, delete_retention_ms=20, key_memory_bytes=memory_bytes)
+        else:
+            rng.choice([disk.manager.close, disk.manager.abandon])()
+            for path in disk.files(".snapshot")[rng.randrange(3) :]:
+                path.unlink()
+            disk.start()
+        if choice < 0.85:
+            continue
+        stable_offset = min((offsets[0] for offsets in pending.values() if offsets), default=disk.log.log_end_offset)
+        table = dict(found for at, found in written.items() if at < stable_offset)
+        assert disk.log.stable_offset == stable_offset
+        assert read_committed(disk, rng.choice([1, 10**6])) == {key: value for key, value in table.items() if value}
 
 
 def test_a_crash_at_any_file_operation_leaves_old_segments_or_new_ones(new_disk, tmp_path, monkeypatch):
