@@ -45,7 +45,8 @@ class DataFolder:
         self._is_our_making = not filesystem.is_folder(self.path)
         if self._is_our_making and os.path.islink(name):
             raise DataFolderError(f"{name} links to {self.path}, where there is no folder; mount, restore or create it")
-        self._make(self.path)
+        if self._is_our_making:
+            self._make(self.path)
         try:
             self._lock = filesystem.lock(self.path)
         except BlockingIOError:
@@ -55,6 +56,11 @@ class DataFolder:
         try:
             self.is_blank = self._check_format()
             self.identity = self._read_identity()
+            # A first start may have been killed before it could sync what it had made.
+            if not self.is_blank and self.identity is None:
+                filesystem.sync(self.path)
+            elif self.is_blank and not self._is_our_making:
+                self._sync_name(self.path)
         except BaseException:
             filesystem.close(self._lock)
             raise
@@ -114,6 +120,7 @@ class DataFolder:
 
     def _make(self, path: str) -> None:
         if self._filesystem.is_folder(path):
+            self._sync_name(path)
             return
         parent = os.path.dirname(path)
         self._make(parent)
@@ -123,6 +130,11 @@ class DataFolder:
             if not self._filesystem.is_folder(path):
                 raise DataFolderError(f"{path} is not a folder; choose another with --data-dir") from None
         self._filesystem.sync(parent)
+
+    def _sync_name(self, path: str) -> None:
+        """The folder above may not be ours to read, and then we did not make this one."""
+        with suppress(OSError):
+            self._filesystem.sync(os.path.dirname(path))
 
     def _check_format(self) -> bool:
         """Returns whether the folder is blank."""

@@ -16,8 +16,6 @@ from kbroker_storage.partition_folders import Aside
 from kbroker_storage.partition_log import PartitionLog
 
 _CHUNK_BYTES = 1024 * 1024
-# The copy has caught up when it lacks so little that the loop itself can copy the rest.
-_CAUGHT_UP_BYTES = 1024 * 1024
 # Syncs are not held for ever for a copy that cannot catch up.
 _MAX_LAST_ROUNDS = 8
 
@@ -35,12 +33,16 @@ class _CalledOff(Exception):
 
 
 class LogMove:
-    def __init__(self, logs: LogManager, log: PartitionLog, destination: DataFolder) -> None:
+    def __init__(
+        self, logs: LogManager, log: PartitionLog, destination: DataFolder, caught_up_bytes: int = _CHUNK_BYTES
+    ) -> None:
+        """When the copy lacks no more than `caught_up_bytes`, the loop itself copies the rest."""
         self.destination = destination
         self.is_wanted = True
         """Clear it to end the move soon, with the log in one place or the other."""
         self.copied_bytes = 0
         self.copied_offset = log.log_start_offset
+        self._caught_up_bytes = caught_up_bytes
         self._logs = logs
         self._log = log
         self._home = logs.homes[log]
@@ -84,14 +86,14 @@ class LogMove:
 
     async def _copy_most(self, threads: DiskThreads) -> None:
         """Only segments: a sync may yet replace the other files."""
-        while self._log.size_bytes - self.copied_bytes > _CAUGHT_UP_BYTES:
+        while self._log.size_bytes - self.copied_bytes > self._caught_up_bytes:
             await self._copy_round(threads, self._segment_sizes(), sync=True)
 
     async def _copy_rest(self, threads: DiskThreads) -> None:
         """With syncs held, files only appear and grow. On return the copy is exact."""
         await self._copy_round(threads, self._all_sizes(), sync=True)
         for _ in range(_MAX_LAST_ROUNDS):
-            if self._log.size_bytes - self.copied_bytes <= _CAUGHT_UP_BYTES:
+            if self._log.size_bytes - self.copied_bytes <= self._caught_up_bytes:
                 break
             await self._copy_round(threads, self._all_sizes(), sync=False)
         self._copy(self._all_sizes(), sync=False)
