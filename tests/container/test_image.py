@@ -1,0 +1,174 @@
+"""The Dockerfile, built and run. The tests are one, so that only one test worker builds the image."""
+
+import json
+
+import pytest
+
+from tests.container.engine import IMAGE, podman_with_image
+from tests.support.clients import Client, Driver, Record
+from tests.support.libraries import CONFLUENT_KAFKA
+from tests.support.processes import free_ports
+from tests.support.waiting import PATIENCE_S, wait_until
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
+
+# The entry points of the modules for other languages, after the edits that those modules make.
+EDITS = """
+    source /etc/confluent/docker/bash-config
+    sed -i '/KAFKA_ZOOKEEPER_CONNECT/d' /etc/confluent/docker/configure
+    echo 'kafka-storage format -t "$(kafka-storage random-uuid)" -c none' >> /etc/confluent/docker/configure
+    echo '' > /etc/confluent/docker/ensure
+    /etc/confluent/docker/configure
+"""
+ENTRY_POINTS = {
+    "apache": "/etc/kafka/docker/run",
+    "confluent": "/etc/confluent/docker/run",
+    "edited": f"{EDITS}/etc/confluent/docker/launch",
+}
+
+
+@pytest.fixture
+def podman():
+    with podman_with_image() as podman:
+        yield podman
+
+
+@pytest.fixture
+def librdkafka():
+    driver = Driver(CONFLUENT_KAFKA)
+    yield driver
+    driver.kill()
+
+
+def test_the_image(podman, librdkafka, subtests, monkeypatch):
+    with subtests.test("it serves, stops cleanly and keeps its data"):
+        check_life_cycle(podman, librdkafka)
+    with subtests.test("the usual health checks and init commands work"):
+        check_tools(podman)
+    with subtests.test("it runs as any user on a read-only root, with its data on bitnami's volume"):
+        check_locked_down(podman)
+    for name, script in ENTRY_POINTS.items():
+        with subtests.test("an entry point says when the broker is ready", name=name):
+            check_entry_point(podman, name, script)
+    with podman.docker_api() as docker_host:
+        monkeypatch.setenv("DOCKER_HOST", docker_host)
+        monkeypatch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
+        monkeypatch.setenv("TESTCONTAINERS_CONNECTION_MODE", "docker_host")
+        for kraft in (False, True):
+            with subtests.test("Testcontainers starts it", kraft=kraft):
+                check_testcontainers(librdkafka, kraft)
+
+
+def start(podman, name, *options, command=()):
+    """Returns the address of a healthy broker."""
+    [port] = free_ports(1)
+    listeners = f"--env=KAFKA_LISTENERS=PLAINTEXT://127.0.0.1:{port}"
+    podman("run", "--detach", "--pull=never", f"--name={name}", listeners, *options, IMAGE, *command)
+    wait_until(lambda: is_healthy(podman, name), lambda: f"health:\n{logs(podman, name)}", interval_s=0.2)
+    return f"127.0.0.1:{port}"
+
+
+def is_healthy(podman, name):
+    return podman("healthcheck", "run", name, check=False).returncode == 0
+
+
+def logs(podman, name):
+    finished = podman("logs", name)
+    return finished.stdout + finished.stderr
+
+
+def stop(podman, name):
+    """Returns the exit status."""
+    podman("stop", f"--time={PATIENCE_S}", name)
+    return json.loads(podman("inspect", name).stdout)[0]["State"]["ExitCode"]
+
+
+def check_life_cycle(podman, librdkafka):
+    volume = "--volume=data:/var/lib/kafka/data"
+    with Client(librdkafka, start(podman, "first", volume, "--env=KAFKA_CREATE_TOPICS=orders:2:1")) as client:
+        assert client.produce("orders", [Record("kept", partition=1)]) == [0]
+    assert podman("exec", "first", "id", "-u").stdout == "1000\n"
+    # Start-up compiles nothing: the image has bytecode for all that it imports.
+    imports = podman("exec", "first", "python", "-v", "-c", "import kbroker.cli.serve, kbroker.cli.foreground").stderr
+    sources = [line for line in imports.splitlines() if line.startswith("# code object from")]
+    assert sources
+    assert [line for line in sources if ".pyc" not in line] == []
+    assert stop(podman, "first") == 0
+    assert "Data is in /var/lib/kafka/data" in logs(podman, "first")
+
+    with Client(librdkafka, start(podman, "second", volume)) as client:
+        assert [record.value for record in client.consume("orders", 1, partitions=[1])] == ["kept"]
+    assert podman("logs", "second").stderr == ""  # or it had something to recover
+    podman("kill", "--signal=STOP", "second")
+    assert podman("exec", "second", "/opt/kbroker/container/healthcheck", check=False).returncode == 1
+
+
+def check_tools(podman):
+    # The advertised address does not work from inside the container, as is usual.
+    variables = ["--env=CLUSTER_ID=MkU3OEVBNTcwNTJENDM2Qk", "--env=KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://127.0.0.1:1"]
+    address = start(podman, "tools", *variables)
+    server = f"--bootstrap-server {address}"
+
+    def shell(command, **options):
+        return podman("exec", "tools", "bash", "-c", command, **options)
+
+    create = (
+        f"kafka-topics {server} --create --topic t --partitions 1 --replication-factor 3 --config retention.ms=77000"
+    )
+    shell(create)
+    shell(f"{create} --if-not-exists")
+    assert "already exists" in shell(create, check=False).stderr
+    assert shell(f"/opt/kafka/bin/kafka-topics.sh {server} --list").stdout == "t\n"
+    assert shell("/opt/bitnami/kafka/bin/kafka-topics.sh --list --zookeeper zookeeper:2181").stdout == "t\n"
+    assert "77000" in shell(f"kafka-topics.sh {server} --describe --topic t").stdout
+    shell(f"echo hello | kafka-console-producer.sh {server} --topic t")
+    assert shell(f"kafka-console-consumer {server} --topic t --from-beginning --max-messages 1").stdout == "hello\n"
+    shell(f"kafka-topics {server} --alter --topic t --partitions 2 && kafka-topics {server} --delete --topic t")
+    assert shell(f"kafka-topics {server} --list").stdout == ""
+    assert "Produce(0): 0 to" in shell(f"kafka-broker-api-versions.sh {server}").stdout
+    assert shell(f"kafka-cluster.sh cluster-id {server}").stdout == "Cluster ID: MkU3OEVBNTcwNTJENDM2Qk\n"
+    shell(f"cub kafka-ready -b {address} 1 30")
+    assert "single node" in shell(f"cub kafka-ready -b {address} 3 30", check=False).stderr
+    shell(f"nc -z {address.replace(':', ' ')} && echo > /dev/tcp/{address.replace(':', '/')}")
+
+
+def check_locked_down(podman):
+    options = ["--user=1001", "--read-only", "--volume=bitnami:/bitnami"]
+    start(podman, "locked", *options)
+    assert stop(podman, "locked") == 0
+    assert "Data is in /bitnami/kafka/data" in logs(podman, "locked")
+
+
+def check_entry_point(podman, name, script):
+    start(podman, name, command=["bash", "-ec", script])
+    wait_until(lambda: "Transitioning from RECOVERY to RUNNING" in logs(podman, name), "the line that modules wait for")
+    podman("rm", "--force", "--time=0", name)
+    refused = podman("run", "--rm", "--env=KAFKA_LISTENERS=SSL://:0", IMAGE, "bash", "-ec", script, check=False)
+    assert refused.returncode == 2
+    assert "RUNNING" not in refused.stdout
+
+
+def check_testcontainers(librdkafka, kraft):
+    from testcontainers.community.kafka import KafkaContainer
+
+    class OnHostNetwork(KafkaContainer):
+        """No port can be published here, so it listens on free ports of the host."""
+
+        def get_exposed_port(self, port):
+            return port
+
+    port, inner_port = free_ports(2)
+    container = OnHostNetwork(IMAGE, port=port, network_mode="host")
+    container.ports.clear()
+    container.listeners = container.listeners.replace(":9092", f":{inner_port}").replace("0.0.0.0", "127.0.0.1")
+    container.with_env("KAFKA_LISTENERS", container.listeners)
+    if kraft:
+        container.with_kraft()
+    try:
+        container.start(timeout=PATIENCE_S)
+        with Client(librdkafka, container.get_bootstrap_server()) as client:
+            client.produce("orders", [Record("first")])
+            assert [record.value for record in client.consume("orders", 1)] == ["first"]
+        assert container.get_logs()[1] == b""
+    finally:
+        container.stop()
