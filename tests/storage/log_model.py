@@ -70,7 +70,7 @@ class LogModel:
         assert self.synced_start <= start_offset, "deleted records came back"
         if start_offset > self.start_offset:
             # Until a log's first sync, a power loss can take its first segment and spare a later one.
-            assert lost_power and not self.synced_end, "the log lost its oldest records"
+            assert (lost_power, self.synced_end) == (True, 0), "the log lost its oldest records"
             self.batches = [batch for batch in self.batches if batch.base_offset >= start_offset]
         self.batches = [batch for batch in self.batches if batch.end_offset <= end_offset]
         self.start_offset, self.acknowledged_end = start_offset, end_offset
@@ -89,7 +89,8 @@ class LogModel:
         newest = {written[offset].key: offset for offset in settled if offset not in aborted}
         for offset in set(written) - set(offsets) - set(range(self.start_offset)):
             record = written[offset]
-            assert offset in self.first_compacted_ms and offset < stable_offset, f"{record} is lost"
+            assert offset in self.first_compacted_ms, f"{record} is lost"
+            assert offset < stable_offset, f"{record} was compacted behind an open transaction"
             if offset not in aborted and newest[record.key] == offset:
                 assert record.value is None, f"{record}, the newest of its key, is lost"
                 assert now_ms >= self.first_compacted_ms[offset] + delete_retention_ms, f"{record} went too soon"
