@@ -26,6 +26,7 @@ class Plan(msgspec.Struct, frozen=True):
     """What the command line asks of a run, besides settings."""
 
     topics: Sequence[StartupTopic]
+    seed_file: Path | None
     temp: bool
     ready_file: Path | None
 
@@ -39,6 +40,11 @@ def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
 
 async def _run(config: BrokerConfig, plan: Plan) -> None:
     stop_asked = _watch_signals()
+    seed = None
+    if plan.seed_file:
+        from kbroker.cli.seed import apply_seed, read_seed
+
+        seed = read_seed(plan.seed_file, config)
     async with AsyncExitStack() as cleanup:
         if plan.temp:
             import tempfile
@@ -48,6 +54,8 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         server = Server(config, durable=not plan.temp)
         broker = server.open()
         cleanup.push_async_callback(server.stop)
+        if seed:
+            await apply_seed(seed, broker)
         for topic in plan.topics:
             _ensure_topic(broker, topic)
         if config.advertised_endpoints or config.published_host:

@@ -10,7 +10,13 @@ import click
 
 from kbroker.cli.terminal import BadInput, Failure, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
-from kbroker.config.environment import LOG_LEVEL_VARIABLE, READY_FILE_VARIABLE, ImageEnvironment, own_entries
+from kbroker.config.environment import (
+    LOG_LEVEL_VARIABLE,
+    READY_FILE_VARIABLE,
+    SEED_VARIABLE,
+    ImageEnvironment,
+    own_entries,
+)
 from kbroker.config.listeners import MAX_PORT
 from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 
@@ -53,6 +59,14 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     help="Create this topic, unless it exists. May be repeated.",
 )
 @click.option(
+    "--seed",
+    type=click.Path(path_type=Path),
+    envvar=SEED_VARIABLE,
+    show_envvar=True,
+    metavar="FILE",
+    help="Create the topics and records in this TOML file; topics that exist stay as they are.",
+)
+@click.option(
     "--override",
     "overrides",
     type=_parse_override,
@@ -92,6 +106,7 @@ def serve(
     data_dir: str | None,
     temp: bool,
     topics: Sequence[StartupTopic],
+    seed: Path | None,
     overrides: Sequence[Entry],
     kafka_env: bool,
     ready_file: Path | None,
@@ -116,7 +131,7 @@ def serve(
 
     from kbroker.cli.foreground import Plan, run_until_signalled
 
-    run_until_signalled(config, Plan([*topics, *image.topics], temp, ready_file))
+    run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file))
 
 
 def _read_image_environment() -> ImageEnvironment:

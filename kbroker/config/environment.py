@@ -12,7 +12,8 @@ from kbroker.config.startup_topics import StartupTopic
 _PREFIX = "KBROKER_"
 LOG_LEVEL_VARIABLE = "KBROKER_LOG_LEVEL"
 READY_FILE_VARIABLE = "KBROKER_READY_FILE"
-_FLAG_VARIABLES = (LOG_LEVEL_VARIABLE, READY_FILE_VARIABLE, "KBROKER_BOOTSTRAP_SERVER")
+SEED_VARIABLE = "KBROKER_SEED"
+_FLAG_VARIABLES = (LOG_LEVEL_VARIABLE, READY_FILE_VARIABLE, SEED_VARIABLE, "KBROKER_BOOTSTRAP_SERVER")
 
 # Kubernetes gives every pod such variables for each service, and services have names like kafka, kafka-ui and kbroker.
 _SERVICE_LINK = r"\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_(TCP|UDP|SCTP)\w*)=.*|\w+_PORT=(tcp|udp|sctp)://.*"

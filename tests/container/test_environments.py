@@ -163,3 +163,11 @@ def test_the_ready_file_holds_a_local_address_while_the_broker_serves(tmp_path):
     with serving("--ready-file", file, cwd=tmp_path) as broker:
         assert file.read_text() == f"{broker.address}\n"
     assert not file.exists()
+
+
+def test_a_seed_file_comes_before_the_listed_topics(tmp_path):
+    (tmp_path / "seed.toml").write_text('[[topics]]\nname = "a"\npartitions = 2\n')
+    variables = os.environ | {"KBROKER_SEED": "seed.toml", "KAFKA_CREATE_TOPICS": "a:5:1,b:1:1"}
+    with serving("--kafka-env", "--temp", cwd=tmp_path, env=variables) as broker:
+        assert partition_counts(broker.address) == {"a": 2, "b": 1}
+    assert broker.errors == ""
