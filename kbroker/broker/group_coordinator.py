@@ -31,6 +31,7 @@ from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
 from kbroker.topics.events import TopicDeleted
 from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.markers import read_marker
 from kbroker_protocol.messages.group_records import OffsetCommitValue
 from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
@@ -38,8 +39,6 @@ from kbroker_protocol.records import read_records
 from kbroker_protocol.schema import ZERO_UUID
 
 logger = logging.getLogger(__name__)
-
-_COMMIT_MARKER_KEY = b"\x00\x00\x00\x01"
 
 ResultT = TypeVar("ResultT")
 
@@ -210,6 +209,6 @@ def _replay(shard: GroupShard, header: BatchHeader, batch: memoryview) -> None:
     for record in read_records(batch):
         assert record.key is not None, "a compacted log has no record without a key"
         if header.is_control:
-            shard.offsets.complete(header.producer_id, committed=record.key == _COMMIT_MARKER_KEY)
+            shard.offsets.complete(header.producer_id, committed=read_marker(batch).committed)
         else:
             shard.apply(decode_record(record.key, record.value), producer)
