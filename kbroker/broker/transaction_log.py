@@ -55,5 +55,6 @@ class TransactionLog:
         try:
             self._topic.journal(index).append([(encode_key(transactional_id), value)])
         except KafkaError as error:
-            logger.error("cannot write to %s-%d: %s", self._topic.name, index, error)
+            if error.code != ErrorCode.KAFKA_STORAGE_ERROR:  # the log reports those, and only once
+                logger.error("cannot write to %s-%d: %s", self._topic.name, index, error)
             raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error

@@ -4,8 +4,8 @@ Usually that is done before EndTxn returns. A write that fails is tried again un
 start finds the decision in the log.
 
 Logs reach the disk in any order unless they are synced. So where flush settings ask for durability, each stage is
-synced before the next is written: the data, the decision, the markers, the completion. A power loss then leaves a
-transaction whole or absent.
+synced before the next is written: the data, the decision, the markers, the completion. A power loss then never leaves
+a commit half done.
 """
 
 import asyncio
@@ -19,13 +19,13 @@ from kbroker.broker.timers import Timers
 from kbroker.broker.topic_manager import TopicManager
 from kbroker.broker.transaction_log import TransactionLog
 from kbroker.clock import Clock
+from kbroker.config.value_types import LONG_MAX
 from kbroker.topics.names import CONSUMER_OFFSETS
 from kbroker.transactions import transitions
 from kbroker.transactions.transaction import COMMITTED, PartitionName, Producer, Transaction
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 _RETRY_DELAY_MS = 500
-_NEVER_FLUSH = 2**63 - 1
 _COORDINATOR_EPOCH = 0  # the leader epoch of `__transaction_state`, whose leader never changes
 
 
@@ -54,7 +54,7 @@ class MarkerWriter:
 
     def must_be_durable(self, transaction: Transaction) -> bool:
         partitions = [self._log.partition_of(transaction.transactional_id), *self._partitions_of(transaction)]
-        return any(partition.config.flush_messages != _NEVER_FLUSH for partition in partitions)
+        return any(partition.config.flush_messages != LONG_MAX for partition in partitions)
 
     async def sync_partitions(self, transaction: Transaction) -> None:
         await self._sync(self._partitions_of(transaction))
@@ -75,10 +75,7 @@ class MarkerWriter:
 
     def mark(self, name: PartitionName, producer: Producer, *, committed: bool) -> None:
         if partition := self.find_partition(name):
-            # After a power loss the partition may remember a later epoch than the coordinator does.
-            known = partition.log.producers.by_id.get(producer.id)
-            epoch = max(producer.epoch, known.epoch) if known else producer.epoch
-            partition.append_marker(producer.id, epoch, committed, _COORDINATOR_EPOCH)
+            partition.append_marker(producer.id, producer.epoch, committed, _COORDINATOR_EPOCH)
             if name[0] == CONSUMER_OFFSETS:
                 self._groups.complete_transaction(name[1], producer.id, committed)
 

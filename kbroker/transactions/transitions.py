@@ -108,8 +108,6 @@ def end(current: Transaction, producer: Producer, commit: bool, now_ms: int) -> 
 def end_version_2(current: Transaction, producer: Producer, commit: bool, now_ms: int, new_id: NewId) -> Transaction:
     """The epoch rises, so a retry is known by its older one. A transaction with no partitions may be aborted."""
     if current.state not in (State.EMPTY, State.ONGOING) and _was_producer(current, producer):
-        if commit and current.state is State.COMPLETE_ABORT:  # the coordinator aborted it first
-            raise KafkaError(ErrorCode.PRODUCER_FENCED)
         return _repeat_end(current, commit)
     _check_producer(current, producer)
     if current.state in DECIDED:
