@@ -3,14 +3,17 @@
 There are no fetch sessions. A client that asks for one is answered in full with session id 0, which declines it.
 """
 
+from typing import TYPE_CHECKING
+
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import Parked, handles
-from kbroker.broker.parked_fetch import FetchPosition, ParkedFetch
+from kbroker.broker.parked_fetch import READ_COMMITTED, FetchPosition, ParkedFetch
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.fetch import (
+    AbortedTransaction,
     FetchableTopicResponse,
     FetchPartition,
     FetchRequest,
@@ -18,8 +21,11 @@ from kbroker_protocol.messages.fetch import (
     PartitionData,
 )
 
+if TYPE_CHECKING:
+    from kbroker.broker.legacy import LegacyFetch
+
+_RECORD_BATCHES_SINCE = 4
 _FULL_FETCH_EPOCHS = (0, -1)
-_READ_COMMITTED = 1
 _MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy costs less than the extra system calls
 
 _ACCESS = each_topic(Operation.READ, lambda request: (topic.topic or topic.topic_id for topic in request.topics))
@@ -33,7 +39,7 @@ def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchRespon
     return FetchResponse(responses=topics)
 
 
-@handles(FetchRequest, versions=range(4, 18), access=_ACCESS, refuse=_refuse)
+@handles(FetchRequest, versions=range(18), access=_ACCESS, refuse=_refuse)
 def fetch(call: Call, request: FetchRequest) -> FetchResponse | Parked[FetchResponse]:
     if request.session_epoch not in _FULL_FETCH_EPOCHS:
         return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
@@ -56,7 +62,12 @@ class _Reading:
         self.positions: dict[Partition, FetchPosition] = {}
         self.response = FetchResponse()
         self._call = call
-        self._read_committed = request.isolation_level == _READ_COMMITTED
+        self._read_committed = request.isolation_level == READ_COMMITTED
+        self._legacy = None
+        if call.version < _RECORD_BATCHES_SINCE:
+            from kbroker.broker.legacy import LegacyFetch
+
+            self._legacy = LegacyFetch(call.version)
         for topic in request.topics:
             name_or_id = topic.topic if call.version < 13 else topic.topic_id
             if partitions := [self._answer(name_or_id, wanted) for wanted in topic.partitions]:
@@ -66,7 +77,7 @@ class _Reading:
         partition = None
         try:
             partition = self._call.partition(name_or_id, wanted.partition)
-            return self._read(partition, wanted)
+            return self._read_legacy(self._legacy, partition, wanted) if self._legacy else self._read(partition, wanted)
         except KafkaError as error:
             failure = _failure(wanted, error)
             if partition:  # an unknown partition does not hurry the others' answer; a failed read does
@@ -76,17 +87,17 @@ class _Reading:
 
     def _read(self, partition: Partition, wanted: FetchPartition) -> PartitionData:
         partition.check_leader_epoch(wanted.current_leader_epoch)
-        self.positions[partition] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes)
+        self.positions[partition] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
         records = partition.log.read(
             wanted.fetch_offset,
             min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes),
             at_least_one=not self.size_bytes,  # or a consumer could never get past a large batch
-            end_offset=partition.high_watermark,
+            end_offset=partition.last_stable_offset if self._read_committed else partition.high_watermark,
         )
         data = PartitionData(
             partition_index=wanted.partition,
             high_watermark=partition.high_watermark,
-            last_stable_offset=partition.high_watermark,
+            last_stable_offset=partition.last_stable_offset,
             log_start_offset=partition.log.log_start_offset,
             aborted_transactions=[] if self._read_committed else None,
             records=b"",
@@ -94,7 +105,17 @@ class _Reading:
         if records is not None:
             self.size_bytes += len(records)
             data.records = records if len(records) >= _MIN_SENDFILE_BYTES else bytes(records)
+            if self._read_committed:  # aborted records stay in the reply, and the client drops them by this list
+                aborted = partition.log.aborted_transactions(wanted.fetch_offset, records.end_offset)
+                data.aborted_transactions = [AbortedTransaction(one.producer_id, one.first_offset) for one in aborted]
         return data
+
+    def _read_legacy(self, legacy: "LegacyFetch", partition: Partition, wanted: FetchPartition) -> PartitionData:
+        max_bytes = min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes)
+        messages, first_offset = legacy.read(partition, wanted.fetch_offset, max_bytes, is_first=not self.size_bytes)
+        self.positions[partition] = FetchPosition(first_offset, wanted.partition_max_bytes, read_committed=False)
+        self.size_bytes += len(messages)
+        return PartitionData(wanted.partition, high_watermark=partition.high_watermark, records=messages)
 
 
 def _failure(wanted: FetchPartition, error: KafkaError) -> PartitionData:

@@ -6,6 +6,7 @@ from enum import IntEnum
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.broker.parked_fetch import READ_COMMITTED
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -61,7 +62,7 @@ def _refuse_list_offsets(call: Call, request: ListOffsetsRequest, error: KafkaEr
 
 @handles(
     ListOffsetsRequest,
-    versions=range(1, 12),
+    versions=range(12),
     access=each_topic(Operation.DESCRIBE, lambda request: (topic.name for topic in request.topics)),
     refuse=_refuse_list_offsets,
 )
@@ -70,9 +71,11 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
 
     def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
         try:
+            if call.version == 0:
+                return _segment_offsets(call, name, wanted)
             if mentions[name, wanted.partition_index] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST)
-            found = _find_offset(call, name, wanted)
+            found = _find_offset(call, name, wanted, request.isolation_level)
         except KafkaError as error:
             return ListOffsetsPartitionResponse(wanted.partition_index, error.code)
         if found is None:
@@ -88,14 +91,23 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
     return ListOffsetsResponse(topics=topics)
 
 
-def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition) -> TimestampOffset | None:
+def _segment_offsets(call: Call, name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
+    from kbroker.broker.legacy import offsets_before
+
+    partition = call.partition(name, wanted.partition_index)
+    offsets = offsets_before(partition, wanted.timestamp, wanted.max_num_offsets, call.broker.clock.wall_ms())
+    return ListOffsetsPartitionResponse(wanted.partition_index, old_style_offsets=offsets)
+
+
+def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int) -> TimestampOffset | None:
     if wanted.timestamp < 0 and call.version < _FIRST_VERSION_OF.get(wanted.timestamp, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
     partition = call.partition(name, wanted.partition_index)
     partition.check_leader_epoch(wanted.current_leader_epoch)
+    end_offset = partition.last_stable_offset if isolation_level == READ_COMMITTED else partition.high_watermark
     match wanted.timestamp:
         case _Marker.LATEST:
-            return TimestampOffset(_NO_TIMESTAMP, partition.high_watermark, partition.leader_epoch)
+            return TimestampOffset(_NO_TIMESTAMP, end_offset, partition.leader_epoch)
         case _Marker.EARLIEST | _Marker.EARLIEST_LOCAL:
             return TimestampOffset(_NO_TIMESTAMP, partition.log.log_start_offset, partition.leader_epoch)
         case _Marker.LATEST_TIERED | _Marker.EARLIEST_PENDING_UPLOAD:
@@ -104,7 +116,7 @@ def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition) -> Timesta
             found = partition.log.offset_of_max_timestamp()
         case timestamp_ms:
             found = partition.log.offset_for_time(timestamp_ms)
-    return found if found and found.offset < partition.high_watermark else None
+    return found if found and found.offset < end_offset else None
 
 
 def _refuse_epochs(call: Call, request: OffsetForLeaderEpochRequest, error: KafkaError) -> OffsetForLeaderEpochResponse:

@@ -40,7 +40,6 @@ def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceRe
     return _acknowledge(request, topics)
 
 
-# Versions 0 to 2 are advertised because librdkafka compresses nothing unless it sees version 0.
 @handles(ProduceRequest, versions=range(12), access=_ACCESS, refuse=_refuse)
 def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
     if request.acks not in _VALID_ACKS:
@@ -66,7 +65,9 @@ def _append(
     if name_or_id in INTERNAL_TOPICS and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
     if call.version < 3:
-        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+        from kbroker.broker.legacy import batch_for
+
+        batch = memoryview(batch_for(partition, batch))
     if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] and batch[MAGIC_POSITION] == MAGIC:
         _check_flags(call, request, read_header(batch))
     if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:

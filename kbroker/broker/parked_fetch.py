@@ -1,4 +1,4 @@
-"""A fetch that waits for records. Appends wake it directly; nothing polls."""
+"""A fetch that waits for records. Appends and transaction markers wake it directly; nothing polls."""
 
 import asyncio
 from typing import NamedTuple
@@ -6,10 +6,14 @@ from typing import NamedTuple
 from kbroker.broker.partition import Partition
 from kbroker.broker.timers import Timers
 
+READ_COMMITTED = 1
+"""The isolation level that stops at the last stable offset."""
+
 
 class FetchPosition(NamedTuple):
     offset: int
     max_bytes: int
+    read_committed: bool
 
 
 class ParkedFetch:
@@ -29,12 +33,15 @@ class ParkedFetch:
             self._count(partition)
 
     def _count(self, partition: Partition) -> None:
-        offset, max_bytes = self._positions[partition]
+        offset, max_bytes, read_committed = self._positions[partition]
+        end_offset = partition.last_stable_offset if read_committed else partition.high_watermark
         if partition.is_deleted or offset < partition.log.log_start_offset:
             self._wake()
-        elif offset < partition.high_watermark and not self.ready.done():
+        elif offset < end_offset and not self.ready.done():
             if self._missing_bytes > 1:  # otherwise any record will do, and the log need not be asked
-                available_bytes = min(partition.log.bytes_after(offset), max_bytes)
+                available_bytes = min(
+                    partition.log.bytes_after(offset) - partition.log.bytes_after(end_offset), max_bytes
+                )
                 self._missing_bytes -= available_bytes - self._counted_bytes.get(partition, 0)
                 self._counted_bytes[partition] = available_bytes
                 if self._missing_bytes > 0:
