@@ -1,0 +1,92 @@
+from contextlib import closing, contextmanager
+
+import confluent_kafka
+import pytest
+
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def orders(kbroker, topic):
+    """Three records in partition 0, and two in partition 1."""
+    kbroker("topics", "create", topic, "-p", 2)
+    kbroker.produce(topic, [{"value": str(n), "partition": n % 2} for n in range(5)])
+    return topic
+
+
+@contextmanager
+def member(address, group, topic, settings=None):
+    defaults = {"client.id": "billing", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+    everything = {"bootstrap.servers": address, "group.id": group, **defaults, **(settings or {})}
+    with closing(confluent_kafka.Consumer(everything)) as consumer:
+        consumer.subscribe([topic])
+        wait_until(lambda: consumer.poll(0.01) is None and consumer.assignment(), "an assignment")
+        yield consumer
+
+
+def committed(kbroker, group):
+    return [row["committed_offset"] for row in kbroker.json("groups", "describe", group)["offsets"]]
+
+
+def test_members_assignments_and_lag_are_shown(kbroker, orders, group):
+    with member(kbroker.address, group, orders) as consumer:
+        consumer.commit(offsets=[confluent_kafka.TopicPartition(orders, 0, 1)], asynchronous=False)
+        described = kbroker.json("groups", "describe", group)
+        rows = kbroker.rows("groups", "describe", group)
+        assert [group, "Stable", "1", "2", orders] in kbroker.rows("groups", "list")
+    assert (described["state"], described["protocol"], described["lag"]) == ("Stable", "classic", 2)
+    [shown] = described["members"]
+    assert (shown["client_id"], shown["host"], shown["assignment"]) == ("billing", "127.0.0.1", {orders: [0, 1]})
+    assert [orders, "0", "1", "3", "2", "billing"] in rows
+    assert [orders, "1", "-", "2", "-", "billing"] in rows
+    assert ["billing", "127.0.0.1", f"{orders}:0,1", shown["member_id"]] in rows
+
+
+@pytest.mark.full
+def test_a_group_of_the_consumer_protocol_is_shown_on_apache_kafka(commands_at, apache_kafka, topic, group):
+    kbroker = commands_at(apache_kafka.address)
+    kbroker("topics", "create", topic, "-p", 2)
+    with member(kbroker.address, group, topic, {"group.protocol": "consumer"}):
+        described = kbroker.json("groups", "describe", group)
+    assert (described["protocol"], described["members"][0]["assignment"]) == ("consumer", {topic: [0, 1]})
+
+
+def test_reset_moves_the_offsets_unless_it_is_a_dry_run(kbroker, orders, group):
+    kbroker("groups", "reset", group, "--topic", orders, "--to", "end")
+    assert committed(kbroker, group) == [3, 2]
+    assert [orders, "0", "3", "0", "3"] in kbroker.rows("groups", "reset", group, "--to", "beginning", "--dry-run")
+    assert committed(kbroker, group) == [3, 2]
+    kbroker("groups", "reset", group, "--to", 1, "-p", 0)
+    assert committed(kbroker, group) == [1, 2]
+    kbroker("groups", "reset", group, "--to", "1h")
+    assert {"name": group, "state": "Empty", "members": 0, "lag": 5, "topics": [orders]} in kbroker.json(
+        "groups", "list"
+    )
+
+
+def test_a_group_with_members_is_neither_reset_nor_deleted(kbroker, orders, group):
+    kbroker("groups", "reset", group, "--topic", orders, "--to", "end")
+    with member(kbroker.address, group, orders):
+        for command in (["reset", "--to", "beginning"], ["delete"]):
+            assert "it has 1 member (billing on 127.0.0.1); stop" in kbroker.error("groups", *command, group)
+    assert committed(kbroker, group) == [3, 2]
+    assert kbroker("groups", "delete", group) == f"Deleted group '{group}'.\n"
+    assert group not in kbroker("groups", "list", "-q")
+
+
+def test_a_misspelt_group_gets_a_suggestion(kbroker, orders, group):
+    kbroker("groups", "reset", group, "--topic", orders, "--to", "end")
+    for command in (["describe"], ["reset", "--to", "end"], ["delete"]):
+        assert f"did you mean '{group}'?" in kbroker.error("groups", *command, group[1:])
+
+
+def test_a_group_name_or_client_id_is_never_a_control_sequence(kbroker, orders, group):
+    controls = "\x1b[2J\x9b\u202e\n"
+    with member(kbroker.address, group + controls, orders, {"client.id": controls}):
+        commands = [["list"], ["list", "-q"], ["list", "--json"]]
+        commands += [[*words, group + controls] for words in (["describe"], ["describe", "--json"], ["delete"])]
+        for command in commands:
+            output = kbroker.attempt("groups", *command).output
+            assert f"{group}\\" in output
+            assert output.replace("\n", "").isprintable()
+        assert kbroker.json("groups", "describe", group + controls)["members"][0]["client_id"] == controls
