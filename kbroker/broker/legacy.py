@@ -99,6 +99,8 @@ class LegacyFetch:
 
 def offsets_before(partition: Partition, timestamp_ms: int, max_count: int, now_ms: int) -> list[int]:
     """Where the segments begin that were last written by that time, newest first. The log's end counts as now."""
+    if timestamp_ms < _EARLIEST:
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
     log = partition.log
     starts = [(max(base_offset, log.log_start_offset), written_ms) for base_offset, written_ms in log.segment_times()]
     if starts[-1][0] < log.log_end_offset:

@@ -13,9 +13,10 @@ from tests.support.embedded import BrokerThread
 
 
 class Disk(FileSystem):
-    """Runs out of room for `__consumer_offsets` alone."""
+    """Runs out of room, or fails to sync, for `__consumer_offsets` alone."""
 
     is_full = False
+    cannot_sync = False
 
     def __init__(self):
         super().__init__(durable=False)
@@ -30,6 +31,10 @@ class Disk(FileSystem):
         if self.is_full and "__consumer_offsets" in self._paths.get(descriptor, ""):
             raise OSError(errno.ENOSPC, "No space left on device")
         super().write(descriptor, position, data)
+
+    def sync(self, path):
+        if self.cannot_sync and "__consumer_offsets" in path:
+            raise OSError(errno.EIO, "Input/output error")
 
 
 @pytest.fixture
@@ -104,6 +109,14 @@ def test_a_commit_that_cannot_be_written_is_refused_and_never_seen(broker):
     assert committed(broker.connect()) == {"orders": 1}
     broker.filesystem.is_full = False
     assert a.commit("orders", 3) == ErrorCode.NONE
+
+
+def test_a_failed_sync_is_reported_with_a_code_that_group_clients_retry(broker):
+    broker.restart({"log.flush.interval.messages": 1})
+    [a] = form_group(Member(broker, "a"))
+    broker.filesystem.cannot_sync = True
+    assert a.commit("orders", 1) == ErrorCode.NOT_COORDINATOR
+    assert a.leave() == ErrorCode.NOT_COORDINATOR
 
 
 def test_an_assignment_that_cannot_be_written_reaches_nobody_and_the_group_starts_over(broker):

@@ -235,6 +235,8 @@ def stir(cluster, clients, rounds):
             client.attempt(rng.choice([client.commit] * 4 + [client.leave, client.resubscribe, client.join]))
         elif draw < 0.92:
             clients[place] = Client(cluster, client.instance_id)
+        elif draw < 0.925 and cluster.group:
+            client.attempt(lambda: cluster.run(lambda step: cluster.shard.force_rebalance(step, GROUP)))
         elif draw < 0.995:
             cluster.advance(rng.choice([10, 1_000, 1_000, 6_000]))
         else:
