@@ -16,6 +16,7 @@ from kbroker.api.handler import Disconnect, Parked
 from kbroker.broker.broker import Broker
 from kbroker.config import Listener
 from kbroker.network.outbox import Outbox
+from kbroker.network.published_ports import host_to_advertise
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker_protocol.errors import MalformedRequest
 
@@ -46,9 +47,10 @@ class Connection(asyncio.BufferedProtocol):
         # A client that has already gone has no addresses; its connection is about to be reported lost.
         reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
         client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
+        published = self._broker.config.published_host
         self.session = Session(
             listener_name=self._listener.name,
-            advertised_host=self._listener.advertised_host or reached_host,
+            advertised_host=self._listener.advertised_host or host_to_advertise(client_host, reached_host, published),
             advertised_port=self._listener.advertised_port or reached_port,
             client_host=client_host,
             client_port=client_port,

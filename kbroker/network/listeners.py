@@ -4,6 +4,8 @@ import asyncio
 import errno
 from functools import partial
 
+from msgspec.structs import replace
+
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
 from kbroker.config import Listener
@@ -19,6 +21,8 @@ class Listeners:
     def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
         self.addresses: list[tuple[str, str]] = []
         """Each listener's name, and the `host:port` to give to a client."""
+        self.bound: list[Listener] = []
+        """The open listeners, each with the port that it got."""
         self.connections: set[Connection] = set()
         self._broker = broker
         self._dispatcher = dispatcher
@@ -30,7 +34,8 @@ class Listeners:
         except OSError as error:
             raise ListenError(_explain(listener, error)) from None
         connect = partial(Connection, self._broker, self._dispatcher, listener, self.connections)
-        self.addresses.append((listener.name, _address_for_clients(listener, sockets[0].getsockname()[1])))
+        self.bound.append(replace(listener, port=sockets[0].getsockname()[1]))
+        self.addresses.append((listener.name, _address_for_clients(self.bound[-1])))
         for bound in sockets:
             self._servers.append(await asyncio.get_running_loop().create_server(connect, sock=bound, backlog=BACKLOG))
 
@@ -44,10 +49,10 @@ class Listeners:
             await asyncio.sleep(0)
 
 
-def _address_for_clients(listener: Listener, bound_port: int) -> str:
+def _address_for_clients(listener: Listener) -> str:
     is_wildcard = listener.host in ("", "0.0.0.0", "::")
     host = listener.advertised_host or ("localhost" if is_wildcard else listener.host)
-    port = listener.advertised_port or bound_port
+    port = listener.advertised_port or listener.port
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
