@@ -3,18 +3,22 @@
 import asyncio
 import logging
 import resource
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
 from kbroker.clock import Clock
-from kbroker.config import BrokerConfig
+from kbroker.config import BrokerConfig, Entry
 from kbroker.events import BugFound, EventBus
 from kbroker.network.listeners import ListenError, Listeners
+from kbroker.zookeeper.errors import ForeignZooKeeper
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.log_manager import LogManager
+
+if TYPE_CHECKING:
+    from kbroker.zookeeper.registration import Registration
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +45,7 @@ class Server:
         self._filesystem = filesystem or FileSystem(durable=durable)
         self._broker: Broker | None = None
         self._listeners: Listeners | None = None
+        self._registration: Registration | None = None
 
     @property
     def broker(self) -> Broker:
@@ -57,11 +62,11 @@ class Server:
         try:
             logs = LogManager(self.config.log_dirs, self._filesystem, max_open_files=_open_file_budget())
             try:
-                self._broker = Broker(self.config, self._clock, self.events, logs)
+                self._broker = Broker(self._config_for(logs), self._clock, self.events, logs)
             except BaseException:
                 logs.abandon()
                 raise
-        except DataFolderError as error:
+        except (DataFolderError, ForeignZooKeeper) as error:
             raise StartupError(str(error)) from None
         except (OSError, KafkaError) as error:
             raise StartupError(f"cannot open the data in {self.config.log_dirs[0]}: {error}") from None
@@ -73,7 +78,12 @@ class Server:
         try:
             for listener in self.config.listeners:
                 await self._listeners.open(listener)
-        except ListenError as error:
+            if self.config.zookeeper_connect:
+                from kbroker.zookeeper.registration import Registration
+
+                self._registration = Registration(self.broker, self._listeners.bound)
+                await self._registration.start()
+        except (ListenError, ForeignZooKeeper) as error:
             await self.stop()
             raise StartupError(str(error)) from None
 
@@ -87,11 +97,21 @@ class Server:
         if logs := await self._stop_work():
             logs.abandon()
 
+    def _config_for(self, logs: LogManager) -> BrokerConfig:
+        """A new broker that has a ZooKeeper and no id takes one from there."""
+        if logs.identity or not self.config.zookeeper_connect or self.config.node_id not in (None, -1):
+            return self.config
+        from kbroker.zookeeper.broker_id import generate_broker_id
+
+        return self.config.with_entries(Entry("node.id", generate_broker_id(self.config), "ZooKeeper"))
+
     async def _stop_work(self) -> LogManager | None:
-        listeners, broker = self._listeners, self._broker
-        self._listeners = self._broker = None
+        listeners, registration, broker = self._listeners, self._registration, self._broker
+        self._listeners = self._registration = self._broker = None
         if listeners:
             await listeners.close()
+        if registration:
+            await registration.stop()
         if broker is None:
             return None
         await broker.quiesce()

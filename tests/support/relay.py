@@ -1,4 +1,4 @@
-"""A TCP relay that can lose a broker's replies, so that a client must retry what the broker has stored."""
+"""A TCP relay that can be cut, or lose replies so that a client must retry what the broker has stored."""
 
 import contextlib
 import select
@@ -17,6 +17,8 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, broker_port):
         super().__init__(("127.0.0.1", 0), None)
         self.address = f"127.0.0.1:{self.server_address[1]}"
+        self.connection_count = 0
+        self.is_cut = False
         self._is_losing_replies = False
         self._has_lost_a_reply = False
         self.broker_port = broker_port
@@ -37,6 +39,7 @@ class Relay(socketserver.ThreadingTCPServer):
             self._is_losing_replies = False
 
     def finish_request(self, client, _address):
+        self.connection_count += 1
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.broker_port)) as broker:
             for end in (client, broker):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -45,8 +48,8 @@ class Relay(socketserver.ThreadingTCPServer):
     def _carry(self, client, broker):
         # A connection that has lost one reply loses the rest, or the client would see them out of step.
         is_lossy = False
-        while True:
-            for source in select.select([client, broker], [], [])[0]:
+        while not self.is_cut:
+            for source in select.select([client, broker], [], [], 0.05)[0]:
                 if not (data := source.recv(2**16)):
                     return
                 if source is client:

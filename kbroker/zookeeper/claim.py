@@ -1,0 +1,36 @@
+"""Takes a ZooKeeper for this broker, having first made sure that it is nobody else's."""
+
+from collections.abc import Callable, Collection
+
+from kbroker.zookeeper import nodes
+from kbroker.zookeeper.errors import ForeignZooKeeper
+from kbroker.zookeeper.session import Session
+
+
+def check_is_ours(
+    session: Session,
+    cluster_id: str | None,
+    own_session_ids: Collection[int | None],
+    on_change: Callable[..., None] | None = None,
+) -> list[str]:
+    """Only reads. Returns the paths of our ephemeral nodes, from this session or an earlier one."""
+    if stored := session.read(nodes.CLUSTER_ID):
+        if (found_id := nodes.read_cluster_id(stored.content)) != cluster_id:
+            raise ForeignZooKeeper(session.address, f"belongs to the cluster {found_id}")
+    elif session.children(nodes.TOPICS):
+        raise ForeignZooKeeper(session.address, "holds another cluster's topics")
+    holders = {f"{nodes.BROKER_IDS}/{name}": f"broker {name}" for name in session.children(nodes.BROKER_IDS, on_change)}
+    ours = []
+    for path, holder in (holders | {nodes.CONTROLLER: "controller"}).items():
+        if node := session.read(path):
+            if node.owner_session_id not in own_session_ids:
+                raise ForeignZooKeeper(session.address, f"already has a live {holder}")
+            ours.append(path)
+    return ours
+
+
+def raise_controller_epoch(session: Session) -> int:
+    stored = session.read(nodes.CONTROLLER_EPOCH)
+    epoch = int(stored.content) + 1 if stored and stored.content.isdigit() else 1
+    session.write({nodes.CONTROLLER_EPOCH: b"%d" % epoch})
+    return epoch
