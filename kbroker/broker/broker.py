@@ -3,6 +3,7 @@
 import copy
 import uuid
 
+from kbroker.broker.cleanup import Cleanup
 from kbroker.broker.client_quotas import ClientQuotas
 from kbroker.broker.cluster import establish_cluster
 from kbroker.broker.dynamic_config import DynamicConfig
@@ -10,19 +11,28 @@ from kbroker.broker.flusher import Flusher
 from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
 from kbroker.broker.journal import InternalTopic, Journal
+from kbroker.broker.log_mover import LogMover
 from kbroker.broker.metadata_log import MetadataLog
 from kbroker.broker.partition import Partition
 from kbroker.broker.producer_ids import ProducerIds
+from kbroker.broker.seeding import Seeder
+from kbroker.broker.time_jumps import TimeJumps
 from kbroker.broker.timers import Timers
 from kbroker.broker.topic_manager import TopicManager
+from kbroker.broker.transaction_coordinator import TransactionCoordinator
+from kbroker.broker.transaction_log import TransactionLog
+from kbroker.broker.transaction_markers import MarkerWriter
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, TopicConfig
+from kbroker.config.setting import MIB
 from kbroker.events import EventBus
-from kbroker.topics.names import CONSUMER_OFFSETS
+from kbroker.faults import FaultTable
+from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker_storage.log_manager import LogManager
 
 _JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
-_METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(2**20)}
+_METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(MIB)}
+_CHECKPOINT_INTERVAL_MS = 60_000
 
 
 class Broker:
@@ -31,6 +41,7 @@ class Broker:
         self.clock = clock
         self.events = events
         self.logs = logs
+        self.faults = FaultTable()
         self.timers = Timers(clock)
         self.housekeeping = Housekeeping(clock, self.timers)
         self.cluster = establish_cluster(config, logs, uuid.uuid4)
@@ -44,22 +55,48 @@ class Broker:
         self.dynamic_config = DynamicConfig(config, events, self.metadata)
         self.client_quotas = ClientQuotas(self.metadata)
         self.topics = TopicManager(config, clock, self.timers, events, logs, self.flusher, self.metadata, uuid.uuid4)
+        self.seeder = Seeder(self.metadata, self.topics, self.flusher)
+        self.time_jumps = TimeJumps(clock, self.metadata, self.topics, self.housekeeping)
+        self.mover = LogMover(logs, self.flusher)
 
         self.internal_topics: dict[str, InternalTopic] = {}
-        offsets_topic = self._declare_internal_topic(
-            CONSUMER_OFFSETS, config.offsets_topic_num_partitions, config.offsets_topic_segment_bytes
-        )
-        self.groups = GroupCoordinator(config, clock, self.timers, events, self.topics, offsets_topic, uuid.uuid4)
-        self.groups.load()
-        self.housekeeping.every(config.offsets_retention_check_interval_ms, self.groups.expire)
+        self.groups = self._open_groups()
+        self.transactions = self._open_transactions()
+        self.housekeeping.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
+        # Last, so that after a jump in time it also cleans up what the other jobs have expired.
+        self.cleanup = Cleanup(config, self.housekeeping, events, self.flusher, self.topics, metadata_partition)
 
     async def quiesce(self) -> None:
         """Ends all background work, so that the logs can be closed."""
         await self.housekeeping.close()
+        await self.mover.close()
+        await self.transactions.markers.close()
         self.timers.close()
         await self.flusher.close()
 
+    def _open_groups(self) -> GroupCoordinator:
+        config = self.config
+        offsets_topic = self._declare_internal_topic(
+            CONSUMER_OFFSETS, config.offsets_topic_num_partitions, config.offsets_topic_segment_bytes
+        )
+        groups = GroupCoordinator(config, self.clock, self.timers, self.events, self.topics, offsets_topic, uuid.uuid4)
+        groups.load()
+        self.housekeeping.every(config.offsets_retention_check_interval_ms, groups.expire)
+        return groups
+
+    def _open_transactions(self) -> TransactionCoordinator:
+        config, clock, timers, topics = self.config, self.clock, self.timers, self.topics
+        state_topic = self._declare_internal_topic(
+            TRANSACTION_STATE, config.transaction_state_log_num_partitions, config.transaction_state_log_segment_bytes
+        )
+        log = TransactionLog(state_topic, self.events)
+        markers = MarkerWriter(clock, timers, self.flusher, topics, self.groups, log)
+        coordinator = TransactionCoordinator(config, clock, timers, topics, log, markers, self.producer_ids.allocate)
+        coordinator.resume(self.housekeeping)
+        return coordinator
+
     def _declare_internal_topic(self, name: str, partition_count: int, segment_bytes: int) -> InternalTopic:
-        configs = _JOURNAL_CONFIGS | {"segment.bytes": str(segment_bytes)}
+        size_setting = "segment.bytes" if segment_bytes >= MIB else "internal.segment.bytes"
+        configs = _JOURNAL_CONFIGS | {size_setting: str(segment_bytes)}
         self.internal_topics[name] = InternalTopic(name, partition_count, configs, self.topics, self.clock)
         return self.internal_topics[name]

@@ -23,6 +23,11 @@ class Housekeeping:
         self._intervals_ms[job] = interval_ms
         self._schedule(job)
 
+    def start_now(self, job: Job) -> None:
+        """Brings a job's next run forward, unless it is running."""
+        if job in self._intervals_ms:
+            self._start(job)
+
     async def run_all(self) -> None:
         """Runs each job in turn, without waiting for its time. On return, nothing that was due is left undone."""
         for job in self._intervals_ms:
