@@ -1,4 +1,4 @@
-"""ApiVersions and FindCoordinator: what the broker speaks, and where to go for a group."""
+"""ApiVersions and FindCoordinator: what the broker speaks, and where to go for a group or a transaction."""
 
 from enum import IntEnum
 
@@ -6,11 +6,20 @@ from kbroker.api.access import Need, anyone, each
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
 from kbroker.security.resources import Operation, ResourceType
-from kbroker.topics.names import CONSUMER_OFFSETS
+from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages import ApiKey
-from kbroker_protocol.messages.api_versions import ApiVersion, ApiVersionsRequest, ApiVersionsResponse
+from kbroker_protocol.messages.api_versions import (
+    ApiVersion,
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+    FinalizedFeatureKey,
+    SupportedFeatureKey,
+)
 from kbroker_protocol.messages.find_coordinator import Coordinator, FindCoordinatorRequest, FindCoordinatorResponse
+
+# Java 4 and franz-go choose their protocols by these levels, with no setting of the user's.
+_FEATURE_LEVELS = {"transaction.version": 2}
 
 
 def _refuse_api_versions(call: Call, request: ApiVersionsRequest, error: KafkaError) -> ApiVersionsResponse:
@@ -22,7 +31,14 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
     if call.version >= 3 and not all(map(_is_label, (request.client_software_name, request.client_software_version))):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     served = call.session.served_versions
-    return ApiVersionsResponse(api_keys=[ApiVersion(key, served[key][0], served[key][-1]) for key in served])
+    response = ApiVersionsResponse(
+        api_keys=[ApiVersion(key, served[key][0], served[key][-1]) for key in served],
+        finalized_features_epoch=0,
+        finalized_features=[FinalizedFeatureKey(name, level, level) for name, level in _FEATURE_LEVELS.items()],
+    )
+    if call.version >= 4:  # older clients cannot read a range that starts at 0
+        response.supported_features = [SupportedFeatureKey(name, 0, level) for name, level in _FEATURE_LEVELS.items()]
+    return response
 
 
 def unsupported_api_versions() -> ApiVersionsResponse:
@@ -42,7 +58,7 @@ class _KeyType(IntEnum):
     SHARE = 2
 
 
-_TOPIC_BY_KEY_TYPE: dict[int, str] = {_KeyType.GROUP: CONSUMER_OFFSETS}
+_TOPIC_BY_KEY_TYPE: dict[int, str] = {_KeyType.GROUP: CONSUMER_OFFSETS, _KeyType.TRANSACTION: TRANSACTION_STATE}
 
 
 def _keys_of(call: Call, request: FindCoordinatorRequest) -> list[str]:

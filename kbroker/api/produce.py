@@ -7,7 +7,6 @@ from kbroker.api.call import Call
 from kbroker.api.handler import Disconnect, handles
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
-from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, MAGIC_POSITION, BatchHeader, read_header
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -24,6 +23,7 @@ from kbroker_protocol.validation import InvalidRecords
 _NO_ACKS, _ALL_ACKS = 0, -1
 _VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
 _ADMIN_CLIENT_ID = "__admin_client"
+_TRANSACTION_V2_SINCE = 12
 _FLAGS_POSITION = 22  # the low byte of a batch's attributes, which is 0 in a plain one
 
 _ACCESS = all_of(
@@ -40,7 +40,7 @@ def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceRe
     return _acknowledge(request, topics)
 
 
-@handles(ProduceRequest, versions=range(12), access=_ACCESS, refuse=_refuse)
+@handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse)
 def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
     if request.acks not in _VALID_ACKS:
         raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
@@ -60,31 +60,56 @@ def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
 def _append(
     call: Call, request: ProduceRequest, name_or_id: str | bytes, data: PartitionProduceData
 ) -> PartitionProduceResponse:
+    topic = call.broker.topics.get(name_or_id)
     partition = call.partition(name_or_id, data.index)
     batch = cast(memoryview, data.records or b"")
-    if name_or_id in INTERNAL_TOPICS and call.client_id != _ADMIN_CLIENT_ID:
+    if topic.is_internal and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
     if call.version < 3:
         from kbroker.broker.legacy import batch_for
 
         batch = memoryview(batch_for(partition, batch))
+    must_start_at_zero = False
     if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] and batch[MAGIC_POSITION] == MAGIC:
-        _check_flags(call, request, read_header(batch))
+        header = read_header(batch)
+        if header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
+            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
+        if header.is_transactional:
+            _admit(call, request.transactional_id, header, topic.name, data.index)
+            must_start_at_zero = call.version >= _TRANSACTION_V2_SINCE
     if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:
         _check_in_sync_replicas(partition)
-    result = partition.append(batch)
+    result = partition.append(batch, must_start_at_zero)
     return PartitionProduceResponse(
         data.index, ErrorCode.NONE, result.base_offset, result.log_append_time_ms, partition.log.log_start_offset
     )
 
 
-def _check_flags(call: Call, request: ProduceRequest, header: BatchHeader) -> None:
-    if header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
-        raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
-    if header.is_transactional:
-        if request.transactional_id is None:
-            raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-        raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+def _admit(call: Call, transactional_id: str | None, header: BatchHeader, topic: str, index: int) -> None:
+    """A write outside its transaction would get no marker, and hold back every read_committed consumer."""
+    if transactional_id is None:
+        raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+    add = call.version >= _TRANSACTION_V2_SINCE
+    try:
+        call.broker.transactions.admit(
+            transactional_id, header.producer_id, header.producer_epoch, topic, index, add=add
+        )
+    except KafkaError as error:
+        raise _for_producer(error, call.version) from None
+
+
+def _for_producer(error: KafkaError, version: int) -> KafkaError:
+    """Says the coordinator's refusal in a code that this version's clients know."""
+    match error.code:
+        case ErrorCode.PRODUCER_FENCED:
+            return KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH)
+        case ErrorCode.TRANSACTION_ABORTABLE if version < 11:
+            return KafkaError(ErrorCode.INVALID_TXN_STATE, "The partition has not been added to the transaction.")
+        case ErrorCode.CONCURRENT_TRANSACTIONS if version < _TRANSACTION_V2_SINCE:
+            return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, "The previous transaction is still being completed.")
+        case ErrorCode.NOT_COORDINATOR:
+            return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, error.message)
+    return error
 
 
 def _check_in_sync_replicas(partition: Partition) -> None:
@@ -108,5 +133,6 @@ def _acknowledge(request: ProduceRequest, topics: list[TopicProduceResponse]) ->
         for result in topic.partition_responses:
             if result.error_code:
                 cause = result.error_message or ErrorCode(result.error_code).name
-                raise Disconnect(f"a write with acks=0 to {topic.name!r}, partition {result.index}, failed: {cause}")
+                name = topic.name or topic.topic_id.hex()
+                raise Disconnect(f"a write with acks=0 to {name!r}, partition {result.index}, failed: {cause}")
     return None

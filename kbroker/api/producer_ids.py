@@ -1,22 +1,33 @@
-"""InitProducerId: the id that makes a producer's retries idempotent."""
+"""InitProducerId: the id that makes a producer's retries idempotent, and the epoch that fences its forerunners."""
 
 from kbroker.api.access import on_transactional_id
 from kbroker.api.call import Call
-from kbroker.api.handler import handles
+from kbroker.api.handler import Parked, handles
+from kbroker.api.transactions import transaction_code
 from kbroker.security.resources import Operation
+from kbroker.transactions.transaction import NO_PRODUCER, Producer
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
 
 
 def _refuse(call: Call, request: InitProducerIdRequest, error: KafkaError) -> InitProducerIdResponse:
-    return InitProducerIdResponse(error_code=error.code, producer_epoch=-1)
+    return InitProducerIdResponse(error_code=transaction_code(error, knows_fenced=call.version >= 4), producer_epoch=-1)
 
 
 @handles(InitProducerIdRequest, versions=range(6), access=on_transactional_id(Operation.WRITE), refuse=_refuse)
-def init_producer_id(call: Call, request: InitProducerIdRequest) -> InitProducerIdResponse:
+def init_producer_id(
+    call: Call, request: InitProducerIdRequest
+) -> InitProducerIdResponse | Parked[InitProducerIdResponse]:
     """A producer without a transactional id gets a new id every time, even if it names its old one."""
-    if (request.producer_id == -1) != (request.producer_epoch == -1) or request.transactional_id == "":
+    transactional_id, claimed = request.transactional_id, Producer(request.producer_id, request.producer_epoch)
+    if (claimed.id == NO_PRODUCER.id) != (claimed.epoch == NO_PRODUCER.epoch):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
-    if request.transactional_id is not None:
-        raise KafkaError(ErrorCode.NOT_COORDINATOR)
-    return InitProducerIdResponse(producer_id=call.broker.producer_ids.allocate(), producer_epoch=0)
+    if transactional_id is None:
+        return InitProducerIdResponse(producer_id=call.broker.producer_ids.allocate(), producer_epoch=0)
+
+    def hand_over() -> InitProducerIdResponse:
+        producer = call.broker.transactions.hand_over(transactional_id, claimed, request.transaction_timeout_ms)
+        return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)
+
+    aborting = call.broker.transactions.make_way(transactional_id, claimed, request.transaction_timeout_ms)
+    return Parked(aborting, hand_over) if aborting else hand_over()

@@ -16,7 +16,7 @@ def _orders(wire):
 
 
 def test_every_version_appends_at_the_log_end(wire):
-    versions = wire.versions[0][3:]
+    versions = wire.versions[0][3:13]  # later ones name a topic by its id
     offsets = [wire.produce("orders", batch_of(b"a", b"b"), version=version).base_offset for version in versions]
     assert offsets == list(range(0, 2 * len(versions), 2))
 

@@ -1,0 +1,77 @@
+"""DescribeTransactions and ListTransactions: what the coordinator knows, for tools."""
+
+import re
+
+from kbroker.api.access import anyone, each
+from kbroker.api.call import Call
+from kbroker.api.handler import handles
+from kbroker.security.resources import Operation, ResourceType
+from kbroker.transactions.transaction import State
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages import describe_transactions as described
+from kbroker_protocol.messages import list_transactions as listed
+
+# A filter may also name the two states that Kafka passes through and never stores.
+_STATE_NAMES = {state.kafka_name for state in State} | {"Dead", "PrepareEpochFence"}
+
+
+def _refuse_describe(
+    call: Call, request: described.DescribeTransactionsRequest, error: KafkaError
+) -> described.DescribeTransactionsResponse:
+    states = [described.TransactionState(error.code, name) for name in request.transactional_ids]
+    return described.DescribeTransactionsResponse(transaction_states=states)
+
+
+@handles(
+    described.DescribeTransactionsRequest,
+    versions=range(1),
+    access=each(ResourceType.TRANSACTIONAL_ID, Operation.DESCRIBE, lambda request: request.transactional_ids),
+    refuse=_refuse_describe,
+)
+def describe_transactions(
+    call: Call, request: described.DescribeTransactionsRequest
+) -> described.DescribeTransactionsResponse:
+    states = [_describe(call, transactional_id) for transactional_id in request.transactional_ids]
+    return described.DescribeTransactionsResponse(transaction_states=states)
+
+
+def _describe(call: Call, transactional_id: str) -> described.TransactionState:
+    transaction = call.broker.transactions.log.find(transactional_id)
+    if transaction is None:
+        code = ErrorCode.TRANSACTIONAL_ID_NOT_FOUND if transactional_id else ErrorCode.INVALID_REQUEST
+        return described.TransactionState(code, transactional_id)
+    return described.TransactionState(
+        transactional_id=transactional_id,
+        transaction_state=transaction.state.kafka_name,
+        transaction_timeout_ms=transaction.timeout_ms,
+        transaction_start_time_ms=transaction.started_ms,
+        producer_id=transaction.producer.id,
+        producer_epoch=transaction.producer.epoch,
+        topics=[described.TopicData(*topic) for topic in transaction.partitions_by_topic().items()],
+    )
+
+
+def _refuse_list(
+    call: Call, request: listed.ListTransactionsRequest, error: KafkaError
+) -> listed.ListTransactionsResponse:
+    return listed.ListTransactionsResponse(error_code=error.code)
+
+
+@handles(listed.ListTransactionsRequest, versions=range(3), access=anyone, refuse=_refuse_list)
+def list_transactions(call: Call, request: listed.ListTransactionsRequest) -> listed.ListTransactionsResponse:
+    """An empty filter lets everything through. As in Kafka, a transaction's duration runs on after its end."""
+    states, producer_ids = dict.fromkeys(request.state_filters), set(request.producer_id_filters)
+    try:
+        pattern = re.compile(request.transactional_id_pattern or "(?s).*")
+    except (re.error, OverflowError, RecursionError):
+        raise KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
+    found = [
+        listed.TransactionState(transaction.transactional_id, transaction.producer.id, transaction.state.kafka_name)
+        for transaction in call.broker.transactions.log
+        if (not states or transaction.state.kafka_name in states)
+        and (not producer_ids or transaction.producer.id in producer_ids)
+        and (request.duration_filter < 0 or call.broker.clock.age_ms(transaction.started_ms) > request.duration_filter)
+        and pattern.fullmatch(transaction.transactional_id)
+    ]
+    unknown = [name for name in states if name not in _STATE_NAMES]
+    return listed.ListTransactionsResponse(unknown_state_filters=unknown, transaction_states=found)
