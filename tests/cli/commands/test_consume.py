@@ -1,0 +1,111 @@
+import time
+from datetime import UTC, datetime
+
+import confluent_kafka
+import pytest
+
+from kbroker.client.connection import Connection
+from kbroker.client.consumer import Consumer
+from kbroker.client.positions import Edge, Last, Offset, Time, parse_position
+from tests.support.waiting import PATIENCE_S, wait_until
+
+MINUTE_MS = 60_000
+
+
+@pytest.fixture
+def hour_of_records(kbroker, topic):
+    """Values 0 to 5, ten minutes apart and the last five minutes old, taking turns between two partitions."""
+    kbroker("topics", "create", topic, "-p", 2)
+    times_ms = [time.time_ns() // 1_000_000 - (55 - 10 * n) * MINUTE_MS for n in range(6)]
+    kbroker.produce(topic, [{"value": str(n), "partition": n % 2, "timestamp": times_ms[n]} for n in range(6)])
+    return times_ms
+
+
+def test_each_kind_of_start_gives_its_records_in_order_of_time(kbroker, topic, hour_of_records):
+    date = datetime.fromtimestamp(hour_of_records[3] // 1000, UTC).isoformat()
+    expected = {"beginning": "012345", "end": "", "2": "45", "3": "", "-3": "345", "-99": "012345", "-0": ""}
+    expected |= {"20m": "45", "1s": "", "2h ago": "012345", date: "345"}
+    assert {start: "".join(kbroker.values(topic, "--from", start)) for start in expected} == expected
+
+
+def test_count_and_partition_narrow_what_is_read(kbroker, topic, hour_of_records):
+    assert kbroker.values(topic, "--count", 3) == ["0", "1", "2"]
+    assert kbroker.values(topic, "--count", 0, "--follow") == []
+    assert kbroker.values(topic, "-p", 1, "--from", "-2") == ["3", "5"]
+    assert "has partitions 0 to 1" in kbroker.error("consume", topic, "-p", 2)
+    assert "offset 4 is past the end, which is 3" in kbroker.error("consume", topic, "--from", 4)
+
+
+def test_a_time_in_the_table_can_be_given_to_from(kbroker, topic, hour_of_records):
+    heading, *rows = kbroker.rows("consume", topic, "--table")
+    assert heading == ["PARTITION", "OFFSET", "TIME", "KEY", "VALUE"]
+    assert rows[3][:2] + rows[3][3:] == ["1", "1", "null", "3"]
+    assert kbroker.values(topic, "--from", rows[3][2]) == ["3", "4", "5"]
+
+
+def test_a_pipe_gets_the_bytes_of_each_value(kbroker, topic):
+    kbroker.produce(topic, [{"value_base64": "/xs="}, {"key": "gone", "value": None}])
+    assert kbroker.attempt("consume", topic).stdout_bytes == b"\xff\x1b\n\n"
+
+
+def test_a_reader_that_a_purge_overtakes_goes_on_from_the_new_start(kbroker, topic):
+    kbroker("produce", topic, input="a\nb\n")
+    kbroker("topics", "purge", topic)
+    kbroker("produce", topic, input="c\n")
+    with Connection(kbroker.address) as connection:
+        received = Consumer(connection, topic, committed=True).read({0: range(3)})
+        assert [record.value for _, record in received] == [b"c"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("address", ["apache-kafka"], indirect=True)
+def test_only_committed_records_are_shown_unless_all_are_asked_for(kbroker, topic):
+    kbroker("topics", "create", topic)
+    producer = confluent_kafka.Producer({"bootstrap.servers": kbroker.address, "transactional.id": topic})
+    producer.init_transactions(PATIENCE_S)
+    # Later than the markers, which a search by time finds too.
+    opened_at = datetime.fromtimestamp(int(time.time()) + 1800, UTC)
+    endings = [producer.commit_transaction, producer.abort_transaction] * 2 + [producer.flush]
+    for value, end in zip(["kept", "aborted", "kept too", "aborted too", "open"], endings, strict=True):
+        producer.begin_transaction()
+        producer.produce(topic, value, timestamp=int(opened_at.timestamp()) * 1000 - (value != "open"))
+        producer.flush(PATIENCE_S)
+        end(PATIENCE_S)
+
+    assert kbroker.values(topic) == ["kept", "kept too"]
+    assert "--uncommitted shows them" in kbroker.attempt("consume", topic).stderr
+    assert kbroker.values(topic, "--from", "-1") == ["kept too"]
+    assert kbroker.values(topic, "--from", 3) == ["kept too"]
+    assert kbroker.values(topic, "--uncommitted") == ["kept", "aborted", "kept too", "aborted too", "open"]
+    [move] = kbroker.json("groups", "reset", topic, "-t", topic, "--to", opened_at.isoformat(), "--dry-run")
+    assert move["new_offset"] == 8
+    producer.commit_transaction(PATIENCE_S)
+    wait_until(lambda: kbroker.values(topic, "--from", "-2") == ["kept too", "open"], "the commit to show")
+
+
+@pytest.mark.parametrize(
+    ("text", "position"),
+    [
+        (" Earliest", Edge.BEGINNING),
+        ("latest", Edge.END),
+        ("20250131", Offset(20250131)),
+        ("last 5", Last(5)),
+        ("2025-01-31 10:00+01:00", Time(1738314000000)),
+        ("1969-01-01T00:00Z", Time(0)),
+        ("9999w", Time(0)),
+    ],
+)
+def test_a_position_is_read(text, position):
+    assert parse_position(text) == position
+
+
+@pytest.mark.parametrize("text", ["90m", "-90m", "1h30m", "1.5 hours ago", "5400s"])
+def test_a_time_ago_is_read(text):
+    earliest_ms = time.time() * 1000 - 1
+    assert earliest_ms <= parse_position(text).timestamp_ms + 90 * MINUTE_MS <= time.time() * 1000 + 1
+
+
+@pytest.mark.parametrize("text", ["", "yesterday", "01/02/2025", "3 months", "1.5", "2025-13-01"])
+def test_an_unclear_position_is_refused_with_the_forms_that_work(text):
+    with pytest.raises(ValueError, match="expected beginning, end, an offset"):
+        parse_position(text)
