@@ -43,6 +43,8 @@ prepare_venv() {
   fi
   echo "Installing into $venv ..." >&2
   (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".${extra:+[$extra]}") >&2
+  # pip leaves an editable project uncompiled. Where Python may not cache bytecode, every start would compile it again.
+  "$venv/bin/python" -m compileall -q "$root/kbroker" "$root/protocol" "$root/storage" >&2
   cp "$root/pyproject.toml" "$stamp"
   cp "$root/pyproject.toml" "$venv/installed.toml"
 }

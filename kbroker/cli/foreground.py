@@ -4,6 +4,7 @@ Standard output carries the ready lines and nothing else, so a script can wait f
 """
 
 import asyncio
+import gc
 import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -63,6 +64,8 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
 
             StrandedClients(broker).watch()
         await server.start()
+        gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
+        gc.enable()
         if plan.ready_file:
             _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)

@@ -1,5 +1,6 @@
 """`kbroker serve`: from arguments to checked settings. Nothing is created or opened until all of them have passed."""
 
+import gc
 import logging
 import os
 import platform
@@ -129,9 +130,13 @@ def serve(
     for warning in (*image.warnings, *config.warnings()):
         logger.warning("%s", warning)
 
-    from kbroker.cli.foreground import Plan, run_until_signalled
+    gc.disable()  # until the broker is ready: loading makes many objects and no garbage
+    try:
+        from kbroker.cli.foreground import Plan, run_until_signalled
 
-    run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file))
+        run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file))
+    finally:
+        gc.enable()
 
 
 def _read_image_environment() -> ImageEnvironment:
