@@ -22,6 +22,8 @@ class Effect(enum.Enum):
     """The connection is closed before the work is done."""
     DROP_RESPONSE = enum.auto()
     """The work is done, and the connection is closed in place of the reply."""
+    REBALANCE = enum.auto()
+    """The request's group begins to rebalance, and the request is refused for that reason."""
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -65,6 +67,7 @@ class FaultRule(msgspec.Struct, eq=False):
             Effect.DELAY: f"a delay of {self.delay_ms} ms",
             Effect.DISCONNECT: "a disconnection",
             Effect.DROP_RESPONSE: "a dropped response",
+            Effect.REBALANCE: "a rebalance",
         }[self.effect]
         narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id}
         limits = "".join(f", {kind} {name!r}" for kind, name in narrowed.items() if name is not None)

@@ -18,7 +18,8 @@ import msgspec
 from kbroker.api.call import Call, Session
 from kbroker.api.catalog import all_handlers
 from kbroker.api.discovery import unsupported_api_versions
-from kbroker.api.handler import Answer, Disconnect, Handler, Parked
+from kbroker.api.handler import Answer, Disconnect, Handler, Parked, Reply
+from kbroker.api.injection import reply_with_faults
 from kbroker.broker.broker import Broker
 from kbroker.events import ConnectionClosed, ConnectionOpened, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
@@ -28,9 +29,6 @@ from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.schema import Message
 
 logger = logging.getLogger(__name__)
-
-Reply = list[Chunk] | Parked["Reply"]
-"""The chunks of a response frame, which are none if the request gets no response."""
 
 
 class _Route(msgspec.Struct, frozen=True):
@@ -82,6 +80,7 @@ class Dispatcher:
         self.served_versions = {api_key: handler.versions for api_key, handler in self._handlers.items()}
         self._sessions: set[Session] = set()
         broker.events.subscribe(WatchAdded, lambda _: self._forget_plain_routes())
+        broker.faults.on_added = self._forget_plain_routes
 
     def open_session(self, session: Session) -> None:
         self._sessions.add(session)
@@ -126,7 +125,9 @@ class Dispatcher:
             exchange.route = _watched(
                 route, watches, partial(RequestAnswered, session, call.client_id, call.version, request)
             )
-        else:
+        if self._broker.faults.has_rules_for(api_key):
+            return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
+        if not watches:
             session.plain_routes[api_key, call.version] = route
         return self._reply(exchange, route.handler.handle, call, request)
 

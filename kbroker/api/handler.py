@@ -18,6 +18,7 @@ import msgspec
 
 from kbroker.api.access import Access
 from kbroker.api.call import Call
+from kbroker_protocol.codec import Chunk
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.schema import Message, Request
 
@@ -37,6 +38,9 @@ class Disconnect(Exception):
 
 
 Answer = Message | asyncio.Future[Any] | Parked[Message] | None
+
+Reply = list[Chunk] | Parked["Reply"]
+"""An answer as the chunks of a response frame, which are none if the request gets no response."""
 
 
 class Handler(msgspec.Struct, frozen=True):

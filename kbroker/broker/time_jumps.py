@@ -10,6 +10,7 @@ import msgspec
 
 from kbroker.broker.housekeeping import Housekeeping
 from kbroker.broker.metadata_log import MetadataLog
+from kbroker.broker.partition import TimeJump
 from kbroker.broker.topic_manager import TopicManager
 from kbroker.clock import Clock, Jump
 
@@ -33,6 +34,9 @@ class TimeJumps:
 
     async def advance(self, duration_ms: int) -> None:
         """On return, whatever fell due has happened. Raises KafkaError if the disk fails."""
+        for topic in self._topics:
+            for partition in topic.partitions:
+                partition.roll()  # or old records would share a segment with new ones, and never leave
         end_offsets = {topic.topic_id: [each.log.log_end_offset for each in topic.partitions] for topic in self._topics}
         record = JumpRecord(self._clock.wall_ms(), duration_ms, end_offsets)
         self._table.store(str(len(self._clock.jumps)), record)
@@ -44,3 +48,10 @@ class TimeJumps:
 
     def _apply(self, record: JumpRecord) -> None:
         self._clock.jumps += (Jump(record.wall_ms, record.duration_ms),)
+        for topic_id, end_offsets in record.end_offsets.items():
+            if topic := self._topics.find(topic_id):
+                for partition, end_offset in zip(topic.partitions, end_offsets, strict=False):
+                    # A power loss may have cut the log short of where it was.
+                    partition.time_jumps.append(
+                        TimeJump(min(end_offset, partition.log.log_end_offset), record.duration_ms)
+                    )

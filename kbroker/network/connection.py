@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import cast
 
 from kbroker.api.call import Session
-from kbroker.api.dispatcher import Dispatcher, Reply
-from kbroker.api.handler import Disconnect, Parked
+from kbroker.api.dispatcher import Dispatcher
+from kbroker.api.handler import Disconnect, Parked, Reply
+from kbroker.api.injection import InjectedDisconnect
 from kbroker.broker.broker import Broker
 from kbroker.config import Listener
 from kbroker.network.outbox import Outbox
@@ -101,8 +102,9 @@ class Connection(asyncio.BufferedProtocol):
             while not self._is_blocked() and (frame := self._buffer.next_frame()) is not None:
                 self._take(self._dispatcher.dispatch(self.session, frame))
         except (MalformedRequest, Disconnect, OSError) as reason:
-            session, self._closing_reason = self.session, str(reason)
-            logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
+            if not isinstance(reason, InjectedDisconnect):
+                session, self._closing_reason = self.session, str(reason)
+                logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
             self._outbox.flush()
             transport.close()
         except Exception:

@@ -3,17 +3,15 @@
 `@pytest.mark.parametrize("settings", [{...}])`, or a `settings` fixture, configures the `broker` fixture.
 """
 
-import asyncio
 import inspect
-import threading
 
 import pytest
-import uvloop
 
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.events import BugFound
 from kbroker.server import Server
+from kbroker.testing.loop_thread import LoopThread
 from tests.support.wire import TIMEOUT_S, Wire
 
 
@@ -36,11 +34,9 @@ class BrokerThread:
         self.server = None
         self._bugs = []
         self._wires = []
-        self._loop = uvloop.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     def __enter__(self):
-        self._thread.start()
+        self._thread = LoopThread()
         try:
             self.start()
         except BaseException:
@@ -52,9 +48,7 @@ class BrokerThread:
         self.stop()
         for wire in self._wires:
             wire.close()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._thread.close()
         assert not self._bugs
 
     def run(self, function, *arguments):
@@ -64,7 +58,7 @@ class BrokerThread:
             result = function(*arguments)
             return await result if inspect.isawaitable(result) else result
 
-        return asyncio.run_coroutine_threadsafe(call(), self._loop).result(TIMEOUT_S)
+        return self._thread.submit(call()).result(TIMEOUT_S)
 
     def start(self, settings=None):
         """On the same data. The port may change."""

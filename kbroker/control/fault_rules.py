@@ -1,0 +1,50 @@
+"""From the names that a person gave to a fault that can fire. Whatever could not raises ValueError, saying why."""
+
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from kbroker.control.carried_errors import carried_errors
+from kbroker.faults import FaultRule, api_name
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
+
+ChoiceT = TypeVar("ChoiceT")
+
+
+def find_api(name: str, served: Collection[int]) -> ApiKey:
+    return _choose("API", name, {api_name(key): ApiKey(key) for key in served})
+
+
+def find_error(name: str) -> ErrorCode:
+    return _choose("error", name, {code.name: code for code in ErrorCode if code})
+
+
+def check_rule(rule: FaultRule) -> None:
+    api, carried = api_name(rule.api_key), carried_errors(rule.api_key)
+    if rule.code and rule.code not in carried:
+        choices = ", ".join(sorted(code.name for code in carried))
+        raise ValueError(f"Kafka never answers {api} with {rule.code.name}; choose one of {choices}")
+    # A request can be refused for a topic or a group when it names one.
+    if rule.topic is not None and ErrorCode.TOPIC_AUTHORIZATION_FAILED not in carried:
+        raise ValueError(f"{api} requests cannot be narrowed to a topic; leave it out, or narrow by client id")
+    if rule.group is not None and ErrorCode.GROUP_AUTHORIZATION_FAILED not in carried:
+        raise ValueError(f"{api} requests cannot be narrowed to a group; leave it out, or narrow by client id")
+    if rule.times is not None and rule.times < 1:
+        raise ValueError(f"times must be at least 1, not {rule.times}")
+
+
+def _choose(kind: str, name: str, choices: Mapping[str, ChoiceT]) -> ChoiceT:
+    """`OffsetCommit` and `OFFSET_COMMIT` are the same name."""
+    by_letters = {_letters(choice): choice for choice in choices}
+    if choice := by_letters.get(_letters(str(name))):
+        return choices[choice]
+    import difflib
+
+    if nearest := difflib.get_close_matches(_letters(str(name))[:100], by_letters, n=3, cutoff=0.55):
+        guesses = " or ".join(repr(by_letters[letters]) for letters in nearest)
+        raise ValueError(f"there is no {kind} named {name!r}; did you mean {guesses}?")
+    raise ValueError(f"there is no {kind} named {name!r}; choose one of {', '.join(sorted(choices))}")
+
+
+def _letters(name: str) -> str:
+    return name.replace("_", "").lower()

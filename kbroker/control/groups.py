@@ -1,0 +1,71 @@
+"""How far a group has got, and who is in it."""
+
+from collections.abc import Iterator
+
+from kbroker.broker.broker import Broker
+from kbroker.broker.partition import Partition
+from kbroker.control.records import count_records
+from kbroker.control.wording import listed
+from kbroker.groups.classic.group import ClassicGroup
+from kbroker.groups.classic.subscriptions import subscribed_topics
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.leave_group import MemberIdentity
+
+Place = tuple[str, int]
+"""A topic's name, and the index of one of its partitions."""
+
+
+def find_group(broker: Broker, group_id: str) -> ClassicGroup | None:
+    return broker.groups.shard_of(group_id).groups.get(group_id)
+
+
+def subscriptions(broker: Broker, group_id: str) -> set[str]:
+    """The topics that its members are known to read."""
+    group = find_group(broker, group_id)
+    topics = subscribed_topics(group) if group else ()
+    return topics if isinstance(topics, set) else set()
+
+
+def committed_offsets(broker: Broker, group_id: str) -> dict[Place, int]:
+    offsets = broker.groups.shard_of(group_id).offsets.of_group(group_id)
+    return {(name, index): offsets[name][index].offset for name in sorted(offsets) for index in sorted(offsets[name])}
+
+
+def positions(broker: Broker, group_id: str) -> Iterator[tuple[Place, Partition, int]]:
+    """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
+    committed = committed_offsets(broker, group_id)
+    for name in sorted(subscriptions(broker, group_id) | {name for name, _ in committed}):
+        topic = broker.topics.find(name)
+        for index, partition in enumerate(topic.partitions if topic else ()):
+            yield (name, index), partition, committed.get((name, index), 0)
+
+
+def lag(broker: Broker, group_id: str) -> dict[Place, int]:
+    """In records that a consumer could still be given, which is less than the offsets suggest."""
+    return {place: count_records(partition, offset) for place, partition, offset in positions(broker, group_id)}
+
+
+def describe_groups(broker: Broker) -> str:
+    """For the end of a message about a group that does not exist."""
+    names = sorted(group.group_id for group in broker.groups.all_groups())
+    return f"the groups are {listed(names)}" if names else "there are no groups"
+
+
+def rebalance(broker: Broker, group_id: str) -> None:
+    """Raises KafkaError if there is nobody to rebalance."""
+    group = find_group(broker, group_id)
+    if group is None or not group.members:
+        found = "has no members" if group else f"does not exist ({describe_groups(broker)})"
+        raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id!r} {found}; wait for it to form first.")
+    broker.groups.force_rebalance(group_id)
+
+
+def dismiss_members(broker: Broker) -> None:
+    """For a copy of another broker's data, whose members will never come, and would hold up those that do."""
+
+    def dismiss(group: ClassicGroup) -> None:
+        leavers = [MemberIdentity(member_id) for member_id in group.members]
+        broker.groups.run(group.group_id, lambda shard, step: shard.leave(step, group.group_id, leavers))
+
+    for group in [group for group in broker.groups.all_groups() if group.members]:
+        dismiss(group)

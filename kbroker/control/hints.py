@@ -1,0 +1,219 @@
+"""Likely causes of "my consumer gets nothing", each given only on evidence.
+
+Only the first few requests of each kind on a connection are watched, which is when a consumer chooses its topics and
+its place in them. After that, fetches cost what they always do, and produce requests are never looked at.
+"""
+
+import logging
+from collections.abc import Hashable, Iterator
+
+import msgspec
+
+from kbroker.broker.broker import Broker
+from kbroker.broker.topic_manager import Topic
+from kbroker.control import groups
+from kbroker.control.wording import quoted
+from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
+from kbroker.groups.events import RebalanceCompleted
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.fetch import FetchRequest
+from kbroker_protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
+from kbroker_protocol.messages.metadata import MetadataResponse
+
+logger = logging.getLogger(__name__)
+
+_WATCHED_APIS = frozenset({ApiKey.METADATA, ApiKey.LIST_OFFSETS, ApiKey.FETCH})
+_WATCHED_REQUESTS = 8
+_LATEST = -1
+_READ_COMMITTED = 1
+_MAX_SUSPECTS = 16
+_MAX_LOGGED = 1000
+_CHECK_INTERVAL_MS = 5000
+_CHECKS_BEFORE_LONELY = 12
+
+
+class Hint(msgspec.Struct, frozen=True):
+    subject: Hashable
+    """Hints with the same subject say the same thing."""
+    text: str
+
+
+class _Reader(msgspec.Struct):
+    """What one connection has done so far."""
+
+    fetch_count: int = 0
+    fetched: set[groups.Place] = msgspec.field(default_factory=set)
+    offered_ends: dict[groups.Place, int] = msgspec.field(default_factory=dict)
+
+
+class Hints:
+    def __init__(self, broker: Broker) -> None:
+        self.has_had_clients = False
+        self._broker = broker
+        self._readers: dict[Peer, _Reader] = {}
+        # Each by topic name, and only the latest few.
+        self._late_starts: dict[str, str] = {}
+        self._askers: dict[str, str] = {}
+        self._committed_readers: dict[str, str] = {}
+        broker.events.subscribe(ConnectionOpened, self._on_connection)
+        broker.events.subscribe(ConnectionClosed, self._on_disconnection)
+        broker.events.subscribe(RebalanceCompleted, self._on_rebalance)
+        broker.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
+
+    def current(self) -> list[Hint]:
+        late_starts = (Hint(("latest", name), text) for name, text in self._late_starts.items())
+        return [*late_starts, *self._near_misses(), *self._open_transactions()]
+
+    def forget(self) -> None:
+        for evidence in (self._late_starts, self._askers, self._committed_readers):
+            evidence.clear()
+
+    def note_reader(self, topic_name: str, who: str) -> None:
+        """For whoever reads committed records without a connection."""
+        _remember(self._askers, topic_name, who)
+        _remember(self._committed_readers, topic_name, who)
+
+    def _on_connection(self, event: ConnectionOpened) -> None:
+        self.has_had_clients = True
+        self._readers[event.peer] = _Reader()
+
+    def _on_disconnection(self, event: ConnectionClosed) -> None:
+        self._readers.pop(event.peer, None)
+
+    def _on_rebalance(self, event: RebalanceCompleted) -> None:
+        for name in groups.subscriptions(self._broker, event.group_id):
+            if not _has_records(self._broker.topics.find(name)):
+                _remember(self._askers, name, f"group {quoted(event.group_id)} subscribed to")
+
+    def _on_request(self, event: RequestAnswered) -> None:
+        reader = self._readers.get(event.peer) or _Reader()
+        match event.request, event.response:
+            case FetchRequest() as request, _:
+                self._on_fetch(reader, request, f"client {quoted(event.client_id)}")
+            case ListOffsetsRequest() as request, ListOffsetsResponse() as response:
+                if reader.fetch_count < _WATCHED_REQUESTS:
+                    _note_offered_ends(reader, request, response)
+            case _, MetadataResponse(topics=topics):
+                for topic in topics:
+                    if topic.name and topic.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+                        _remember(self._askers, topic.name, f"client {quoted(event.client_id)} asked for")
+
+    def _on_fetch(self, reader: _Reader, request: FetchRequest, client: str) -> None:
+        reader.fetch_count += 1
+        for asked in request.topics:
+            topic = self._broker.topics.find(asked.topic or asked.topic_id)
+            if topic is None:
+                continue
+            if topic.name not in self._askers and not _has_records(topic):
+                _remember(self._askers, topic.name, f"{client} reads")
+            if request.isolation_level == _READ_COMMITTED:
+                _remember(self._committed_readers, topic.name, client)
+            for wanted in asked.partitions:
+                place = topic.name, wanted.partition
+                if place not in reader.fetched and reader.offered_ends.get(place) == wanted.fetch_offset:
+                    self._on_start_at_end(topic, wanted.partition, wanted.fetch_offset, client)
+                reader.fetched.add(place)
+
+    def _on_start_at_end(self, topic: Topic, index: int, offset: int, client: str) -> None:
+        if index >= topic.partition_count or offset <= topic.partitions[index].log.log_start_offset:
+            return
+        for group in self._broker.groups.all_groups():
+            if (
+                group.members
+                and groups.committed_offsets(self._broker, group.group_id).get((topic.name, index)) == offset
+            ):
+                return  # it carries on from a commit, and only looked at the end
+        text = (
+            f"{client} began to read {quoted(topic.name)} at its end (offset {offset} of partition {index}), after "
+            "records were written, and will never see them; set auto.offset.reset=earliest, as the default is latest"
+        )
+        _remember(self._late_starts, topic.name, text)
+
+    def _near_misses(self) -> Iterator[Hint]:
+        topics = self._broker.topics
+        starved = {name: who for name, who in self._askers.items() if not _has_records(topics.find(name))}
+        filled = {topic.name: _essence(topic.name) for topic in topics if _has_records(topic)} if starved else {}
+        for name, who in starved.items():
+            essence = _essence(name)
+            if other := next((other for other in filled if _is_near(essence, filled[other])), None):
+                state = "is empty" if topics.find(name) else "does not exist"
+                text = f"{who} {quoted(name)}, which {state}, while {quoted(other)} has records; is one a misspelling?"
+                yield Hint(("near miss", name), text)
+
+    def _open_transactions(self) -> Iterator[Hint]:
+        for name in self._committed_readers:
+            topic = self._broker.topics.find(name)
+            for index, partition in enumerate(topic.partitions if topic else ()):
+                if (offset := partition.last_stable_offset) < partition.high_watermark:
+                    text = (
+                        f"an open transaction hides the records of {quoted(name)} from offset {offset} of partition "
+                        f"{index} on; a read_committed reader waits until its producer commits or aborts it"
+                    )
+                    yield Hint(("transaction", name), text)
+                    break
+
+
+def no_client_hint(address: str) -> str:
+    return f"no client has connected to {address}; check that the application is given this as bootstrap.servers"
+
+
+class HintLog:
+    """Logs each hint once, when it has held for two checks in a row, as a transaction under way does not."""
+
+    def __init__(self, broker: Broker, address: str) -> None:
+        self._hints = Hints(broker)
+        self._address = address
+        self._check_count = 0
+        self._previous: list[Hint] = []
+        self._logged: set[Hashable] = set()
+        broker.housekeeping.every(_CHECK_INTERVAL_MS, self._check)
+
+    def _check(self) -> None:
+        self._check_count += 1
+        if self._check_count == _CHECKS_BEFORE_LONELY and not self._hints.has_had_clients:
+            logger.info("hint: %s", no_client_hint(self._address))  # an idle broker is nothing to warn of
+        previous, self._previous = self._previous, self._hints.current()
+        for hint in self._previous:
+            if hint in previous and hint.subject not in self._logged and len(self._logged) < _MAX_LOGGED:
+                self._logged.add(hint.subject)
+                logger.warning("hint: %s", hint.text)
+
+
+def _note_offered_ends(reader: _Reader, request: ListOffsetsRequest, response: ListOffsetsResponse) -> None:
+    wants_end = {
+        (topic.name, wanted.partition_index)
+        for topic in request.topics
+        for wanted in topic.partitions
+        if wanted.timestamp == _LATEST
+    }
+    for topic in response.topics:
+        for answer in topic.partitions:
+            if (topic.name, answer.partition_index) in wants_end and not answer.error_code:
+                reader.offered_ends[topic.name, answer.partition_index] = answer.offset
+
+
+def _remember(latest: dict[str, str], topic_name: str, text: str) -> None:
+    latest[topic_name] = text
+    if len(latest) > _MAX_SUSPECTS:
+        del latest[next(iter(latest))]
+
+
+def _has_records(topic: Topic | None) -> bool:
+    return topic is not None and any(partition.high_watermark for partition in topic.partitions)
+
+
+def _essence(name: str) -> str:
+    return name.lower().replace(".", "").replace("_", "").replace("-", "")
+
+
+def _is_near(one: str, other: str) -> bool:
+    """Equal, or one slip apart: a letter added, lost, changed or swapped. A different digit is taken to be meant."""
+    if abs(len(one) - len(other)) > 1 or min(len(one), len(other)) < 4:
+        return one == other
+    while one and one[:1] == other[:1]:
+        one, other = one[1:], other[1:]
+    if one[:1].isdigit() or other[:1].isdigit():
+        return False
+    is_swap = one[:2] == other[:2][::-1] and one[2:] == other[2:]
+    return one[1:] in (other, other[1:]) or one == other[1:] or is_swap

@@ -1,0 +1,171 @@
+"""The latest things that happened, in words. It watches every request, so it is for tests and not for load."""
+
+import enum
+from collections import deque
+from collections.abc import Hashable, Iterator
+from datetime import timedelta
+from itertools import takewhile
+
+import msgspec
+
+from kbroker.broker.broker import Broker
+from kbroker.broker.events import FaultFired, RecordsAppended, TimeAdvanced
+from kbroker.clock import Clock
+from kbroker.control.wording import counted, joined, quoted
+from kbroker.events import BugFound, ConnectionClosed, Event, RequestAnswered, RequestWatch
+from kbroker.faults import api_name
+from kbroker.groups import events as groups
+from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
+from kbroker.topics.names import INTERNAL_TOPICS
+from kbroker.transactions.events import TransactionAborted, TransactionBegun, TransactionCommitted
+from kbroker_protocol.errors import ErrorCode
+
+_MAX_ENTRIES = 40
+_ROUTINE_CODES = {ErrorCode.NONE, ErrorCode.MEMBER_ID_REQUIRED}
+
+
+class _Strand(enum.Enum):
+    """What keeps happening takes one line, for as long as nothing of another kind comes between."""
+
+    PROGRESS = enum.auto()
+    TROUBLE = enum.auto()
+
+
+class _Entry(msgspec.Struct):
+    monotonic_ms: int
+    text: str
+    strand: _Strand | None = None
+    subject: Hashable = None
+    count: int = 1
+    base_offset: int = 0
+
+
+class Timeline:
+    """It outlasts a restart: follow each broker in turn."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._entries: deque[_Entry] = deque(maxlen=_MAX_ENTRIES)
+        self.clear()
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self._entry_count = 0
+        self._start_ms = self._clock.monotonic_ms()
+
+    def follow(self, broker: Broker) -> None:
+        broker.events.subscribe(Event, self._on_event)
+        broker.events.watch(RequestWatch(self._on_request))
+
+    def note(self, text: str) -> None:
+        self._append(_Entry(self._clock.monotonic_ms(), text))
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"{(entry.monotonic_ms - self._start_ms) / 1000:7.3f} s  {entry.text}"
+            + (f" ({entry.count} times)" if entry.count > 1 else "")
+            for entry in self._entries
+        ]
+        if self._entry_count > len(lines):
+            lines.insert(0, f"{'':9}  ({self._entry_count - len(lines)} earlier events)")
+        return lines
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, RecordsAppended):
+            self._on_append(event)
+        elif text := _describe(event):
+            match event:
+                case groups.OffsetsCommitted():
+                    self._add(_Strand.PROGRESS, ("commit", event.group_id), text)
+                case TransactionBegun() | TransactionCommitted():
+                    self._add(_Strand.PROGRESS, text, text)
+                case FaultFired() | ConnectionClosed():
+                    self._add(_Strand.TROUBLE, text, text)
+                case _:
+                    self.note(text)
+
+    def _on_append(self, event: RecordsAppended) -> None:
+        place = f"{event.topic}-{event.partition}"
+        entry = self._recent(_Strand.PROGRESS, place)
+        if entry is None:
+            entry = _Entry(self._clock.monotonic_ms(), "", _Strand.PROGRESS, place, base_offset=event.base_offset)
+            self._append(entry)
+        first, last = entry.base_offset, event.end_offset - 1
+        entry.text = f"{place} was written to: " + (f"offsets {first} to {last}" if last > first else f"offset {last}")
+
+    def _on_request(self, event: RequestAnswered) -> None:
+        for code in sorted(set(_error_codes(event.response)) - _ROUTINE_CODES):
+            api = api_name(event.request.API_KEY)
+            text = f"{api} from client {quoted(event.client_id)} was answered {ErrorCode(code).name}"
+            self._add(_Strand.TROUBLE, text, text)
+
+    def _add(self, strand: _Strand, subject: Hashable, text: str) -> None:
+        if entry := self._recent(strand, subject):
+            entry.text = text
+            entry.count += 1
+        else:
+            self._append(_Entry(self._clock.monotonic_ms(), text, strand, subject))
+
+    def _recent(self, strand: _Strand, subject: Hashable) -> _Entry | None:
+        run = takewhile(lambda entry: entry.strand is strand, reversed(self._entries))
+        return next((entry for entry in run if entry.subject == subject), None)
+
+    def _append(self, entry: _Entry) -> None:
+        self._entries.append(entry)
+        self._entry_count += 1
+
+
+def _error_codes(part: object) -> Iterator[int]:
+    for name in getattr(part, "__struct_fields__", ()):
+        value = getattr(part, name)
+        if name.endswith("error_code"):
+            yield value
+        elif isinstance(value, list):
+            for element in value:
+                yield from _error_codes(element)
+
+
+def _describe(event: Event) -> str | None:
+    match event:
+        case groups.GroupEvent():
+            what = _describe_group_event(event)
+            return what and f"group {quoted(event.group_id)} {what}"
+        case TopicCreated() if event.name not in INTERNAL_TOPICS:
+            partitions = counted(event.partition_count, "partition")
+            return f"topic {quoted(event.name)} was made with {partitions}, because {event.reason}"
+        case PartitionsAdded():
+            return f"topic {quoted(event.name)} grew to {event.partition_count} partitions"
+        case TopicDeleted():
+            return f"topic {quoted(event.name)} was deleted"
+        case TransactionBegun():
+            return f"transaction {quoted(event.transactional_id)} began"
+        case TransactionCommitted():
+            return f"transaction {quoted(event.transactional_id)} was committed"
+        case TransactionAborted():
+            return f"transaction {quoted(event.transactional_id)} was aborted, because {event.cause.value}"
+        case FaultFired():
+            return f"fault: {event.rule}, met by client {quoted(event.client_id)}"
+        case TimeAdvanced():
+            return f"time was advanced by {timedelta(milliseconds=event.duration_ms)}"
+        case ConnectionClosed(reason=str(reason)):
+            return f"the broker closed a connection: {reason}"
+        case BugFound():
+            return f"the broker hit a bug: {event.description}: {event.exception!r}"
+    return None
+
+
+def _describe_group_event(event: groups.GroupEvent) -> str | None:
+    match event:
+        case groups.MemberJoined():
+            return f"was joined by client {quoted(event.client_id)}"
+        case groups.MemberRemoved():
+            return f"lost a member, because {event.cause.value}"
+        case groups.RebalanceStarted() if event.cause not in (groups.Cause.MEMBER_JOINED, groups.Cause.MEMBER_LEFT):
+            return f"began to rebalance, because {event.cause.value}"
+        case groups.RebalanceCompleted():
+            return f"settled with {counted(len(event.member_ids), 'member')} in generation {event.generation}"
+        case groups.OffsetsCommitted():
+            return f"committed {joined([f'{each.topic}-{each.partition} at {each.offset}' for each in event.offsets])}"
+        case groups.OffsetsDeleted():
+            return f"lost {counted(len(event.partitions), 'offset')}, because {event.cause.value}"
+    return None

@@ -1,0 +1,24 @@
+"""Short phrases for a person. What a client wrote goes through `quoted`, so that it stays text and stays short."""
+
+from collections.abc import Collection
+from itertools import islice
+
+_MAX_LISTED = 10
+_MAX_QUOTED = 80
+
+
+def quoted(text: str | bytes | None) -> str:
+    return repr(text) if text is None or len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]!r}..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def joined(phrases: Collection[str]) -> str:
+    rest = f" and {len(phrases) - _MAX_LISTED} more" if len(phrases) > _MAX_LISTED else ""
+    return ", ".join(islice(phrases, _MAX_LISTED)) + rest
+
+
+def listed(names: Collection[str]) -> str:
+    return joined([quoted(name) for name in names])

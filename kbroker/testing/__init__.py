@@ -1,0 +1,34 @@
+"""Testing Kafka code against a real broker on a thread of the test's own process. See docs/testing.md.
+
+What `__all__` names is public; the modules of this package are not. They are imported on first use, because pytest
+loads the plugin, and so this file, in every run.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["BrokerFactory", "EmbeddedBroker", "Fault", "Faults", "Record", "Snapshot"]
+
+if TYPE_CHECKING:
+    from kbroker.control.records import Record
+    from kbroker.testing.embedded import EmbeddedBroker
+    from kbroker.testing.factory import BrokerFactory
+    from kbroker.testing.faults import Fault, Faults
+    from kbroker.testing.snapshot import Snapshot
+else:
+    _MODULES = {
+        "BrokerFactory": "kbroker.testing.factory",
+        "EmbeddedBroker": "kbroker.testing.embedded",
+        "Fault": "kbroker.testing.faults",
+        "Faults": "kbroker.testing.faults",
+        "Record": "kbroker.control.records",
+        "Snapshot": "kbroker.testing.snapshot",
+    }
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__():
+        return [*globals(), *__all__]

@@ -1,0 +1,96 @@
+"""Seeded trouble of the kinds that a healthy cluster causes while its brokers restart.
+
+The seed alone decides whether the nth request of an API meets trouble, and which. Trouble thins out as requests go by,
+so a short test meets some, a long one meets a little all along, and a client that retries always gets through.
+"""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kbroker.faults import Effect, FaultRule, Target
+from kbroker_protocol.batch import HEADER_BYTES, read_header
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
+
+_FULL_RATE_REQUESTS = 4
+_DELAY_MS = 50
+_ALL_ACKS = -1
+
+
+def _always(target: Target) -> bool:
+    return True
+
+
+def _may_be_refused_alone(target: Target) -> bool:
+    """Not a producer's first batch: a broker that has never seen the producer would take the next one out of turn."""
+    batches = (data.records for topic in target.request.topic_data for data in topic.partition_data)
+    return not any(batch and len(batch) >= HEADER_BYTES and read_header(batch).base_sequence == 0 for batch in batches)
+
+
+def _waits_for_replicas(target: Target) -> bool:
+    return bool(target.request.acks == _ALL_ACKS) and _may_be_refused_alone(target)
+
+
+def _is_from_a_member(target: Target) -> bool:
+    return bool(target.request.member_id)
+
+
+class _Trouble(NamedTuple):
+    rate: float
+    """Its chance at each of the first requests."""
+    what: Effect | ErrorCode
+    is_possible: Callable[[Target], bool] = _always
+
+
+_COORDINATOR_MOVES = [_Trouble(0.08, ErrorCode.NOT_COORDINATOR), _Trouble(0.04, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)]
+_LEADER_MOVES = _Trouble(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+_CONNECTION_BREAKS = [_Trouble(0.04, Effect.DISCONNECT), _Trouble(0.06, Effect.DROP_RESPONSE)]
+
+# Nothing breaks the connection of a join: that leaves a member behind, whom the group awaits for a whole session.
+_TROUBLES = {
+    ApiKey.PRODUCE: [
+        _Trouble(0.2, Effect.DROP_RESPONSE),
+        _Trouble(0.1, Effect.DISCONNECT),
+        _Trouble(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER, _may_be_refused_alone),
+        _Trouble(0.05, ErrorCode.NOT_ENOUGH_REPLICAS, _waits_for_replicas),
+        _Trouble(0.05, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, _waits_for_replicas),
+        _Trouble(0.1, Effect.DELAY),
+    ],
+    ApiKey.FETCH: [_LEADER_MOVES, _Trouble(0.05, Effect.DISCONNECT), _Trouble(0.1, Effect.DELAY)],
+    ApiKey.LIST_OFFSETS: [_LEADER_MOVES],
+    ApiKey.FIND_COORDINATOR: [_Trouble(0.05, ErrorCode.COORDINATOR_NOT_AVAILABLE)],
+    ApiKey.JOIN_GROUP: [_Trouble(0.03, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
+    # librdkafka can stall for good on NOT_COORDINATOR here, when the same broker turns out to be the new one.
+    ApiKey.OFFSET_FETCH: [_Trouble(0.08, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)],
+    ApiKey.OFFSET_COMMIT: [
+        _Trouble(0.25, Effect.REBALANCE, _is_from_a_member),
+        *_COORDINATOR_MOVES,
+        *_CONNECTION_BREAKS,
+    ],
+    ApiKey.ADD_PARTITIONS_TO_TXN: [*_COORDINATOR_MOVES, _Trouble(0.1, ErrorCode.CONCURRENT_TRANSACTIONS)],
+    ApiKey.ADD_OFFSETS_TO_TXN: _COORDINATOR_MOVES,
+    ApiKey.TXN_OFFSET_COMMIT: _COORDINATOR_MOVES,
+    ApiKey.END_TXN: [*_COORDINATOR_MOVES, *_CONNECTION_BREAKS],
+}
+
+
+def chaos_rules(seed: int) -> list[FaultRule]:
+    return [_rule(seed, api_key, trouble) for api_key, troubles in _TROUBLES.items() for trouble in troubles]
+
+
+def _rule(seed: int, api_key: ApiKey, trouble: _Trouble) -> FaultRule:
+    dice = random.Random(f"{seed} {api_key.name} {trouble.what.name}")
+    request_count = 0
+
+    def is_due(target: Target) -> bool:
+        nonlocal request_count
+        request_count += 1
+        return dice.random() < trouble.rate * min(1, _FULL_RATE_REQUESTS / request_count) and trouble.is_possible(
+            target
+        )
+
+    if isinstance(trouble.what, ErrorCode):
+        return FaultRule(api_key, Effect.ERROR, trouble.what, times=None, condition=is_due)
+    return FaultRule(api_key, trouble.what, delay_ms=_DELAY_MS, times=None, condition=is_due)

@@ -1,0 +1,227 @@
+"""`EmbeddedBroker`: the public face of a `Host`. Every method may be called from any thread."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
+from datetime import timedelta
+from types import TracebackType
+from typing import Self, TypeVar
+
+from kbroker.broker.broker import Broker
+from kbroker.broker.events import TimeAdvanced
+from kbroker.config.entry import as_text
+from kbroker.control import groups, waits
+from kbroker.control.records import Record, read_topic, write_record
+from kbroker.testing.arguments import Data, Headers, as_bytes, as_headers, at_least, milliseconds, seconds
+from kbroker.testing.faults import Faults
+from kbroker.testing.host import Host
+from kbroker.testing.snapshot import Snapshot
+from kbroker_protocol.errors import KafkaError
+
+ResultT = TypeVar("ResultT")
+
+_TIMEOUT_S = 30.0
+
+
+class EmbeddedBroker:
+    """The real broker, on a thread of its own, a free port and a temporary folder.
+
+    `config` holds broker settings by their Kafka names. Use it as a context manager, or call `start` and `close`.
+    """
+
+    def __init__(self, config: Mapping[str, object] | None = None, *, snapshot: Snapshot | None = None) -> None:
+        if not isinstance(config, Mapping | None):
+            raise TypeError(f'config is a mapping, such as {{"num.partitions": 3}}, and not {type(config).__name__}')
+        if not isinstance(snapshot, Snapshot | None):
+            raise TypeError(f"snapshot is what EmbeddedBroker.snapshot() returns, and not {type(snapshot).__name__}")
+        self._host = Host(config or {}, snapshot)
+        self.faults = Faults(self._host)
+
+    def __enter__(self) -> Self:
+        if not self._host.is_running:
+            try:
+                self.start()
+            except BaseException:
+                self._host.close()
+                raise
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: TracebackType | None) -> None:
+        __tracebackhide__ = True
+        self._host.close()
+        # A block that failed may not have got as far as its faults.
+        self._host.check([] if error else self._host.rules)
+
+    def __repr__(self) -> str:
+        return f"<EmbeddedBroker at {self._host.address}>" if self._host.is_running else "<EmbeddedBroker, not running>"
+
+    @property
+    def bootstrap_servers(self) -> str:
+        """`host:port`, which stays the same across restarts."""
+        if self._host.address is None:
+            raise RuntimeError("the broker has not been started; use it in a `with` block, or call start() first")
+        return self._host.address
+
+    def start(self) -> None:
+        """Starts it; after `stop` or `crash`, on the same port and data."""
+        self._host.start()
+
+    def stop(self) -> None:
+        """Stops it cleanly, and keeps its port and data."""
+        self._host.stop(crash=False)
+
+    def crash(self) -> None:
+        """Stops it as `kill -9` would, and keeps its port and data."""
+        self._host.stop(crash=True)
+
+    def close(self) -> None:
+        """Stops it and deletes its data. Raises AssertionError if it hit a bug, or a fault never fired."""
+        __tracebackhide__ = True
+        self.__exit__(None, None, None)
+
+    def create_topic(
+        self, name: str, partitions: int | None = None, config: Mapping[str, object] | None = None
+    ) -> None:
+        """`partitions` is `num.partitions` unless given. `config` holds topic settings, such as `retention.ms`."""
+        configs = {key: as_text(value) for key, value in (config or {}).items()}
+
+        def create(broker: Broker) -> None:
+            count = broker.config.num_partitions if partitions is None else at_least(1, "partitions", partitions)
+            if name in broker.internal_topics:
+                raise ValueError(f"the broker makes {name} itself, when it is needed")
+            broker.topics.create(name, count, configs, reason="the test created it")
+
+        self._call(create)
+
+    def produce(
+        self,
+        topic: str,
+        value: Data,
+        *,
+        key: Data = None,
+        headers: Headers = (),
+        partition: int | None = None,
+        timestamp_ms: int | None = None,
+    ) -> Record:
+        """Writes one record, where Java's partitioner would put its key. Text is written as UTF-8."""
+        key, value, pairs = as_bytes("a key", key), as_bytes("a value", value), as_headers(headers)
+        return self._call(
+            lambda broker: write_record(
+                broker, topic, key=key, value=value, headers=pairs, index=partition, timestamp_ms=timestamp_ms
+            )
+        )
+
+    def records(self, topic: str, *, uncommitted: bool = False) -> list[Record]:
+        """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""
+
+        def read(broker: Broker) -> list[Record]:
+            if not uncommitted:
+                self._host.hints.note_reader(topic, "the test reads")
+            return read_topic(broker, topic, uncommitted=uncommitted)
+
+        return self._call(read)
+
+    def committed(self, group: str) -> dict[tuple[str, int], int]:
+        """The group's committed offsets, by topic and partition."""
+        return self._call(lambda broker: groups.committed_offsets(broker, group))
+
+    def lag(self, group: str) -> int:
+        """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""
+
+        def total(broker: Broker) -> int:
+            if groups.find_group(broker, group) is None:
+                raise ValueError(
+                    f"group {group!r} does not exist ({groups.describe_groups(broker)}); wait for it first"
+                )
+            return sum(groups.lag(broker, group).values())
+
+        return self._call(total)
+
+    def wait_for_records(self, topic: str, count: int = 1, *, timeout: float | timedelta = _TIMEOUT_S) -> list[Record]:
+        """Returns `records(topic)` once it has at least `count`."""
+        __tracebackhide__ = True
+        return _outcome(self._records_wait(topic, count, timeout).result())
+
+    def wait_for_group(self, group: str, members: int = 1, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+        """Returns once the group has exactly so many members, and is not rebalancing."""
+        __tracebackhide__ = True
+        _outcome(self._group_wait(group, members, timeout).result())
+
+    def wait_until_caught_up(self, group: str, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+        """Returns once the group reads some topic, and its `lag` is 0."""
+        __tracebackhide__ = True
+        _outcome(self._lag_wait(group, timeout).result())
+
+    async def wait_for_records_async(
+        self, topic: str, count: int = 1, *, timeout: float | timedelta = _TIMEOUT_S
+    ) -> list[Record]:
+        __tracebackhide__ = True
+        return _outcome(await asyncio.wrap_future(self._records_wait(topic, count, timeout)))
+
+    async def wait_for_group_async(
+        self, group: str, members: int = 1, *, timeout: float | timedelta = _TIMEOUT_S
+    ) -> None:
+        __tracebackhide__ = True
+        _outcome(await asyncio.wrap_future(self._group_wait(group, members, timeout)))
+
+    async def wait_until_caught_up_async(self, group: str, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+        __tracebackhide__ = True
+        _outcome(await asyncio.wrap_future(self._lag_wait(group, timeout)))
+
+    def advance_time(self, duration: timedelta) -> None:
+        """Makes all that exists older. On return, the retention, compaction and expiry that fell due have happened."""
+        duration_ms = milliseconds(duration)
+
+        async def advance(broker: Broker) -> None:
+            broker.events.publish(TimeAdvanced(duration_ms))
+            await broker.time_jumps.advance(duration_ms)
+
+        self._host.submit(advance).result()
+
+    def rebalance(self, group: str) -> None:
+        """Makes the group's members join again. `wait_for_group` waits until they have."""
+        self._call(lambda broker: groups.rebalance(broker, group))
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the data and settings as they are now, for `EmbeddedBroker(snapshot=...)`."""
+        return self._host.take_snapshot()
+
+    def _call(self, function: Callable[[Broker], ResultT]) -> ResultT:
+        try:
+            return self._host.call(function)
+        except KafkaError as error:
+            raise ValueError(error.message or error.code.name) from None
+
+    def _records_wait(
+        self, topic: str, count: int, timeout: float | timedelta
+    ) -> Future[list[Record] | AssertionError]:
+        self._host.call(lambda _: self._host.hints.note_reader(topic, "the test waits for"))
+        count, timeout_s = at_least(0, "count", count), seconds(timeout)
+        return self._wait(lambda broker: waits.wait_for_records(broker, topic, count, timeout_s))
+
+    def _group_wait(self, group: str, members: int, timeout: float | timedelta) -> Future[AssertionError | None]:
+        members, timeout_s = at_least(0, "members", members), seconds(timeout)
+        return self._wait(lambda broker: waits.wait_for_group(broker, group, members, timeout_s))
+
+    def _lag_wait(self, group: str, timeout: float | timedelta) -> Future[AssertionError | None]:
+        timeout_s = seconds(timeout)
+        return self._wait(lambda broker: waits.wait_until_caught_up(broker, group, timeout_s))
+
+    def _wait(self, wait: Callable[[Broker], Awaitable[ResultT]]) -> Future[ResultT | AssertionError]:
+        """A failure is returned, so that its traceback ends in the test and not on the broker's thread."""
+
+        async def explained(broker: Broker) -> ResultT | AssertionError:
+            try:
+                return await wait(broker)
+            except waits.WaitTimedOut as timed_out:
+                causes = [f"Likely cause: {cause}" for cause in self._host.likely_causes()]
+                return AssertionError("\n".join([str(timed_out), *causes]))
+
+        return self._host.submit(explained)
+
+
+def _outcome(result: ResultT | AssertionError) -> ResultT:
+    __tracebackhide__ = True
+    if isinstance(result, AssertionError):
+        raise result
+    return result

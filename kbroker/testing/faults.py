@@ -1,0 +1,92 @@
+"""Faults as a test sets them."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from types import TracebackType
+from typing import Self, TypedDict, Unpack
+
+from kbroker.api.catalog import all_handlers
+from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.faults import Effect, FaultRule
+from kbroker.testing.arguments import milliseconds
+from kbroker.testing.host import Host
+from kbroker_protocol.errors import ErrorCode
+
+
+class Narrowing(TypedDict, total=False):
+    topic: str | None
+    group: str | None
+    client_id: str | None
+    times: int | None
+
+
+class Fault:
+    """A fault that has been set. As a context manager it lasts for the block, and must fire within it."""
+
+    def __init__(self, host: Host, rule: FaultRule, *, has_times: bool) -> None:
+        self._host = host
+        self._rule = rule
+        self._has_times = has_times
+
+    @property
+    def fired(self) -> int:
+        """How many requests have met it."""
+        return self._rule.fired
+
+    def cancel(self) -> None:
+        """Withdraws it. It is then no failure if it never fired."""
+        self._host.remove_rule(self._rule)
+
+    def __enter__(self) -> Self:
+        if not self._has_times:
+            self._rule.times = None
+            self._host.add_rule(self._rule)  # it may already have fired its once
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, _error: object, _traceback: TracebackType | None) -> None:
+        __tracebackhide__ = True
+        if kind is None and self._rule in self._host.rules:
+            self._host.check([self._rule])
+        self.cancel()
+
+    def __repr__(self) -> str:
+        return f"<Fault: {self._rule}; fired {self.fired}>"
+
+
+class Faults:
+    """Each fault is for one API, such as "Produce", and may be narrowed by `topic`, `group` and `client_id`.
+
+    It fires once, or `times` times, or throughout a `with` block. One that never fires fails the test.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def error(self, api: str, error: str, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Answers with this error, such as "NOT_LEADER_OR_FOLLOWER", in place of doing the work."""
+        return self._set(api, Effect.ERROR, narrowing, code=find_error(error))
+
+    def delay(self, api: str, duration: timedelta, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Does the work at once, and holds back the reply, and those behind it on that connection."""
+        return self._set(api, Effect.DELAY, narrowing, delay_ms=milliseconds(duration))
+
+    def disconnect(self, api: str, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Closes the connection in place of doing the work."""
+        return self._set(api, Effect.DISCONNECT, narrowing)
+
+    def drop_response(self, api: str, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Does the work, and closes the connection in place of the reply."""
+        return self._set(api, Effect.DROP_RESPONSE, narrowing)
+
+    def _set(
+        self, api: str, effect: Effect, narrowing: Narrowing, code: ErrorCode = ErrorCode.NONE, delay_ms: int = 0
+    ) -> Fault:
+        if unknown := narrowing.keys() - Narrowing.__optional_keys__:
+            raise TypeError(f"a fault takes topic, group, client_id and times, and not {min(unknown)}")
+        served: Collection[int] = self._host.call(lambda _: all_handlers())
+        rule = FaultRule(find_api(api, served), effect, code, delay_ms, **narrowing)
+        has_times = narrowing.get("times") is not None
+        rule.times = rule.times if has_times else 1
+        check_rule(rule)
+        self._host.add_rule(rule)
+        return Fault(self._host, rule, has_times=has_times)

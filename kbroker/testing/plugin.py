@@ -1,0 +1,67 @@
+"""The pytest plugin. Every run loads it, so it only declares; the rest is imported when a test asks for a broker.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from kbroker.testing import BrokerFactory, EmbeddedBroker
+
+_DEFAULT_RUNS = 10
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("kbroker")
+    group.addoption("--kafka-seed", type=int, metavar="SEED", help="run each kafka_chaos test once, with this seed")
+    group.addoption(
+        "--kafka-keep",
+        action="store_true",
+        help="keep a failed test's Kafka data, and print the command that serves it",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "kafka_config(settings): broker settings for the kafka_broker fixture")
+    config.addinivalue_line("markers", "kafka_chaos(runs=10): repeat the test under seeded trouble from the broker")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if (marker := metafunc.definition.get_closest_marker("kafka_chaos")) is None:
+        return
+    given = [*marker.args, *marker.kwargs.values()]
+    runs = given[0] if given else _DEFAULT_RUNS
+    if len(given) > 1 or marker.kwargs.keys() - {"runs"} or not isinstance(runs, int) or runs < 1:
+        pytest.fail(f"{metafunc.definition.name}: write kafka_chaos(runs=N), with N at least 1", pytrace=False)
+    if "kafka_broker_factory" not in metafunc.fixturenames:
+        pytest.fail(
+            f"{metafunc.definition.name}: kafka_chaos needs kafka_broker or kafka_broker_factory", pytrace=False
+        )
+    chosen = metafunc.config.getoption("kafka_seed")
+    metafunc.fixturenames.append("_kafka_seed")
+    seeds = range(1, runs + 1) if chosen is None else [chosen]
+    metafunc.parametrize("_kafka_seed", seeds, ids=lambda seed: f"seed{seed}")
+
+
+@pytest.fixture(scope="session")
+def kafka_broker_factory(request: pytest.FixtureRequest) -> BrokerFactory:
+    """Call it to start a broker, which lasts as long as the test or fixture that called."""
+    from kbroker.testing.factory import BrokerFactory
+    from kbroker.testing.supervisor import Supervisor
+
+    return BrokerFactory(Supervisor.install(request))
+
+
+@pytest.fixture
+def kafka_broker(request: pytest.FixtureRequest, kafka_broker_factory: BrokerFactory) -> EmbeddedBroker:
+    """A running Kafka broker that is this test's alone."""
+    settings: dict[str, object] = {}
+    for marker in reversed(list(request.node.iter_markers("kafka_config"))):
+        if marker.kwargs or len(marker.args) != 1 or not hasattr(marker.args[0], "keys"):
+            pytest.fail('kafka_config takes one mapping, as in kafka_config({"num.partitions": 3})', pytrace=False)
+        settings.update(marker.args[0])
+    return kafka_broker_factory(settings)
