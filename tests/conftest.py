@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.processes import ApacheKafka, BrokerProcess
 
-pytest_plugins = ["tests.support.clients", "tests.support.embedded"]
+pytest_plugins = ["kbroker.testing.plugin", "tests.support.clients", "tests.support.embedded"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
