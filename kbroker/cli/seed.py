@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kbroker.broker.broker import Broker
-from kbroker.broker.seeding import Seeder, TopicSeed
+from kbroker.broker.seeding import TopicSeed
 from kbroker.cli.lines import BadLine, read_lines
 from kbroker.cli.record_json import parse_record
 from kbroker.cli.terminal import BadInput, Failure
@@ -61,7 +61,7 @@ def read_seed(path: Path, config: BrokerConfig) -> Seed:
 
 async def apply_seed(seed: Seed, broker: Broker) -> None:
     try:
-        await Seeder(broker.metadata, broker.topics, broker.flusher).seed(seed.topics)
+        await broker.seeder.seed(seed.topics)
     except KafkaError as error:
         failure = Failure if error.code is ErrorCode.KAFKA_STORAGE_ERROR else BadInput
         raise failure(f"{seed.path}, {error.message}") from None

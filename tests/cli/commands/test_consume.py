@@ -57,8 +57,6 @@ def test_a_reader_that_a_purge_overtakes_goes_on_from_the_new_start(kbroker, top
         assert [record.value for _, record in received] == [b"c"]
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("address", ["apache-kafka"], indirect=True)
 def test_only_committed_records_are_shown_unless_all_are_asked_for(kbroker, topic):
     kbroker("topics", "create", topic)
     producer = confluent_kafka.Producer({"bootstrap.servers": kbroker.address, "transactional.id": topic})

@@ -82,8 +82,6 @@ def test_a_wrong_path_is_told_what_to_give(folder):
     assert "is not a segment or an index" in dump(folder / "partition.metadata").stderr
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("address", ["apache-kafka"], indirect=True)
 def test_transactions_and_compression_are_shown_in_a_running_brokers_files(request, kbroker, topic):
     if "apache-kafka" in request.node.name:
         folder = request.getfixturevalue("apache_kafka").data_dir / "logs" / f"{topic}-0"

@@ -113,5 +113,6 @@ def test_a_crash_while_seeding_leaves_no_topic_that_passes_for_done(commands_at,
 
     with BrokerThread(tmp_path / "data") as broker:
         kbroker = commands_at(broker.address)
+        assert kbroker.json("topics", "list") == []
         sow(broker, seed_file)
         assert [record["key"] for record in kbroker.records("orders")] == ["ann", "bob"]
