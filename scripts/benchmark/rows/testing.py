@@ -1,0 +1,96 @@
+"""What the test fixture costs.
+
+`embedded`: in this process, from `EmbeddedBroker()` through start to the end of its `with` block, which deletes its
+folder. The first, which imports the code, is left out.
+
+`plugin`: the processor time of a whole pytest process that runs one empty test, with the plugin's entry point,
+less that of one without. The two take turns to go first. Other plugins are off, since they only add noise.
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import kbroker
+import kbroker_protocol
+import kbroker_storage
+from scripts.benchmark.contenders import Contender, scratch_folder
+from scripts.benchmark.row import AtMost, OwnRow
+
+
+def milliseconds_to_start_and_stop(_contender: Contender, quick: bool) -> list[float]:
+    from kbroker.testing import EmbeddedBroker
+
+    figures = []
+    for _ in range(11 if quick else 201):
+        started = time.perf_counter()
+        with EmbeddedBroker():
+            pass
+        figures.append((time.perf_counter() - started) * 1000)
+    return figures[1:]
+
+
+def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[float]:
+    with scratch_folder() as folder:
+        with_plugin, without = _project(folder / "with"), _project(folder / "without")
+        _install_entry_point(with_plugin)
+        order, figures = [with_plugin, without], []
+        for _ in range(5 if quick else 41):
+            taken = {project: _pytest_ms(project) for project in order}
+            figures.append(taken[with_plugin] - taken[without])
+            order.reverse()
+        return figures[1:]
+
+
+def _project(folder: Path) -> Path:
+    folder.mkdir()
+    is_loaded = folder.name == "with"
+    source = f"import sys\ndef test_nothing():\n    assert ('kbroker.testing.plugin' in sys.modules) is {is_loaded}\n"
+    (folder / "test_nothing.py").write_text(source)
+    return folder
+
+
+def _install_entry_point(folder: Path) -> None:
+    """As a wheel would, with its list of files, which pytest reads through."""
+    info = folder / "measured-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: measured\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[pytest11]\nmeasured = kbroker.testing.plugin\n")
+    packages = [Path(package.__path__[0]) for package in (kbroker, kbroker_protocol, kbroker_storage)]
+    sources = [path.relative_to(package.parent) for package in packages for path in package.rglob("*.py")]
+    compiled = [path.parent / "__pycache__" / f"{path.stem}.{sys.implementation.cache_tag}.pyc" for path in sources]
+    (info / "RECORD").write_text("".join(f"{path},,\n" for path in sources + compiled))
+    for package in packages:
+        (folder / package.name).symlink_to(package)
+
+
+def _pytest_ms(folder: Path) -> float:
+    others = [f"-pno:{plugin.name}" for plugin in entry_points(group="pytest11")]
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [sys.executable, "-m", "pytest", "-q", *others, "test_nothing.py"]
+    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
+
+
+ROWS = [
+    OwnRow(
+        name="embedded",
+        title="Start and stop an embedded broker",
+        unit="ms",
+        measure=milliseconds_to_start_and_stop,
+        target=AtMost(20),
+    ),
+    OwnRow(
+        name="plugin",
+        title="Added to a pytest run that does not use the plugin",
+        unit="ms",
+        measure=milliseconds_added_to_pytest,
+        target=AtMost(10),
+    ),
+]

@@ -1,0 +1,73 @@
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from confluent_kafka import Consumer, Producer
+
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from tests.support.waiting import PATIENCE_S
+from tests.support.wire import Wire
+from tests.testing.applications import polling
+
+
+@pytest.fixture
+def connect(kafka_broker):
+    with contextlib.ExitStack() as stack:
+        yield lambda client_id="wire": stack.enter_context(Wire(kafka_broker.bootstrap_servers, client_id))
+
+
+@pytest.fixture
+def consume(kafka_broker):
+    """Starts a member that polls until the test ends, and returns the list of values that it is given."""
+    with contextlib.ExitStack() as stack:
+
+        def start(topic, group="billing", offset_reset="earliest"):
+            settings = {"group.id": group, "auto.offset.reset": offset_reset, "auto.commit.interval.ms": 20}
+            quick = {"heartbeat.interval.ms": 50, "fetch.wait.max.ms": 20}
+            consumer = Consumer({"bootstrap.servers": kafka_broker.bootstrap_servers, **settings, **quick})
+            consumer.subscribe([topic])
+            values = []
+            stack.enter_context(polling(consumer, lambda records: values.extend(each.value() for each in records)))
+            return values
+
+        yield start
+
+
+@pytest.fixture
+def transactional(kafka_broker):
+    producer = Producer({"bootstrap.servers": kafka_broker.bootstrap_servers, "transactional.id": "ledger"})
+    producer.list_topics(timeout=PATIENCE_S)  # or it looks for its coordinator only after half a second
+    producer.init_transactions(PATIENCE_S)
+    return producer
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    """Runs a user's test file in a pytest of its own, with the plugin, and with `tmp_path / "temp"` as TMPDIR."""
+
+    def run(source, *arguments):
+        (tmp_path / "test_user.py").write_text(textwrap.dedent(source))
+        (tmp_path / "temp").mkdir(exist_ok=True)
+        plugins = ["-p", "kbroker.testing.plugin", "-p", "no:cacheprovider", "--strict-markers"]
+        environment = {"TMPDIR": str(tmp_path / "temp"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"}
+        command = [sys.executable, "-m", "pytest", *plugins, "-rA", *arguments]
+        return subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def commit(connect):
+    def commit_offset(group, topic, offset):
+        asked = OffsetCommitRequestTopic(name=topic, partitions=[OffsetCommitRequestPartition(0, offset)])
+        [answer] = connect().call(OffsetCommitRequest(group_id=group, topics=[asked]), 9).topics
+        assert not answer.partitions[0].error_code
+
+    return commit_offset

@@ -1,0 +1,147 @@
+from datetime import timedelta
+
+import pytest
+
+from kbroker.control.carried_errors import carried_errors
+from kbroker.testing import EmbeddedBroker
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.heartbeat import HeartbeatRequest
+from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
+from tests.support.batches import batch_of, values_in
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire, fetch_request, produce_request
+
+NOT_LEADER = "NOT_LEADER_OR_FOLLOWER"
+
+
+@pytest.fixture
+def wire(kafka_broker, connect):
+    kafka_broker.create_topic("orders")
+    kafka_broker.create_topic("audit")
+    return connect()
+
+
+def send(wire, topic="orders"):
+    return ErrorCode(wire.produce(topic, batch_of(b"a")).error_code).name
+
+
+def test_an_error_fires_so_many_times_on_a_connection_that_is_already_busy(kafka_broker, wire):
+    assert send(wire) == "NONE"
+    fault = kafka_broker.faults.error("Produce", NOT_LEADER, times=2)
+    assert [send(wire) for _ in range(3)] == [NOT_LEADER, NOT_LEADER, "NONE"]
+    assert (fault.fired, len(kafka_broker.records("orders"))) == (2, 2)
+
+
+def test_a_fault_fires_once_unless_it_is_a_block(kafka_broker, wire):
+    kafka_broker.faults.error("Produce", NOT_LEADER)
+    assert [send(wire) for _ in range(2)] == [NOT_LEADER, "NONE"]
+    with kafka_broker.faults.error("PRODUCE", NOT_LEADER):
+        assert [send(wire) for _ in range(3)] == [NOT_LEADER] * 3
+    assert send(wire) == "NONE"
+
+
+def test_an_error_for_one_topic_spares_the_others_in_the_request(kafka_broker, wire):
+    kafka_broker.faults.error("Produce", NOT_LEADER, topic="orders")
+    assert send(wire, "audit") == "NONE"
+    request = produce_request("orders", batch_of(b"a"))
+    request.topic_data += produce_request("audit", batch_of(b"b")).topic_data
+    codes = [topic.partition_responses[0].error_code for topic in wire.call(request, 11).responses]
+    assert codes == [ErrorCode[NOT_LEADER], ErrorCode.NONE]
+    assert (len(kafka_broker.records("orders")), len(kafka_broker.records("audit"))) == (0, 2)
+
+
+def test_a_topic_that_is_fetched_by_its_id_is_narrowed_by_its_name(kafka_broker, wire):
+    request = fetch_request("")
+    request.topics[0].topic_id = wire.call(MetadataRequest([MetadataRequestTopic(name="orders")])).topics[0].topic_id
+    kafka_broker.faults.error("Fetch", "OFFSET_OUT_OF_RANGE", topic="orders")
+    assert wire.call(request, 15).responses[0].partitions[0].error_code == ErrorCode.OFFSET_OUT_OF_RANGE
+
+
+def test_an_error_for_metadata_waits_for_a_request_that_names_a_topic(kafka_broker, wire):
+    kafka_broker.faults.error("Metadata", "LEADER_NOT_AVAILABLE")
+    wire.call(MetadataRequest([]))
+    response = wire.call(MetadataRequest([MetadataRequestTopic(name="orders")]))
+    assert (len(response.brokers), response.topics[0].error_code) == (1, ErrorCode.LEADER_NOT_AVAILABLE)
+
+
+def test_a_fault_is_narrowed_by_group_and_client(kafka_broker, connect):
+    kafka_broker.faults.error("Heartbeat", "NOT_COORDINATOR", group="billing", client_id="biller")
+    asked = [("other", "billing"), ("biller", "shipping"), ("biller", "billing")]
+    codes = [connect(client_id).call(HeartbeatRequest(group_id)).error_code for client_id, group_id in asked]
+    assert codes == [ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.NOT_COORDINATOR]
+
+
+def test_an_error_after_the_append_keeps_the_record(kafka_broker, wire):
+    kafka_broker.faults.error("Produce", "NOT_ENOUGH_REPLICAS_AFTER_APPEND")
+    assert (send(wire), len(kafka_broker.records("orders"))) == ("NOT_ENOUGH_REPLICAS_AFTER_APPEND", 1)
+
+
+@pytest.mark.parametrize(("kind", "stored"), [("disconnect", 0), ("drop_response", 1)])
+def test_a_connection_breaks_before_or_after_the_work(kafka_broker, wire, caplog, kind, stored):
+    getattr(kafka_broker.faults, kind)("Produce")
+    with pytest.raises(ConnectionError):
+        send(wire)
+    assert len(kafka_broker.records("orders")) == stored
+    assert not caplog.records
+
+
+def test_a_delay_holds_back_one_connection_and_not_the_work(kafka_broker, wire, connect):
+    kafka_broker.faults.delay("Produce", timedelta(hours=1))
+    wire.send(produce_request("orders", batch_of(b"a")), 11)
+    kafka_broker.wait_for_records("orders")
+    assert send(connect()) == "NONE"
+    wire.socket.setblocking(False)
+    with pytest.raises(BlockingIOError):
+        wire.socket.recv(1)
+
+
+def test_a_parked_fetch_that_is_delayed_arrives_whole(kafka_broker, wire):
+    fault = kafka_broker.faults.delay("Fetch", timedelta(milliseconds=20))
+    wire.send(fetch_request("orders", max_wait_ms=60_000, min_bytes=1), 12)
+    wait_until(lambda: fault.fired, "the fetch")
+    kafka_broker.produce("orders", b"x" * 100_000)
+    assert values_in(wire.receive().responses[0].partitions[0]) == [b"x" * 100_000]
+
+
+def test_a_fault_outlasts_a_restart(kafka_broker, wire, connect):
+    kafka_broker.faults.error("Produce", NOT_LEADER, times=2)
+    assert send(wire) == NOT_LEADER
+    kafka_broker.crash()
+    kafka_broker.start()
+    assert [send(connect()) for _ in range(2)] == [NOT_LEADER, "NONE"]
+
+
+def test_a_fault_that_never_fired_is_reported_unless_it_was_cancelled(kafka_broker):
+    with (
+        pytest.raises(AssertionError, match=r"never fired.*a disconnection for Fetch, topic 'oders'"),
+        kafka_broker.faults.disconnect("Fetch", topic="oders"),
+    ):
+        pass
+    with pytest.raises(AssertionError, match="never fired"), EmbeddedBroker() as broker:
+        broker.faults.disconnect("Fetch")
+    kafka_broker.faults.disconnect("ApiVersions").cancel()
+    Wire(kafka_broker.bootstrap_servers).close()
+
+
+@pytest.mark.parametrize(
+    ("api", "error", "narrowing", "advice"),
+    [
+        ("Produse", NOT_LEADER, {}, "did you mean 'Produce'"),
+        ("xyzzy", NOT_LEADER, {}, "choose one of .*JoinGroup"),
+        ("Produce", "NOT_LEADER_FOR_PARTITION", {}, f"did you mean .*'{NOT_LEADER}'"),
+        ("Produce", "NONE", {}, "no error named 'NONE'"),
+        ("Heartbeat", NOT_LEADER, {}, "never answers Heartbeat with .* choose one of .*NOT_COORDINATOR"),
+        ("Fetch", NOT_LEADER, {"group": "billing"}, "cannot be narrowed to a group"),
+        ("Heartbeat", "NOT_COORDINATOR", {"topic": "orders"}, "cannot be narrowed to a topic"),
+        ("Produce", NOT_LEADER, {"times": 0}, "at least 1"),
+        ("Produce", NOT_LEADER, {"topics": "orders"}, "takes topic, group, client_id and times"),
+    ],
+)
+def test_a_fault_that_could_not_fire_is_refused_with_advice(kafka_broker, api, error, narrowing, advice):
+    with pytest.raises((ValueError, TypeError), match=advice):
+        kafka_broker.faults.error(api, error, **narrowing)
+
+
+def test_every_api_has_errors_to_carry():
+    assert all(ErrorCode.UNKNOWN_SERVER_ERROR in carried_errors(api_key) for api_key in ApiKey)
