@@ -73,6 +73,9 @@ def _auto_create(call: Call, name: str) -> None:
     elif name not in INTERNAL_TOPICS:
         check_replication_factor(broker.config, broker.config.default_replication_factor)
         broker.topics.create(name, broker.config.num_partitions, {}, reason=f"client {call.client_id!r} named it")
+        if broker.topics.was_just_deleted(name):
+            # Kafka says this of every topic that it is creating, and clients rely on it to confirm a deletion.
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 
 
 def _describe(call: Call, topic: Topic) -> MetadataResponseTopic:

@@ -6,6 +6,7 @@ every topic that the metadata log names has its folders.
 
 import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 
@@ -24,6 +25,8 @@ from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.log_manager import LogManager, LogSpec, TopicPartition
 from kbroker_storage.partition_log import PartitionLog
+
+_JUST_DELETED_MS = 5000
 
 
 class Topic:
@@ -70,6 +73,7 @@ class TopicManager:
         self._new_id = new_id
         self.catalog = TopicCatalog(config.max_partitions)
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
+        self._just_deleted: set[str] = set()
         self._table, records = metadata.open_table("topic", TopicRecord)
         topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
         expected: dict[TopicPartition, LogSpec] = {}
@@ -94,14 +98,8 @@ class TopicManager:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if by_name else ErrorCode.UNKNOWN_TOPIC_ID)
         return topic
 
-    def ensure(self, name: str, partition_count: int | None = None) -> Topic:
-        """The topic as it is, or a new one with the default settings."""
-        if name in INTERNAL_TOPICS:
-            message = f"Topic '{name}' holds the broker's own state, and is created when it is needed."
-            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
-        if partition_count is None:
-            partition_count = self._config.num_partitions
-        return self.find(name) or self.create(name, partition_count, {}, reason="it was asked for at start-up")
+    def was_just_deleted(self, name: str) -> bool:
+        return name in self._just_deleted
 
     def check_configs(self, name: str, configs: dict[str, str]) -> TopicConfig:
         try:
@@ -146,6 +144,9 @@ class TopicManager:
         for partition in topic.partitions:
             partition.mark_deleted()
         self._delete_logs([partition.log for partition in topic.partitions])
+        self._just_deleted.add(topic.name)
+        forget = partial(self._just_deleted.discard, topic.name)
+        self._timers.set((self, topic.name), self._clock.monotonic_ms() + _JUST_DELETED_MS, forget)
         self._events.publish(TopicDeleted(topic.name, topic.topic_id))
 
     def _stored_config(self, record: TopicRecord) -> TopicConfig:

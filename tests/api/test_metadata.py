@@ -2,6 +2,7 @@ import pytest
 
 from kbroker.server import StartupError
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.support.batches import batch_of
@@ -21,6 +22,15 @@ def test_a_topic_that_metadata_creates_is_usable_in_the_same_reply(wire):
             (1, [1], [1])
         ] * 2
         assert wire.produce(topic.name, batch_of(b"a"), 1).error_code == ErrorCode.NONE
+
+
+@pytest.mark.parametrize(("pause_ms", "code"), [(0, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION), (5000, ErrorCode.NONE)])
+def test_the_request_that_brings_back_a_topic_just_deleted_is_told_that_it_is_gone(broker, wire, pause_ms, code):
+    wire.create_topic("orders")
+    wire.call(DeleteTopicsRequest([DeleteTopicState("orders")]))
+    broker.advance(pause_ms)
+    assert ask_for(wire, "orders").error_code == code
+    assert len(ask_for(wire, "orders", allow_auto_topic_creation=False).partitions) == 1
 
 
 @pytest.mark.parametrize(("settings", "allowed"), [({}, False), ({"auto.create.topics.enable": False}, True)])

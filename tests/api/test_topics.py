@@ -1,6 +1,6 @@
 import pytest
 
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_topics import (
     CreatableReplicaAssignment,
     CreatableTopic,
@@ -76,11 +76,6 @@ def test_an_internal_topic_that_a_client_creates_is_fit_for_its_coordinator(wire
     created = wire.create_topic("__consumer_offsets", 7, {"cleanup.policy": "delete"})
     assert {config.name: config.value for config in created.configs}["cleanup.policy"] == "compact"
     assert partition_counts(wire) == {"__consumer_offsets": created.num_partitions} == {"__consumer_offsets": 2}
-
-
-def test_an_internal_topic_cannot_be_asked_for_at_start_up(broker):
-    with pytest.raises(KafkaError, match="own state"):
-        broker.run(broker.server.broker.topics.ensure, "__consumer_offsets")
 
 
 @pytest.mark.parametrize("settings", [{"max.partitions": 5}])
