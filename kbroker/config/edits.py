@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from kbroker.config.entry import ConfigError, as_text, shorten
 from kbroker.config.setting import Setting
-
-_MAX_VALUE_BYTES = 2**15 - 1  # the longest string that a reply can carry
+from kbroker_protocol.schema import MAX_STRING_BYTES
 
 
 class EditOperation(IntEnum):
@@ -33,8 +32,8 @@ def edited(values: Mapping[str, str], edits: Iterable[Edit], table: Mapping[str,
             result.pop(edit.name, None)
         else:
             result[edit.name] = _edited_list(result.get(edit.name), edit, table.get(edit.name))
-        if len(result.get(edit.name, "").encode()) > _MAX_VALUE_BYTES:
-            raise ConfigError(f"The value of {shorten(edit.name)} would be longer than {_MAX_VALUE_BYTES} bytes")
+        if len(result.get(edit.name, "").encode()) > MAX_STRING_BYTES:
+            raise ConfigError(f"The value of {shorten(edit.name)} would be longer than {MAX_STRING_BYTES} bytes")
     return result
 
 

@@ -9,6 +9,8 @@ NEVER = 32767
 
 ZERO_UUID = bytes(16)
 
+MAX_STRING_BYTES = 32767
+
 
 class Fixed(NamedTuple):
     """Marks a value of fixed width, by its `struct` format."""

@@ -17,6 +17,7 @@ from kbroker_protocol.codec import decode, encode, reader
 from kbroker_protocol.errors import MalformedRequest
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.fetch import FetchRequest
+from kbroker_protocol.messages.find_coordinator import FindCoordinatorResponse
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
 from kbroker_protocol.messages.join_group import JoinGroupResponse
 from kbroker_protocol.messages.metadata import MetadataRequest
@@ -82,6 +83,20 @@ def test_null_is_written_as_empty_in_a_version_that_has_no_null():
 def test_null_is_malformed_where_it_is_not_allowed():
     with pytest.raises(MalformedRequest, match="group_id is null"):
         decode(HeartbeatRequest, b"\xff\xff" + bytes(6), 0)
+
+
+@pytest.mark.parametrize("version", [0, 4])
+def test_a_string_that_could_not_be_written_again_is_malformed(version):
+    data = encode(HeartbeatRequest("x" * 32767), version)
+    assert len(decode(HeartbeatRequest, data, version).group_id) == 32767
+    with pytest.raises(MalformedRequest, match="more than 32767 bytes"):
+        decode(HeartbeatRequest, data.replace(b"x", b"\xff", 1), version)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_an_error_message_is_cut_to_fit_between_two_characters(version):
+    data = encode(FindCoordinatorResponse(error_message="é" * 20_000), version)
+    assert decode(FindCoordinatorResponse, data, version).error_message == "é" * 16_383
 
 
 @pytest.mark.parametrize("version", [4, 17])

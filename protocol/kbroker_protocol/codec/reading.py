@@ -8,11 +8,11 @@ from typing import TypeVar, cast
 from kbroker_protocol.codec.layout import Field, Kind, Shape, layout_of, runs_of, tagged_of
 from kbroker_protocol.codec.source import FunctionSource
 from kbroker_protocol.errors import MalformedRequest
-from kbroker_protocol.schema import Message
+from kbroker_protocol.schema import MAX_STRING_BYTES, Message
 
 MessageT = TypeVar("MessageT", bound=Message)
 
-_MAX_STRING_BYTES = 32767
+_ALWAYS_FITS_BYTES = MAX_STRING_BYTES // 3  # a byte that is not UTF-8 is replaced by a character of three
 
 
 def reader(message_type: type[MessageT], version: int) -> Callable[[memoryview, int, int], MessageT]:
@@ -44,6 +44,14 @@ def skip_tagged_fields(data: memoryview, position: int, budget: int) -> tuple[in
     return position, budget - count
 
 
+def read_long_string(data: memoryview) -> str:
+    """Refuses one that could not be written again, in a reply or in a record."""
+    text = str(data[: MAX_STRING_BYTES + 1], "utf-8", "replace")
+    if len(text.encode()) > MAX_STRING_BYTES:
+        raise MalformedRequest(f"a string takes more than {MAX_STRING_BYTES} bytes as UTF-8")
+    return text
+
+
 def _too_many(count: int) -> MalformedRequest:
     return MalformedRequest(f"a list of {count} elements takes the message past the limit on elements")
 
@@ -55,6 +63,7 @@ def _compile(message_type: type[Message], version: int) -> object:
         "data, at, budget",
         Malformed=MalformedRequest,
         cut_short=(IndexError, struct.error),
+        read_long_string=read_long_string,
         read_uvarint=read_uvarint,
         skip_tagged_fields=skip_tagged_fields,
         too_many=_too_many,
@@ -105,14 +114,16 @@ class _ReaderSource:
         source.line("size = data[at] - 1", "if size < 127: at += 1")
         with source.block("else"):
             source.line("size, at = read_uvarint(data, at)", "size -= 1")
-            if shape.kind is Kind.STRING:
-                source.line(f"if size > {_MAX_STRING_BYTES}: raise Malformed(f'a string claims {{size}} bytes')")
 
     def _read_sized(self, target: str, shape: Shape) -> None:
         if shape.kind is Kind.ARRAY:
             self._read_elements(target, *shape.parts)
             return
-        convert = {Kind.STRING: "str({}, 'utf-8', 'replace')", Kind.BYTES: "{}.tobytes()", Kind.RECORDS: "{}"}
+        convert = {
+            Kind.STRING: f"str({{0}}, 'utf-8', 'replace') if size <= {_ALWAYS_FITS_BYTES} else read_long_string({{0}})",
+            Kind.BYTES: "{}.tobytes()",
+            Kind.RECORDS: "{}",
+        }
         self._source.line(f"{target} = {convert[shape.kind].format('data[at:at + size]')}", "at += size")
 
     def _read_elements(self, target: str, element: Shape) -> None:

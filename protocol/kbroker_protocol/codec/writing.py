@@ -7,7 +7,7 @@ from typing import cast
 
 from kbroker_protocol.codec.layout import Field, Kind, Shape, layout_of, runs_of, tagged_of
 from kbroker_protocol.codec.source import FunctionSource
-from kbroker_protocol.schema import Message, RecordSource
+from kbroker_protocol.schema import MAX_STRING_BYTES, Message, RecordSource
 
 Chunk = bytes | RecordSource
 Writer = Callable[[Message], list[Chunk]]
@@ -26,6 +26,11 @@ def _uvarint(value: int) -> bytes:
     return bytes(encoded)
 
 
+def _fitted(explanation: str) -> bytes:
+    """An error message may quote a string that is already as long as any can be."""
+    return explanation.encode()[:MAX_STRING_BYTES].decode(errors="ignore").encode()
+
+
 _SHORT_COMPACT_SIZES = [_uvarint(size + 1) for size in range(127)]
 
 
@@ -33,6 +38,7 @@ _SHORT_COMPACT_SIZES = [_uvarint(size + 1) for size in range(127)]
 def _compile(message_type: type[Message], version: int) -> object:
     source = FunctionSource(
         "message",
+        fitted=_fitted,
         in_memory=(bytes, bytearray, memoryview),
         join=b"".join,
         pack=struct.pack,
@@ -78,7 +84,9 @@ class _WriterSource:
     def _write_sized(self, value: str, shape: Shape) -> None:
         source = self._source
         content = source.variable("content")
-        source.line(f"{content} = {value}{'.encode()' if shape.kind is Kind.STRING else ''}", f"size = len({content})")
+        if shape.kind is Kind.STRING:
+            value = f"fitted({value})" if value.endswith("error_message") else f"{value}.encode()"
+        source.line(f"{content} = {value}", f"size = len({content})")
         if self._flexible:
             source.line("out.append(short_sizes[size] if size < 127 else uvarint(size + 1))")
         else:
