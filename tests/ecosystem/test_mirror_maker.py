@@ -1,10 +1,11 @@
 """The way out to Apache Kafka, run from the text of docs/moving-to-kafka.md."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource
 
 from kbroker_protocol.messages.metadata import MetadataRequest
@@ -64,7 +65,8 @@ def test_topics_and_group_offsets_arrive_in_apache_kafka(tmp_path, apache_kafka,
 
             def moved_offsets():
                 places = [TopicPartition(topic, partition) for partition in (0, 1)]
-                return [place.offset for place in moved.committed(places, JVM_PATIENCE_S)]
+                with suppress(KafkaException):  # a fresh Kafka refuses while its coordinator loads
+                    return [place.offset for place in moved.committed(places, JVM_PATIENCE_S)]
 
             wait_for(mirror, lambda: moved_offsets() == [1, 3], "the group's offsets")
             with (
