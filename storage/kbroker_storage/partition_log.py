@@ -21,6 +21,7 @@ from kbroker_storage.log_file import LogSlice
 from kbroker_storage.log_folder import LogFolder
 from kbroker_storage.log_reader import TimestampOffset
 from kbroker_storage.open_files import OpenFiles
+from kbroker_storage.progress import abort_bytes_of
 from kbroker_storage.readable_log import ReadableLog
 from kbroker_storage.recovery import CleanStop, LogContents
 from kbroker_storage.rolling import RollLimits, roll_limits
@@ -56,6 +57,8 @@ class PartitionLog(ReadableLog):
         super().__init__(LogFolder(open_files.filesystem, folder), contents)
         self.progress = contents.progress
         """Replace it, and the next sync stores it."""
+        if self.log_start_offset > self.progress.log_start_offset:
+            self.progress = replace(self.progress, log_start_offset=self.log_start_offset)
         self.durability = Durability(self.files, contents, parents)
         self._open_files = open_files
         self._config = config
@@ -252,6 +255,10 @@ class PartitionLog(ReadableLog):
             self._needs_trim = True
 
     def _begin_sync(self, *, closing: bool) -> Sync:
+        if closing or self.has_unsynced_segments or self.progress is not self.durability.stored_progress:
+            abort_bytes = abort_bytes_of(self.segments if closing else self.segments[:-1])
+            if abort_bytes != self.progress.abort_bytes:
+                self.progress = replace(self.progress, abort_bytes=abort_bytes)
         return self.durability.begin(
             self.log_end_offset, self.progress, closing=closing, parents_changed=self._always_sync_parents
         )

@@ -7,6 +7,7 @@ import msgspec
 
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.segment import Segment
 
 PROGRESS_NAME = "kbroker.progress"
 
@@ -26,14 +27,27 @@ class Progress(msgspec.Struct, frozen=True):
     cleaner_offset: int = 0
     # Each one that is earlier than all before it in the log.
     horizons: tuple[Horizon, ...] = ()
+    # The size of each `.txnindex` that has been synced, by its segment's base offset.
+    abort_bytes: dict[int, int] = {}
 
-    def cut_to(self, log_end_offset: int) -> "Progress":
+    def cut_to(self, segments: list[Segment], log_end_offset: int) -> "Progress":
+        """For what recovery has left of the log. Its last segment is now the active one, which is never clean."""
+        active_offset = segments[-1].base_offset
         return Progress(
             min(self.log_start_offset, log_end_offset),
             min(self.gaps_until_offset, log_end_offset),
-            min(self.cleaner_offset, log_end_offset),
-            tuple(horizon for horizon in self.horizons if horizon.offset < log_end_offset),
+            min(self.cleaner_offset, active_offset),
+            tuple(horizon for horizon in self.horizons if horizon.offset < active_offset),
+            {
+                base_offset: min(size_bytes, self.abort_bytes[base_offset])
+                for base_offset, size_bytes in abort_bytes_of(segments).items()
+                if base_offset in self.abort_bytes
+            },
         )
+
+
+def abort_bytes_of(segments: list[Segment]) -> dict[int, int]:
+    return {segment.base_offset: segment.abort_bytes for segment in segments if segment.abort_bytes}
 
 
 def progress_path(folder: str) -> str:

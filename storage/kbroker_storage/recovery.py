@@ -5,15 +5,15 @@ is where checking starts after a crash. After a clean stop nothing is checked bu
 """
 
 import logging
-from itertools import count
 
 import msgspec
 
-from kbroker_protocol.batch import HEADER_BYTES, MAGIC, checksum, read_header
+from kbroker_storage.cutting import cut_segment, set_aside
 from kbroker_storage.errors import DamagedSegment
+from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.log_file import walk_batches
-from kbroker_storage.open_files import File, OpenFiles
+from kbroker_storage.open_files import OpenFiles
 from kbroker_storage.producer_state import ProducerState
 from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path, read_progress
 from kbroker_storage.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
@@ -21,8 +21,6 @@ from kbroker_storage.segment_swap import finish_swaps
 from kbroker_storage.snapshots import Snapshot, read_snapshot, snapshot_path, take_snapshot
 
 logger = logging.getLogger("kbroker.storage")
-
-_COPY_CHUNK_BYTES = 1024 * 1024
 
 
 class CleanStop(msgspec.Struct, array_like=True, frozen=True):
@@ -60,21 +58,41 @@ def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: C
     with_aborts = set(offsets_named(names, ".txnindex"))
     for segment in segments:
         segment.adopt_files(has_aborts=segment.base_offset in with_aborts)
-    if (
-        segments
-        and stop
-        and (stop.active_base_offset, stop.active_size_bytes) == (segments[-1].base_offset, segments[-1].size_bytes)
-    ):
-        producers: ProducerState | None = ProducerState()
-        if stop.has_producers:
-            producers = read_snapshot(filesystem.read_file(snapshot_path(folder, stop.log_end_offset)))
-        if producers is not None:
-            return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset, progress)
-    contents = _Recovery(open_files, folder, config, segments, progress.gaps_until_offset).run(names)
-    contents.progress = progress.cut_to(contents.log_end_offset)
+    if segments and segments[0].base_offset > progress.log_start_offset:
+        logger.warning("%s has no segment before offset %d, so it now starts there", folder, segments[0].base_offset)
+    trusted = _with_whole_transaction_indexes(segments, progress)
+    if stop and len(trusted) == len(segments) and (producers := _as_left(filesystem, folder, segments, stop)):
+        return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset, progress)
+    recovery = _Recovery(open_files, folder, config, segments, progress.gaps_until_offset)
+    contents = recovery.run(names, starts=segments[: len(trusted) + 1])
+    if stop and contents.log_end_offset < stop.log_end_offset:
+        logger.warning(
+            "%s ended at offset %d when the broker stopped, and now ends at %d",
+            *(folder, stop.log_end_offset, contents.log_end_offset),
+        )
+    contents.progress = progress.cut_to(contents.segments, contents.log_end_offset)
     if contents.progress != progress:
         filesystem.replace_file(progress_path(folder), msgspec.json.encode(contents.progress))
     return contents
+
+
+def _with_whole_transaction_indexes(segments: list[Segment], progress: Progress) -> list[Segment]:
+    """The segments before the first that has lost any of its aborts, which would then pass for commits."""
+    for number, segment in enumerate(segments):
+        if segment.abort_bytes < progress.abort_bytes.get(segment.base_offset, 0):
+            logger.warning("Rebuilding %s, which is missing or shorter than it was", segment.aborts_path)
+            return segments[:number]
+    return segments
+
+
+def _as_left(filesystem: FileSystem, folder: str, segments: list[Segment], stop: CleanStop) -> ProducerState | None:
+    """The producers, if the log is as the clean stop left it."""
+    active = segments[-1] if segments else None
+    if not active or (active.base_offset, active.size_bytes) != (stop.active_base_offset, stop.active_size_bytes):
+        return None
+    if not stop.has_producers:
+        return ProducerState()
+    return read_snapshot(filesystem.read_file(snapshot_path(folder, stop.log_end_offset)))
 
 
 class _Recovery:
@@ -88,9 +106,10 @@ class _Recovery:
         self._segments = segments
         self._gaps_until_offset = gaps_until_offset
 
-    def run(self, names: list[str]) -> LogContents:
+    def run(self, names: list[str], starts: list[Segment]) -> LogContents:
+        """`starts` are the first few segments, one of which the check must start from."""
         snapshot_offsets = offsets_named(names, ".snapshot")
-        first, producers = self._newest_sound_snapshot(snapshot_offsets)
+        first, producers = self._newest_sound_snapshot(snapshot_offsets, starts)
         start_offset = self._segments[first].base_offset if self._segments else -1
         self._remove_snapshots([offset for offset in snapshot_offsets if offset > start_offset])
         self._remove_orphaned_indexes(names)
@@ -99,7 +118,7 @@ class _Recovery:
         contents = LogContents(self._segments[:first], start_offset, producers, start_offset)
         for number, segment in enumerate(self._segments[first:], first):
             if not self._may_follow(contents.log_end_offset, segment.base_offset):
-                self._set_aside(self._segments[number:], contents.log_end_offset)
+                set_aside(self._filesystem, self._segments[number:], contents.log_end_offset)
                 break
             if number > first:
                 contents.pending_snapshot = take_snapshot(producers, segment.base_offset)
@@ -107,17 +126,17 @@ class _Recovery:
             sound_bytes = self._replay(segment, contents)
             if sound_bytes < segment.size_bytes:
                 # Later segments go first: a crash in between must not leave them looking like a continuation.
-                self._set_aside(self._segments[number + 1 :], contents.log_end_offset)
-                self._cut(segment, sound_bytes)
+                set_aside(self._filesystem, self._segments[number + 1 :], contents.log_end_offset)
+                cut_segment(self._open_files, segment, sound_bytes)
                 break
         return contents
 
     def _may_follow(self, log_end_offset: int, base_offset: int) -> bool:
         return base_offset == log_end_offset or log_end_offset < base_offset <= self._gaps_until_offset
 
-    def _newest_sound_snapshot(self, snapshot_offsets: list[int]) -> tuple[int, ProducerState]:
+    def _newest_sound_snapshot(self, snapshot_offsets: list[int], starts: list[Segment]) -> tuple[int, ProducerState]:
         """The number of the segment to start from, and the state before it."""
-        numbers = {segment.base_offset: number for number, segment in enumerate(self._segments)}
+        numbers = {segment.base_offset: number for number, segment in enumerate(starts)}
         for offset in reversed(snapshot_offsets):
             # One that compaction has overtaken may hold a transaction open whose marker is gone.
             if offset in numbers and offset >= self._gaps_until_offset:
@@ -164,60 +183,3 @@ class _Recovery:
         except DamagedSegment as damage:
             return damage.position
         return segment.size_bytes
-
-    def _cut(self, segment: Segment, position: int) -> None:
-        path, cut_bytes = segment.file.path, segment.size_bytes - position
-        if _is_torn_tail(segment, position):
-            logger.info("Dropped %d bytes of an unfinished write from %s at byte %d", cut_bytes, path, position)
-        else:
-            kept = File(self._open_files, self._unused_path(segment, position))
-            kept.create()
-            for start in range(0, cut_bytes, _COPY_CHUNK_BYTES):
-                kept.write(start, segment.file.read(position + start, _COPY_CHUNK_BYTES))
-            kept.close()
-            self._filesystem.sync(kept.path)
-            self._filesystem.sync(self._folder)
-            logger.warning(
-                "%s is damaged at byte %d. The log now ends there; the %d bytes cut off are kept in %s",
-                *(path, position, cut_bytes, kept.path),
-            )
-        segment.size_bytes = position
-        segment.trim()
-        self._filesystem.sync(path)
-
-    def _set_aside(self, segments: list[Segment], log_end_offset: int) -> None:
-        for segment in reversed(segments):
-            for path in segment.index_paths:
-                self._filesystem.remove(path)
-            if not segment.size_bytes:
-                self._filesystem.remove(segment.file.path)
-                continue
-            kept_path = self._unused_path(segment, 0)
-            self._filesystem.rename(segment.file.path, kept_path)
-            logger.warning(
-                "%s, from byte 0, does not follow on from the log, which ends at offset %d. It is kept as %s",
-                *(segment.file.path, log_end_offset, kept_path),
-            )
-        if segments:
-            self._filesystem.sync(self._folder)
-
-    def _unused_path(self, segment: Segment, position: int) -> str:
-        taken = {f"{self._folder}/{name}" for name in self._filesystem.list_folder(self._folder)}
-        paths = (f"{segment.file.path}.{position}{f'-{attempt}' if attempt else ''}.cut" for attempt in count())
-        return next(path for path in paths if path not in taken)
-
-
-def _is_torn_tail(segment: Segment, position: int) -> bool:
-    """Whether all that follows `position` is the first part of one batch, as a write that was cut short leaves it."""
-    remaining_bytes = segment.size_bytes - position
-    if remaining_bytes < HEADER_BYTES:
-        return True
-    header = read_header(segment.file.read(position, HEADER_BYTES))
-    if header.magic != MAGIC or header.size_bytes <= remaining_bytes:
-        return False
-    # A damaged length looks the same, but then the batch is whole, or the next one's offset is there to be found.
-    next_offset = (header.last_offset + 1).to_bytes(9, signed=True)[1:]
-    for start in range(position + HEADER_BYTES, segment.size_bytes, _COPY_CHUNK_BYTES):
-        if next_offset in segment.file.read(start, _COPY_CHUNK_BYTES + len(next_offset)):
-            return False
-    return checksum(segment.file.read(position, remaining_bytes)) != header.crc

@@ -81,6 +81,14 @@ class Segment:
         return [*paths, self.aborts.file.path] if self.aborts else paths
 
     @property
+    def aborts_path(self) -> str:
+        return f"{self._stem}.txnindex"
+
+    @property
+    def abort_bytes(self) -> int:
+        return self.aborts.size_bytes if self.aborts else 0
+
+    @property
     def indexes(self) -> SegmentIndexes:
         if self._indexes is not None:
             return self._indexes
@@ -95,12 +103,13 @@ class Segment:
         """Takes what is on the disk as its own, without reading it."""
         self.size_bytes = self.file.size()
         self.unchecked = [Unchecked(0, self.size_bytes, self.base_offset)] if self.size_bytes else []
-        self.aborts = self._transaction_index(is_on_disk=True) if has_aborts else None
+        if has_aborts:
+            self.aborts = self._transaction_index(self._open_files.filesystem.size(self.aborts_path))
 
     def adopt_draft(self, draft: "Segment") -> None:
         """The same, for files that this process wrote under another name."""
         self.size_bytes = draft.size_bytes
-        self.aborts = self._transaction_index(is_on_disk=True) if draft.aborts else None
+        self.aborts = self._transaction_index(draft.abort_bytes) if draft.aborts else None
 
     def append(self, batch: Buffer, last_offset: int, max_timestamp_ms: int) -> bool:
         """Returns whether the indexes grew. After an OSError, `trim` must succeed before anything else is appended."""
@@ -111,7 +120,7 @@ class Segment:
         return indexes.note_batch(last_offset - self.base_offset, position, max_timestamp_ms, self.index_interval_bytes)
 
     def note_abort(self, abort: Abort) -> None:
-        self.aborts = self.aborts or self._transaction_index(is_on_disk=False)
+        self.aborts = self.aborts or self._transaction_index(0)
         self.aborts.append(abort)
 
     def trim(self) -> None:
@@ -181,8 +190,8 @@ class Segment:
         if self.aborts:
             self.aborts.file.close()
 
-    def _transaction_index(self, *, is_on_disk: bool) -> TransactionIndex:
-        return TransactionIndex(File(self._open_files, f"{self._stem}.txnindex"), is_on_disk=is_on_disk)
+    def _transaction_index(self, stored_bytes: int) -> TransactionIndex:
+        return TransactionIndex(File(self._open_files, self.aborts_path), stored_bytes)
 
     def _drop_indexes(self) -> None:
         if self._indexes is not None:

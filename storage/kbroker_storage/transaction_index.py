@@ -1,6 +1,7 @@
 """A segment's `.txnindex`, in Kafka's layout: the transactions that its markers abort, in the markers' order.
 
-The file exists only if there are some. It is read when first needed, and recovery rebuilds it with its segment.
+The file exists only if there are some, so the log's progress keeps its size: that is how start-up tells a lost one.
+It is read when first needed, and recovery rebuilds it with its segment.
 """
 
 import struct
@@ -27,19 +28,24 @@ class Abort(NamedTuple):
 class TransactionIndex:
     __slots__ = ("_entries", "_stored_bytes", "file")
 
-    def __init__(self, file: File, *, is_on_disk: bool) -> None:
+    def __init__(self, file: File, stored_bytes: int) -> None:
         self.file = file
-        self._entries = None if is_on_disk else bytearray()
-        self._stored_bytes = 0
+        self._entries = None if stored_bytes else bytearray()
+        self._stored_bytes = stored_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        return self._stored_bytes if self._entries is None else len(self._entries)
 
     def load(self) -> bytearray:
         """Raises OSError."""
         if self._entries is None:
-            entries = bytearray(self.file.read(0, self.file.size()))
+            entries = bytearray(self.file.read(0, self._stored_bytes))
             self.file.close()
-            if torn_bytes := len(entries) % _ENTRY.size:
+            torn_bytes = len(entries) % _ENTRY.size
+            if torn_bytes or len(entries) < self._stored_bytes:
                 raise DamagedSegment(self.file.path, len(entries) - torn_bytes)
-            self._entries, self._stored_bytes = entries, len(entries)
+            self._entries = entries
         return self._entries
 
     def append(self, abort: Abort) -> None:

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from kbroker_protocol.errors import KafkaError
+from kbroker_protocol.records import Record, build_batch
 from kbroker_storage.errors import DataFolderError
-from tests.storage.chores import retain
+from tests.storage.chores import compact, retain
 from tests.storage.disk import NOW_MS, overwrite
 
 BATCH_BYTES = 170
@@ -95,3 +96,31 @@ def test_damaged_progress_stops_the_start_rather_than_bring_records_back(disk):
     (disk.folder / "kbroker.progress").write_text("{")
     with pytest.raises(DataFolderError, match=r"kbroker\.progress is damaged"):
         disk.start()
+
+
+@pytest.mark.parametrize(
+    ("which", "warning"), [(0, "has no segment before offset 4"), (-1, "ended at offset 10 when the broker stopped")]
+)
+def test_a_lost_first_or_last_segment_is_reported_once(disk, which, warning, caplog):
+    disk.files(".log")[which].unlink()
+    for _ in range(2):
+        disk.start()
+        disk.manager.close()
+    assert caplog.text.count(warning) == 1
+
+
+def test_compaction_keeps_off_a_clean_segment_that_recovery_has_made_the_active_one(new_disk):
+    disk = new_disk(compact=True)
+    for key, value in [(b"a", None), (b"b", b"b"), (b"c", b"c")]:
+        disk.log.append(build_batch([Record(key, value, timestamp_ms=NOW_MS)]), 0, NOW_MS)
+    disk.log.roll(NOW_MS)
+    compact(disk.log, delete_retention_ms=1)
+    disk.manager.abandon()
+    for path in disk.files(".snapshot"):
+        path.unlink()
+    first = disk.files(".log")[0]
+    overwrite(first, first.stat().st_size - 2, b"\x55")
+    disk.start()
+    compact(disk.log, NOW_MS + 1)
+    disk.log.append(build_batch([Record(b"d", b"d", timestamp_ms=NOW_MS)]), 0, NOW_MS)
+    assert disk.values()[-2:] == [b"b", b"d"]

@@ -5,7 +5,7 @@ import pytest
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.markers import Marker, read_marker
 from kbroker_protocol.records import Record, build_batch
-from tests.storage.disk import NOW_MS
+from tests.storage.disk import NOW_MS, overwrite
 
 
 def write(disk, producer_id, sequence, epoch=0, transactional=True):
@@ -96,12 +96,34 @@ def test_the_brokers_own_batches_join_a_transaction_whatever_their_sequence(new_
     assert (disk.log.stable_offset, disk.log.log_end_offset) == (0, 2)
 
 
-def test_a_torn_transaction_index_is_reported_rather_than_let_aborted_records_pass(new_disk):
+@pytest.mark.parametrize("stop", ["close", "abandon"])
+@pytest.mark.parametrize("which", [0, -1], ids=["older", "active"])
+@pytest.mark.parametrize("kept_bytes", [None, 0, 20, 34], ids=["missing", "empty", "torn", "short"])
+def test_a_transaction_index_that_has_lost_entries_is_rebuilt(new_disk, stop, which, kept_bytes, caplog):
+    disk = new_disk()
+    for sequence in range(6):
+        write(disk, 1, sequence)
+        if sequence in (2, 4):
+            disk.log.roll(NOW_MS)
+            disk.sync()
+        end(disk, 1, committed=False)
+    getattr(disk.manager, stop)()
+    path = disk.files(".txnindex")[which]
+    path.unlink() if kept_bytes is None else os.truncate(path, kept_bytes)
+    for _ in range(2):
+        caplog.clear()
+        disk.start()
+        assert disk.log.aborted_transactions(0, 12) == [(1, offset) for offset in range(0, 12, 2)]
+        disk.manager.close()
+    assert not caplog.records
+
+
+def test_a_garbled_transaction_index_is_reported_rather_than_let_aborted_records_pass(new_disk):
     disk = new_disk()
     write(disk, 1, 0)
     end(disk, 1, committed=False)
     disk.manager.close()
-    os.truncate(disk.files(".txnindex")[0], 20)
+    overwrite(disk.files(".txnindex")[0], 0, b"\x55")
     disk.start()
     with pytest.raises(KafkaError, match=r"KAFKA_STORAGE_ERROR.*txnindex is damaged at byte 0"):
         disk.log.aborted_transactions(0, 2)
