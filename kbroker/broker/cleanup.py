@@ -7,7 +7,7 @@ cleaner's next round: each is rolled and compacted as soon as it has grown a lit
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from kbroker.broker.dynamic_config import BrokerConfigChanged
 from kbroker.broker.flusher import Flusher
@@ -19,8 +19,9 @@ from kbroker.config.settings.cleanup import CleanupPolicy
 from kbroker.events import EventBus
 from kbroker.topics.events import TopicCreated
 from kbroker.topics.names import INTERNAL_TOPICS
-from kbroker_protocol.errors import KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.chores import CleanupConfig, ResultT
+from kbroker_storage.errors import LastingFault
 from kbroker_storage.log_folder import LogClosed
 from kbroker_storage.partition_log import PartitionLog
 
@@ -47,6 +48,8 @@ class Cleanup:
         self._topics = topics
         self._metadata = metadata
         self._uncleanable: WeakSet[Partition] = WeakSet()
+        # Why the last try failed, for those that are tried again in the cleaner's next round.
+        self._passing_faults: WeakKeyDictionary[Partition, str] = WeakKeyDictionary()
         housekeeping.every(config.producer_id_expiration_check_interval_ms, self._expire_producers)
         housekeeping.every(config.log_retention_check_interval_ms, self._apply_retention)
         self._schedule_compaction()
@@ -72,7 +75,7 @@ class Cleanup:
             journal.watchers.add(self._note_growth)
 
     def _note_growth(self, journal: Partition) -> None:
-        if _has_grown(journal) and self._is_compacted(journal):
+        if _has_grown(journal) and self._is_compacted(journal) and journal not in self._passing_faults:
             self._housekeeping.start_now(self._compact_journals)
 
     def _is_compacted(self, partition: Partition) -> bool:
@@ -113,9 +116,14 @@ class Cleanup:
         except Exception:
             self._uncleanable.add(partition)
             raise
-        if fault:
+        if fault is None:
+            self._passing_faults.pop(partition, None)
+        elif _is_lasting(fault):
             self._uncleanable.add(partition)
             logger.error("%s will not be compacted until the next start: %s", partition.log.folder, fault)
+        elif self._passing_faults.get(partition) != str(fault):
+            self._passing_faults[partition] = str(fault)
+            logger.error("Cannot compact %s for now: %s", partition.log.folder, fault)
 
     async def _run(self, chore: Callable[[Partition], Awaitable[None]], partition: Partition) -> Exception | None:
         """Returns what the disk did wrong, if anything."""
@@ -190,3 +198,9 @@ class _LoopPacer:
 
 def _has_grown(journal: Partition) -> bool:
     return journal.log.segments[-1].size_bytes >= _JOURNAL_ROLL_BYTES
+
+
+def _is_lasting(fault: Exception) -> bool:
+    if isinstance(fault, KafkaError):
+        return fault.code != ErrorCode.KAFKA_STORAGE_ERROR
+    return isinstance(fault, LastingFault)

@@ -5,7 +5,8 @@ there. It stops before the active segment and the last stable offset. Each new s
 order, so after a crash at any step the log is a true one: compacted up to some point, and untouched from there.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from kbroker_protocol.record_filter import locate_records
 from kbroker_storage.batch_cleaner import BatchCleaner
 from kbroker_storage.chores import CleanupConfig, Pacer, TimeAt
 from kbroker_storage.compaction_schedule import cleanable_end_offset, is_compaction_due
+from kbroker_storage.errors import LastingFault
 from kbroker_storage.key_map import KeyMap
 from kbroker_storage.paced_reader import PacedReader
 from kbroker_storage.partition_log import PartitionLog
@@ -30,7 +32,7 @@ _KEYS_FREED_PER_RECORD = 32
 async def compact_if_due(
     log: PartitionLog, config: CleanupConfig, time_at: TimeAt, pacer: Pacer, stable_offset: int
 ) -> None:
-    """Raises OSError or KafkaError if the disk fails or a segment is damaged. Then leave the log until a restart."""
+    """Raises OSError or KafkaError if the disk fails or a segment is damaged. Never call again after a LastingFault."""
     while is_compaction_due(log, config, time_at, stable_offset):
         end_offset = cleanable_end_offset(log, config, time_at, stable_offset)
         await _Pass(log, config, time_at, pacer).run(end_offset)
@@ -95,7 +97,10 @@ class _Pass:
         if end_offset > log.progress.gaps_until_offset:
             log.progress = replace(log.progress, gaps_until_offset=end_offset)
             log.reader.gaps_until_offset = end_offset
-        if not await self._pacer.sync(log) or log.durability.has_failed:
+        is_synced = await self._pacer.sync(log)
+        if log.durability.has_failed:
+            raise LastingFault("a sync of it has failed")
+        if not is_synced:
             raise OSError("it cannot be synced")
 
     async def _replace_some(self, waiting: list[tuple[Segment, int]], cleaner: BatchCleaner) -> int:
@@ -113,15 +118,18 @@ class _Pass:
                 await self._copy(segment, end_offset, draft, cleaner)
                 old.append(segment)
             draft.complete_indexes()
+            for path in (draft.file.path, *draft.index_paths):
+                await self._pacer.off_loop(partial(log.files.filesystem.sync, path))
         except Exception:
             draft.close()
-            # The disk may well be full. What stays behind here is removed at the next start.
-            with suppress(OSError):
+            # The disk may well be full.
+            with _lasting_if_it_fails():
                 await self._pacer.off_loop(partial(log.files.remove_segment, draft))
             raise
         finally:
             draft.close()
-        await self._swap(old, draft, waiting[len(old) - 1][1])
+        with _lasting_if_it_fails():
+            await self._swap(old, draft, waiting[len(old) - 1][1])
         return len(old)
 
     async def _copy(self, segment: Segment, end_offset: int, draft: Segment, cleaner: BatchCleaner) -> None:
@@ -149,3 +157,12 @@ class _Pass:
         new.adopt_draft(draft)
         log.replace_segments(old, [new])
         await self._pacer.off_loop(swap.clear_away)
+
+
+@contextmanager
+def _lasting_if_it_fails() -> Iterator[None]:
+    """For steps whose leftovers only start-up can sort out: another pass would mix its files with them."""
+    try:
+        yield
+    except OSError as error:
+        raise LastingFault(error) from error

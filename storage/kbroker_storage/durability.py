@@ -15,7 +15,7 @@ from kbroker_storage.progress import Progress, progress_path
 from kbroker_storage.recovery import LogContents
 from kbroker_storage.segment import Segment, offsets_named
 from kbroker_storage.snapshots import Snapshot, snapshot_path
-from kbroker_storage.sync import Sync
+from kbroker_storage.sync import Outcome, Sync
 
 logger = logging.getLogger("kbroker.storage")
 
@@ -105,12 +105,12 @@ class Durability:
                 self._folder.remove(snapshot_path(self._folder.path, found))
 
     def _finish(
-        self, log_end_offset: int, snapshot: Snapshot | None, progress: Progress, is_synced: bool, succeeded: bool
+        self, log_end_offset: int, snapshot: Snapshot | None, progress: Progress, outcome: Outcome, succeeded: bool
     ) -> None:
-        if not is_synced:
-            # The kernel may have dropped the pages, and a later sync would not tell. So no snapshot vouches for this
-            # log again until recovery has read it.
+        if outcome is Outcome.IN_DOUBT:
+            # No snapshot vouches for this log again until recovery has read it.
             self.has_failed = True
+        if outcome is not Outcome.SYNCED:
             return
         self._has_synced = True
         self.recovery_point = max(self.recovery_point, log_end_offset)

@@ -13,9 +13,14 @@ class MissingPartition(DataFolderError):
         self.folder_name = folder_name
 
 
-class DamagedSegment(OSError):
+class LastingFault(OSError):
+    """Trying again is of no use, or not safe, until the next start."""
+
+
+class DamagedSegment(LastingFault):
     """A segment holds something other than a sound batch where one should begin."""
 
     def __init__(self, path: str, position: int) -> None:
         super().__init__(f"{path} is damaged at byte {position}")
+        self.path = path
         self.position = position

@@ -29,9 +29,7 @@ class Swap:
         self._blank_path = f"{self._stem}{DRAFT_TAG}.txnindex" if old[0].aborts and not draft.aborts else None
 
     def commit(self) -> None:
-        """For a disk thread."""
-        for path in (self._draft.file.path, *self._draft.index_paths):
-            self._folder.filesystem.sync(path)
+        """For a disk thread, once the draft's files are synced."""
         if self._blank_path:
             self._folder.write(self._blank_path, b"")
         self._folder.sync()

@@ -1,8 +1,22 @@
 """Makes a log durable in three steps, so that only the middle one waits for the disk, on another thread."""
 
+import errno
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
 from kbroker_storage.filesystem import FileSystem
+
+_OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+
+
+class Outcome(Enum):
+    """What became of a sync's paths."""
+
+    SYNCED = auto()
+    # It failed before the kernel was asked, so a later sync is as good as this one would have been.
+    NOT_TRIED = auto()
+    # The kernel may have dropped the pages, and a later sync would not tell.
+    IN_DOUBT = auto()
 
 
 class Sync:
@@ -19,7 +33,7 @@ class Sync:
         failure: OSError | None,
         may_be_gone: Callable[[], bool],
         then: Callable[[], None],
-        on_finish: Callable[[bool, bool], None],
+        on_finish: Callable[[Outcome, bool], None],
     ) -> None:
         """`then` writes what may exist only once the paths are synced. `on_finish` is told which steps succeeded."""
         self._filesystem = filesystem
@@ -28,11 +42,12 @@ class Sync:
         self._may_be_gone = may_be_gone
         self._then = then
         self._on_finish = on_finish
-        self._paths_are_synced = False
+        self._outcome = Outcome.IN_DOUBT
 
     def run(self) -> None:
         """Safe on any thread. Raises OSError."""
         if self._failure is not None:
+            self._outcome = Outcome.NOT_TRIED
             raise self._failure
         for path in self._paths:
             try:
@@ -40,9 +55,13 @@ class Sync:
             except FileNotFoundError:
                 if not self._may_be_gone():
                     raise
-        self._paths_are_synced = True
+            except OSError as error:
+                if error.errno in _OUT_OF_DESCRIPTORS:
+                    self._outcome = Outcome.NOT_TRIED
+                raise
+        self._outcome = Outcome.SYNCED
         self._then()
 
     def finish(self, succeeded: bool) -> None:
         """Call on the log's own thread, after `run`. Never raises."""
-        self._on_finish(self._paths_are_synced, succeeded)
+        self._on_finish(self._outcome, succeeded)

@@ -8,8 +8,9 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
-from tests.storage.disk import overwrite
+from tests.storage.disk import WatchedFileSystem, overwrite
 from tests.support.batches import batch_of, values_in
+from tests.support.embedded import BrokerThread
 from tests.support.waiting import wait_until
 from tests.support.wire import fetch_request
 
@@ -133,3 +134,18 @@ def test_the_last_stable_offset_waits_with_the_high_watermark_for_a_sync(broker,
     wait_until(lambda: seen, "a sync")
     assert broker.run(lambda: partition.append_marker(1, 0, True, 0) and partition.last_stable_offset) == 0
     wait_until(lambda: seen == [(1, 0), (2, 2)], "a sync")
+
+
+def test_compaction_resumes_when_a_full_disk_has_room_again(tmp_path, caplog):
+    filesystem = WatchedFileSystem()
+    with BrokerThread(tmp_path / "data", filesystem=filesystem) as broker:
+        wire = broker.connect()
+        wire.create_topic("orders", configs={"cleanup.policy": "compact", **TINY_SEGMENTS})
+        produce(broker, wire, "orders", b"a", b"b", b"c")
+        for free_bytes in (0, 0, 20):  # the last has room for an index, and not for a batch
+            filesystem.free_bytes = free_bytes
+            run_all(broker)
+        assert caplog.text.count("Cannot compact") == 1
+        filesystem.free_bytes = None
+        run_all(broker)
+        assert values_in(wire.fetch("orders")) == [b"b"]
