@@ -16,6 +16,7 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker, build_marker
 from kbroker_protocol.validation import InvalidRecords, validate_batch
 from kbroker_storage.durability import Durability
+from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.log_file import LogSlice
 from kbroker_storage.log_folder import LogFolder
@@ -253,6 +254,12 @@ class PartitionLog(ReadableLog):
             self._active.trim()
         except OSError:
             self._needs_trim = True
+
+    def _storage_error(self, action: str, error: OSError) -> KafkaError:
+        if isinstance(error, DamagedSegment) and error.path == self._active.file.path:
+            self._active.is_damaged = True
+            self._limits = None
+        return super()._storage_error(action, error)
 
     def _begin_sync(self, *, closing: bool) -> Sync:
         if closing or self.has_unsynced_segments or self.progress is not self.durability.stored_progress:

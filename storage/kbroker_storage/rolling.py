@@ -1,13 +1,17 @@
 """When the active segment gives way to a new one. The limits are worked out once, so that an append only compares."""
 
+import logging
 import os
 import zlib
 
 import msgspec
 
 from kbroker_protocol.batch import BatchHeader
+from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.segment import MAX_RELATIVE, Segment
+
+logger = logging.getLogger("kbroker.storage")
 
 
 class RollLimits(msgspec.Struct, gc=False):
@@ -21,12 +25,17 @@ class RollLimits(msgspec.Struct, gc=False):
 
 
 def roll_limits(active: Segment, active_since_ms: int, incoming: BatchHeader, config: LogConfig) -> RollLimits:
-    first = active.first_header() if active.size_bytes else incoming
+    try:
+        first = active.first_header() if active.size_bytes else incoming
+    except DamagedSegment as damage:
+        logger.error("%s", damage)
+        first, active.is_damaged = incoming, True
     age_ms = config.segment_ms - _jitter_ms(active, config)
     is_full = active.size_bytes and active.indexes.is_full(config.segment_index_bytes)
     is_stamped = first.max_timestamp_ms >= 0
     return RollLimits(
-        size_bytes=0 if is_full else min(config.segment_bytes, MAX_RELATIVE),
+        # Records behind damage would be out of a consumer's reach, and cut off after a crash.
+        size_bytes=0 if is_full or active.is_damaged else min(config.segment_bytes, MAX_RELATIVE),
         last_offset=active.base_offset + MAX_RELATIVE,
         timestamp_ms=first.max_timestamp_ms + age_ms if is_stamped else float("inf"),
         clock_ms=float("inf") if is_stamped else active_since_ms + age_ms,

@@ -48,7 +48,6 @@ class Unchecked(NamedTuple):
 
 class Segment:
     __slots__ = (
-        "_has_damaged_headers",
         "_indexes",
         "_open_files",
         "_stem",
@@ -56,6 +55,7 @@ class Segment:
         "base_offset",
         "file",
         "index_interval_bytes",
+        "is_damaged",
         "size_bytes",
         "unchecked",
     )
@@ -72,7 +72,7 @@ class Segment:
         self._open_files = open_files
         self._stem = path_stem(folder, base_offset) + tag
         self._indexes: SegmentIndexes | None = None
-        self._has_damaged_headers = False
+        self.is_damaged = False
         self.file = File(open_files, f"{self._stem}.log")
 
     @property
@@ -133,7 +133,7 @@ class Segment:
     def newest_ms(self) -> int:
         """Its largest timestamp. If it has none, or damage may hide one, the file's own time stands in."""
         timestamp_ms = self.indexes.max_timestamp_ms
-        if timestamp_ms == NO_TIMESTAMP or self._has_damaged_headers:
+        if timestamp_ms == NO_TIMESTAMP or self.is_damaged:
             return max(timestamp_ms, self._open_files.filesystem.modified_ms(self.file.path))
         return timestamp_ms
 
@@ -272,4 +272,4 @@ class Segment:
                 indexes.note_batch(relative_offset, position, header.max_timestamp_ms, self.index_interval_bytes)
         except DamagedSegment as damage:
             logger.error("%s", damage)
-            self._has_damaged_headers = True
+            self.is_damaged = True

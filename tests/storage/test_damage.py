@@ -124,3 +124,16 @@ def test_compaction_keeps_off_a_clean_segment_that_recovery_has_made_the_active_
     compact(disk.log, NOW_MS + 1)
     disk.log.append(build_batch([Record(b"d", b"d", timestamp_ms=NOW_MS)]), 0, NOW_MS)
     assert disk.values()[-2:] == [b"b", b"d"]
+
+
+@pytest.mark.parametrize(("position", "is_fetched"), [(16, False), (BATCH_BYTES + 100, True)], ids=["header", "record"])
+def test_new_records_are_not_put_behind_known_damage(disk, position, is_fetched):
+    overwrite(disk.files(".log")[-1], position, b"\x55")
+    disk.start()
+    if is_fetched:
+        assert "is damaged" in consume(disk, 8, 10**6)[1]
+    disk.fill(2)
+    disk.sync()
+    disk.manager.abandon()
+    disk.start()
+    assert consume(disk, 10, 10**6) == ([10, 11], None)
