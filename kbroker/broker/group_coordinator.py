@@ -12,7 +12,7 @@ from functools import partial
 from itertools import chain, count
 from typing import TypeVar
 
-from kbroker.broker.journal import InternalTopic
+from kbroker.broker.journal import InternalTopic, Journal
 from kbroker.broker.timers import Timers
 from kbroker.broker.topic_manager import TopicManager
 from kbroker.clock import Clock
@@ -77,7 +77,7 @@ class GroupCoordinator:
         """Comes before the transaction coordinator writes the markers that a crash left unwritten."""
         for index, journal in self._offsets_topic.existing_journals().items():
             for header, batch in journal.batches():
-                _replay(self._shard(index), header, batch)
+                _replay(self._shard(index), journal, header, batch)
             self._run_on(index, GroupShard.resume)
         # A crash may have come between the deletion of a topic and that of its offsets.
         self._drop_orphaned_offsets()
@@ -204,11 +204,10 @@ class GroupCoordinator:
         return topic is None or value.topic_id not in (topic.topic_id, ZERO_UUID)
 
 
-def _replay(shard: GroupShard, header: BatchHeader, batch: memoryview) -> None:
+def _replay(shard: GroupShard, journal: Journal, header: BatchHeader, batch: memoryview) -> None:
     producer = Producer(header.producer_id, header.producer_epoch) if header.is_transactional else None
     for record in read_records(batch):
-        assert record.key is not None, "a compacted log has no record without a key"
         if header.is_control:
             shard.offsets.complete(header.producer_id, committed=read_marker(batch).committed)
-        else:
-            shard.apply(decode_record(record.key, record.value), producer)
+        elif decoded := journal.decode(record, decode_record):
+            shard.apply(decoded, producer)

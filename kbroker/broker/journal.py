@@ -1,15 +1,22 @@
 """Keyed records in a compacted log: how the broker stores its own state."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import logging
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from kbroker.broker.partition import Partition
 from kbroker.clock import Clock
 from kbroker_protocol.batch import BatchHeader
+from kbroker_protocol.errors import MalformedRequest
 from kbroker_protocol.records import Record, build_batch, read_records
 
 if TYPE_CHECKING:
     from kbroker.broker.topic_manager import Topic, TopicManager
+
+logger = logging.getLogger(__name__)
+
+DecodedT = TypeVar("DecodedT")
 
 
 class Journal:
@@ -38,6 +45,14 @@ class Journal:
         for header, batch in self.batches():
             if not header.is_control:
                 yield from read_records(batch)
+
+    def decode(self, record: Record, decoder: Callable[[bytes, bytes | None], DecodedT]) -> DecodedT | None:
+        """None for a record that is not the broker's: `__admin_client` may write anything to an internal topic."""
+        try:
+            return decoder(record.key or b"", record.value)
+        except (KeyError, ValueError, struct.error, MalformedRequest):
+            logger.warning("skipped an unreadable record at offset %d of %s", record.offset, self.partition.log.folder)
+            return None
 
     def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
         return self.partition.log.batches(self.partition.log.log_start_offset)

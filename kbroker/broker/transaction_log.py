@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kbroker.broker.journal import InternalTopic
 from kbroker.broker.partition import Partition
 from kbroker.events import EventBus
-from kbroker.transactions.records import decode_key, decode_value, encode_key, encode_value
+from kbroker.transactions.records import decode_record, encode_key, encode_value
 from kbroker.transactions.transaction import Transaction
 from kbroker.transactions.transitions import event_between
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -21,10 +21,9 @@ class TransactionLog:
         self._transactions: dict[str, Transaction] = {}
         for journal in topic.existing_journals().values():
             # Each transaction leaves three records, and only an id's last one is worth decoding.
-            for key, value in {record.key: record.value for record in journal.replay()}.items():
-                if key is not None and value is not None:
-                    transactional_id = decode_key(key)
-                    self._transactions[transactional_id] = decode_value(transactional_id, value)
+            for record in {record.key: record for record in journal.replay()}.values():
+                if transaction := journal.decode(record, decode_record):
+                    self._transactions[transaction.transactional_id] = transaction
 
     def __iter__(self) -> Iterator[Transaction]:
         """Over a copy, so that the caller may store and forget as it goes."""

@@ -17,10 +17,6 @@ def encode_key(transactional_id: str) -> bytes:
     return _KEY_PREFIX + codec.encode(TransactionLogKey(transactional_id), 0)
 
 
-def decode_key(key: bytes) -> str:
-    return codec.decode(TransactionLogKey, key[_PREFIX_BYTES:], 0).transactional_id
-
-
 def encode_value(transaction: Transaction) -> bytes:
     partitions = [PartitionsSchema(*topic) for topic in transaction.partitions_by_topic().items()]
     value = TransactionLogValue(
@@ -38,11 +34,16 @@ def encode_value(transaction: Transaction) -> bytes:
     return _VALUE_PREFIX + codec.encode(value, _VALUE_VERSION)
 
 
-def decode_value(transactional_id: str, data: bytes) -> Transaction:
+def decode_record(key: bytes, data: bytes | None) -> Transaction | None:
+    """None if the record deletes its key."""
+    if not key.startswith(_KEY_PREFIX):
+        raise ValueError("the record is of an unknown type")
+    if data is None:
+        return None
     value = codec.decode(TransactionLogValue, data[_PREFIX_BYTES:], int.from_bytes(data[:_PREFIX_BYTES]))
     topics = value.transaction_partitions or []
     return Transaction(
-        transactional_id=transactional_id,
+        transactional_id=codec.decode(TransactionLogKey, key[_PREFIX_BYTES:], 0).transactional_id,
         producer=Producer(value.producer_id, value.producer_epoch),
         timeout_ms=value.transaction_timeout_ms,
         state=State(value.transaction_status),

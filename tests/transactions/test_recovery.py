@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.records import Record, build_batch
 from kbroker_storage.filesystem import FileSystem
 from tests.support.embedded import BrokerThread
 from tests.support.java import run_kafka_tool
@@ -165,6 +166,18 @@ def test_one_topic_with_flush_settings_has_each_stage_of_a_commit_synced_before_
     for stage in stages:
         while stage:
             stage.discard(next(remaining, None) or pytest.fail(f"{stage} is missing or too early in {history}"))
+
+
+@pytest.mark.parametrize("name", ["__transaction_state", "__consumer_offsets"])
+@pytest.mark.parametrize("producer", [True], indirect=True)
+def test_junk_in_an_internal_topic_is_skipped_at_the_next_start(broker, producer, caplog, name):
+    broker.run(broker.server.broker.internal_topics[name].ensure)
+    keys = [b"", b"junk", b"\0\0\x7f", b"\0\0\0\1a", b"\0\2\0\1a"]
+    junk = [Record(key, b"\0" + bytes([size]) * size) for key in keys for size in (0, 1, 9)]
+    assert broker.connect("__admin_client").produce(name, build_batch(junk)).error_code == NONE
+    producer.wire = broker.restart()
+    assert producer.commit() == NONE
+    assert "skipped an unreadable record" in caplog.text
 
 
 @pytest.mark.full

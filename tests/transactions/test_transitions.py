@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kbroker.transactions import transitions
 from kbroker.transactions.events import AbortCause
-from kbroker.transactions.records import decode_value, encode_value
+from kbroker.transactions.records import decode_record, encode_key, encode_value
 from kbroker.transactions.transaction import NO_PRODUCER, Producer
 from kbroker_protocol.errors import KafkaError
 
@@ -20,7 +20,7 @@ def new_id():
 
 
 def after_restart(transaction):
-    return decode_value(transaction.transactional_id, encode_value(transaction))
+    return decode_record(encode_key(transaction.transactional_id), encode_value(transaction))
 
 
 def test_the_last_commit_marks_with_the_old_id_and_hands_out_a_new_one():
