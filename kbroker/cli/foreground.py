@@ -19,6 +19,7 @@ from kbroker.broker.broker import Broker
 from kbroker.cli.terminal import BadInput, Failure, printable
 from kbroker.config import BrokerConfig, Entry, Listener
 from kbroker.config.startup_topics import StartupTopic
+from kbroker.control.hints import HintLog
 from kbroker.server import Server, StartupError
 from kbroker_protocol.errors import KafkaError
 
@@ -64,6 +65,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
 
             StrandedClients(broker).watch()
         await server.start()
+        HintLog(broker, server.addresses[0][1])
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:

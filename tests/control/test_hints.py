@@ -11,7 +11,9 @@ from kbroker.events import RequestWatch
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.support.batches import batch_of
+from tests.support.processes import BrokerProcess
 from tests.support.waiting import PATIENCE_S, wait_until
+from tests.support.wire import Wire
 
 LATEST = -1
 
@@ -111,3 +113,13 @@ def test_a_watch_of_the_first_requests_lets_go_of_each_connection(broker, wire):
             connection.fetch("orders")
             connection.list_offset("orders", LATEST)
     assert heard == ["one"] * 3 + ["other"] * 3
+
+
+@pytest.mark.full
+def test_the_command_logs_a_hint(tmp_path):
+    """It takes two checks, on the real clock."""
+    with BrokerProcess(tmp_path) as process, Wire(process.address) as wire:
+        wire.create_topic("orders")
+        wire.produce("orders", batch_of(b"a"))
+        wire.fetch("orders", wire.list_offset("orders", LATEST).offset)
+        wait_until(lambda: "hint: client 'wire' began to read 'orders' at its end" in process.log, "the hint")
