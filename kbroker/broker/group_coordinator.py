@@ -5,7 +5,6 @@ Every change goes through `run`, which stores a step's records before anyone hea
 
 import asyncio
 import contextlib
-import logging
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,15 +29,13 @@ from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
 from kbroker.topics.events import TopicDeleted
 from kbroker_protocol.batch import BatchHeader
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.markers import read_marker
 from kbroker_protocol.messages.group_records import OffsetCommitValue
 from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
 from kbroker_protocol.records import read_records
 from kbroker_protocol.schema import ZERO_UUID
-
-logger = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
 
@@ -160,13 +157,8 @@ class GroupCoordinator:
         return result
 
     def _store(self, index: int, step: Step) -> None:
-        if not step.records:
-            return
-        try:
-            self._offsets_topic.journal(index).append([encode_record(each) for each in step.records], step.producer)
-        except (KafkaError, OSError) as error:
-            logger.error("cannot write to %s-%d: %s", self._offsets_topic.name, index, error)
-            raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error
+        if step.records:
+            self._offsets_topic.append(index, [encode_record(each) for each in step.records], step.producer)
 
     def _release(self, step: Step) -> None:
         for timer, deadline_ms in step.timers.items():

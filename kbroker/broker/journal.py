@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from kbroker.broker.partition import Partition
 from kbroker.clock import Clock
 from kbroker_protocol.batch import BatchHeader
-from kbroker_protocol.errors import MalformedRequest
+from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
 from kbroker_protocol.records import Record, build_batch, read_records
 
 if TYPE_CHECKING:
@@ -83,6 +83,18 @@ class InternalTopic:
 
     def journal(self, index: int) -> Journal:
         return Journal(self.ensure().partitions[index], self._clock)
+
+    def append(
+        self, index: int, entries: Sequence[tuple[bytes, bytes | None]], producer: tuple[int, int] | None = None
+    ) -> None:
+        """Raises NOT_COORDINATOR, as Kafka does, if the entries cannot be stored."""
+        try:
+            self.journal(index).append(entries, producer)
+        except (KafkaError, OSError) as error:
+            is_reported = isinstance(error, KafkaError) and error.code == ErrorCode.KAFKA_STORAGE_ERROR
+            if not is_reported:  # the log tells of its own failures, and only once
+                logger.error("cannot write to %s-%d: %s", self.name, index, error)
+            raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error
 
     def existing_journals(self) -> dict[int, Journal]:
         topic = self._topics.find(self.name)

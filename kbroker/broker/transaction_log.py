@@ -1,6 +1,5 @@
 """Every transactional id's latest state, kept in `__transaction_state`. A state holds only once it is stored."""
 
-import logging
 from collections.abc import Iterator
 
 from kbroker.broker.journal import InternalTopic
@@ -9,9 +8,6 @@ from kbroker.events import EventBus
 from kbroker.transactions.records import decode_record, encode_key, encode_value
 from kbroker.transactions.transaction import Transaction
 from kbroker.transactions.transitions import event_between
-from kbroker_protocol.errors import ErrorCode, KafkaError
-
-logger = logging.getLogger(__name__)
 
 
 class TransactionLog:
@@ -50,10 +46,4 @@ class TransactionLog:
         del self._transactions[transactional_id]
 
     def _append(self, transactional_id: str, value: bytes | None) -> None:
-        index = self._topic.partition_for(transactional_id)
-        try:
-            self._topic.journal(index).append([(encode_key(transactional_id), value)])
-        except KafkaError as error:
-            if error.code != ErrorCode.KAFKA_STORAGE_ERROR:  # the log reports those, and only once
-                logger.error("cannot write to %s-%d: %s", self._topic.name, index, error)
-            raise KafkaError(ErrorCode.NOT_COORDINATOR, "The broker cannot write to its disk.") from error
+        self._topic.append(self._topic.partition_for(transactional_id), [(encode_key(transactional_id), value)])
