@@ -6,11 +6,13 @@ log's progress comes after both, so that it never speaks of records that a power
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 
 from kbroker_storage.log_folder import LogFolder
+from kbroker_storage.partition_folders import leader_epoch_file
 from kbroker_storage.progress import Progress, progress_path
 from kbroker_storage.recovery import LogContents
 from kbroker_storage.segment import Segment, offsets_named
@@ -95,6 +97,9 @@ class Durability:
             except OSError:
                 if not folder.is_closed:
                     raise
+            if progress.log_start_offset != self.stored_progress.log_start_offset:
+                with suppress(OSError):  # nothing depends on it
+                    folder.write(*leader_epoch_file(folder.path, progress.log_start_offset))
 
     def _remove_snapshots_before(self, offset: int, base_offsets: set[int]) -> None:
         older = [found for found in offsets_named(self._folder.names(), ".snapshot") if found < offset]

@@ -44,7 +44,6 @@ class Home(msgspec.Struct):
     topic_partition: TopicPartition
     topic_id: bytes
     data_folder: DataFolder
-    reported_start_offset: int = 0
 
     def aside_path(self, parent: str, reason: Aside) -> str:
         return partition_folders.aside_path(parent, self.topic_partition, self.topic_id, reason)
@@ -165,21 +164,15 @@ class LogManager:
         home.data_folder.log_count -= 1
         home.data_folder = self.folders[os.path.dirname(folder)]
         home.data_folder.log_count += 1
-        home.reported_start_offset = 0
         log.relocate(folder, parents)
 
     def write_checkpoints(self) -> None:
         """Brings Kafka's checkpoint files up to date. Never raises: nothing depends on them."""
         for folder in self.folders:
-            homes = {log: home for log, home in self.homes.items() if home.data_folder is folder}
-            logs = {home.topic_partition: log for log, home in homes.items()}
+            logs = {home.topic_partition: log for log, home in self.homes.items() if home.data_folder is folder}
             try:
                 for name, data in checkpoints.offset_checkpoints(logs):
                     folder.write_report(name, data)
-                for log, home in homes.items():
-                    if home.reported_start_offset != log.log_start_offset:
-                        partition_folders.write_leader_epoch(self._filesystem, log.folder, log.log_start_offset)
-                        home.reported_start_offset = log.log_start_offset
             except OSError as error:
                 logger.warning("Cannot write the checkpoint files in %s: %s", folder.path, error)
 

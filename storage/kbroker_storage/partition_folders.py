@@ -58,12 +58,12 @@ def aside_path(parent: str, topic_partition: TopicPartition, topic_id: bytes, re
 def label_new_folder(filesystem: FileSystem, folder: str, topic_id: bytes) -> None:
     encoded = base64.urlsafe_b64encode(topic_id).rstrip(b"=")
     filesystem.write_file(f"{folder}/{_TOPIC_ID_FILE}", b"version: 0\ntopic_id: " + encoded)
-    write_leader_epoch(filesystem, folder, 0)
+    filesystem.write_file(*leader_epoch_file(folder, 0))
 
 
-def write_leader_epoch(filesystem: FileSystem, folder: str, log_start_offset: int) -> None:
+def leader_epoch_file(folder: str, log_start_offset: int) -> tuple[str, bytes]:
     """A checkpoint of version 0 with one entry. Leadership never moves, so epoch 0 begins where the log does."""
-    filesystem.write_file(f"{folder}/{_LEADER_EPOCH_FILE}", b"0\n1\n0 %d\n" % log_start_offset)
+    return f"{folder}/{_LEADER_EPOCH_FILE}", b"0\n1\n0 %d\n" % log_start_offset
 
 
 def _discard(filesystem: FileSystem, parent: str, topic_partition: TopicPartition) -> None:

@@ -247,6 +247,7 @@ class PartitionLog(ReadableLog):
         self._active = segment
         self._active_since_ms = now_ms
         self._limits = None
+        self._last_fault = ""  # a disk that fills again next week is news
 
     def _undo_write(self) -> None:
         self._limits = None
