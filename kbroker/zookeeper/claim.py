@@ -22,7 +22,7 @@ def check_is_ours(
     holders = {f"{nodes.BROKER_IDS}/{name}": f"broker {name}" for name in session.children(nodes.BROKER_IDS, on_change)}
     ours = []
     for path, holder in (holders | {nodes.CONTROLLER: "controller"}).items():
-        if node := session.read(path):
+        if node := session.read(path, on_change):
             if node.owner_session_id not in own_session_ids:
                 raise ForeignZooKeeper(session.address, f"already has a live {holder}")
             ours.append(path)
@@ -34,3 +34,9 @@ def raise_controller_epoch(session: Session) -> int:
     epoch = int(stored.content) + 1 if stored and stored.content.isdigit() else 1
     session.write({nodes.CONTROLLER_EPOCH: b"%d" % epoch})
     return epoch
+
+
+def take(session: Session, path: str, content: bytes) -> None:
+    """Another broker may have passed the check at the same moment as this one."""
+    if not session.create_ephemeral(path, content):
+        raise ForeignZooKeeper(session.address, "has just been taken by another live broker")

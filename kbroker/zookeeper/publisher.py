@@ -6,14 +6,15 @@ publishes everything again.
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from itertools import islice
 from typing import NamedTuple
 
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.zookeeper import nodes
-from kbroker.zookeeper.claim import check_is_ours, raise_controller_epoch
+from kbroker.zookeeper.claim import check_is_ours, raise_controller_epoch, take
 from kbroker.zookeeper.errors import ForeignZooKeeper, ZooKeeperTrouble
 from kbroker.zookeeper.nodes import Endpoint, TopicState
 from kbroker.zookeeper.session import Session, open_session
@@ -21,6 +22,9 @@ from kbroker.zookeeper.session import Session, open_session
 logger = logging.getLogger(__name__)
 
 _RETRY_S = 1
+_CHANGES_PER_ROUND = 50
+_LAST_ROUNDS_MS = 500
+_EPHEMERAL_NODE_COUNT = 2
 
 
 class BrokerFacts(NamedTuple):
@@ -31,7 +35,7 @@ class BrokerFacts(NamedTuple):
 
 
 class Publisher:
-    """The two callbacks run on its thread. `remember_session` returns only once the id would survive a crash."""
+    """The two callbacks run on its thread. `remember_session` returns only once the id would survive a kill."""
 
     def __init__(
         self,
@@ -53,10 +57,11 @@ class Publisher:
         self._lock = threading.Lock()
         self._topics: dict[str, TopicState] = {}
         self._offsets: dict[str, int | None] = {}
-        self._changed_topics: set[str] = set()
-        self._changed_offsets: set[str] = set()
+        self._changed_topics: dict[str, None] = {}
+        self._changed_offsets: dict[str, None] = {}
         self._woken = threading.Event()
         self._stopping = threading.Event()
+        self._give_up_ms = 0
         self._last_complaint: type[Exception] | None = None
 
     def set_topic(self, name: str, topic: TopicState | None) -> None:
@@ -66,13 +71,13 @@ class Publisher:
             else:
                 self._topics[name] = topic
             if self.is_connected:
-                self._changed_topics.add(name)
+                self._changed_topics[name] = None
         self._woken.set()
 
     def set_offset(self, path: str, offset: int | None) -> None:
         with self._lock:
             self._offsets[path] = offset
-            self._changed_offsets.add(path)
+            self._changed_offsets[path] = None
         self._woken.set()
 
     def start(self) -> None:
@@ -80,7 +85,8 @@ class Publisher:
         threading.Thread(target=self._run, name="kbroker-zookeeper", daemon=True).start()
 
     def stop(self) -> None:
-        """Publishes what is pending and closes the session, which removes the ephemeral nodes."""
+        """Publishes what it quickly can, and closes the session, which removes the ephemeral nodes."""
+        self._give_up_ms = self._clock.monotonic_ms() + _LAST_ROUNDS_MS
         self._stopping.set()
         self._woken.set()
 
@@ -89,7 +95,8 @@ class Publisher:
             try:
                 with open_session(self._config, self._wake) as session:
                     self.is_connected = True
-                    self._serve(session)
+                    if not self._stopping.is_set():  # a stop that came while it was connecting has not waited
+                        self._serve(session)
             except Exception as error:
                 self._complain(error)
             self.is_connected = False
@@ -100,54 +107,56 @@ class Publisher:
 
     def _serve(self, session: Session) -> None:
         controller_epoch = self._register(session)
-        self._publish_changes(session, controller_epoch)
-        logger.info("Registered in the ZooKeeper at %s", self._config.zookeeper_connect)
-        self._last_complaint = None
-        self._conclude_first_attempt(None)
-        is_last_round = False
-        while not is_last_round:
-            self._woken.wait()
+        while True:
             self._woken.clear()
-            is_last_round = self._stopping.is_set()
+            is_stopping = self._stopping.is_set()
             if not session.is_connected:
                 raise ZooKeeperTrouble("the connection was lost")
-            self._publish_changes(session, controller_epoch)
+            ours = check_is_ours(session, self._facts.cluster_id, [session.id], on_change=self._wake)
+            if len(ours) < _EPHEMERAL_NODE_COUNT:  # deleting /controller is how an operator forces an election
+                controller_epoch = self._register(session)
+                self._woken.set()
+            is_in_line = not self._publish_some_changes(session, controller_epoch)
+            if is_stopping and (is_in_line or self._clock.monotonic_ms() >= self._give_up_ms):
+                return
+            if is_in_line:
+                self._last_complaint = None
+                self._conclude_first_attempt(None)
+                self._woken.wait()
 
     def _register(self, session: Session) -> int:
         """Marks everything as changed, and returns the new controller epoch."""
         facts, now_ms = self._facts, self._clock.wall_ms()
-        for leftover in check_is_ours(session, facts.cluster_id, [self._own_session_id]):
-            session.remove(leftover)
+        session.remove(check_is_ours(session, facts.cluster_id, [self._own_session_id]))
         self._remember_session(session.id)
         self._own_session_id = session.id
         for path in nodes.BROKER_IDS, nodes.TOPICS, nodes.TOPIC_CONFIGS, nodes.CONSUMERS, "/cluster":
             session.ensure(path)
-        session.create_ephemeral(nodes.CONTROLLER, nodes.controller_node(facts.node_id, now_ms))
+        take(session, nodes.CONTROLLER, nodes.controller_node(facts.node_id, now_ms))
         session.write({nodes.CLUSTER_ID: nodes.cluster_id_node(facts.cluster_id)})
         controller_epoch = raise_controller_epoch(session)
         broker_node = nodes.broker_node(facts.endpoints, self._config.broker_rack, now_ms)
-        session.create_ephemeral(f"{nodes.BROKER_IDS}/{facts.node_id}", broker_node)
+        take(session, f"{nodes.BROKER_IDS}/{facts.node_id}", broker_node)
+        logger.info("Registered in the ZooKeeper at %s", self._config.zookeeper_connect)
         published = session.children(nodes.TOPICS) + session.children(nodes.TOPIC_CONFIGS)
         with self._lock:
-            self._changed_topics.update(published, self._topics)
-            self._changed_offsets.update(self._offsets)
+            self._changed_topics |= dict.fromkeys([*self._topics, *published])
+            self._changed_offsets |= dict.fromkeys(self._offsets)
         return controller_epoch
 
-    def _publish_changes(self, session: Session, controller_epoch: int) -> None:
-        check_is_ours(session, self._facts.cluster_id, [session.id], on_change=self._wake)
+    def _publish_some_changes(self, session: Session, controller_epoch: int) -> bool:
+        """The oldest, and few enough that a stop need not wait long. Returns whether more are waiting."""
         with self._lock:
-            topics = {name: self._topics.get(name) for name in self._changed_topics}
-            offsets = {path: self._offsets[path] for path in self._changed_offsets}
-            self._changed_topics.clear()
-            self._changed_offsets.clear()
-        for name, topic in topics.items():
-            _publish_topic(session, name, topic, controller_epoch)
+            topics = {name: self._topics.get(name) for name in _take_oldest(self._changed_topics)}
+            offsets = {path: self._offsets[path] for path in _take_oldest(self._changed_offsets)}
+        _publish_topics(session, topics, controller_epoch)
         for path, offset in offsets.items():
             _publish_offset(session, path, offset)
             with self._lock:
                 if offset is None and path not in self._changed_offsets:
                     del self._offsets[path]
                     self._on_offset_removed(path)
+        return bool(self._changed_topics or self._changed_offsets)
 
     def _complain(self, error: Exception) -> None:
         """Once for each spell of one kind of trouble."""
@@ -172,17 +181,26 @@ class Publisher:
         return True
 
 
-def _publish_topic(session: Session, name: str, topic: TopicState | None, controller_epoch: int) -> None:
-    if topic is None:
-        session.remove(f"{nodes.TOPICS}/{name}")
-        session.remove(f"{nodes.TOPIC_CONFIGS}/{name}")
-        return
-    contents = nodes.topic_nodes(name, topic, controller_epoch)
+def _take_oldest(changed: dict[str, None]) -> list[str]:
+    oldest = list(islice(changed, _CHANGES_PER_ROUND))
+    for key in oldest:
+        del changed[key]
+    return oldest
+
+
+def _publish_topics(session: Session, topics: Mapping[str, TopicState | None], controller_epoch: int) -> None:
+    contents: dict[str, bytes] = {}
+    partition_lists, unwanted = [], []
+    for name, topic in topics.items():
+        if topic is None:
+            unwanted += [f"{nodes.TOPICS}/{name}", f"{nodes.TOPIC_CONFIGS}/{name}"]
+        else:
+            contents |= nodes.topic_nodes(name, topic, controller_epoch)
+            partition_lists.append(f"{nodes.TOPICS}/{name}/partitions")
+    # An earlier topic of the same name may have had more partitions.
+    unwanted += [path for path in session.paths_below(partition_lists) if path not in contents]
+    session.remove(unwanted)
     session.write(contents)
-    partitions_path = f"{nodes.TOPICS}/{name}/partitions"
-    for child in session.children(partitions_path):  # an earlier topic of this name may have had more
-        if f"{partitions_path}/{child}" not in contents:
-            session.remove(f"{partitions_path}/{child}")
 
 
 def _publish_offset(session: Session, path: str, offset: int | None) -> None:

@@ -6,12 +6,13 @@ expired session and a server that has lost its data all take the same path as a 
 
 import logging
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kazoo.client import KazooClient
-from kazoo.exceptions import KazooException, NoNodeError, NotEmptyError
+from kazoo.exceptions import KazooException, NodeExistsError, NoNodeError, NotEmptyError
 from kazoo.handlers.threading import KazooTimeoutError
 from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
@@ -20,6 +21,8 @@ from kbroker.config import BrokerConfig
 from kbroker.zookeeper.errors import ZooKeeperTrouble
 
 _CONNECT_TIMEOUT_S = 5
+# kazoo wakes its thread with a byte for each call, and blocks for good if that socket is full when the thread ends.
+_MAX_CALLS_IN_FLIGHT = 100
 
 
 class Node(NamedTuple):
@@ -37,11 +40,12 @@ class Session:
 
     @property
     def is_connected(self) -> bool:
-        return bool(self._client.connected)
+        """kazoo may have put a new session in the place of an expired one."""
+        return bool((self._client.client_id or (None,))[0] == self.id)
 
-    def read(self, path: str) -> Node | None:
+    def read(self, path: str, on_change: Callable[..., None] | None = None) -> Node | None:
         try:
-            content, status = self._client.get(self._chroot + path)
+            content, status = self._client.get(self._chroot + path, watch=on_change)
         except NoNodeError:
             return None
         return Node(content or b"", status.ephemeralOwner)
@@ -52,11 +56,21 @@ class Session:
         except NoNodeError:
             return []
 
+    def paths_below(self, paths: Collection[str]) -> list[str]:
+        """Of the children of all these nodes."""
+        listings = _pipelined(self._client.get_children_async(self._chroot + path) for path in paths)
+        return [f"{path}/{name}" for path, names in zip(paths, listings, strict=True) for name in names or ()]
+
     def ensure(self, path: str) -> None:
         self._client.ensure_path(self._chroot + path)
 
-    def create_ephemeral(self, path: str, content: bytes) -> None:
-        self._client.create(self._chroot + path, content, ephemeral=True)
+    def create_ephemeral(self, path: str, content: bytes) -> bool:
+        """False if the node exists."""
+        try:
+            self._client.create(self._chroot + path, content, ephemeral=True)
+        except NodeExistsError:
+            return False
+        return True
 
     def touch(self, path: str) -> int:
         """Writes the node empty, and returns its new version."""
@@ -64,26 +78,44 @@ class Session:
         return int(self._client.set(self._chroot + path, b"").version)
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        """Creates or changes the nodes that differ, in order, with the calls pipelined."""
-        client = self._client
-        reads = {path: client.get_async(self._chroot + path) for path in contents}
-        writes = []
-        for path, content in contents.items():
-            try:
-                if (reads[path].get()[0] or b"") != content:
-                    writes.append(client.set_async(self._chroot + path, content))
-            except NoNodeError:
-                writes.append(client.create_async(self._chroot + path, content))
-        for write in writes:
-            write.get()
+        """Creates or changes the nodes that differ, in order."""
+        client, chroot = self._client, self._chroot
+        found = _pipelined(client.get_async(chroot + path) for path in contents)
+        written = _pipelined(
+            (client.set_async if stored else client.create_async)(chroot + path, content)
+            for (path, content), stored in zip(contents.items(), found, strict=True)
+            if not stored or (stored[0] or b"") != content
+        )
+        if None in written:
+            raise ZooKeeperTrouble("somebody removed a node that was being written")
 
-    def remove(self, path: str) -> None:
-        """With all that is below it."""
-        self._client.delete(self._chroot + path, recursive=True)
+    def remove(self, paths: Collection[str]) -> None:
+        """With all that is below them."""
+        if paths:
+            self.remove(self.paths_below(paths))
+            _pipelined(self._client.delete_async(self._chroot + path) for path in paths)
 
     def remove_if_childless(self, path: str) -> None:
         with suppress(NoNodeError, NotEmptyError):
             self._client.delete(self._chroot + path)
+
+
+def _pipelined(calls: Iterable[Any]) -> list[Any]:
+    """The results of calls that are made as they are drawn. One that finds no node gives None."""
+
+    def result_of(call: Any) -> Any:
+        try:
+            return call.get()
+        except NoNodeError:
+            return None
+
+    in_flight: deque[Any] = deque()
+    results = []
+    for call in calls:
+        in_flight.append(call)
+        if len(in_flight) == _MAX_CALLS_IN_FLIGHT:
+            results.append(result_of(in_flight.popleft()))
+    return results + [result_of(call) for call in in_flight]
 
 
 @contextmanager

@@ -1,17 +1,25 @@
 import re
+import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from kbroker.config import BrokerConfig
 from kbroker.server import StartupError
+from kbroker.zookeeper.claim import check_is_ours, take
+from kbroker.zookeeper.errors import ForeignZooKeeper
+from kbroker.zookeeper.session import open_session
 from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.support.embedded import BrokerThread
 from tests.support.processes import BrokerProcess, free_ports
 from tests.support.relay import Relay
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
+
+STOCK_FILE = Path(__file__).parents[1] / "config" / "stock" / "3-zookeeper.properties"
 
 
 def node_id_of(broker):
@@ -36,6 +44,18 @@ def test_a_bad_connect_string_is_refused(tmp_path, connect):
     command = [sys.executable, "-m", "kbroker", "--temp", "--port", "0", "--override", f"zookeeper.connect={connect}"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (result.returncode, "optional /chroot" in result.stderr) == (2, True)
+
+
+def test_kafkas_stock_file_starts_with_one_warning_when_no_zookeeper_runs(tmp_path):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
+        [port] = free_ports(1)
+        with BrokerProcess(tmp_path, {"zookeeper.connect": address}, port=port, arguments=[STOCK_FILE]) as broker:
+            assert node_id_of(broker) == 0
+            [warning] = wait_until(lambda: re.findall("warning: (.*)", broker.log), "the warning")
+            assert warning.startswith(f"Cannot use the ZooKeeper at {address}")
+            assert broker.stop() == 0
 
 
 def test_a_zookeeper_that_never_answers_does_not_hold_up_serving(tmp_path):
@@ -97,6 +117,21 @@ def test_after_its_session_expires_the_broker_registers_again(tmp_path, zookeepe
 
 
 @pytest.mark.full
+def test_a_hung_zookeeper_holds_up_neither_clients_nor_a_restart(tmp_path, own_zookeeper):
+    with BrokerProcess(tmp_path / "broker", {"zookeeper.connect": own_zookeeper.start().address}) as broker:
+        with own_zookeeper.client() as nodes:
+            wait_for_epoch(nodes, 1)
+        own_zookeeper.process.send_signal(signal.SIGSTOP)
+        with Wire(broker.address) as wire:
+            wire.create_topic("meanwhile", 200)
+        assert broker.stop() == 0
+        assert node_id_of(broker.start()) == 1001
+        own_zookeeper.process.send_signal(signal.SIGCONT)
+        with own_zookeeper.client() as nodes:
+            assert nodes.json("/brokers/topics/meanwhile/partitions/199/state")["leader"] == 1001
+
+
+@pytest.mark.full
 def test_everything_is_published_again_after_zookeeper_restarts_with_or_without_its_data(tmp_path, own_zookeeper):
     own_zookeeper.start()
     with BrokerThread(tmp_path / "broker", {"zookeeper.connect": own_zookeeper.address}) as broker:
@@ -142,3 +177,13 @@ def test_a_foreign_zookeeper_found_later_is_logged_and_serving_goes_on(tmp_path,
             wait_until(lambda: "cannot join a cluster" in broker.log, "the explanation")
             assert node_id_of(broker) == 1
             assert nodes.tree() == before
+
+
+@pytest.mark.full
+def test_the_loser_of_a_race_for_the_controller_hears_that_it_cannot_join(nodes, settings):
+    with open_session(BrokerConfig.from_mapping(settings)) as session:
+        assert check_is_ours(session, "ours", []) == []
+        nodes.create("/controller", b"winner", ephemeral=True)
+        with pytest.raises(ForeignZooKeeper, match=r"another live broker.*cannot join a cluster"):
+            take(session, "/controller", b"loser")
+    assert nodes.get("/controller")[0] == b"winner"

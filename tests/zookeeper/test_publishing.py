@@ -5,6 +5,7 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer
 
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
+from kbroker_protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
 from kbroker_protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
 from kbroker_protocol.messages.incremental_alter_configs import (
@@ -59,6 +60,29 @@ def test_a_clean_stop_removes_only_the_two_ephemeral_nodes(broker, wire, nodes):
     before = set(nodes.tree())
     broker.stop()
     wait_until(lambda: set(nodes.tree()) == before - {"/controller", "/brokers/ids/1001"}, "the two nodes to go")
+
+
+@pytest.mark.parametrize("path", ["/controller", "/brokers/ids/1001"])
+def test_an_ephemeral_node_that_somebody_deletes_is_taken_again(broker, nodes, path):
+    nodes.json("/brokers/ids/1001")
+    for epoch in 2, 3:
+        nodes.delete(path)
+        wait_until(lambda epoch=epoch: nodes.json("/controller_epoch") == epoch, "an election")
+        assert nodes.json("/brokers/ids/1001")["version"] == 5
+        assert nodes.json("/controller")["brokerid"] == 1001
+
+
+def test_many_topics_are_published_across_a_stop_and_then_removed(broker, wire, nodes):
+    def published():
+        return [len(nodes.get_children(path)) for path in ("/brokers/topics", "/config/topics")]
+
+    names = [f"topic-{number}" for number in range(300)]
+    nodes.json("/brokers/ids/1001")
+    wire.call(CreateTopicsRequest([CreatableTopic(name, 1, -1) for name in names]))
+    wire = broker.restart()
+    wait_until(lambda: published() == [300, 300], "every topic")
+    wire.call(DeleteTopicsRequest([DeleteTopicState(name) for name in names]))
+    wait_until(lambda: published() == [0, 0], "their removal")
 
 
 def test_a_client_that_knows_only_zookeeper_produces_and_consumes(broker, nodes):
