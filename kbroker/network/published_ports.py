@@ -24,10 +24,14 @@ def _is_forwarded(client_host: str, reached_host: str) -> bool:
         return False
     return (
         client == reached  # a rootless engine forwards from inside the container
-        or client in _DOCKER_DESKTOP
         or (client.is_global and not reached.is_global)  # some releases of Docker Desktop make up a public address
-        or client in _gateways()  # the engine's end of a bridge
+        or is_engine(client)
     )
+
+
+def is_engine(client: IPv4Address | IPv6Address) -> bool:
+    """Its end of a bridge, or of Docker Desktop's machine."""
+    return client in _DOCKER_DESKTOP or client in _gateways()
 
 
 def _gateways() -> list[IPv4Address | IPv6Address]:

@@ -1,14 +1,21 @@
 """The warning for a client that can reach the broker, but not the address that the broker advertises.
 
 Such a client only ever asks where to go. One request of any other kind clears it, and each listener warns once.
+
+Some clients keep asking. Others, such as kafka-python, ask once and fall silent, exactly as they do when they are well
+and idle. Silence therefore counts only if the address is of a kind that does not work from where the client is.
 """
 
 import logging
+import socket
+from functools import partial
+from ipaddress import ip_address
 
 import msgspec
 
 from kbroker.broker.broker import Broker
 from kbroker.events import Peer, RequestAnswered, RequestWatch
+from kbroker.network.published_ports import is_engine
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataResponse
 
@@ -27,6 +34,9 @@ _LOOKUPS_BEFORE_WARNING = 5
 # A healthy client may look up several topics in a moment, and an idle one refreshes them minutes apart.
 _SHORTEST_RUN_MS = 3_000
 _LONGEST_PAUSE_MS = 30_000
+_LONGEST_SILENCE_MS = 5_000
+# kbroker's own commands stay at the address that they were given.
+_OWN_CLIENT_ID = "kbroker-cli"
 _MAX_CLIENTS = 1024
 _MAX_CLIENT_ID_CHARS = 200
 
@@ -42,16 +52,37 @@ class StrandedClients:
     def __init__(self, broker: Broker) -> None:
         self._clock = broker.clock
         self._events = broker.events
+        self._timers = broker.timers
         self._published_host = broker.config.published_host
         self._unexplained = {listener.name: listener for listener in broker.config.listeners}
+        self._awaiting: set[str] = set()
+        """Names of listeners."""
         self._clients: dict[tuple[str, str, str], _Client] = {}
 
     def watch(self) -> None:
+        self._events.watch(RequestWatch(self._expect_back, {ApiKey.METADATA}, first=1))
         self._events.watch(RequestWatch(self._count_lookup, _LOOKUP_APIS))
         self._events.watch(RequestWatch(self._clear, frozenset(ApiKey) - _BOOTSTRAP_APIS, first=1))
 
     def _clear(self, answered: RequestAnswered) -> None:
         self._client(answered).has_come_back = True
+
+    def _expect_back(self, answered: RequestAnswered) -> None:
+        """A listener waits for one client at a time, so that timers never pile up."""
+        peer, client_id = answered.peer, answered.client_id[:_MAX_CLIENT_ID_CHARS]
+        if not self._is_sent_elsewhere(peer) or peer.listener_name in self._awaiting or client_id == _OWN_CLIENT_ID:
+            return
+        if obstacle := _obstacle(peer, is_in_container=bool(self._published_host)):
+            self._awaiting.add(peer.listener_name)
+            check = partial(self._check_silence, peer, client_id, obstacle)
+            self._timers.set(check, self._clock.monotonic_ms() + _LONGEST_SILENCE_MS, check)
+
+    def _check_silence(self, peer: Peer, client_id: str, obstacle: str) -> None:
+        """Any client that has come back from the same host shows that the address works there."""
+        self._awaiting.remove(peer.listener_name)
+        place = (peer.listener_name, peer.client_host)
+        if not any(client.has_come_back for key, client in self._clients.items() if key[:2] == place):
+            self._warn(peer, client_id, "fetched metadata and has not come back", f"{obstacle}, so")
 
     def _count_lookup(self, answered: RequestAnswered) -> None:
         if not self._is_sent_elsewhere(answered.peer) or not _was_told_where_to_go(answered):
@@ -64,8 +95,19 @@ class StrandedClients:
         client.lookups += 1
         client.last_lookup_ms = now_ms
         if client.lookups >= _LOOKUPS_BEFORE_WARNING and now_ms - client.first_lookup_ms >= _SHORTEST_RUN_MS:
-            del self._unexplained[answered.peer.listener_name]
-            logger.warning("%s", _explain(answered))
+            habit = "keeps fetching metadata and never comes back"
+            self._warn(answered.peer, answered.client_id[:_MAX_CLIENT_ID_CHARS], habit, "if it cannot reach that,")
+
+    def _warn(self, peer: Peer, client_id: str, habit: str, diagnosis: str) -> None:
+        if not self._unexplained.pop(peer.listener_name, None):
+            return
+        host = f"[{peer.advertised_host}]" if ":" in peer.advertised_host else peer.advertised_host
+        logger.warning(
+            "%s",
+            f"client {client_id!r} at {peer.client_host} {habit} to {host}:{peer.advertised_port}, which listener "
+            f"{peer.listener_name} advertises; {diagnosis} put the address that it dials in advertised.listeners "
+            "(KAFKA_ADVERTISED_LISTENERS in a container)",
+        )
 
     def _is_sent_elsewhere(self, peer: Peer) -> bool:
         """Than to the address that it has just reached."""
@@ -91,11 +133,24 @@ def _was_told_where_to_go(answered: RequestAnswered) -> bool:
     return True
 
 
-def _explain(answered: RequestAnswered) -> str:
-    peer = answered.peer
-    host = f"[{peer.advertised_host}]" if ":" in peer.advertised_host else peer.advertised_host
-    return (
-        f"client {answered.client_id[:_MAX_CLIENT_ID_CHARS]!r} at {peer.client_host} keeps fetching metadata and never "
-        f"comes back to {host}:{peer.advertised_port}, which listener {peer.listener_name} advertises; if it cannot "
-        "reach that, put the address that it dials in advertised.listeners (KAFKA_ADVERTISED_LISTENERS in a container)"
-    )
+def _obstacle(peer: Peer, *, is_in_container: bool) -> str | None:
+    """Why the advertised host is no use where the client is, if the two addresses show that."""
+    if not peer.client_host or _is_own_address(peer.client_host):
+        return None
+    client, host = ip_address(peer.client_host), peer.advertised_host
+    if host in ("localhost", "127.0.0.1", "::1"):
+        # A public address may be one that Docker Desktop made up for the host.
+        is_elsewhere = not is_engine(client) and not client.is_global
+        return "there, that is the client's own container or machine" if is_elsewhere else None
+    if is_in_container and is_engine(client) and "." not in host and ":" not in host:
+        return "it came through a published port, and that looks like a name that only containers know"
+    return None
+
+
+def _is_own_address(host: str) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            probe.bind((host, 0))
+    except OSError:
+        return False
+    return True

@@ -3,6 +3,8 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer
 
+from kbroker.client.connection import CLIENT_ID
+from kbroker.network import stranded_clients
 from kbroker.network.stranded_clients import StrandedClients
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.support.processes import BrokerProcess, free_ports
@@ -21,7 +23,7 @@ def settings():
 def warnings(broker, wire, caplog):
     wire.create_topic("orders")
     broker.run(lambda: StrandedClients(broker.server.broker).watch())
-    return lambda: [message for message in caplog.messages if WARNING in message]
+    return lambda: [message for message in caplog.messages if "advertises" in message]
 
 
 def keep_asking(broker, client_id="app", topics=("orders",), pause_ms=1000):
@@ -71,3 +73,18 @@ def test_a_real_client_behind_a_remapped_port_draws_the_warning(tmp_path):
     ):
         consumer.subscribe(["orders"])
         wait_until(lambda: f"{WARNING} and never comes back to {advertised}" in broker.log, "the warning")
+
+
+@pytest.mark.parametrize(
+    ("client_id", "comes_back", "count"), [("app", False, 1), ("app", True, 0), (CLIENT_ID, False, 0)]
+)
+def test_silence_is_excused_for_the_commands_and_by_a_neighbour_that_came_back(
+    broker, warnings, monkeypatch, client_id, comes_back, count
+):
+    """Which addresses are obstacles is tested in network namespaces."""
+    monkeypatch.setattr(stranded_clients, "_obstacle", lambda *_, **__: "it is far away")
+    broker.connect(client_id).call(MetadataRequest([]))
+    if comes_back:
+        broker.connect("neighbour").list_offset("orders", -1)
+    broker.advance(60_000)
+    assert len(warnings()) == count
