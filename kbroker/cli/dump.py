@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -36,27 +37,30 @@ def dump(path: Path, quiet: bool, as_json: bool) -> None:
     totals: Counter[str] = Counter()
     is_folder = path.is_dir()
     named = None
-    try:
+    with _reading(path):
         files = _files_at(path)
-        for file, finding in _inspect(files, show_progress=quiet or prints_to_a_file()):
-            totals[type(finding).__name__] += 1
-            totals["Record"] += (
-                len(finding.records) if isinstance(finding, Batch) and not finding.header.is_control else 0
-            )
-            if not isinstance(finding, Problem) and (quiet or (is_folder and not isinstance(finding, Batch))):
-                continue
-            if as_json:
-                click.echo(encode_json({"file": _name_of(file), **_to_document(finding)}))
-                continue
-            if is_folder and file != named:
-                named = file
-                click.secho(_name_of(file), bold=True)
-            _print(finding)
-    except BrokenPipeError:
-        raise
+    for file, finding in _inspect(path, files, show_progress=quiet or prints_to_a_file()):
+        totals[type(finding).__name__] += 1
+        if isinstance(finding, Batch) and not finding.header.is_control:
+            totals["Record"] += len(finding.records)
+        if not isinstance(finding, Problem) and (quiet or (is_folder and not isinstance(finding, Batch))):
+            continue
+        if as_json:
+            click.echo(encode_json({"file": _name_of(file), **_to_document(finding)}))
+            continue
+        if is_folder and file != named:
+            named = file
+            click.secho(_name_of(file), bold=True)
+        _print(finding)
+    _conclude(totals, len(files))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise Failure(f"cannot read {error.filename or path}: {error.strerror}") from None
-    _conclude(totals, len(files))
 
 
 def _name_of(file: Path) -> str:
@@ -80,11 +84,10 @@ def _files_at(path: Path) -> list[Path]:
     )
 
 
-def _inspect(files: list[Path], *, show_progress: bool) -> Iterator[tuple[Path, Finding]]:
+def _inspect(path: Path, files: list[Path], *, show_progress: bool) -> Iterator[tuple[Path, Finding]]:
     next_offset = done_bytes = 0
-    with Progress(
-        sum(file.stat().st_size for file in files if file.suffix == ".log"), wanted=show_progress
-    ) as progress:
+    log_sizes = (file.stat().st_size for file in files if file.suffix == ".log")
+    with _reading(path), Progress(sum(log_sizes), wanted=show_progress) as progress:
         for file in files:
             for finding in inspect_log(file, next_offset) if file.suffix == ".log" else inspect_index(file):
                 if isinstance(finding, Batch):

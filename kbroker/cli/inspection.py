@@ -6,6 +6,7 @@ Files are only ever read, a batch or an entry at a time. It shares no code with 
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
@@ -87,9 +88,13 @@ def _open_batch(header: BatchHeader, batch: bytes) -> tuple[list[Record], str | 
     if checksum(batch) != header.crc:
         return [], "fails its checksum"
     try:
-        return list(read_records(batch)), None
+        records = list(read_records(batch))
     except (KafkaError, ValueError) as error:
         return [], f"has records that cannot be read: {error}"
+    offsets = [header.base_offset - 1, *(record.offset for record in records), header.last_offset + 1]
+    if any(earlier >= later for earlier, later in pairwise(offsets)):
+        return records, f"has records whose offsets do not rise from there to at most {header.last_offset}"
+    return records, None
 
 
 def _walk(path: Path) -> Iterator[tuple[int, BatchHeader]]:
@@ -122,9 +127,11 @@ def inspect_index(path: Path) -> Iterator[Entry | Problem]:
                 yield Problem(position, f"the entry for offset {offset} follows that for {previous_offset}")
                 return
             previous_offset = offset
+            passed = set()
             while batch and batch[1].last_offset < offset:
+                passed.add(batch[0])
                 batch = next(batches, None)
-            if has_log and (fault := _disagreement(entry, offset, batch)):
+            if has_log and (fault := _disagreement(entry, offset, batch, passed)):
                 # The rest would all be compared with the wrong batches.
                 yield Problem(position, f"the entry for offset {offset} {fault}")
                 return
@@ -156,12 +163,14 @@ def _entries(path: Path) -> Iterator[tuple[int, Entry]]:
             position += layout.size
 
 
-def _disagreement(entry: Entry, offset: int, batch: tuple[int, BatchHeader] | None) -> str | None:
+def _disagreement(entry: Entry, offset: int, batch: tuple[int, BatchHeader] | None, passed: set[int]) -> str | None:
+    """`passed` has the positions of the batches between the last entry's and this one's."""
     if batch is None or batch[1].base_offset > offset:
         return "names no batch of the log"
     position, header = batch
     match entry:
-        case OffsetEntry() if entry.position != position:
+        # Where Kafka 3 appends several batches at once, as compaction does, it gives the position of the first.
+        case OffsetEntry() if entry.position != position and entry.position not in passed:
             return f"gives byte {entry.position}, and its batch begins at {position}"
         case TimeEntry() if entry.timestamp != header.max_timestamp_ms:
             return f"gives timestamp {entry.timestamp}, and its batch has {header.max_timestamp_ms}"

@@ -1,10 +1,13 @@
 import json
+import struct
 
 import confluent_kafka
+import msgspec
 import pytest
 from click.testing import CliRunner
 
 from kbroker.cli import main
+from kbroker_protocol.batch import read_header, write_header
 from tests.support.batches import batch_of
 from tests.support.waiting import PATIENCE_S, wait_until
 
@@ -103,3 +106,17 @@ def test_transactions_and_compression_are_shown_in_a_running_brokers_files(reque
     [aborted] = findings(folder / f"{FIRST}.txnindex", "entry")
     assert (aborted["first_offset"], aborted["last_offset"]) == (0, 1)
     assert dump(folder).exit_code == 0
+
+
+def test_an_index_entry_may_point_at_an_earlier_batch_of_the_same_append(folder):
+    _, second, third, *_ = findings(folder / f"{FIRST}.log", "batch")
+    (folder / f"{FIRST}.index").write_bytes(struct.pack(">ii", third["last_offset"], second["position"]))
+    assert dump(folder).exit_code == 0
+
+
+def test_a_record_beyond_its_batchs_last_offset_is_a_problem(tmp_path):
+    batch = bytearray(batch_of(b"a", b"b"))
+    write_header(batch, msgspec.structs.replace(read_header(batch), last_offset_delta=0))
+    (tmp_path / f"{FIRST}.log").write_bytes(batch)
+    [problem] = findings(tmp_path, "problem")
+    assert "offsets do not rise" in problem["description"]
