@@ -20,6 +20,7 @@ from kbroker.client import configs, topics
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
 from kbroker.client.producer import Producer, RecordRefused
+from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.records import Record
 
@@ -97,6 +98,9 @@ def produce(
     """
     if as_json + (key is not None) + (key_separator is not None) > 1:
         raise BadInput("--json, --key and --key-separator each give the key; pass only one of them")
+    if topic in INTERNAL_TOPICS:
+        # Apache Kafka would let it be created, with the wrong settings.
+        raise BadInput(f"topic '{topic}' holds the broker's own state, and only the broker writes to it")
     encoded_headers = [(name, value.encode()) for name, value in headers]
     line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions)
     with connected(address) as connection:

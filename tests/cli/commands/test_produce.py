@@ -145,3 +145,9 @@ def test_a_topic_that_produce_creates_is_mentioned_with_its_near_miss(kbroker, t
 @pytest.mark.parametrize("settings", [{"auto.create.topics.enable": "false"}])
 def test_no_topic_is_created_on_a_broker_that_creates_none(commands_at, broker):
     assert "topic 'orders' does not exist" in commands_at(broker.address).error("produce", "orders", input="a\n")
+
+
+def test_an_internal_topic_is_neither_written_to_nor_created(commands_at, broker):
+    kbroker = commands_at(broker.address)
+    assert "only the broker writes to it" in kbroker.error("produce", "__transaction_state", "-k", "k", input="a\n")
+    assert kbroker.json("topics", "list", "--all") == []
