@@ -1,5 +1,6 @@
 """The `kbroker` command. A subcommand's module is imported only when it is used, since start-up time counts."""
 
+import errno
 import importlib
 import os
 import sys
@@ -7,7 +8,7 @@ import sys
 import click
 
 from kbroker import __version__
-from kbroker.cli.terminal import Interrupted
+from kbroker.cli.terminal import Failure, Interrupted
 
 # Each is the function of that name, in the module of that name.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
@@ -47,14 +48,24 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             raise Interrupted("") from None
         except BrokenPipeError:
-            # The reader has all that it wants. Python would try the pipe again as it exits, and complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            # The reader has all that it wants.
+            _abandon_output()
             ctx.exit()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            _abandon_output()
+            raise Failure(os.strerror(error.errno)) from None
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [parameter for parameter in _load(_DEFAULT_COMMAND).params if isinstance(parameter, click.Option)]
         with formatter.section(f"Options of {_DEFAULT_COMMAND}"):
             formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+
+
+def _abandon_output() -> None:
+    """Python would try again to write it as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _load(name: str) -> click.Command:

@@ -23,7 +23,7 @@ from kbroker.cli.terminal import BadInput
 from kbroker.client import topics
 from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer, Received
-from kbroker.client.errors import ClientError
+from kbroker.client.errors import ClientError, ConnectionFailed
 from kbroker.client.positions import FORMS, Position, parse_position, resolve
 
 Printer = Callable[[Sequence[Received]], bytes]
@@ -73,8 +73,9 @@ def consume(
         raise BadInput("--json, --table and --values each choose the output; pass only one of them")
     printer = partial(json_lines, topic) if as_json else _printer_for_text(table, values)
     with connected(address) as connection:
-        chosen = partitions_of(topics.get(connection, topic), partitions)
-        consumer = Consumer(connection, topic, committed=not uncommitted)
+        found = topics.get(connection, topic)
+        chosen = partitions_of(found, partitions)
+        consumer = Consumer(connection, found, committed=not uncommitted)
         ends = consumer.offsets_at([p.partition for p in chosen], topics.LATEST)
         held = {p.partition: range(p.start_offset, max(p.start_offset, ends[p.partition])) for p in chosen}
         spans = {p: range(start, held[p].stop) for p, start in resolve(position, consumer, held).items()}
@@ -87,7 +88,7 @@ def consume(
             remark("Waiting for records; Ctrl-C stops." if follow else "There are no records; --follow waits for some.")
         if follow:
             positions = {partition: span.stop for partition, span in spans.items()}
-            for arrived in _arrivals(connection, consumer, topic, positions, all_partitions=not partitions):
+            for arrived in _arrivals(connection, consumer, positions, all_partitions=not partitions):
                 printed += sum(_print(itertools.islice(arrived, count and count - printed), printer))
                 if printed == count:
                     return
@@ -111,12 +112,16 @@ def _print_backlog(records: Iterator[Received], printer: Printer, spans: Mapping
 
 
 def _arrivals(
-    connection: Connection, consumer: Consumer, topic: str, positions: dict[int, int], *, all_partitions: bool
+    connection: Connection, consumer: Consumer, positions: dict[int, int], *, all_partitions: bool
 ) -> Iterator[Iterator[Received]]:
     while True:
-        yield consumer.poll(positions)
+        try:
+            yield consumer.poll(positions)
+        except ConnectionFailed as error:
+            remark(f"Reconnecting: {error}.")
+            connection.reconnect()
         if all_partitions:
-            for partition in range(len(positions), topics.partition_count(connection, topic)):
+            for partition in range(len(positions), consumer.partition_count):
                 positions[partition] = 0
 
 

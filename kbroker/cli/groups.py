@@ -140,6 +140,8 @@ def reset(
     """
     with connected(address) as connection:
         group = client.find(connection, name) if topic_names else client.get(connection, name)
+        if not group and not name:
+            raise BadInput("the group's name is empty")
         if group and not dry_run:
             _check_is_stopped(group, "reset")
         old = group.offsets if group else {}
@@ -196,7 +198,7 @@ def _plan(
     old: Mapping[TopicPartition, int],
 ) -> list[_Move]:
     spans = {p.partition: range(p.start_offset, p.end_offset) for p in partitions_of(topic, partitions)}
-    new = resolve(position, Consumer(connection, topic.name, committed=True), spans)
+    new = resolve(position, Consumer(connection, topic, committed=True), spans)
     return [
         _Move(
             topic.name,

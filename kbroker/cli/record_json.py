@@ -5,13 +5,13 @@ Bytes that are UTF-8 are a string, and any others go in base64 under a name of t
 
 import base64
 import binascii
-from datetime import datetime
 from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from kbroker.client.errors import did_you_mean
+from kbroker.client.positions import parse_date_ms
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.records import Record
 
@@ -95,8 +95,8 @@ def _to_timestamp_ms(given: int | str | None, now_ms: int) -> int:
     if not isinstance(given, str):
         return now_ms if given is None else given
     try:
-        # fromisoformat would read some runs of digits as dates.
-        timestamp_ms = int(given) if given.isdecimal() else round(datetime.fromisoformat(given).timestamp() * 1000)
+        # Some runs of digits would pass for dates.
+        timestamp_ms = int(given) if given.isdecimal() else parse_date_ms(given)
         if 0 <= timestamp_ms < 2**63:
             return timestamp_ms
     except ValueError:

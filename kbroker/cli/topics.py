@@ -1,7 +1,8 @@
 """`kbroker topics`. A command that takes several names looks them all up before it changes any."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
@@ -105,24 +106,34 @@ def create(
     as_json: bool,
 ) -> None:
     """Create topics."""
+    partition_count = partitions or client.BROKER_DEFAULT
     results = []
     with connected(address) as connection:
         if not if_not_exists and (existing := client.find(connection, names)):
             raise Failure(f"topic '{existing[0].name}' already exists; pass --if-not-exists to accept that")
+        for name in names:
+            with _existence_accepted(if_not_exists):
+                client.check_creatable(connection, name, partition_count, dict(settings))
         for name in dict.fromkeys(names):
-            try:
-                topic = client.create(connection, name, partitions or client.BROKER_DEFAULT, dict(settings))
-                sentence, created = f"Created topic '{name}' with {counted(len(topic.partitions), 'partition')}.", True
-            except Refused as error:
-                if error.code != ErrorCode.TOPIC_ALREADY_EXISTS or not if_not_exists:
-                    raise
-                topic = client.get(connection, name)
-                sentence, created = f"Topic '{name}' already exists.", False
-            results.append(_summary(topic) | {"created": created})
+            created = None
+            with _existence_accepted(if_not_exists):
+                created = client.create(connection, name, partition_count, dict(settings))
+            topic = created or client.get(connection, name)
+            results.append(_summary(topic) | {"created": bool(created)})
             if not as_json:
-                say(sentence)
+                size = counted(len(topic.partitions), "partition")
+                say(f"Created topic '{name}' with {size}." if created else f"Topic '{name}' already exists.")
     if as_json:
         print_json(results)
+
+
+@contextmanager
+def _existence_accepted(accepted: bool) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.code != ErrorCode.TOPIC_ALREADY_EXISTS or not accepted:
+            raise
 
 
 @topics.command()

@@ -85,11 +85,26 @@ class Connection:
         except ValueError as error:
             raise ClientError(str(error)) from None
         self.timeout_s = timeout_s
+        self._connect()
+
+    def reconnect(self) -> None:
+        """Waits for a broker that is restarting. Raises ConnectionFailed if the time runs out."""
+        self._socket.close()
+        deadline = time.monotonic() + self.timeout_s
+        while True:
+            try:
+                return self._connect()
+            except ConnectionFailed:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_PAUSE_S)
+
+    def _connect(self) -> None:
         self.versions: dict[int, range] = {}
         """What the broker serves, by API key."""
         self._correlation_id = 0
         try:
-            self._socket = socket.create_connection(self.address, timeout_s)
+            self._socket: socket.socket = socket.create_connection(self.address, self.timeout_s)
         except OSError as error:
             raise ConnectionFailed(
                 f"cannot reach a broker at {self.address} ({error.strerror or error}); "

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from kbroker.client import topics
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, check
-from kbroker.client.topics import TopicPartition
+from kbroker.client.topics import Topic, TopicPartition
 from kbroker_protocol.batch import BatchHeader, checksum, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, PartitionData
@@ -24,14 +24,16 @@ _POLL_WAIT_MS = 500
 
 
 class Consumer:
-    def __init__(self, connection: Connection, topic: str, *, committed: bool) -> None:
+    def __init__(self, connection: Connection, topic: Topic, *, committed: bool) -> None:
         """With `committed`, records of aborted and open transactions are left out."""
         self._connection = connection
         self._topic = topic
         self._committed = committed
+        self.partition_count = len(topic.partitions)
+        """As of the last fetch."""
 
     def offsets_at(self, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
-        places = [TopicPartition(self._topic, partition) for partition in partitions]
+        places = [TopicPartition(self._topic.name, partition) for partition in partitions]
         # A search by time that stopped at an open transaction would seem to find nothing up to the end of the log.
         committed = self._committed and timestamp_ms == topics.LATEST
         found = self._connection.retrying(
@@ -47,6 +49,10 @@ class Consumer:
     def poll(self, positions: dict[int, int]) -> Iterator[Received]:
         """Waits a moment for records, and moves `positions` on as they are taken."""
         answers = self._fetch(positions, _share_of_budget(len(positions)), _POLL_WAIT_MS)
+        # A batch above its partition's share comes only if it is first in the reply, so those served go to the back.
+        for answer in answers:
+            if answer.records:
+                positions[answer.partition_index] = positions.pop(answer.partition_index)
         return _interleave(self._unpack(answer, positions) for answer in answers)
 
     def _read_span(self, partition: int, span: range, size_bytes: int) -> Iterator[Received]:
@@ -75,26 +81,23 @@ class Consumer:
                     min_bytes=1,
                     max_bytes=_FETCH_BUDGET_BYTES,
                     isolation_level=int(self._committed),
-                    topics=[FetchTopic(self._topic, partitions=wanted)],
+                    topics=[FetchTopic(self._topic.name, partitions=wanted)],
                 )
             )
-            action = f"read topic '{self._topic}'"
+            action = f"read topic '{self._topic.name}'"
             check(response.error_code, action)
             answers = [answer for topic in response.responses for answer in topic.partitions]
+            # A fetch names its topic, and that may by now be another of the same name.
+            self.partition_count = topics.partition_count(self._connection, self._topic)
             for answer in answers:
                 if answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
                     # Retention or a purge has overtaken us.
                     positions.update(self.offsets_at([answer.partition_index], topics.EARLIEST))
                     return attempt()
-                if answer.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and self._is_gone(answer.partition_index):
-                    raise ClientError(f"topic '{self._topic}' was deleted")
                 check(answer.error_code, action)
             return answers
 
         return self._connection.retrying(attempt)
-
-    def _is_gone(self, partition: int) -> bool:
-        return topics.partition_count(self._connection, self._topic) <= partition
 
     def _unpack(self, answer: PartitionData, positions: dict[int, int]) -> Iterator[Received]:
         partition = answer.partition_index
@@ -109,7 +112,7 @@ class Consumer:
                     yield from ((partition, record) for record in read_records(batch) if record.offset >= first_wanted)
                 positions[partition] = max(positions[partition], header.last_offset + 1)
         except (KafkaError, ValueError) as error:
-            place = f"topic '{self._topic}', partition {partition}, offset {positions[partition]}"
+            place = f"topic '{self._topic.name}', partition {partition}, offset {positions[partition]}"
             raise ClientError(f"cannot read {place}: {error}") from None
 
 

@@ -65,11 +65,16 @@ def parse_position(text: str) -> Position:
             age_ms = sum(float(amount) * _UNITS_MS[unit] for amount, unit in re.findall(_AMOUNT, duration))
             timestamp_ms = datetime.now().timestamp() * 1000 - age_ms
         else:
-            timestamp_ms = datetime.fromisoformat(text.strip()).timestamp() * 1000
+            timestamp_ms = parse_date_ms(text)
     except (KeyError, ValueError):
         raise ValueError(f"expected {FORMS}, and got {text!r}") from None
     # To the broker, a negative time has a meaning of its own.
     return Time(max(0, round(timestamp_ms)))
+
+
+def parse_date_ms(text: str) -> int:
+    """ISO 8601, in either case, or with the `UTC` that logs and databases print. Raises ValueError."""
+    return round(datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", text.strip().upper())).timestamp() * 1000)
 
 
 def resolve(position: Position, consumer: Consumer, spans: Mapping[int, range]) -> dict[int, int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from kbroker.client.connection import Connection
-from kbroker.client.errors import NotFound, Refused, check
+from kbroker.client.errors import ClientError, NotFound, Refused, check
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig, CreateTopicsRequest
@@ -48,9 +48,12 @@ def names(connection: Connection) -> list[str]:
     return sorted(topic.name or "" for topic in _metadata(connection, None))
 
 
-def partition_count(connection: Connection, name: str) -> int:
-    """0 if the topic does not exist."""
-    return sum(len(topic.partitions) for topic in connection.retrying(lambda: _metadata(connection, [name])))
+def partition_count(connection: Connection, topic: Topic) -> int:
+    """As it is now. Raises ClientError if the topic has gone, even if another has taken its name."""
+    for listed in connection.retrying(lambda: _metadata(connection, [topic.name])):
+        if listed.topic_id == topic.topic_id:
+            return len(listed.partitions)
+    raise ClientError(f"topic '{topic.name}' was deleted")
 
 
 def find(connection: Connection, wanted: Iterable[str] | None = None) -> list[Topic]:
@@ -99,12 +102,23 @@ def create(
     partitions: int = BROKER_DEFAULT,
     configs: Mapping[str, str] | None = None,
 ) -> Topic:
-    settings = [CreatableTopicConfig(*item) for item in (configs or {}).items()]
-    wanted = CreatableTopic(name, partitions, BROKER_DEFAULT, configs=settings)
-    [result] = connection.call(CreateTopicsRequest([wanted], connection.timeout_ms)).topics
-    check(result.error_code, f"create topic '{name}'", result.error_message)
+    _ask_to_create(connection, name, partitions, configs or {}, validate_only=False)
     connection.wait_for(lambda: find(connection, [name]), f"topic '{name}' to appear")
     return get(connection, name)
+
+
+def check_creatable(connection: Connection, name: str, partitions: int, configs: Mapping[str, str]) -> None:
+    """Raises what `create` would, and changes nothing."""
+    _ask_to_create(connection, name, partitions, configs, validate_only=True)
+
+
+def _ask_to_create(
+    connection: Connection, name: str, partitions: int, configs: Mapping[str, str], *, validate_only: bool
+) -> None:
+    settings = [CreatableTopicConfig(*item) for item in configs.items()]
+    wanted = CreatableTopic(name, partitions, BROKER_DEFAULT, configs=settings)
+    [result] = connection.call(CreateTopicsRequest([wanted], connection.timeout_ms, validate_only)).topics
+    check(result.error_code, f"create topic '{name}'", result.error_message)
 
 
 def delete(connection: Connection, topic: Topic) -> None:

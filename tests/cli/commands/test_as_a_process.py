@@ -6,11 +6,13 @@ import select
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.cli.running import KBROKER
+from tests.support.embedded import BrokerThread
+from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S, wait_until
 
 PIPE = subprocess.PIPE
@@ -154,3 +156,27 @@ def test_listing_topics_loads_neither_the_broker_nor_rich(kbroker):
         imported = {line.split()[-1] for line in process.communicate(timeout=PATIENCE_S)[1].decode().splitlines()}
     assert "kbroker.client.topics" in imported
     assert imported.isdisjoint({"rich", "asyncio", "crc32c", "kbroker.config"})
+
+
+def test_follow_goes_on_across_a_restart_of_the_broker(commands_at, tmp_path):
+    kbroker = commands_at(f"127.0.0.1:{free_ports(1)[0]}")
+    settings = {"listeners": f"PLAINTEXT://{kbroker.address}"}
+    with ExitStack() as following:
+        with BrokerThread(tmp_path, settings):
+            kbroker("produce", "orders", input="old\n")
+            process = following.enter_context(running(kbroker, "consume", "orders", "--follow", "--count", "2"))
+            assert process.stdout.readline() == b"old\n"
+        assert process.stderr.readline().startswith(b"Reconnecting: ")
+        with BrokerThread(tmp_path, settings):
+            kbroker("produce", "orders", input="new\n")
+            assert (process.stdout.read(), process.wait(PATIENCE_S)) == (b"new\n", 0)
+
+
+@pytest.mark.parametrize("command", ["consume {topic}", "topics describe {topic}", "dump {folder}"])
+def test_a_full_disk_under_the_output_gets_one_line(commands_at, broker, command):
+    commands_at(broker.address)("produce", "orders", input="a\n")
+    arguments = command.format(topic="orders", folder=broker.data_dir / "orders-0").split()
+    environment = os.environ | {"KBROKER_BOOTSTRAP_SERVER": broker.address}
+    with open("/dev/full", "wb") as full:
+        ended = subprocess.run([*KBROKER, *arguments], stdout=full, stderr=PIPE, env=environment, timeout=PATIENCE_S)
+    assert (ended.returncode, ended.stderr) == (1, b"Error: No space left on device\n")

@@ -8,7 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from kbroker.cli import main, ready
-from kbroker.client.connection import Address
+from kbroker.client.connection import Address, Connection
+from kbroker_protocol.messages.metadata import MetadataResponseBroker
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S
@@ -91,3 +92,18 @@ def test_the_address_may_come_before_the_command(bootstrap):
 
 def test_a_misspelt_command_gets_a_suggestion():
     assert "No such command 'topic'; did you mean 'topics'?" in CliRunner().invoke(main, ["topic", "list"]).stderr
+
+
+def test_a_cluster_of_several_nodes_is_refused_before_anything_changes(commands_at, broker, monkeypatch):
+    kbroker, cluster = commands_at(broker.address), Connection.cluster
+
+    def with_a_second_node(connection):
+        answer = cluster(connection)
+        answer.brokers = [*answer.brokers, MetadataResponseBroker(2, "localhost", 1)]
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "cluster", with_a_second_node)
+        assert "is one of 2 brokers" in kbroker.error("topics", "create", "orders")
+        assert "is ready" in kbroker("ready")
+    assert kbroker.json("topics", "list") == []

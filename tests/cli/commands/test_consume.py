@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 import confluent_kafka
 import pytest
 
+from kbroker.client import topics
 from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer
+from kbroker.client.errors import ClientError
 from kbroker.client.positions import Edge, Last, Offset, Time, parse_position
 from tests.support.waiting import PATIENCE_S, wait_until
 
@@ -53,7 +55,7 @@ def test_a_reader_that_a_purge_overtakes_goes_on_from_the_new_start(kbroker, top
     kbroker("topics", "purge", topic)
     kbroker("produce", topic, input="c\n")
     with Connection(kbroker.address) as connection:
-        received = Consumer(connection, topic, committed=True).read({0: range(3)})
+        received = Consumer(connection, topics.get(connection, topic), committed=True).read({0: range(3)})
         assert [record.value for _, record in received] == [b"c"]
 
 
@@ -89,6 +91,8 @@ def test_only_committed_records_are_shown_unless_all_are_asked_for(kbroker, topi
         ("20250131", Offset(20250131)),
         ("last 5", Last(5)),
         ("2025-01-31 10:00+01:00", Time(1738314000000)),
+        ("2025-01-31 09:00:00 UTC", Time(1738314000000)),
+        ("2025-01-31t09:00z", Time(1738314000000)),
         ("1969-01-01T00:00Z", Time(0)),
         ("9999w", Time(0)),
     ],
@@ -107,3 +111,25 @@ def test_a_time_ago_is_read(text):
 def test_an_unclear_position_is_refused_with_the_forms_that_work(text):
     with pytest.raises(ValueError, match="expected beginning, end, an offset"):
         parse_position(text)
+
+
+def test_a_new_topic_of_the_same_name_is_not_taken_for_the_old_one(kbroker, topic):
+    kbroker("produce", topic, input="old\n")
+    with Connection(kbroker.address) as connection:
+        consumer = Consumer(connection, topics.get(connection, topic), committed=True)
+        kbroker("topics", "delete", topic)
+        kbroker("produce", topic, input="would be skipped\nnew\n")
+        with pytest.raises(ClientError, match="was deleted"):
+            consumer.poll({0: 1})
+
+
+def test_a_busy_partition_does_not_keep_anothers_large_batch_waiting(kbroker, topic):
+    kbroker("topics", "create", topic, "-p", 2, "-c", "max.message.bytes=3000000")
+    kbroker("produce", topic, "-p", 1, input="x" * 2_000_000)
+    positions, served = {0: 0, 1: 0}, set()
+    with Connection(kbroker.address) as connection:
+        consumer = Consumer(connection, topics.get(connection, topic), committed=True)
+        for _ in range(2):
+            kbroker("produce", topic, "-p", 0, input="busy\n")
+            served |= {partition for partition, _ in consumer.poll(positions)}
+    assert served == {0, 1}

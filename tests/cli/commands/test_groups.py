@@ -90,3 +90,7 @@ def test_a_group_name_or_client_id_is_never_a_control_sequence(kbroker, orders, 
             assert f"{group}\\" in output
             assert output.replace("\n", "").isprintable()
         assert kbroker.json("groups", "describe", group + controls)["members"][0]["client_id"] == controls
+
+
+def test_an_empty_variable_in_a_script_creates_no_group(kbroker, orders):
+    assert kbroker.error("groups", "reset", "", "-t", orders, "--to", "end") == "Error: the group's name is empty"

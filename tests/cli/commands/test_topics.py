@@ -79,3 +79,8 @@ def test_purging_a_compacted_topic_names_the_way_out(kbroker, topic):
     kbroker("topics", "create", topic, "-c", "cleanup.policy=compact")
     kbroker("produce", topic, "-k", "key", input="a\n")
     assert "set it to compact,delete" in kbroker.error("topics", "purge", topic)
+
+
+def test_create_changes_nothing_if_one_name_is_wrong(kbroker, topic):
+    assert "cannot create topic 'a b'" in kbroker.error("topics", "create", topic, "a b")
+    assert topic not in kbroker("topics", "list", "--quiet").split()
