@@ -4,7 +4,7 @@
 `TopicCommand --list` on a JVM with default options.
 
 `consume-memory` is the peak resident memory of `kbroker consume --json` over a topic of 1 GiB, divided by its peak over
-the first sixteenth of that topic. Records are 1 KiB, in batches of 256; the output goes to a pipe and is counted.
+the first sixteenth of that topic. Records are 4 KiB, in batches of 64; the output goes to a pipe and is counted.
 """
 
 import itertools
@@ -12,6 +12,7 @@ import math
 import subprocess
 import sys
 import time
+from functools import partial
 
 from kbroker_protocol.framing import encode_request
 from kbroker_protocol.records import Record, build_batch
@@ -23,7 +24,8 @@ from tests.support.processes import APACHE_KAFKA_SCRIPT, ApacheKafka
 from tests.support.wire import produce_request
 
 KBROKER = [sys.executable, "-m", "kbroker"]
-RECORDS_PER_BATCH = 256
+RECORD_BYTES = 4 * KIB
+RECORDS_PER_BATCH = 64
 # A child's peak starts at the size of its parent, so the parent is a bare interpreter and not the benchmark.
 PEAK_OF_COMMAND = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
@@ -44,8 +46,9 @@ def milliseconds_to_list_topics(contender: Contender, _duration_s: float) -> flo
 
 
 def growth_of_peak_memory(contender: Contender, quick: bool) -> list[float]:
-    record_count = (64 if quick else 1024) * MIB // KIB
-    batch = build_batch([Record(value=b"v" * KIB, timestamp_ms=time.time_ns() // 1_000_000)] * RECORDS_PER_BATCH)
+    record_count = (64 if quick else 1024) * MIB // RECORD_BYTES
+    record = Record(value=b"v" * RECORD_BYTES, timestamp_ms=time.time_ns() // 1_000_000)
+    batch = build_batch([record] * RECORDS_PER_BATCH)
     with contender.fresh_topic() as (wire, topic):
         produce = encode_request(produce_request(topic, batch, acks=1), PRODUCE_VERSION)
         pump(wire.socket, itertools.repeat(produce, record_count // RECORDS_PER_BATCH), math.inf, lambda _: None)
@@ -63,7 +66,7 @@ def _peak_of_consume(address: str, topic: str, count: int) -> int:
     with subprocess.Popen([sys.executable, "-c", PEAK_OF_COMMAND, *consume], stdout=pipe, stderr=pipe) as process:
         assert process.stdout
         assert process.stderr
-        line_count = sum(1 for _ in process.stdout)
+        line_count = sum(chunk.count(b"\n") for chunk in iter(partial(process.stdout.read, MIB), b""))
         peak = process.stderr.read()
     assert (process.returncode, line_count) == (0, count), peak
     return int(peak)
