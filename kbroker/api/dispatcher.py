@@ -23,6 +23,7 @@ from kbroker.api.injection import reply_with_faults
 from kbroker.broker.broker import Broker
 from kbroker.events import ConnectionClosed, ConnectionOpened, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
+from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
 from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
 from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
 from kbroker_protocol.messages import ApiKey
@@ -103,7 +104,8 @@ class Dispatcher:
                 return self._route(api_key, 0).frame(correlation_id, unsupported_api_versions())
             route = self._route(api_key, version)
         position = REQUEST_HEADER.size + (client_id_size if client_id_size > 0 else 0)
-        client_id = str(frame[REQUEST_HEADER.size : position], "utf-8", "replace")
+        id_bytes = frame[REQUEST_HEADER.size : position]
+        client_id = str(id_bytes, "utf-8", "replace") if client_id_size <= SHORT_STRING_BYTES else read_string(id_bytes)
         if route.is_flexible:
             position = skip_header_tags(frame, position)
         request = route.read(frame, position, self._max_elements)

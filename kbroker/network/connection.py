@@ -7,6 +7,7 @@ more are read. So a connection holds at most one reply and one buffer.
 
 import asyncio
 import logging
+import resource
 from collections.abc import Callable
 from typing import cast
 
@@ -22,6 +23,8 @@ from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker_protocol.errors import MalformedRequest
 
 logger = logging.getLogger(__name__)
+
+_DESCRIPTORS_KEPT_FOR_FILES = 16
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -60,6 +63,7 @@ class Connection(asyncio.BufferedProtocol):
         self._open_connections.add(self)
         self._dispatcher.open_session(self.session)
         self._close_if_idle()
+        self._close_if_out_of_descriptors()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._open_connections.discard(self)
@@ -103,8 +107,7 @@ class Connection(asyncio.BufferedProtocol):
                 self._take(self._dispatcher.dispatch(self.session, frame))
         except (MalformedRequest, Disconnect, OSError) as reason:
             if not isinstance(reason, InjectedDisconnect):
-                session, self._closing_reason = self.session, str(reason)
-                logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
+                self._explain_closing(str(reason))
             self._outbox.flush()
             transport.close()
         except Exception:
@@ -136,11 +139,24 @@ class Connection(asyncio.BufferedProtocol):
         elif not transport.is_reading() and not transport.is_closing():
             transport.resume_reading()
 
+    def _explain_closing(self, reason: str) -> None:
+        session, self._closing_reason = self.session, reason
+        logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
+
+    def _close_if_out_of_descriptors(self) -> None:
+        """A new descriptor is the lowest that is free, so its number tells how many the process has open."""
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
+            self._explain_closing(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
+            self._transport.abort()
+
     def _close_if_idle(self) -> None:
         max_idle_ms, now_ms = self._broker.config.connections_max_idle_ms, self._broker.clock.monotonic_ms()
         if max_idle_ms <= 0:
             return
-        deadline_ms = (now_ms if self._parked else self._last_active_ms) + max_idle_ms
+        # Behind a parked request, a client that has left is noticed only while reading goes on.
+        is_waiting = self._parked and self._transport.is_reading() and not self._client_has_finished
+        deadline_ms = (now_ms if is_waiting else self._last_active_ms) + max_idle_ms
         if deadline_ms <= now_ms:
             self._transport.abort()
         else:

@@ -9,7 +9,9 @@ from kbroker_protocol.framing import decode_response, encode_request
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.support.batches import batch_of, values_in
-from tests.support.wire import fetch_request, produce_request
+from tests.support.processes import BrokerProcess, answers
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire, fetch_request, produce_request
 
 
 def tls_client_hello():
@@ -28,6 +30,7 @@ def tls_client_hello():
         (struct.pack(">i", -1), "frame size of -1"),
         (struct.pack(">i", 0), "too short"),
         (struct.pack(">ihhih", 10, 3, 12, 1, 500), "middle of a header"),
+        (struct.pack(">ihhih", 20_010, 18, 0, 1, 20_000) + b"\xff" * 20_000, "more than 32767 bytes"),
         (struct.pack(">ihhihi", 14, 3, 1, 1, -1, 5), "middle of a MetadataRequest v1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -104,3 +107,29 @@ def test_an_idle_connection_is_closed_and_a_waiting_one_is_not(broker, wire):
     assert wire.is_closed_by_broker()
     broker.advance(30_000)
     assert waiting.receive().responses
+
+
+@pytest.mark.parametrize("settings", [{"connections.max.idle.ms": 60_000}])
+@pytest.mark.parametrize("sent_bytes", [2, 20_000])
+def test_a_client_that_leaves_in_mid_frame_behind_a_parked_request_is_let_go(broker, wire, sent_bytes):
+    wire.create_topic("idle")
+    wire.send(fetch_request("idle", min_bytes=1, max_wait_ms=2**31 - 1), 12)
+    wire.socket.sendall((struct.pack(">i", 10**6) + bytes(20_000))[:sent_bytes])
+    wire.socket.shutdown(socket.SHUT_WR)
+    broker.settle()
+    broker.advance(120_000)
+    assert wire.is_closed_by_broker()
+
+
+def test_connections_cannot_take_the_descriptors_that_the_logs_need(tmp_path):
+    with BrokerProcess(tmp_path, open_files_limit=64) as broker, Wire(broker.address) as wire:
+        with contextlib.ExitStack() as crowd:
+            for _ in range(64):
+                with contextlib.suppress(ConnectionError):
+                    client = crowd.enter_context(socket.create_connection(("127.0.0.1", broker.port), 60))
+                    client.sendall(encode_request(ApiVersionsRequest(), 0))
+                    client.recv(1)
+            wire.create_topic("orders")
+            assert not wire.produce("orders", batch_of(b"a")).error_code
+        assert "raise ulimit -n" in broker.log
+        wait_until(lambda: answers(broker.port), "room for a new client")

@@ -12,7 +12,8 @@ from kbroker_protocol.schema import MAX_STRING_BYTES, Message
 
 MessageT = TypeVar("MessageT", bound=Message)
 
-_ALWAYS_FITS_BYTES = MAX_STRING_BYTES // 3  # a byte that is not UTF-8 is replaced by a character of three
+SHORT_STRING_BYTES = MAX_STRING_BYTES // 3
+"""So short that it needs no check, even if each byte is not UTF-8 and is replaced by a character of three."""
 
 
 def reader(message_type: type[MessageT], version: int) -> Callable[[memoryview, int, int], MessageT]:
@@ -44,7 +45,7 @@ def skip_tagged_fields(data: memoryview, position: int, budget: int) -> tuple[in
     return position, budget - count
 
 
-def read_long_string(data: memoryview) -> str:
+def read_string(data: memoryview) -> str:
     """Refuses one that could not be written again, in a reply or in a record."""
     text = str(data[: MAX_STRING_BYTES + 1], "utf-8", "replace")
     if len(text.encode()) > MAX_STRING_BYTES:
@@ -63,7 +64,7 @@ def _compile(message_type: type[Message], version: int) -> object:
         "data, at, budget",
         Malformed=MalformedRequest,
         cut_short=(IndexError, struct.error),
-        read_long_string=read_long_string,
+        read_string=read_string,
         read_uvarint=read_uvarint,
         skip_tagged_fields=skip_tagged_fields,
         too_many=_too_many,
@@ -120,7 +121,7 @@ class _ReaderSource:
             self._read_elements(target, *shape.parts)
             return
         convert = {
-            Kind.STRING: f"str({{0}}, 'utf-8', 'replace') if size <= {_ALWAYS_FITS_BYTES} else read_long_string({{0}})",
+            Kind.STRING: f"str({{0}}, 'utf-8', 'replace') if size <= {SHORT_STRING_BYTES} else read_string({{0}})",
             Kind.BYTES: "{}.tobytes()",
             Kind.RECORDS: "{}",
         }
