@@ -73,7 +73,7 @@ class Timeline:
     def _on_event(self, event: Event) -> None:
         if isinstance(event, RecordsAppended):
             self._on_append(event)
-        elif text := _describe(event):
+        elif text := describe(event):
             match event:
                 case groups.OffsetsCommitted():
                     self._add(_Strand.PROGRESS, ("commit", event.group_id), text)
@@ -94,7 +94,7 @@ class Timeline:
         entry.text = f"{place} was written to: " + (f"offsets {first} to {last}" if last > first else f"offset {last}")
 
     def _on_request(self, event: RequestAnswered) -> None:
-        for code in sorted(set(_error_codes(event.response)) - _ROUTINE_CODES):
+        for code in sorted(set(error_codes(event.response)) - _ROUTINE_CODES):
             api = api_name(event.request.API_KEY)
             text = f"{api} from client {quoted(event.client_id)} was answered {ErrorCode(code).name}"
             self._add(_Strand.TROUBLE, text, text)
@@ -115,17 +115,17 @@ class Timeline:
         self._entry_count += 1
 
 
-def _error_codes(part: object) -> Iterator[int]:
+def error_codes(part: object) -> Iterator[int]:
     for name in getattr(part, "__struct_fields__", ()):
         value = getattr(part, name)
         if name.endswith("error_code"):
             yield value
         elif isinstance(value, list):
             for element in value:
-                yield from _error_codes(element)
+                yield from error_codes(element)
 
 
-def _describe(event: Event) -> str | None:
+def describe(event: Event) -> str | None:
     match event:
         case groups.GroupEvent():
             what = _describe_group_event(event)
