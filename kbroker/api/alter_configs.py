@@ -102,11 +102,11 @@ def _alter(call: Call, resource: _Resource, validate_only: bool) -> None:
 
 def _alter_topic(call: Call, resource: _Resource, validate_only: bool) -> None:
     topics, name = call.broker.topics, resource.resource_name
+    existing = topics.find(name)
+    configs = _new_values(resource, existing.record.configs if existing else {}, TOPIC_SETTINGS)
     if not name:
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Name a topic; the defaults for all topics are broker settings.")
     check_topic_name(name)
-    existing = topics.find(name)
-    configs = _new_values(resource, existing.record.configs if existing else {}, TOPIC_SETTINGS)
     topics.check_configs(name, configs)  # as in Kafka, a bad value outranks a missing topic
     topic = call.topic(name)
     if not validate_only:

@@ -14,6 +14,7 @@ from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.fetch import (
     AbortedTransaction,
+    EpochEndOffset,
     FetchableTopicResponse,
     FetchPartition,
     FetchRequest,
@@ -45,7 +46,7 @@ def fetch(call: Call, request: FetchRequest) -> FetchResponse | Parked[FetchResp
         return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
     reading = _Reading(call, request)
     min_bytes = min(request.min_bytes, reading.max_bytes)
-    if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.has_failed or not reading.positions:
+    if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.must_answer_now or not reading.positions:
         return reading.response
     deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
     parked = ParkedFetch(reading.positions, min_bytes, deadline_ms, call.broker.timers)
@@ -58,7 +59,7 @@ class _Reading:
     def __init__(self, call: Call, request: FetchRequest) -> None:
         self.max_bytes = min(request.max_bytes, call.broker.config.fetch_max_bytes)
         self.size_bytes = 0
-        self.has_failed = False
+        self.must_answer_now = False
         self.positions: dict[Partition, FetchPosition] = {}
         self.response = FetchResponse()
         self._call = call
@@ -68,10 +69,13 @@ class _Reading:
             from kbroker.broker.legacy import LegacyFetch
 
             self._legacy = LegacyFetch(call.version)
-        for topic in request.topics:
-            name_or_id = topic.topic if call.version < 13 else topic.topic_id
-            if partitions := [self._answer(name_or_id, wanted) for wanted in topic.partitions]:
-                self.response.responses.append(FetchableTopicResponse(topic.topic, topic.topic_id, partitions))
+        # A partition that is named twice is read once, as its last mention asks.
+        mentions = {(t.topic, t.topic_id, wanted.partition): wanted for t in request.topics for wanted in t.partitions}
+        topics = self.response.responses
+        for (name, topic_id, _), wanted in mentions.items():
+            if not topics or topics[-1].topic != name or topics[-1].topic_id != topic_id:
+                topics.append(FetchableTopicResponse(name, topic_id))
+            topics[-1].partitions.append(self._answer(name if call.version < 13 else topic_id, wanted))
 
     def _answer(self, name_or_id: str | bytes, wanted: FetchPartition) -> PartitionData:
         partition = None
@@ -81,12 +85,16 @@ class _Reading:
         except KafkaError as error:
             failure = _failure(wanted, error)
             if partition:  # an unknown partition does not hurry the others' answer; a failed read does
-                self.has_failed = True
+                self.must_answer_now = True
                 failure.aborted_transactions = None
             return failure
 
     def _read(self, partition: Partition, wanted: FetchPartition) -> PartitionData:
-        partition.check_leader_epoch(wanted.current_leader_epoch)
+        if wanted.current_leader_epoch >= 0:
+            partition.check_leader_epoch(wanted.current_leader_epoch)
+        if wanted.last_fetched_epoch >= 0 and (divergence := _divergence(partition, wanted)):
+            self.must_answer_now = True
+            return divergence
         self.positions[partition] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
         records = partition.log.read(
             wanted.fetch_offset,
@@ -116,6 +124,23 @@ class _Reading:
         self.positions[partition] = FetchPosition(first_offset, wanted.partition_max_bytes, read_committed=False)
         self.size_bytes += len(messages)
         return PartitionData(wanted.partition, high_watermark=partition.high_watermark, records=messages)
+
+
+def _divergence(partition: Partition, wanted: FetchPartition) -> PartitionData | None:
+    """Tells a consumer that has read past the end of the log, as after a power loss, where its epoch now ends."""
+    if wanted.last_fetched_epoch > partition.leader_epoch:
+        raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE)
+    if wanted.fetch_offset <= partition.log.log_end_offset:
+        return None
+    return PartitionData(
+        partition_index=wanted.partition,
+        high_watermark=partition.high_watermark,
+        last_stable_offset=partition.last_stable_offset,
+        log_start_offset=partition.log.log_start_offset,
+        diverging_epoch=EpochEndOffset(partition.leader_epoch, partition.log.log_end_offset),
+        aborted_transactions=None,
+        records=b"",
+    )
 
 
 def _failure(wanted: FetchPartition, error: KafkaError) -> PartitionData:

@@ -1,6 +1,6 @@
 """ListOffsets and OffsetForLeaderEpoch: finding an offset by time, by position or by epoch."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from enum import IntEnum
 
 from kbroker.api.access import each_topic
@@ -84,11 +84,13 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
             wanted.partition_index, timestamp=found.timestamp_ms, offset=found.offset, leader_epoch=found.leader_epoch
         )
 
-    topics = [
-        ListOffsetsTopicResponse(topic.name, [answer(topic.name, wanted) for wanted in topic.partitions])
-        for topic in request.topics
-    ]
-    return ListOffsetsResponse(topics=topics)
+    answers: defaultdict[str, dict[int, ListOffsetsPartitionResponse]] = defaultdict(dict)
+    for topic in request.topics:
+        for wanted in topic.partitions:
+            answers[topic.name][wanted.partition_index] = answer(topic.name, wanted)
+    return ListOffsetsResponse(
+        topics=[ListOffsetsTopicResponse(name, list(by_index.values())) for name, by_index in answers.items()]
+    )
 
 
 def _segment_offsets(call: Call, name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:

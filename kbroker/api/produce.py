@@ -7,7 +7,7 @@ from kbroker.api.call import Call
 from kbroker.api.handler import Disconnect, handles
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
-from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, MAGIC_POSITION, BatchHeader, read_header
+from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, BatchHeader, read_header
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.produce import (
@@ -24,6 +24,7 @@ _NO_ACKS, _ALL_ACKS = 0, -1
 _VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
 _ADMIN_CLIENT_ID = "__admin_client"
 _TRANSACTION_V2_SINCE = 12
+_ERRORS_WITHOUT_LOG_START = (ErrorCode.CORRUPT_MESSAGE, ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.KAFKA_STORAGE_ERROR)
 _FLAGS_POSITION = 22  # the low byte of a batch's attributes, which is 0 in a plain one
 
 _ACCESS = all_of(
@@ -36,14 +37,13 @@ def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceRe
     topics = [
         TopicProduceResponse(topic.name, topic.topic_id, [_failure(data, error) for data in topic.partition_data])
         for topic in request.topic_data
+        if topic.partition_data
     ]
     return _acknowledge(request, topics)
 
 
 @handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse)
 def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
-    if request.acks not in _VALID_ACKS:
-        raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
     topics = []
     for topic in request.topic_data:
         name_or_id = topic.name if call.version < 13 else topic.topic_id
@@ -53,7 +53,8 @@ def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
                 results.append(_append(call, request, name_or_id, data))
             except KafkaError as error:
                 results.append(_failure(data, error))
-        topics.append(TopicProduceResponse(topic.name, topic.topic_id, results))
+        if results:
+            topics.append(TopicProduceResponse(topic.name, topic.topic_id, results))
     return _acknowledge(request, topics)
 
 
@@ -69,20 +70,32 @@ def _append(
         from kbroker.broker.legacy import batch_for
 
         batch = memoryview(batch_for(partition, batch))
+    header = _first_header(batch) if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] else None
+    if header and header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
+        raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
+    if request.acks not in _VALID_ACKS:
+        raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
     must_start_at_zero = False
-    if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] and batch[MAGIC_POSITION] == MAGIC:
-        header = read_header(batch)
-        if header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
-            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
-        if header.is_transactional:
-            _admit(call, request.transactional_id, header, topic.name, data.index)
-            must_start_at_zero = call.version >= _TRANSACTION_V2_SINCE
-    if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:
-        _check_in_sync_replicas(partition)
-    result = partition.append(batch, must_start_at_zero)
+    if header and header.is_transactional:
+        _admit(call, request.transactional_id, header, topic.name, data.index)
+        must_start_at_zero = call.version >= _TRANSACTION_V2_SINCE
+    try:
+        if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:
+            _check_in_sync_replicas(partition)
+        result = partition.append(batch, must_start_at_zero)
+    except KafkaError as error:
+        return _refusal_by_log(data, error, batch, partition)
     return PartitionProduceResponse(
         data.index, ErrorCode.NONE, result.base_offset, result.log_append_time_ms, partition.log.log_start_offset
     )
+
+
+def _first_header(batch: memoryview) -> BatchHeader | None:
+    """None unless the bytes begin with a whole batch. The log refuses anything else."""
+    if len(batch) < HEADER_BYTES:
+        return None
+    header = read_header(batch)
+    return header if header.magic == MAGIC and header.size_bytes <= len(batch) else None
 
 
 def _admit(call: Call, transactional_id: str | None, header: BatchHeader, topic: str, index: int) -> None:
@@ -116,6 +129,18 @@ def _check_in_sync_replicas(partition: Partition) -> None:
     if partition.config.min_insync_replicas > 1:
         message = f"min.insync.replicas is {partition.config.min_insync_replicas}, and there is only 1 replica."
         raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+
+
+def _refusal_by_log(
+    data: PartitionProduceData, error: KafkaError, batch: memoryview, partition: Partition
+) -> PartitionProduceResponse:
+    """A batch that was read and refused is told the log start, by which a producer knows if its records expired."""
+    response = _failure(data, error)
+    header = _first_header(batch)
+    is_alone = header is not None and _first_header(batch[header.size_bytes :]) is None
+    if is_alone and error.code not in _ERRORS_WITHOUT_LOG_START:
+        response.log_start_offset = partition.log.log_start_offset
+    return response
 
 
 def _failure(data: PartitionProduceData, error: KafkaError) -> PartitionProduceResponse:

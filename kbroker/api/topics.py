@@ -97,6 +97,8 @@ def _create(call: Call, wanted: CreatableTopic, inherited: _Configs, validate_on
     topics = call.broker.topics
     topics.catalog.check_name_is_free(wanted.name)
     configs = _configs_of(wanted)
+    if wanted.name not in INTERNAL_TOPICS:
+        topics.check_configs(wanted.name, configs)  # as in Kafka, a bad setting outranks a bad count
     partition_count = _assigned_partition_count(call, wanted) if wanted.assignments else _partition_count(call, wanted)
     if wanted.name in INTERNAL_TOPICS:
         partition_count, configs = _fit_for_coordinator(call, wanted.name, configs)

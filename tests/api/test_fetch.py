@@ -114,9 +114,32 @@ def test_sessions_are_declined(wire):
 
 
 @pytest.mark.parametrize(
-    ("epoch", "code"), [(0, ErrorCode.NONE), (1, ErrorCode.UNKNOWN_LEADER_EPOCH), (-2, ErrorCode.FENCED_LEADER_EPOCH)]
+    ("epoch", "code"), [(0, ErrorCode.NONE), (1, ErrorCode.UNKNOWN_LEADER_EPOCH), (-2, ErrorCode.NONE)]
 )
 def test_the_leader_epoch_is_checked(wire, epoch, code):
     request = fetch_of([0])
     request.topics[0].partitions[0].current_leader_epoch = epoch
     assert wire.call(request, 12).responses[0].partitions[0].error_code == code
+
+
+def test_a_partition_named_twice_is_answered_once_as_its_last_mention_asks(wire):
+    for value in (b"a", b"b"):
+        wire.produce("orders", batch_of(value))
+    request = fetch_of([0, 1, 0])
+    request.topics[0].partitions[2].fetch_offset = 1
+    assert values_by_partition(wire.call(request, 12)) == [[b"b"], []]
+
+
+@pytest.mark.parametrize(
+    ("offset", "last_fetched_epoch", "code", "diverging"),
+    [(0, 0, ErrorCode.NONE, (-1, -1)), (5, 0, ErrorCode.NONE, (0, 1)), (0, 1, ErrorCode.OFFSET_OUT_OF_RANGE, (-1, -1))],
+)
+def test_a_consumer_that_has_read_past_the_log_end_is_told_where_its_epoch_ends(
+    wire, offset, last_fetched_epoch, code, diverging
+):
+    wire.produce("orders", batch_of(b"a"))
+    request = fetch_request("orders", offset, min_bytes=1, max_wait_ms=FOR_EVER_MS)
+    request.topics[0].partitions[0].last_fetched_epoch = last_fetched_epoch
+    [fetched] = wire.call(request, 12).responses[0].partitions
+    assert fetched.error_code == code
+    assert (fetched.diverging_epoch.epoch, fetched.diverging_epoch.end_offset) == diverging

@@ -53,3 +53,9 @@ def test_only_the_current_epoch_has_an_end_offset(wire):
         (ErrorCode.NONE, -1, -1),
         (ErrorCode.UNKNOWN_LEADER_EPOCH, -1, -1),
     ]
+
+
+def test_the_reply_names_each_partition_once_and_no_topic_without_one(wire):
+    twice = ListOffsetsTopic("orders", [ListOffsetsPartition(0, timestamp=-1)] * 2)
+    [topic] = wire.call(ListOffsetsRequest(-1, topics=[twice, ListOffsetsTopic("other")])).topics
+    assert [answer.error_code for answer in topic.partitions] == [ErrorCode.INVALID_REQUEST]

@@ -117,3 +117,36 @@ def test_min_insync_replicas_counts_only_when_enforced(wire, code):
     wire.create_topic("safe", configs={"min.insync.replicas": 2})
     assert wire.produce("safe", batch_of(b"a"), acks=-1).error_code == code
     assert wire.produce("safe", batch_of(b"a"), acks=1).error_code == ErrorCode.NONE
+
+
+@pytest.mark.parametrize(
+    ("batch", "code", "log_start_offset"),
+    [
+        (batch_of(b"a", producer_id=1, producer_epoch=0, base_sequence=5), ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, 0),
+        (batch_of(b"a", timestamp_ms=2**50), ErrorCode.INVALID_TIMESTAMP, 0),
+        (batch_of(b"a")[:-1] + b"!", ErrorCode.CORRUPT_MESSAGE, -1),
+        (batch_of(b"a") * 2, ErrorCode.INVALID_RECORD, -1),
+    ],
+)
+def test_a_refusal_tells_the_log_start_if_the_batch_could_be_read(wire, batch, code, log_start_offset):
+    wire.produce("orders", batch_of(b"a", producer_id=1, producer_epoch=0, base_sequence=0))
+    refused = wire.produce("orders", batch)
+    assert (refused.error_code, refused.log_start_offset) == (code, log_start_offset)
+
+
+def test_an_unknown_topic_outranks_bad_acks_and_a_cut_batch_outranks_its_codec(wire):
+    assert wire.produce("missing", batch_of(b"a"), acks=2).error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    cut = batch_of(b"a", compression=Compression.ZSTD)[:-1]
+    assert wire.produce("orders", cut, version=6).error_code == ErrorCode.INVALID_RECORD
+
+
+def test_trailing_bytes_do_not_get_a_transactional_batch_past_the_coordinator(wire):
+    batch = batch_of(b"a", producer_id=1, producer_epoch=0, base_sequence=0, transactional=True)
+    refused = wire.produce("orders", batch + batch[:20], transactional_id="unknown")
+    assert refused.error_code == ErrorCode.INVALID_PRODUCER_ID_MAPPING
+
+
+def test_a_topic_without_partitions_is_left_out_of_the_reply(wire):
+    request = produce_request("orders", None)
+    request.topic_data[0].partition_data = []
+    assert wire.call(request, 11).responses == []

@@ -32,6 +32,7 @@ BAD_TOPICS = [
     (CreatableTopic("new", 1, 0), ErrorCode.INVALID_REPLICATION_FACTOR, "at least 1"),
     (CreatableTopic("new", 1, 1, configs=[CreatableTopicConfig("retention.ms", "x")]), ErrorCode.INVALID_CONFIG, "x"),
     (CreatableTopic("new", 1, 1, configs=[CreatableTopicConfig("flush.ms", None)]), ErrorCode.INVALID_CONFIG, "null"),
+    (CreatableTopic("new", 1, 0, configs=[CreatableTopicConfig("flush.ms", "x")]), ErrorCode.INVALID_CONFIG, "flush"),
     (assigned((0, [1, 1])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "only once"),
     (assigned((0, [1]), (1, [1, 2])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "as many replicas"),
     (CreatableTopic("__share_group_state", 1, 1), ErrorCode.INVALID_TOPIC_EXCEPTION, "reserved"),
