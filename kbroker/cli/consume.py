@@ -21,9 +21,8 @@ from kbroker.cli.remote import (
 )
 from kbroker.cli.terminal import BadInput
 from kbroker.client import topics
-from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer, Received
-from kbroker.client.errors import ClientError, ConnectionFailed
+from kbroker.client.errors import ClientError
 from kbroker.client.positions import FORMS, Position, parse_position, resolve
 
 Printer = Callable[[Sequence[Received]], bytes]
@@ -75,7 +74,9 @@ def consume(
     with connected(address) as connection:
         found = topics.get(connection, topic)
         chosen = partitions_of(found, partitions)
-        consumer = Consumer(connection, found, committed=not uncommitted)
+        consumer = Consumer(
+            connection, found, committed=not uncommitted, on_reconnect=_say_reconnecting if follow else None
+        )
         ends = consumer.offsets_at([p.partition for p in chosen], topics.LATEST)
         held = {p.partition: range(p.start_offset, max(p.start_offset, ends[p.partition])) for p in chosen}
         spans = {p: range(start, held[p].stop) for p, start in resolve(position, consumer, held).items()}
@@ -88,10 +89,14 @@ def consume(
             remark("Waiting for records; Ctrl-C stops." if follow else "There are no records; --follow waits for some.")
         if follow:
             positions = {partition: span.stop for partition, span in spans.items()}
-            for arrived in _arrivals(connection, consumer, positions, all_partitions=not partitions):
+            for arrived in _arrivals(consumer, positions, all_partitions=not partitions):
                 printed += sum(_print(itertools.islice(arrived, count and count - printed), printer))
                 if printed == count:
                     return
+
+
+def _say_reconnecting(error: ClientError) -> None:
+    remark(f"Reconnecting: {error}.")
 
 
 def _printer_for_text(table: bool, values: bool) -> Printer:
@@ -111,15 +116,9 @@ def _print_backlog(records: Iterator[Received], printer: Printer, spans: Mapping
     return printed
 
 
-def _arrivals(
-    connection: Connection, consumer: Consumer, positions: dict[int, int], *, all_partitions: bool
-) -> Iterator[Iterator[Received]]:
+def _arrivals(consumer: Consumer, positions: dict[int, int], *, all_partitions: bool) -> Iterator[Iterator[Received]]:
     while True:
-        try:
-            yield consumer.poll(positions)
-        except ConnectionFailed as error:
-            remark(f"Reconnecting: {error}.")
-            connection.reconnect()
+        yield consumer.poll(positions)
         if all_partitions:
             for partition in range(len(positions), consumer.partition_count):
                 positions[partition] = 0

@@ -4,11 +4,11 @@ Each partition's records come in offset order, and partitions are interleaved by
 """
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from kbroker.client import topics
 from kbroker.client.connection import Connection
-from kbroker.client.errors import ClientError, check
+from kbroker.client.errors import ClientError, ConnectionFailed, check
 from kbroker.client.topics import Topic, TopicPartition
 from kbroker_protocol.batch import BatchHeader, checksum, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -24,11 +24,22 @@ _POLL_WAIT_MS = 500
 
 
 class Consumer:
-    def __init__(self, connection: Connection, topic: Topic, *, committed: bool) -> None:
-        """With `committed`, records of aborted and open transactions are left out."""
+    def __init__(
+        self,
+        connection: Connection,
+        topic: Topic,
+        *,
+        committed: bool,
+        on_reconnect: Callable[[ClientError], None] | None = None,
+    ) -> None:
+        """With `committed`, records of aborted and open transactions are left out.
+
+        With `on_reconnect`, a fetch that loses its connection tells it why, and waits for the broker to come back.
+        """
         self._connection = connection
         self._topic = topic
         self._committed = committed
+        self._on_reconnect = on_reconnect
         self.partition_count = len(topic.partitions)
         """As of the last fetch."""
 
@@ -97,7 +108,17 @@ class Consumer:
                 check(answer.error_code, action)
             return answers
 
-        return self._connection.retrying(attempt)
+        return self._persist(attempt)
+
+    def _persist(self, attempt: Callable[[], list[PartitionData]]) -> list[PartitionData]:
+        while True:
+            try:
+                return self._connection.retrying(attempt)
+            except ConnectionFailed as error:
+                if not self._on_reconnect:
+                    raise
+                self._on_reconnect(error)
+                self._connection.reconnect()
 
     def _unpack(self, answer: PartitionData, positions: dict[int, int]) -> Iterator[Received]:
         partition = answer.partition_index
