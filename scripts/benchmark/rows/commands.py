@@ -4,7 +4,8 @@
 `TopicCommand --list` on a JVM with default options.
 
 `consume-memory` is the peak resident memory of `kbroker consume --json` over a topic of 1 GiB, divided by its peak over
-the first sixteenth of that topic. Records are 4 KiB, in batches of 64; the output goes to a pipe and is counted.
+the first sixteenth of that topic, which is taken both before and after. Records are 4 KiB, in batches of 64; the output
+goes to a pipe and is counted.
 """
 
 import itertools
@@ -52,12 +53,9 @@ def growth_of_peak_memory(contender: Contender, quick: bool) -> list[float]:
     with contender.fresh_topic() as (wire, topic):
         produce = encode_request(produce_request(topic, batch, acks=1), PRODUCE_VERSION)
         pump(wire.socket, itertools.repeat(produce, record_count // RECORDS_PER_BATCH), math.inf, lambda _: None)
-        counts = [record_count, record_count // 16]
-        ratios = []
-        for order in (counts, counts[::-1]):
-            peaks = {count: _peak_of_consume(contender.server.address, topic, count) for count in order}
-            ratios.append(peaks[counts[0]] / peaks[counts[1]])
-    return ratios
+        counts = (record_count // 16, record_count, record_count // 16)
+        before, whole, after = (_peak_of_consume(contender.server.address, topic, count) for count in counts)
+    return [whole / before, whole / after]
 
 
 def _peak_of_consume(address: str, topic: str, count: int) -> int:
