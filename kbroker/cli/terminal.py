@@ -5,6 +5,8 @@ from typing import IO, Any
 
 import click
 
+from kbroker.cli.repeats import RepeatFilter
+
 
 def printable(text: str) -> str:
     """Spell out line breaks, escape sequences, direction overrides and the like, as Python would."""
@@ -51,5 +53,7 @@ def log_to_stderr(level: str) -> None:
     """The level is for kbroker's loggers. Libraries are heard from warnings up."""
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormatter())
+    if level.upper() != "DEBUG":
+        handler.addFilter(RepeatFilter())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("kbroker").setLevel(level.upper())
