@@ -9,7 +9,7 @@ A method that returns a future has not finished: the caller waits for it, if the
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from functools import partial
 
 from kbroker.broker.housekeeping import Housekeeping
@@ -54,7 +54,7 @@ class TransactionCoordinator:
             if transaction.state in DECIDED:
                 owed = {name for name in transaction.partitions if self._lacks_marker(transaction, name)}
                 self.markers.finish(transaction, owed)
-        self._abort_overdue()
+        self._abort_overdue(is_starting=True)
         config = self._config
         housekeeping.every(config.transaction_abort_timed_out_transaction_cleanup_interval_ms, self._abort_overdue)
         housekeeping.every(config.transaction_remove_expired_transaction_cleanup_interval_ms, self._forget_idle_ids)
@@ -123,12 +123,12 @@ class TransactionCoordinator:
         return self.markers.finish(decided, set(decided.partitions))
 
     def _lacks_marker(self, decided: Transaction, name: PartitionName) -> bool:
-        """Under version 2, writes with the marker's own epoch belong to the next transaction."""
+        """Writes with another epoch belong to another transaction. Under version 2 the marker's own is the next."""
         partition = self.markers.find_partition(name)
         producer_id, epoch = decided.producer
         if partition is None or producer_id not in partition.log.producers.open_transactions:
             return False
-        return partition.log.producers.by_id[producer_id].epoch <= (epoch - 1 if decided.is_version_2 else epoch)
+        return partition.log.producers.by_id[producer_id].epoch == (epoch - 1 if decided.is_version_2 else epoch)
 
     def _arm_timeout(self, transactional_id: str, delay_ms: int) -> None:
         """The timer outlives its transaction: putting it off for the next one is cheaper than setting it anew."""
@@ -146,34 +146,35 @@ class TransactionCoordinator:
         with contextlib.suppress(KafkaError):  # it has been logged, and housekeeping tries again
             self._decide(current, transitions.fence(current, AbortCause.TIMED_OUT, self._clock.wall_ms(), self._new_id))
 
-    def _abort_overdue(self) -> None:
-        self._abort_unknown_writes()
+    def _abort_overdue(self, *, is_starting: bool = False) -> None:
+        self._abort_unknown_writes(is_starting)
         for transaction in self.log:
             self._enforce_timeout(transaction.transactional_id)
 
-    def _abort_unknown_writes(self) -> None:
-        """A power loss can take the coordinator's record of a write, and leave the write."""
+    def _abort_unknown_writes(self, is_starting: bool) -> None:
+        """A power loss can leave the coordinator behind a partition, or ahead of it."""
         owners = {transaction.producer.id: transaction for transaction in self.log}
-        for producer_id, epochs in self._open_epochs_by_producer().items():
+        unknown: dict[int, dict[PartitionName, int]] = {}
+        for name, (producer_id, epoch), is_open in self._writers(owners.keys() if is_starting else set()):
             owner = owners.get(producer_id)
-            if owner and (owner.state in DECIDED or epochs.keys() <= owner.partitions):
-                continue
+            if not (owner and owner.accounts_for(name, epoch, is_open=is_open)):
+                unknown.setdefault(producer_id, {})[name] = epoch
+        for producer_id, epochs in unknown.items():
             logger.warning("aborting writes of producer %d that belong to no known transaction", producer_id)
             with contextlib.suppress(KafkaError):
-                if owner:
+                if owner := owners.get(producer_id):
                     self._decide(owner, transitions.disown(owner, epochs, self._clock.wall_ms(), self._new_id))
                 else:
                     for name, epoch in epochs.items():
                         self.markers.mark(name, Producer(producer_id, epoch), committed=False)
 
-    def _open_epochs_by_producer(self) -> dict[int, dict[PartitionName, int]]:
-        found: dict[int, dict[PartitionName, int]] = {}
+    def _writers(self, producer_ids: Set[int]) -> Iterator[tuple[PartitionName, Producer, bool]]:
+        """Each partition's producers that are among these or have a transaction open there, and whether they have."""
         for topic in self._topics:
             for index, partition in enumerate(topic.partitions):
-                producers = partition.log.producers
-                for producer_id in producers.open_transactions:
-                    found.setdefault(producer_id, {})[topic.name, index] = producers.by_id[producer_id].epoch
-        return found
+                by_id, open_ids = partition.log.producers.by_id, partition.log.producers.open_transactions
+                for producer_id in {*open_ids, *(by_id.keys() & producer_ids)}:
+                    yield (topic.name, index), Producer(producer_id, by_id[producer_id].epoch), producer_id in open_ids
 
     def _forget_idle_ids(self) -> None:
         cutoff_ms = self._clock.cutoff_ms(self._config.transactional_id_expiration_ms)

@@ -67,6 +67,17 @@ class Transaction(msgspec.Struct, frozen=True, kw_only=True):
         """Who may begin the next transaction."""
         return self.producer if self.next_producer_id == NO_PRODUCER.id else Producer(self.next_producer_id, 0)
 
+    def accounts_for(self, partition: PartitionName, epoch: int, *, is_open: bool) -> bool:
+        """Whether it agrees with a partition that last saw its producer at this epoch.
+
+        If not, a commit could take in an aborted transaction's records, or an epoch be handed out a second time.
+        """
+        if self.state in DECIDED:  # it cannot change until its markers are written
+            return True
+        if is_open:
+            return partition in self.partitions and epoch == self.producer.epoch
+        return epoch <= self.producer.epoch
+
     def partitions_by_topic(self) -> dict[str, list[int]]:
         by_topic: dict[str, list[int]] = {}
         for topic, index in sorted(self.partitions):
