@@ -23,11 +23,20 @@ def init_producer_id(
     if (claimed.id == NO_PRODUCER.id) != (claimed.epoch == NO_PRODUCER.epoch):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     if transactional_id is None:
-        return InitProducerIdResponse(producer_id=call.broker.producer_ids.allocate(), producer_epoch=0)
+        return _grant(call, Producer(call.broker.producer_ids.allocate(), 0))
+
+    timeout_ms = request.transaction_timeout_ms
 
     def hand_over() -> InitProducerIdResponse:
-        producer = call.broker.transactions.hand_over(transactional_id, claimed, request.transaction_timeout_ms)
-        return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)
+        return _grant(call, call.broker.transactions.hand_over(transactional_id, claimed, timeout_ms))
 
-    aborting = call.broker.transactions.make_way(transactional_id, claimed, request.transaction_timeout_ms)
+    aborting = call.broker.transactions.make_way(transactional_id, claimed, timeout_ms)
     return Parked(aborting, hand_over) if aborting else hand_over()
+
+
+def _grant(call: Call, producer: Producer) -> InitProducerIdResponse:
+    """An earlier request may have reserved the id's block. Until that is synced, a power loss frees the id again."""
+    metadata_log = call.broker.metadata.journal.partition.log
+    if metadata_log.unsynced_messages:
+        call.broker.flusher.sync_before_reply(metadata_log)
+    return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)

@@ -3,7 +3,8 @@
 A key starts with its int16 record type and a value with its int16 version. A null value deletes the key.
 """
 
-from kbroker.transactions.transaction import Producer, State, Transaction
+from kbroker.transactions.transaction import DECIDED, Producer, State, Transaction
+from kbroker.transactions.transitions import LAST_USABLE_EPOCH
 from kbroker_protocol import codec
 from kbroker_protocol.messages.transaction_records import PartitionsSchema, TransactionLogKey, TransactionLogValue
 
@@ -42,7 +43,7 @@ def decode_record(key: bytes, data: bytes | None) -> Transaction | None:
         return None
     value = codec.decode(TransactionLogValue, data[_PREFIX_BYTES:], int.from_bytes(data[:_PREFIX_BYTES]))
     topics = value.transaction_partitions or []
-    return Transaction(
+    transaction = Transaction(
         transactional_id=codec.decode(TransactionLogKey, key[_PREFIX_BYTES:], 0).transactional_id,
         producer=Producer(value.producer_id, value.producer_epoch),
         timeout_ms=value.transaction_timeout_ms,
@@ -54,3 +55,8 @@ def decode_record(key: bytes, data: bytes | None) -> Transaction | None:
         previous_producer_id=value.previous_producer_id,
         next_producer_id=value.next_producer_id,
     )
+    if transaction.state not in DECIDED and transaction.producer.epoch > LAST_USABLE_EPOCH:
+        raise ValueError("no epoch is left to fence its producer with")
+    if any(index < 0 for _, index in transaction.partitions):
+        raise ValueError("a partition's index is negative")
+    return transaction

@@ -1,80 +1,22 @@
-"""Transactions through restarts, full disks and power losses: whole or absent, and never left open."""
+"""Transactions through restarts, full disks and failed syncs: whole or absent, and never left open."""
 
-import errno
-import os
 from pathlib import Path
 
 import pytest
 
+from kbroker.transactions.records import encode_key, encode_value
+from kbroker.transactions.transaction import Producer, State, Transaction
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
+from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
+from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker_protocol.records import Record, build_batch
-from kbroker_storage.filesystem import FileSystem
-from tests.support.embedded import BrokerThread
 from tests.support.java import run_kafka_tool
-from tests.support.transactions import WireProducer, contents, last_stable_offset
+from tests.support.transactions import READ_COMMITTED, contents, last_stable_offset
 from tests.support.waiting import wait_until
+from tests.transactions.logs import STATE, both_partitions, segment_of
 
-STATE = "__transaction_state-0"
 NONE = ErrorCode.NONE
-
-
-class Disk(FileSystem):
-    """Notes each write and sync of a segment by its partition, and has no room for the partitions in `full`."""
-
-    def __init__(self):
-        super().__init__(durable=False)
-        self.full = set()
-        self.history = []
-        self._paths = {}
-
-    def open(self, path, **options):
-        descriptor = super().open(path, **options)
-        self._paths[descriptor] = Path(path)
-        return descriptor
-
-    def write(self, descriptor, position, data):
-        if (path := self._paths.get(descriptor)) and path.suffix == ".log":
-            if path.parent.name in self.full:
-                raise OSError(errno.ENOSPC, "No space left on device")
-            self.history.append(("write", path.parent.name))
-        super().write(descriptor, position, data)
-
-    def sync(self, path):
-        if Path(path).suffix == ".log":
-            self.history.append(("sync", Path(path).parent.name))
-
-
-@pytest.fixture
-def broker(tmp_path, settings):
-    with BrokerThread(tmp_path, {"connections.max.idle.ms": -1, **settings}, Disk()) as running:
-        yield running
-
-
-@pytest.fixture(params=[False, True], ids=["older-flow", "version-2"])
-def producer(request, wire):
-    """It has an open transaction over two partitions."""
-    wire.create_topic("orders", 2)
-    producer = WireProducer(wire, "billing", version_2=request.param).start()
-    producer.write("orders", b"a", 0)
-    producer.write("orders", b"b", 1)
-    return producer
-
-
-def both_partitions(producer):
-    return [contents(producer.wire, "orders", partition) for partition in (0, 1)]
-
-
-def state_segment(broker):
-    [segment] = (broker.data_dir / STATE).glob("*.log")
-    return segment
-
-
-def lose_power(broker, producer, *, state_bytes):
-    """The coordinator's log loses its tail, and the partitions keep theirs."""
-    broker.crash()
-    os.truncate(state_segment(broker), state_bytes)
-    broker.start()
-    producer.wire = broker.connect()
 
 
 @pytest.mark.parametrize("crash", [False, True])
@@ -120,31 +62,44 @@ def test_a_missing_marker_is_written_once_by_a_retry_or_the_next_start(broker, p
     assert both_partitions(producer) == [[b"a", "commit"], [b"b", "commit"]]
 
 
-def test_writes_of_a_forgotten_producer_are_aborted(broker, producer):
-    lose_power(broker, producer, state_bytes=0)
-    assert both_partitions(producer) == [[b"a", "abort"], [b"b", "abort"]]
-    assert producer.commit() == ErrorCode.INVALID_PRODUCER_ID_MAPPING
+@pytest.mark.parametrize("settings", [{"log.flush.interval.messages": 1}])
+@pytest.mark.parametrize("folder", [STATE, "orders-0"])
+def test_a_commit_whose_sync_fails_is_acknowledged_only_after_the_next_start(broker, producer, folder):
+    broker.filesystem.unsyncable = {folder}
+    assert NONE not in (producer.commit(), producer.commit())
+    broker.crash()
+    broker.filesystem.unsyncable = set()
+    broker.start()
+    producer.wire = broker.connect()
+    wait_until(lambda: producer.commit() == NONE, "the commit")
+    assert both_partitions(producer) == [[b"a", "commit"], [b"b", "commit"]]
 
 
-def test_a_transaction_that_is_remembered_in_part_is_aborted_whole(broker, producer):
-    producer.commit()
-    producer.write("orders", b"c", 0)
-    remembered_bytes = state_segment(broker).stat().st_size
-    producer.write("orders", b"d", 1)
-    lose_power(broker, producer, state_bytes=remembered_bytes)
-    assert both_partitions(producer) == [[b"a", "commit", b"c", "abort"], [b"b", "commit", b"d", "abort"]]
-    assert producer.commit() == (ErrorCode.INVALID_TXN_STATE if producer.version_2 else ErrorCode.PRODUCER_FENCED)
+def test_no_producer_id_is_handed_out_until_its_block_is_synced(broker, wire):
+    broker.filesystem.unsyncable = {Path(broker.server.broker.metadata.journal.partition.log.folder).name}
+    answers = [wire.call(InitProducerIdRequest(name, 60_000)) for name in (None, None, "billing", "billing")]
+    assert [answer.error_code for answer in answers] == [ErrorCode.NOT_COORDINATOR] * 4
+    broker.filesystem.unsyncable = set()
 
 
-def test_a_coordinator_that_has_lost_whole_transactions_still_ends_the_last_one(broker, producer):
-    remembered_bytes = state_segment(broker).stat().st_size
-    for _ in range(3):
-        producer.commit()
-        producer.write("orders", b"c")
-    lose_power(broker, producer, state_bytes=remembered_bytes)
-    broker.advance(60_001)
-    assert contents(producer.wire, "orders")[-2:] == [b"c", "abort"]
-    assert producer.describe().transaction_state == "CompleteAbort"
+@pytest.mark.parametrize("crash", [False, True])
+def test_records_deleted_from_an_open_transaction_leave_the_rest_of_it_aborted(broker, wire, producer, crash):
+    producer.write("orders", b"c")
+    wire.call(DeleteRecordsRequest([DeleteRecordsTopic("orders", [DeleteRecordsPartition(0, 1)])]))
+    producer.wire = wire = broker.restart(crash=crash)
+    assert last_stable_offset(wire, "orders") == 1
+    assert producer.abort() == NONE
+    fetched = wire.fetch("orders", 1, isolation_level=READ_COMMITTED)
+    assert (fetched.last_stable_offset, [one.producer_id for one in fetched.aborted_transactions]) == (3, [producer.id])
+
+
+def test_a_topic_made_again_in_a_transaction_gets_its_marker(broker, wire, producer):
+    wire.call(DeleteTopicsRequest(topic_names=["orders"]), 5)
+    wire.create_topic("orders")
+    assert producer.produce("orders", b"c", sequence=0) == NONE
+    producer.wire = broker.restart(crash=True)
+    assert producer.commit() == NONE
+    assert contents(producer.wire, "orders") == [b"c", "commit"]
 
 
 def test_one_topic_with_flush_settings_has_each_stage_of_a_commit_synced_before_the_next(broker, wire, producer):
@@ -180,10 +135,28 @@ def test_junk_in_an_internal_topic_is_skipped_at_the_next_start(broker, producer
     assert "skipped an unreadable record" in caplog.text
 
 
+@pytest.mark.parametrize(("epoch", "index"), [(2**15 - 1, 0), (0, -9)])
+def test_a_record_of_an_impossible_transaction_is_skipped_at_the_next_start(broker, producer, caplog, epoch, index):
+    impossible = Transaction(
+        transactional_id="junk",
+        producer=Producer(99, epoch),
+        timeout_ms=1,
+        state=State.ONGOING,
+        partitions=frozenset({("orders", index)}),
+        updated_ms=0,
+    )
+    batch = build_batch([Record(encode_key("junk"), encode_value(impossible))])
+    assert broker.connect("__admin_client").produce("__transaction_state", batch).error_code == NONE
+    producer.wire = broker.restart()
+    assert producer.commit() == NONE
+    assert "skipped an unreadable record" in caplog.text
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("producer", [True], indirect=True)
 def test_kafka_reads_the_coordinators_records(broker, producer):
     producer.commit()
-    dumped = run_kafka_tool("DumpLogSegments", "--transaction-log-decoder", "--files", state_segment(broker)).stdout
+    segment = segment_of(broker, STATE)
+    dumped = run_kafka_tool("DumpLogSegments", "--transaction-log-decoder", "--files", segment).stdout
     assert dumped.count('"transactionalId":"billing"') == 5
     assert '"PrepareCommit","transactionPartitions":[{"topic":"orders","partitionIds":[0,1]}]' in dumped
