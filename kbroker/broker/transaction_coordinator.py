@@ -94,7 +94,7 @@ class TransactionCoordinator:
         producer = Producer(producer_id, producer_epoch)
         if add:
             self.add_partitions(transactional_id, producer, {(topic, index)}, is_version_2=True)
-        elif self._config.transaction_partition_verification_enable:
+        elif self._config.transaction_partition_verification_enable or producer_id < 0:  # no marker ends those
             current = self.get(transactional_id)
             transitions.check_writer(current, producer)
             if (topic, index) not in current.partitions:

@@ -15,6 +15,7 @@ from kbroker_protocol.messages.txn_offset_commit import (
 from tests.groups.members import GROUP, Member, form_group
 from tests.groups.offsets import commit_alone, committed, group_ids
 from tests.support.transactions import WireProducer
+from tests.support.waiting import wait_until
 
 UNSTABLE = ErrorCode.UNSTABLE_OFFSET_COMMIT, -1
 
@@ -119,3 +120,30 @@ def test_a_producer_that_names_a_member_must_name_a_current_one(broker, producer
     assert send_offset(producer, 1, generation_id_or_member_epoch=1, member_id="b") == ErrorCode.UNKNOWN_MEMBER_ID
     assert send_offset(producer, 1, generation_id_or_member_epoch=1, member_id=a.id) == ErrorCode.NONE
     assert send_offset(producer, 1) == ErrorCode.NONE
+
+
+@pytest.mark.parametrize("settings", [{"transaction.partition.verification.enable": False}])
+def test_offsets_of_no_producer_are_refused_even_without_verification(wire):
+    assert send_offset(WireProducer(wire), 1, version=3) == ErrorCode.INVALID_PRODUCER_ID_MAPPING
+    assert stable(wire) == (ErrorCode.NONE, -1)
+
+
+@pytest.mark.parametrize(("commits", "outcome"), [(True, 3), (False, 1)])
+def test_a_pending_offset_outlasts_compaction_and_a_crash(broker, wire, producer, commits, outcome):
+    def compact_and_crash():
+        topics = broker.server.broker.topics
+        journals = [topics.get(name).partitions[0] for name in ("__consumer_offsets", "__transaction_state")]
+        for journal in journals:
+            broker.run(journal.roll)
+        broker.advance(16_000)
+        wait_until(lambda: all(each.log.cleaner_offset == each.last_stable_offset for each in journals), "compaction")
+        producer.wire = broker.restart(crash=True)
+
+    for offset, end in ((1, producer.commit), (2, producer.abort)):
+        assert [send_offset(producer, offset), end()] == [ErrorCode.NONE] * 2
+    send_offset(producer, 3)
+    compact_and_crash()
+    assert stable(producer.wire) == UNSTABLE
+    assert producer.end(commits) == ErrorCode.NONE
+    compact_and_crash()
+    assert stable(producer.wire) == (ErrorCode.NONE, outcome)
