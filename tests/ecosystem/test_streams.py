@@ -41,7 +41,8 @@ def test_counts_are_exact_although_the_broker_and_the_application_are_killed(tmp
             wire.create_topic("words", PARTITIONS)
             wire.create_topic("counts")
         with java_program(jars_of("kafka-streams"), SOURCE, broker.address, tmp_path / "state") as application:
-            for victims in ([broker], [application], [application, broker], [broker]):
+            # The last round kills nothing: its words come after whatever the last kill might have doubled.
+            for victims in ([broker], [application], [application, broker], [broker], []):
                 feed_until_a_transaction_is_open(broker, application, chance, words)
                 for victim in victims:
                     victim.kill()
