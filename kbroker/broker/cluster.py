@@ -12,7 +12,6 @@ from kbroker_storage.log_manager import Identity, LogManager
 
 _DEFAULT_NODE_ID = 1
 _GENERATE_NODE_ID = -1
-_FIRST_GENERATED_NODE_ID = 1001
 
 
 class Cluster(msgspec.Struct, frozen=True):
@@ -29,7 +28,7 @@ class Cluster(msgspec.Struct, frozen=True):
 def establish_cluster(config: BrokerConfig, logs: LogManager, new_id: Callable[[], uuid.UUID]) -> Cluster:
     """The identity that the data folder already has, or a new one that it keeps from now on."""
     identity = logs.identity or Identity(
-        cluster_id=config.cluster_id or _new_cluster_id(new_id), node_id=_first_node_id(config.node_id)
+        cluster_id=config.cluster_id or _new_cluster_id(new_id), node_id=_first_node_id(config)
     )
     if config.node_id not in (None, _GENERATE_NODE_ID, identity.node_id):
         raise _mismatch(config, "node.id", config.node_id, identity.node_id)
@@ -39,10 +38,10 @@ def establish_cluster(config: BrokerConfig, logs: LogManager, new_id: Callable[[
     return Cluster(identity.cluster_id, identity.node_id)
 
 
-def _first_node_id(configured: int | None) -> int:
-    if configured is None:
+def _first_node_id(config: BrokerConfig) -> int:
+    if config.node_id is None:
         return _DEFAULT_NODE_ID
-    return _FIRST_GENERATED_NODE_ID if configured == _GENERATE_NODE_ID else configured
+    return config.reserved_broker_max_id + 1 if config.node_id == _GENERATE_NODE_ID else config.node_id
 
 
 def _new_cluster_id(new_id: Callable[[], uuid.UUID]) -> str:

@@ -70,7 +70,10 @@ def test_the_coordinator_and_controller_are_the_listed_broker(broker, wire):
         )
 
 
-@pytest.mark.parametrize(("settings", "node_id"), [({}, 1), ({"node.id": 0}, 0), ({"broker.id": -1}, 1001)])
+@pytest.mark.parametrize(
+    ("settings", "node_id"),
+    [({}, 1), ({"node.id": 0}, 0), ({"broker.id": -1}, 1001), ({"broker.id": -1, "reserved.broker.max.id": 50}, 51)],
+)
 def test_the_identity_is_kept_through_a_restart(broker, wire, node_id):
     before, after = wire.call(MetadataRequest()), broker.restart().call(MetadataRequest())
     assert (before.controller_id, after.controller_id) == (node_id, node_id)

@@ -19,5 +19,5 @@ class ZooKeeperSettings:
         "zookeeper.session.timeout.ms", Int(at_least=1), 18_000, "How long a killed broker stays registered."
     )
     reserved_broker_max_id = Setting(
-        "reserved.broker.max.id", Int(at_least=0), 1000, "Ids that come from ZooKeeper count up from this one."
+        "reserved.broker.max.id", Int(0, 2_000_000_000), 1000, "Generated broker ids count up from this one."
     )
