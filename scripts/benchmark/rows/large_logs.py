@@ -6,7 +6,8 @@ produces single records to that same partition, one at a time, until the compact
 slowest round trip.
 
 Restarts: from starting the process to its reply to ApiVersions, after a clean stop, divided by the same for a folder
-that has never held a topic. One row has 5 GiB in a topic, and the other has had a million offset commits.
+that has never held a topic. One row has 5 GiB in a topic, and the other has had a million offsets committed,
+ten partitions to a request.
 """
 
 import itertools
@@ -37,6 +38,7 @@ from tests.support.wire import Wire, produce_request
 GIB = 1024 * MIB
 TOPIC = "large"
 RECORDS_PER_BATCH = 16
+PARTITION_COUNT = 10
 QUICK_SHARE = 1 / 32
 PATIENCE_S = 600
 
@@ -101,10 +103,11 @@ def fill_with_records(wire: Wire, share: float) -> None:
 
 def fill_with_commits(wire: Wire, share: float) -> None:
     def commit(offset: int) -> bytes:
-        topic = OffsetCommitRequestTopic(TOPIC, partitions=[OffsetCommitRequestPartition(0, offset)])
+        partitions = [OffsetCommitRequestPartition(index, offset) for index in range(PARTITION_COUNT)]
+        topic = OffsetCommitRequestTopic(TOPIC, partitions=partitions)
         return encode_request(OffsetCommitRequest(f"group-{offset % 10}", topics=[topic]), 8)
 
-    last = int(1_000_000 * share)
+    last = int(1_000_000 * share) // PARTITION_COUNT
     send_all(wire, map(commit, range(1, last + 1)))
     assert wire.call(OffsetFetchRequest(f"group-{last % 10}", None), 7).topics[0].partitions[0].committed_offset == last
 
@@ -113,7 +116,7 @@ def restart_ratios(contender: Contender, quick: bool, *, fill: Callable[[Wire, f
     with scratch_folder() as full_folder, scratch_folder() as empty_folder:
         full, empty = contender.build(full_folder), contender.build(empty_folder)
         with full, Wire(full.address) as wire:
-            wire.create_topic(TOPIC)
+            wire.create_topic(TOPIC, PARTITION_COUNT)
             fill(wire, QUICK_SHARE if quick else 1)
             full.stop()
         empty.start().stop()
@@ -151,7 +154,7 @@ ROWS = [
     ),
     OwnRow(
         name="restart-commits",
-        title="Clean restart after a million commits, against an empty one",
+        title="Clean restart after a million committed offsets, against an empty one",
         unit="",
         measure=partial(restart_ratios, fill=fill_with_commits),
         target=AtMost(2),
