@@ -27,8 +27,8 @@ from kbroker_storage.partition_log import PartitionLog
 
 logger = logging.getLogger(__name__)
 
-# About 5,000 offset commits.
-_JOURNAL_ROLL_BYTES = 512 * 1024
+# About 3,000 committed offsets. Replaying twice as many can double the time to start.
+_JOURNAL_ROLL_BYTES = 256 * 1024
 _MIN_BACKOFF_MS = 10
 
 
