@@ -141,7 +141,7 @@ def _read_field(body: bytes, position: int) -> tuple[bytes | None, int]:
 def _encode_record(record: Record, offset_delta: int, base_timestamp_ms: int) -> bytes:
     parts = [
         _NO_ATTRIBUTES,
-        encode_varint(record.timestamp_ms - base_timestamp_ms),
+        encode_varint(wrap_int64(record.timestamp_ms - base_timestamp_ms)),
         encode_varint(offset_delta),
         _encode_field(record.key),
         _encode_field(record.value),

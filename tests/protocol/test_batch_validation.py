@@ -148,3 +148,9 @@ def test_log_append_time_replaces_the_producers_and_is_not_the_producers_to_set(
 def test_a_compression_bomb_is_refused():
     bomb = batch_of([Record(value=bytes(10**6))], Compression.ZSTD)
     assert refusal(bomb, max_decompressed_bytes=10**5).code is ErrorCode.MESSAGE_TOO_LARGE
+
+
+def test_timestamps_further_apart_than_an_int64_survive_a_round_trip():
+    timestamps_ms = [-1, 2**63 - 1]
+    batch = build_batch([Record(timestamp_ms=timestamp_ms) for timestamp_ms in timestamps_ms])
+    assert [record.timestamp_ms for record in read_records(batch)] == timestamps_ms
