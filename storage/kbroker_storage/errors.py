@@ -1,5 +1,9 @@
 """What storage raises, besides KafkaError for a request and OSError from a sync."""
 
+import errno
+
+OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+
 
 class DataFolderError(Exception):
     """A data folder cannot be used. The message is for a person: it names the cause and the way out."""

@@ -118,6 +118,9 @@ class LogManager:
         parent = min(self.folders, key=lambda folder: folder.log_count).path
         path = f"{parent}/{topic_partition}"
         try:
+            # A creation or a deletion that failed may not have been able to clear it away.
+            if self._filesystem.is_folder(path) and not any(log.folder.lower() == path.lower() for log in self.homes):
+                partition_folders.discard(self._filesystem, parent, topic_partition)
             self._filesystem.make_folder(path)
             try:
                 partition_folders.label_new_folder(self._filesystem, path, spec.topic_id)

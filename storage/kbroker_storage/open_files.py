@@ -5,6 +5,7 @@ A descriptor is good only until the next file is used, so nobody keeps one, and 
 
 from collections import OrderedDict
 
+from kbroker_storage.errors import OUT_OF_DESCRIPTORS
 from kbroker_storage.filesystem import FileSystem
 
 _CLOSED = -1
@@ -19,7 +20,13 @@ class OpenFiles:
     def lend(self, file: "File", *, create: bool = False) -> int:
         if len(self._files) >= self._limit:
             self.take_back(next(iter(self._files)))
-        file.descriptor = self.filesystem.open(file.path, create=create)
+        try:
+            file.descriptor = self.filesystem.open(file.path, create=create)
+        except OSError as error:
+            if error.errno not in OUT_OF_DESCRIPTORS or not self._files:
+                raise
+            self.take_back(next(iter(self._files)))
+            file.descriptor = self.filesystem.open(file.path, create=create)
         self._files[file] = None
         return file.descriptor
 

@@ -66,7 +66,7 @@ def leader_epoch_file(folder: str, log_start_offset: int) -> tuple[str, bytes]:
     return f"{folder}/{_LEADER_EPOCH_FILE}", b"0\n1\n0 %d\n" % log_start_offset
 
 
-def _discard(filesystem: FileSystem, parent: str, topic_partition: TopicPartition) -> None:
+def discard(filesystem: FileSystem, parent: str, topic_partition: TopicPartition) -> None:
     """Clears away a folder that belongs to no topic, keeping it under another name if it holds any records."""
     folder = f"{parent}/{topic_partition}"
     names = filesystem.list_folder(folder)
@@ -116,7 +116,7 @@ def reconcile(
     for topic_partition, found_in in live.items():
         for parent in found_in:
             if homes.get(topic_partition) != parent:
-                _discard(filesystem, parent, topic_partition)
+                discard(filesystem, parent, topic_partition)
     for topic_partition, aside in to_restore.items():
         homes[topic_partition] = os.path.dirname(aside)
         filesystem.rename(aside, f"{homes[topic_partition]}/{topic_partition}")

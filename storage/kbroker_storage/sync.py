@@ -1,12 +1,10 @@
 """Makes a log durable in three steps, so that only the middle one waits for the disk, on another thread."""
 
-import errno
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
+from kbroker_storage.errors import OUT_OF_DESCRIPTORS
 from kbroker_storage.filesystem import FileSystem
-
-_OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 
 
 class Outcome(Enum):
@@ -56,7 +54,7 @@ class Sync:
                 if not self._may_be_gone():
                     raise
             except OSError as error:
-                if error.errno in _OUT_OF_DESCRIPTORS:
+                if error.errno in OUT_OF_DESCRIPTORS:
                     self._outcome = Outcome.NOT_TRIED
                 raise
         self._outcome = Outcome.SYNCED
