@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
 Data = bytes | str | None
+Duration = float | timedelta
 Headers = Mapping[str, Data] | Iterable[tuple[str, Data]]
 
 
@@ -15,8 +16,25 @@ def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
 
 
-def seconds(timeout: float | timedelta) -> float:
-    return timeout.total_seconds() if isinstance(timeout, timedelta) else float(timeout)
+def seconds(what: str, duration: Duration) -> float:
+    if not isinstance(duration, int | float | timedelta):
+        raise TypeError(f"{what} is a number of seconds or a timedelta, and not {duration!r}")
+    duration_s = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not duration_s >= 0:
+        raise ValueError(f"{what} must be 0 seconds or more, and not {duration_s:g}")
+    return duration_s
+
+
+def check_name(what: str, name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"{what} is named by a str, and not by {name!r}")
+    return name
+
+
+def check_settings(config: Mapping[str, object] | None, example: str) -> Mapping[str, object]:
+    if not isinstance(config, Mapping | None):
+        raise TypeError(f"config is a mapping, such as {example}, and not {type(config).__name__}")
+    return config or {}
 
 
 def as_bytes(what: str, data: Data) -> bytes | None:
@@ -31,7 +49,7 @@ def as_bytes(what: str, data: Data) -> bytes | None:
 
 def as_headers(headers: Headers) -> list[tuple[str, bytes | None]]:
     pairs = headers.items() if isinstance(headers, Mapping) else headers
-    return [(name, as_bytes("a header's value", value)) for name, value in pairs]
+    return [(check_name("a header", name), as_bytes("a header's value", value)) for name, value in pairs]
 
 
 def at_least(minimum: int, what: str, count: int) -> int:

@@ -12,7 +12,18 @@ from kbroker.broker.events import TimeAdvanced
 from kbroker.config.entry import as_text
 from kbroker.control import groups, waits
 from kbroker.control.records import Record, read_topic, write_record
-from kbroker.testing.arguments import Data, Headers, as_bytes, as_headers, at_least, milliseconds, seconds
+from kbroker.testing.arguments import (
+    Data,
+    Duration,
+    Headers,
+    as_bytes,
+    as_headers,
+    at_least,
+    check_name,
+    check_settings,
+    milliseconds,
+    seconds,
+)
 from kbroker.testing.faults import Faults
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot
@@ -30,11 +41,9 @@ class EmbeddedBroker:
     """
 
     def __init__(self, config: Mapping[str, object] | None = None, *, snapshot: Snapshot | None = None) -> None:
-        if not isinstance(config, Mapping | None):
-            raise TypeError(f'config is a mapping, such as {{"num.partitions": 3}}, and not {type(config).__name__}')
         if not isinstance(snapshot, Snapshot | None):
             raise TypeError(f"snapshot is what EmbeddedBroker.snapshot() returns, and not {type(snapshot).__name__}")
-        self._host = Host(config or {}, snapshot)
+        self._host = Host(check_settings(config, '{"num.partitions": 3}'), snapshot)
         self.faults = Faults(self._host)
 
     def __enter__(self) -> Self:
@@ -80,16 +89,17 @@ class EmbeddedBroker:
         self.__exit__(None, None, None)
 
     def create_topic(
-        self, name: str, partitions: int | None = None, config: Mapping[str, object] | None = None
+        self, topic: str, partitions: int | None = None, config: Mapping[str, object] | None = None
     ) -> None:
         """`partitions` is `num.partitions` unless given. `config` holds topic settings, such as `retention.ms`."""
-        configs = {key: as_text(value) for key, value in (config or {}).items()}
+        check_name("a topic", topic)
+        configs = {key: as_text(value) for key, value in check_settings(config, '{"retention.ms": 60_000}').items()}
 
         def create(broker: Broker) -> None:
             count = broker.config.num_partitions if partitions is None else at_least(1, "partitions", partitions)
-            if name in broker.internal_topics:
-                raise ValueError(f"the broker makes {name} itself, when it is needed")
-            broker.topics.create(name, count, configs, reason="the test created it")
+            if topic in broker.internal_topics:
+                raise ValueError(f"the broker makes {topic} itself, when it is needed")
+            broker.topics.create(topic, count, configs, reason="the test created it")
 
         self._call(create)
 
@@ -97,13 +107,17 @@ class EmbeddedBroker:
         self,
         topic: str,
         value: Data,
-        *,
         key: Data = None,
+        *,
         headers: Headers = (),
         partition: int | None = None,
         timestamp_ms: int | None = None,
     ) -> Record:
         """Writes one record, where Java's partitioner would put its key. Text is written as UTF-8."""
+        check_name("a topic", topic)
+        for what, number in (("partition", partition), ("timestamp_ms", timestamp_ms)):
+            if number is not None:
+                at_least(0, what, number)
         key, value, pairs = as_bytes("a key", key), as_bytes("a value", value), as_headers(headers)
         return self._call(
             lambda broker: write_record(
@@ -113,6 +127,7 @@ class EmbeddedBroker:
 
     def records(self, topic: str, *, uncommitted: bool = False) -> list[Record]:
         """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""
+        check_name("a topic", topic)
 
         def read(broker: Broker) -> list[Record]:
             if not uncommitted:
@@ -123,10 +138,12 @@ class EmbeddedBroker:
 
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
+        check_name("a group", group)
         return self._call(lambda broker: groups.committed_offsets(broker, group))
 
     def lag(self, group: str) -> int:
         """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""
+        check_name("a group", group)
 
         def total(broker: Broker) -> int:
             if groups.find_group(broker, group) is None:
@@ -137,34 +154,30 @@ class EmbeddedBroker:
 
         return self._call(total)
 
-    def wait_for_records(self, topic: str, count: int = 1, *, timeout: float | timedelta = _TIMEOUT_S) -> list[Record]:
+    def wait_for_records(self, topic: str, count: int = 1, timeout: Duration = _TIMEOUT_S) -> list[Record]:
         """Returns `records(topic)` once it has at least `count`."""
         __tracebackhide__ = True
         return _outcome(self._records_wait(topic, count, timeout).result())
 
-    def wait_for_group(self, group: str, members: int = 1, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+    def wait_for_group(self, group: str, members: int = 1, timeout: Duration = _TIMEOUT_S) -> None:
         """Returns once the group has exactly so many members, and is not rebalancing."""
         __tracebackhide__ = True
         _outcome(self._group_wait(group, members, timeout).result())
 
-    def wait_until_caught_up(self, group: str, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+    def wait_until_caught_up(self, group: str, timeout: Duration = _TIMEOUT_S) -> None:
         """Returns once the group reads some topic, and its `lag` is 0."""
         __tracebackhide__ = True
         _outcome(self._lag_wait(group, timeout).result())
 
-    async def wait_for_records_async(
-        self, topic: str, count: int = 1, *, timeout: float | timedelta = _TIMEOUT_S
-    ) -> list[Record]:
+    async def wait_for_records_async(self, topic: str, count: int = 1, timeout: Duration = _TIMEOUT_S) -> list[Record]:
         __tracebackhide__ = True
         return _outcome(await asyncio.wrap_future(self._records_wait(topic, count, timeout)))
 
-    async def wait_for_group_async(
-        self, group: str, members: int = 1, *, timeout: float | timedelta = _TIMEOUT_S
-    ) -> None:
+    async def wait_for_group_async(self, group: str, members: int = 1, timeout: Duration = _TIMEOUT_S) -> None:
         __tracebackhide__ = True
         _outcome(await asyncio.wrap_future(self._group_wait(group, members, timeout)))
 
-    async def wait_until_caught_up_async(self, group: str, *, timeout: float | timedelta = _TIMEOUT_S) -> None:
+    async def wait_until_caught_up_async(self, group: str, timeout: Duration = _TIMEOUT_S) -> None:
         __tracebackhide__ = True
         _outcome(await asyncio.wrap_future(self._lag_wait(group, timeout)))
 
@@ -180,6 +193,7 @@ class EmbeddedBroker:
 
     def rebalance(self, group: str) -> None:
         """Makes the group's members join again. `wait_for_group` waits until they have."""
+        check_name("a group", group)
         self._call(lambda broker: groups.rebalance(broker, group))
 
     def snapshot(self) -> Snapshot:
@@ -192,19 +206,20 @@ class EmbeddedBroker:
         except KafkaError as error:
             raise ValueError(error.message or error.code.name) from None
 
-    def _records_wait(
-        self, topic: str, count: int, timeout: float | timedelta
-    ) -> Future[list[Record] | AssertionError]:
+    def _records_wait(self, topic: str, count: int, timeout: Duration) -> Future[list[Record] | AssertionError]:
+        check_name("a topic", topic)
+        count, timeout_s = at_least(0, "count", count), seconds("a timeout", timeout)
         self._host.call(lambda _: self._host.hints.note_reader(topic, "the test waits for"))
-        count, timeout_s = at_least(0, "count", count), seconds(timeout)
         return self._wait(lambda broker: waits.wait_for_records(broker, topic, count, timeout_s))
 
-    def _group_wait(self, group: str, members: int, timeout: float | timedelta) -> Future[AssertionError | None]:
-        members, timeout_s = at_least(0, "members", members), seconds(timeout)
+    def _group_wait(self, group: str, members: int, timeout: Duration) -> Future[AssertionError | None]:
+        check_name("a group", group)
+        members, timeout_s = at_least(0, "members", members), seconds("a timeout", timeout)
         return self._wait(lambda broker: waits.wait_for_group(broker, group, members, timeout_s))
 
-    def _lag_wait(self, group: str, timeout: float | timedelta) -> Future[AssertionError | None]:
-        timeout_s = seconds(timeout)
+    def _lag_wait(self, group: str, timeout: Duration) -> Future[AssertionError | None]:
+        check_name("a group", group)
+        timeout_s = seconds("a timeout", timeout)
         return self._wait(lambda broker: waits.wait_until_caught_up(broker, group, timeout_s))
 
     def _wait(self, wait: Callable[[Broker], Awaitable[ResultT]]) -> Future[ResultT | AssertionError]:

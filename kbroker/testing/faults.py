@@ -1,14 +1,13 @@
 """Faults as a test sets them."""
 
 from collections.abc import Collection
-from datetime import timedelta
 from types import TracebackType
 from typing import Self, TypedDict, Unpack
 
 from kbroker.api.catalog import all_handlers
 from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.faults import Effect, FaultRule
-from kbroker.testing.arguments import milliseconds
+from kbroker.testing.arguments import Duration, at_least, check_name, seconds
 from kbroker.testing.host import Host
 from kbroker_protocol.errors import ErrorCode
 
@@ -66,9 +65,9 @@ class Faults:
         """Answers with this error, such as "NOT_LEADER_OR_FOLLOWER", in place of doing the work."""
         return self._set(api, Effect.ERROR, narrowing, code=find_error(error))
 
-    def delay(self, api: str, duration: timedelta, **narrowing: Unpack[Narrowing]) -> Fault:
-        """Does the work at once, and holds back the reply, and those behind it on that connection."""
-        return self._set(api, Effect.DELAY, narrowing, delay_ms=milliseconds(duration))
+    def delay(self, api: str, duration: Duration, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Does the work at once, and holds back the reply, and those behind it, for so many seconds or a timedelta."""
+        return self._set(api, Effect.DELAY, narrowing, delay_ms=round(seconds("a delay", duration) * 1000))
 
     def disconnect(self, api: str, **narrowing: Unpack[Narrowing]) -> Fault:
         """Closes the connection in place of doing the work."""
@@ -85,8 +84,11 @@ class Faults:
             raise TypeError(f"a fault takes topic, group, client_id and times, and not {min(unknown)}")
         served: Collection[int] = self._host.call(lambda _: all_handlers())
         rule = FaultRule(find_api(api, served), effect, code, delay_ms, **narrowing)
-        has_times = narrowing.get("times") is not None
-        rule.times = rule.times if has_times else 1
+        for what, name in (("a topic", rule.topic), ("a group", rule.group), ("a client", rule.client_id)):
+            if name is not None:
+                check_name(what, name)
+        times = narrowing.get("times")
+        rule.times = 1 if times is None else at_least(1, "times", times)
         check_rule(rule)
         self._host.add_rule(rule)
-        return Fault(self._host, rule, has_times=has_times)
+        return Fault(self._host, rule, has_times=times is not None)

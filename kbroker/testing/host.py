@@ -211,9 +211,11 @@ class Host:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
-        self._collect_hints()
-        self._pin_ports()
-        await (self._server.crash() if crash else self._server.stop())
+        try:
+            self._collect_hints()
+            self._pin_ports()
+        finally:
+            await (self._server.crash() if crash else self._server.stop())
         self.timeline.note("the broker crashed" if crash else "the broker stopped")
 
     def _collect_hints(self) -> None:
