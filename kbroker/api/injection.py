@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Container
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
+
+import msgspec
 
 from kbroker.api.call import Call, RestrictedCall
 from kbroker.api.handler import Answer, Disconnect, Handler, Parked, Reply
@@ -22,6 +24,20 @@ _MISHAPS = frozenset(Effect) - {Effect.DELAY}
 # Their handlers reach every topic through the call, so one can fail beside others that succeed.
 _REFUSE_TOPICS_ALONE = frozenset(
     {ApiKey.PRODUCE, ApiKey.FETCH, ApiKey.LIST_OFFSETS, ApiKey.METADATA, ApiKey.OFFSET_FOR_LEADER_EPOCH}
+)
+# Their topics stand alone too, so the request is cut in two. Each gives the list of topics in its response.
+_CUT_BY_TOPIC = {
+    ApiKey.OFFSET_COMMIT: "topics",
+    ApiKey.TXN_OFFSET_COMMIT: "topics",
+    ApiKey.CREATE_TOPICS: "topics",
+    ApiKey.CREATE_PARTITIONS: "results",
+    ApiKey.DELETE_TOPICS: "responses",
+    ApiKey.DELETE_RECORDS: "topics",
+    ApiKey.DESCRIBE_PRODUCERS: "topics",
+}
+# A commit's other errors concern its group or its transaction, and so all of its topics.
+_COMMIT_TOPIC_ERRORS = frozenset(
+    {ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.TOPIC_AUTHORIZATION_FAILED, ErrorCode.OFFSET_METADATA_TOO_LARGE}
 )
 
 
@@ -68,6 +84,9 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
             with contextlib.suppress(KafkaError):  # the group has gone
                 call.broker.groups.force_rebalance(group_id)
         raise KafkaError(ErrorCode.REBALANCE_IN_PROGRESS)
+    concerns_one_topic = rule.topic is not None and (not target.groups or rule.code in _COMMIT_TOPIC_ERRORS)
+    if concerns_one_topic and rule.api_key in _CUT_BY_TOPIC:
+        return _refuse_one_topic(handler, call, target.request, rule)
     if rule.api_key not in _REFUSE_TOPICS_ALONE:
         raise KafkaError(rule.code)
     names = target.topics if rule.topic is None else [rule.topic]
@@ -76,6 +95,25 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     refusals = {Resource(ResourceType.TOPIC, name): rule.code for name in names}
     restricted = RestrictedCall(call.broker, call.session, call.version, call.client_id, refusals)
     return handler.handle(restricted, target.request)
+
+
+def _refuse_one_topic(handler: Handler, call: Call, request: Any, rule: FaultRule) -> Answer:
+    def is_hit(asked: Any) -> bool:
+        name = asked if isinstance(asked, str) else asked.name
+        if name is None and (topic := call.broker.topics.find(asked.topic_id)):
+            name = topic.name
+        return bool(name == rule.topic)
+
+    def part(*, hit: bool) -> Any:
+        lists = {field: getattr(request, field) for field in ("topics", "topic_names") if hasattr(request, field)}
+        kept = {field: [asked for asked in lists[field] if is_hit(asked) is hit] for field in lists}
+        return msgspec.structs.replace(request, **kept)
+
+    refusal = handler.refuse(call, part(hit=True), KafkaError(rule.code))
+    response = handler.handle(call, part(hit=False))
+    field = _CUT_BY_TOPIC[rule.api_key]
+    getattr(response, field).extend(getattr(refusal, field))
+    return response
 
 
 def _fail_after_append(call: Call, answer: Answer, names: Container[str]) -> Answer:

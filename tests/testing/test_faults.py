@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from kbroker.control.carried_errors import carried_errors
 from kbroker.testing import EmbeddedBroker
@@ -8,8 +9,13 @@ from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
 from tests.support.batches import batch_of, values_in
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire, fetch_request, produce_request
 
 NOT_LEADER = "NOT_LEADER_OR_FOLLOWER"
@@ -145,3 +151,41 @@ def test_a_fault_that_could_not_fire_is_refused_with_advice(kafka_broker, api, e
 
 def test_every_api_has_errors_to_carry():
     assert all(ErrorCode.UNKNOWN_SERVER_ERROR in carried_errors(api_key) for api_key in ApiKey)
+
+
+def test_a_delay_may_be_given_in_seconds(kafka_broker):
+    fault = kafka_broker.faults.delay("Produce", 0.25)
+    assert "a delay of 250 ms" in repr(fault)
+    fault.cancel()
+
+
+@pytest.mark.parametrize(
+    ("error", "committed"), [("TOPIC_AUTHORIZATION_FAILED", {("audit", 0): 1}), ("NOT_COORDINATOR", {})]
+)
+def test_a_commit_fails_for_one_topic_unless_the_error_is_its_groups(kafka_broker, wire, error, committed):
+    kafka_broker.faults.error("OffsetCommit", error, topic="orders")
+    partitions = [OffsetCommitRequestPartition(0, 1)]
+    topics = [OffsetCommitRequestTopic(name=name, partitions=partitions) for name in ("orders", "audit")]
+    response = wire.call(OffsetCommitRequest(group_id="billing", topics=topics), 9)
+    codes = {topic.name: ErrorCode(topic.partitions[0].error_code).name for topic in response.topics}
+    assert codes == {"orders": error, "audit": "NONE" if committed else error}
+    assert kafka_broker.committed("billing") == committed
+
+
+@pytest.mark.parametrize(
+    ("api", "ask"),
+    [
+        ("CreateTopics", lambda admin, names: admin.create_topics([NewTopic(name) for name in names])),
+        ("CreatePartitions", lambda admin, names: admin.create_partitions([NewPartitions(name, 2) for name in names])),
+        ("DeleteTopics", lambda admin, names: admin.delete_topics(names)),
+    ],
+)
+def test_an_admin_request_fails_only_for_the_faults_topic(kafka_broker, api, ask):
+    names = ["orders", "audit"]
+    for name in names if api != "CreateTopics" else ():
+        kafka_broker.create_topic(name)
+    kafka_broker.faults.error(api, "TOPIC_AUTHORIZATION_FAILED", topic="orders")
+    admin = AdminClient({"bootstrap.servers": kafka_broker.bootstrap_servers})
+    outcomes = ask(admin, names)
+    assert outcomes["orders"].exception(PATIENCE_S).args[0].code() == ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    assert outcomes["audit"].exception(PATIENCE_S) is None
