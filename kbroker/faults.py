@@ -12,6 +12,9 @@ import msgspec
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 
+_SHORT_WAIT_MS = 10
+_SHORT_WAITS = 500
+
 
 class Effect(enum.Enum):
     ERROR = enum.auto()
@@ -24,6 +27,8 @@ class Effect(enum.Enum):
     """The work is done, and the connection is closed in place of the reply."""
     REBALANCE = enum.auto()
     """The request's group begins to rebalance, and the request is refused for that reason."""
+    SHORT_WAIT = enum.auto()
+    """A fetch waits only briefly for records. Nobody asks for this: see `FaultTable.shorten_fetches`."""
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -68,6 +73,7 @@ class FaultRule(msgspec.Struct, eq=False):
             Effect.DISCONNECT: "a disconnection",
             Effect.DROP_RESPONSE: "a dropped response",
             Effect.REBALANCE: "a rebalance",
+            Effect.SHORT_WAIT: "a short wait",
         }[self.effect]
         narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id}
         limits = "".join(f", {kind} {name!r}" for kind, name in narrowed.items() if name is not None)
@@ -88,6 +94,19 @@ class FaultTable:
 
     def remove(self, rule: FaultRule) -> None:
         self._rules[rule.api_key] = [other for other in self._rules.get(rule.api_key, ()) if other is not rule]
+
+    def shorten_fetches(self, client_id: str) -> None:
+        """For a client that has lost its coordinator, and has no other broker to ask for it.
+
+        Its FindCoordinator would queue behind its own parked fetch. When that takes longer than `retry.backoff.ms`,
+        librdkafka fails the request that it is retrying, gives up the coordinator again, and so on without end.
+        """
+        for rule in self._rules.get(ApiKey.FETCH, ()):
+            if rule.effect is Effect.SHORT_WAIT and rule.client_id == client_id:
+                self.remove(rule)
+        self.add(
+            FaultRule(ApiKey.FETCH, Effect.SHORT_WAIT, delay_ms=_SHORT_WAIT_MS, client_id=client_id, times=_SHORT_WAITS)
+        )
 
     def has_rules_for(self, api_key: int) -> bool:
         return bool(self._rules.get(api_key))

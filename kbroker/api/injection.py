@@ -20,7 +20,8 @@ from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.produce import ProduceResponse
 from kbroker_protocol.schema import Message
 
-_MISHAPS = frozenset(Effect) - {Effect.DELAY}
+_MISHAPS = frozenset(Effect) - {Effect.DELAY, Effect.SHORT_WAIT}
+_COORDINATOR_IS_GONE = frozenset({ErrorCode.NOT_COORDINATOR, ErrorCode.COORDINATOR_NOT_AVAILABLE})
 # Their handlers reach every topic through the call, so one can fail beside others that succeed.
 _REFUSE_TOPICS_ALONE = frozenset(
     {ApiKey.PRODUCE, ApiKey.FETCH, ApiKey.LIST_OFFSETS, ApiKey.METADATA, ApiKey.OFFSET_FOR_LEADER_EPOCH}
@@ -59,6 +60,10 @@ def reply_with_faults(
         mishap = _fire(call, api_key, target, _MISHAPS - {Effect.ERROR})
     else:
         mishap = _fire(call, api_key, target, _MISHAPS)
+    if mishap and groups and _loses_coordinator(mishap):
+        call.broker.faults.shorten_fetches(call.client_id)
+    if short_wait := call.broker.faults.fire(api_key, target, {Effect.SHORT_WAIT}):
+        target.request.max_wait_ms = min(target.request.max_wait_ms, short_wait.delay_ms)
     delay = _fire(call, api_key, target, {Effect.DELAY})
     reply = reply_to(partial(_answer, handler, call, target, mishap))
     if delay:
@@ -72,6 +77,10 @@ def _fire(call: Call, api_key: int, target: Target, effects: Container[Effect]) 
     if rule := call.broker.faults.fire(api_key, target, effects):
         call.broker.events.publish(FaultFired(rule, call.client_id))
     return rule
+
+
+def _loses_coordinator(rule: FaultRule) -> bool:
+    return rule.effect in (Effect.DISCONNECT, Effect.DROP_RESPONSE) or rule.code in _COORDINATOR_IS_GONE
 
 
 def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None) -> Answer:

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from confluent_kafka import Consumer
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from kbroker.control.carried_errors import carried_errors
@@ -189,3 +190,23 @@ def test_an_admin_request_fails_only_for_the_faults_topic(kafka_broker, api, ask
     outcomes = ask(admin, names)
     assert outcomes["orders"].exception(PATIENCE_S).args[0].code() == ErrorCode.TOPIC_AUTHORIZATION_FAILED
     assert outcomes["audit"].exception(PATIENCE_S) is None
+
+
+@pytest.mark.parametrize("kind", ["disconnect", "error"])
+def test_librdkafka_at_its_defaults_finds_its_coordinator_again(kafka_broker, kind):
+    kafka_broker.produce("orders", b"5")
+    settings = {"group.id": "billing", "auto.offset.reset": "earliest", "enable.auto.commit": False, "log_level": 0}
+    consumer = Consumer({"bootstrap.servers": kafka_broker.bootstrap_servers, **settings})
+    consumer.subscribe(["orders"])
+    order = consumer.poll(PATIENCE_S)
+    getattr(kafka_broker.faults, kind)("OffsetCommit", *(["NOT_COORDINATOR"] if kind == "error" else []))
+    consumer.commit(order)
+    kafka_broker.wait_until_caught_up("billing")
+    consumer.close()
+
+
+def test_a_client_that_has_lost_its_coordinator_is_not_kept_waiting_by_its_own_fetch(kafka_broker, wire):
+    kafka_broker.faults.error("Heartbeat", "NOT_COORDINATOR")
+    wire.call(HeartbeatRequest("billing"))
+    response = wire.call(fetch_request("orders", max_wait_ms=3_600_000, min_bytes=1), 12)
+    assert values_in(response.responses[0].partitions[0]) == []
