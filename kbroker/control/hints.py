@@ -6,12 +6,14 @@ its place in them. After that, fetches cost what they always do, and produce req
 
 import logging
 from collections.abc import Hashable, Iterator
+from typing import TypeVar
 
 import msgspec
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.topic_manager import Topic
 from kbroker.control import groups
+from kbroker.control.near_misses import essence, is_near
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.events import RebalanceCompleted
@@ -23,11 +25,14 @@ from kbroker_protocol.messages.metadata import MetadataResponse
 
 logger = logging.getLogger(__name__)
 
+EvidenceT = TypeVar("EvidenceT")
+
 _WATCHED_APIS = frozenset({ApiKey.METADATA, ApiKey.LIST_OFFSETS, ApiKey.FETCH})
 _WATCHED_REQUESTS = 8
 _LATEST = -1
 _READ_COMMITTED = 1
 _MAX_SUSPECTS = 16
+_CLIENT_THAT_STALLS = "kafka-python-3."
 _MAX_LOGGED = 1000
 _CHECK_INTERVAL_MS = 5000
 _CHECKS_BEFORE_LONELY = 12
@@ -42,6 +47,8 @@ class Hint(msgspec.Struct, frozen=True):
 class _Reader(msgspec.Struct):
     """What one connection has done so far."""
 
+    client_id: str | None = None
+    """Known from its first fetch."""
     fetch_count: int = 0
     fetched: set[groups.Place] = msgspec.field(default_factory=set)
     offered_ends: dict[groups.Place, int] = msgspec.field(default_factory=dict)
@@ -56,6 +63,8 @@ class Hints:
         self._late_starts: dict[str, str] = {}
         self._askers: dict[str, str] = {}
         self._committed_readers: dict[str, str] = {}
+        self._idle_members: dict[str, tuple[str, set[str]]] = {}
+        """By client id, the group and topics of a member that has joined again and has never fetched."""
         broker.events.subscribe(ConnectionOpened, self._on_connection)
         broker.events.subscribe(ConnectionClosed, self._on_disconnection)
         broker.events.subscribe(RebalanceCompleted, self._on_rebalance)
@@ -63,10 +72,10 @@ class Hints:
 
     def current(self) -> list[Hint]:
         late_starts = (Hint(("latest", name), text) for name, text in self._late_starts.items())
-        return [*late_starts, *self._near_misses(), *self._open_transactions()]
+        return [*late_starts, *self._near_misses(), *self._open_transactions(), *self._lost_assignments()]
 
     def forget(self) -> None:
-        for evidence in (self._late_starts, self._askers, self._committed_readers):
+        for evidence in (self._late_starts, self._askers, self._committed_readers, self._idle_members):
             evidence.clear()
 
     def note_reader(self, topic_name: str, who: str) -> None:
@@ -82,14 +91,25 @@ class Hints:
         self._readers.pop(event.peer, None)
 
     def _on_rebalance(self, event: RebalanceCompleted) -> None:
-        for name in groups.subscriptions(self._broker, event.group_id):
+        topic_names = groups.subscriptions(self._broker, event.group_id)
+        for name in topic_names:
             if not _has_records(self._broker.topics.find(name)):
                 _remember(self._askers, name, f"group {quoted(event.group_id)} subscribed to")
+        group = groups.find_group(self._broker, event.group_id)
+        if group and len(group.members) == 1 and event.generation > 1:
+            [member] = group.members.values()
+            if member.client_id.startswith(_CLIENT_THAT_STALLS) and not self._has_fetched(member.client_id):
+                _remember(self._idle_members, member.client_id, (event.group_id, topic_names))
+
+    def _has_fetched(self, client_id: str) -> bool:
+        return any(reader.client_id == client_id for reader in self._readers.values())
 
     def _on_request(self, event: RequestAnswered) -> None:
         reader = self._readers.get(event.peer) or _Reader()
         match event.request, event.response:
             case FetchRequest() as request, _:
+                reader.client_id = event.client_id
+                self._idle_members.pop(event.client_id, None)
                 self._on_fetch(reader, request, f"client {quoted(event.client_id)}")
             case ListOffsetsRequest() as request, ListOffsetsResponse() as response:
                 if reader.fetch_count < _WATCHED_REQUESTS:
@@ -133,10 +153,10 @@ class Hints:
     def _near_misses(self) -> Iterator[Hint]:
         topics = self._broker.topics
         starved = {name: who for name, who in self._askers.items() if not _has_records(topics.find(name))}
-        filled = {topic.name: _essence(topic.name) for topic in topics if _has_records(topic)} if starved else {}
+        filled = {topic.name: essence(topic.name) for topic in topics if _has_records(topic)} if starved else {}
         for name, who in starved.items():
-            essence = _essence(name)
-            if other := next((other for other in filled if _is_near(essence, filled[other])), None):
+            letters = essence(name)
+            if other := next((other for other in filled if is_near(letters, filled[other])), None):
                 state = "is empty" if topics.find(name) else "does not exist"
                 text = f"{who} {quoted(name)}, which {state}, while {quoted(other)} has records; is one a misspelling?"
                 yield Hint(("near miss", name), text)
@@ -152,6 +172,16 @@ class Hints:
                     )
                     yield Hint(("transaction", name), text)
                     break
+
+    def _lost_assignments(self) -> Iterator[Hint]:
+        for client_id, (group_id, topic_names) in self._idle_members.items():
+            if any(_has_records(self._broker.topics.find(name)) for name in topic_names):
+                text = (
+                    f"client {quoted(client_id)} joined group {quoted(group_id)} again, and has never fetched; "
+                    "kafka-python 3.0 loses its assignment if a poll() times out during that second join, so give "
+                    "poll() a timeout of several seconds"
+                )
+                yield Hint(("lost assignment", group_id), text)
 
 
 def no_client_hint(address: str) -> str:
@@ -193,27 +223,11 @@ def _note_offered_ends(reader: _Reader, request: ListOffsetsRequest, response: L
                 reader.offered_ends[topic.name, answer.partition_index] = answer.offset
 
 
-def _remember(latest: dict[str, str], topic_name: str, text: str) -> None:
-    latest[topic_name] = text
+def _remember(latest: dict[str, EvidenceT], name: str, evidence: EvidenceT) -> None:
+    latest[name] = evidence
     if len(latest) > _MAX_SUSPECTS:
         del latest[next(iter(latest))]
 
 
 def _has_records(topic: Topic | None) -> bool:
     return topic is not None and any(partition.high_watermark for partition in topic.partitions)
-
-
-def _essence(name: str) -> str:
-    return name.lower().replace(".", "").replace("_", "").replace("-", "")
-
-
-def _is_near(one: str, other: str) -> bool:
-    """Equal, or one slip apart: a letter added, lost, changed or swapped. A different digit is taken to be meant."""
-    if abs(len(one) - len(other)) > 1 or min(len(one), len(other)) < 4:
-        return one == other
-    while one and one[:1] == other[:1]:
-        one, other = one[1:], other[1:]
-    if one[:1].isdigit() or other[:1].isdigit():
-        return False
-    is_swap = one[:2] == other[:2][::-1] and one[2:] == other[2:]
-    return one[1:] in (other, other[1:]) or one == other[1:] or is_swap
