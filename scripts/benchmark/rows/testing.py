@@ -3,12 +3,12 @@
 `embedded`: in this process, from `EmbeddedBroker()` through start to the end of its `with` block, which deletes its
 folder. The first, which imports the code, is left out.
 
-`plugin`: the processor time of a whole pytest process that runs one empty test, with the plugin's entry point,
-less that of one without. The two take turns to go first. Other plugins are off, since they only add noise.
+`plugin`: the processor time of `pytest.main` for one empty test with the plugin's entry point, less that of one
+without. Each run is a fork of a process that has imported pytest and nothing of ours, since the time to start Python
+and import pytest varies by more than the figure. The two take turns to go first. Other plugins are off.
 """
 
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -38,12 +38,13 @@ def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[flo
     with scratch_folder() as folder:
         with_plugin, without = _project(folder / "with"), _project(folder / "without")
         _install_entry_point(with_plugin)
-        order, figures = [with_plugin, without], []
-        for _ in range(5 if quick else 41):
-            taken = {project: _pytest_ms(project) for project in order}
-            figures.append(taken[with_plugin] - taken[without])
-            order.reverse()
-        return figures[1:]
+        others = [f"-pno:{plugin.name}" for plugin in entry_points(group="pytest11")]
+        # Users' runs find the plugin compiled, and find it only through its entry point.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        timer = Path(__file__).parents[1] / "pytest_timer.py"
+        command = [sys.executable, "-P", timer, with_plugin, without, "6" if quick else "101", *others]
+        output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return [float(line) for line in output.split()[1:]]
 
 
 def _project(folder: Path) -> Path:
@@ -66,16 +67,6 @@ def _install_entry_point(folder: Path) -> None:
     (info / "RECORD").write_text("".join(f"{path},,\n" for path in sources + compiled))
     for package in packages:
         (folder / package.name).symlink_to(package)
-
-
-def _pytest_ms(folder: Path) -> float:
-    others = [f"-pno:{plugin.name}" for plugin in entry_points(group="pytest11")]
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "pytest", "-q", *others, "test_nothing.py"]
-    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
 
 
 ROWS = [
