@@ -4,13 +4,17 @@ import json
 import re
 import shlex
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from confluent_kafka import Consumer
 
+from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.records import Record, build_batch
 from tests.support.batches import batch_of, values_in
 from tests.support.java import run_kafka_tool
+from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -90,7 +94,8 @@ def test_consumer_group_command_describes_resets_and_deletes(tool, wire, tmp_pat
         (f"--from-file {plan}", 6),
     ]:
         [row] = table(tool(f"ConsumerGroupCommand --group billing --reset-offsets --execute {reset}"))
-        assert row["NEW-OFFSET"] == str(offset), reset
+        [stored] = wire.call(OffsetFetchRequest("billing", None), 2).topics
+        assert (row["NEW-OFFSET"], stored.partitions[0].committed_offset) == (str(offset), offset), reset
     [row] = table(tool("ConsumerGroupCommand --group billing --describe"))
     assert [row[column] for column in ("TOPIC", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG")] == [
         "orders",
@@ -103,6 +108,16 @@ def test_consumer_group_command_describes_resets_and_deletes(tool, wire, tmp_pat
     assert table(deleted) == [{"TOPIC": "orders", "PARTITION": "0", "STATUS": "Successful"}]
     assert "was successful" in tool("ConsumerGroupCommand --group billing --delete")
     assert tool("ConsumerGroupCommand --list") == ""
+
+
+def test_consumer_group_command_shows_the_members_of_a_live_group_and_cannot_delete_it(tool, broker, wire):
+    wire.create_topic("orders", 2)
+    with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "billing", "client.id": "app"})) as member:
+        member.subscribe(["orders"])
+        wait_until(lambda: member.poll(0) or member.assignment(), "an assignment")
+        [row] = table(tool("ConsumerGroupCommand --group billing --describe --members"))
+        assert [row[column] for column in ("HOST", "CLIENT-ID", "#PARTITIONS")] == ["/127.0.0.1", "app", "2"]
+        assert "GroupNotEmptyException" in tool("ConsumerGroupCommand --group billing --delete")
 
 
 def test_the_offset_deletion_and_log_dir_tools_agree_on_a_log(tool, broker, wire, tmp_path):
