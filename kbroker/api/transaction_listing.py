@@ -1,6 +1,6 @@
 """DescribeTransactions and ListTransactions: what the coordinator knows, for tools."""
 
-import re
+from collections.abc import Callable
 
 from kbroker.api.access import anyone, each
 from kbroker.api.call import Call
@@ -61,17 +61,27 @@ def _refuse_list(
 def list_transactions(call: Call, request: listed.ListTransactionsRequest) -> listed.ListTransactionsResponse:
     """An empty filter lets everything through. As in Kafka, a transaction's duration runs on after its end."""
     states, producer_ids = dict.fromkeys(request.state_filters), set(request.producer_id_filters)
-    try:
-        pattern = re.compile(request.transactional_id_pattern or "(?s).*")
-    except (re.error, OverflowError, RecursionError):
-        raise KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
+    matches = _matcher(request.transactional_id_pattern) if request.transactional_id_pattern else None
     found = [
         listed.TransactionState(transaction.transactional_id, transaction.producer.id, transaction.state.kafka_name)
         for transaction in call.broker.transactions.log
         if (not states or transaction.state.kafka_name in states)
         and (not producer_ids or transaction.producer.id in producer_ids)
         and (request.duration_filter < 0 or call.broker.clock.age_ms(transaction.started_ms) > request.duration_filter)
-        and pattern.fullmatch(transaction.transactional_id)
+        and (not matches or matches(transaction.transactional_id))
     ]
     unknown = [name for name in states if name not in _STATE_NAMES]
     return listed.ListTransactionsResponse(unknown_state_filters=unknown, transaction_states=found)
+
+
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """RE2 is the dialect that Kafka takes, and it never backtracks, so no pattern can stall the broker."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        fullmatch: Callable[[str], object] = re2.compile(pattern, options).fullmatch
+    except re2.error:
+        raise KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION) from None
+    return fullmatch

@@ -192,3 +192,14 @@ def test_a_topic_id_gives_the_same_right_to_write_as_its_name(wire, producer, na
     request = produce_request("", batch_of(b"a"))
     request.topic_data[0].topic_id = wire.call(MetadataRequest([MetadataRequestTopic(name=name)])).topics[0].topic_id
     assert wire.call(request, 13).responses[0].partition_responses[0].error_code == code
+
+
+def test_a_listing_pattern_is_re2_and_so_cannot_backtrack(wire):
+    def listed(pattern):
+        response = wire.call(ListTransactionsRequest(transactional_id_pattern=pattern))
+        return response.error_code, len(response.transaction_states)
+
+    WireProducer(wire, "a" * 100).start()
+    assert listed("(a+)+b") == (NONE, 0)
+    assert listed(r"\pL+") == (NONE, 1)
+    assert listed(r"(a)\1+") == (ErrorCode.INVALID_REGULAR_EXPRESSION, 0)
