@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from kbroker import __version__
 from tests.cli.running import run_to_end, serving
-from tests.support.processes import answers
+from tests.support.processes import answers, free_ports
 from tests.support.waiting import PATIENCE_S
 
 STOCK_FILES = sorted((Path(__file__).parents[1] / "config" / "stock").iterdir())
@@ -63,10 +63,13 @@ def test_short_flags_beat_overrides_which_beat_the_file(tmp_path):
 
 
 @pytest.mark.parametrize("file", STOCK_FILES, ids=lambda file: file.stem)
-def test_a_stock_kafka_file_starts_without_a_warning(tmp_path, file):
-    with serving(file, "--data-dir", "data", "--topic", "t", cwd=tmp_path) as broker:
+def test_a_stock_kafka_file_starts_with_no_warning_but_for_its_absent_zookeeper(tmp_path, file):
+    # Port 2181 may be a developer's own ZooKeeper.
+    copy = tmp_path / file.name
+    copy.write_text(file.read_text().replace(":2181", f":{free_ports(1)[0]}"))
+    with serving(copy, "--data-dir", "data", "--topic", "t", cwd=tmp_path) as broker:
         assert partition_counts(broker.address) == {"t": 1}
-    assert broker.errors == ""
+    assert [line for line in broker.errors.splitlines() if "Cannot use the ZooKeeper" not in line] == []
 
 
 def test_every_listener_is_named_and_answers(tmp_path):
