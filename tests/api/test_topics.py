@@ -1,5 +1,7 @@
 import pytest
 
+from kbroker.api.config_resources import ConfigResourceType
+from kbroker.config.edits import EditOperation
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_topics import (
     CreatableReplicaAssignment,
@@ -8,6 +10,11 @@ from kbroker_protocol.messages.create_topics import (
     CreateTopicsRequest,
 )
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
+from kbroker_protocol.messages.incremental_alter_configs import (
+    AlterableConfig,
+    AlterConfigsResource,
+    IncrementalAlterConfigsRequest,
+)
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.support.batches import batch_of, values_in
 
@@ -126,3 +133,10 @@ def test_deletion_can_be_turned_off(wire):
     wire.create_topic("orders")
     [result] = wire.call(DeleteTopicsRequest([DeleteTopicState("orders")])).responses
     assert result.error_code == ErrorCode.TOPIC_DELETION_DISABLED
+
+
+@pytest.mark.parametrize("name", ["", "a b"])
+def test_appending_to_a_setting_that_is_no_list_outranks_a_bad_topic_name(wire, name):
+    change = AlterableConfig("retention.ms", EditOperation.APPEND, "1")
+    request = IncrementalAlterConfigsRequest([AlterConfigsResource(ConfigResourceType.TOPIC, name, [change])])
+    assert wire.call(request).responses[0].error_code == ErrorCode.INVALID_CONFIG
