@@ -35,6 +35,9 @@ class Listener(Protocol):
 
 class Client:
     def __init__(self, config: Mapping[str, Any]) -> None:
+        if "metrics_enabled" in kafka.KafkaConsumer.DEFAULT_CONFIG:
+            # They cost processor time at every fetch, and only a reporter could read them.
+            config = {"metrics_enabled": bool(config.get("metric_reporters")), **config}
         self._consumer = kafka.KafkaConsumer(**config)
         self.heartbeat_interval_ms: int = self._consumer.config["heartbeat_interval_ms"]
         self.max_poll_interval_ms: int = self._consumer.config["max_poll_interval_ms"]

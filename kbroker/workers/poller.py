@@ -5,6 +5,7 @@ those of partitions that it holds.
 """
 
 import logging
+import threading
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("kbroker.workers")
 
 # A poll cannot be interrupted, so its length is how late a stop, or room in a paused partition, may be noticed.
-_POLL_MS = 250
+# The number of polls is what an idle consumer costs.
+_POLL_MS = 500
 _SHORT_POLL_MS = 25
 
 
@@ -33,6 +35,7 @@ class Poller:
         """The partitions that are this member's, each with the offset that it last committed."""
         self._reported: set[Partition] = set()
         """The same, but not emptied for the length of a rebalance, or at the end."""
+        self._revoking = threading.Lock()
         self._next_commit_ms = 0.0
         self._poll_ms = max(
             _SHORT_POLL_MS, min(_POLL_MS, settings.commit_interval_ms, client.max_poll_interval_ms // 4)
@@ -52,7 +55,8 @@ class Poller:
         except BaseException:
             # Records may have been polled and not queued, so from here on the client's position means nothing.
             self._pool.stop()
-            self._hand_over(list(self._held), self._handover_ms)
+            with self._revoking:  # a KeyboardInterrupt can end a poll whose revocation goes on in another thread
+                self._hand_over(list(self._held), self._handover_ms)
             raise
         self._hand_over(list(self._held), 0)
 
@@ -68,9 +72,10 @@ class Poller:
             self._reported = set(self._held)
 
     def revoked(self, partitions: Collection[Partition]) -> None:
-        going = [partition for partition in partitions if partition in self._held]
         try:
-            self._hand_over(going, self._handover_ms)
+            with self._revoking:
+                going = [partition for partition in partitions if partition in self._held]
+                self._hand_over(going, self._handover_ms)
             # Version 3 keeps its position in a partition that comes straight back, which is beyond the dropped records.
             for partition in self._client.assignment().intersection(going):
                 if (offset := self._queues[partition].commit_point) is not None:

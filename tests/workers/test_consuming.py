@@ -71,6 +71,8 @@ def test_markers_and_aborted_records_do_not_hold_back_the_commit(scene):
     scene.create()
     producer = WireProducer(scene.wire).start()
     for end in (producer.commit, producer.abort, producer.commit, producer.abort):
+        # Apache Kafka refuses this until it has written the last transaction's marker.
+        wait_until(lambda: not any(producer.add(scene.topic, 0)), "a new transaction")
         producer.write(scene.topic, b"job")
         wait_until(lambda end=end: not end(), "the end of the transaction")
     knows_transactions = "isolation_level" in kafka.KafkaConsumer.DEFAULT_CONFIG
@@ -163,6 +165,21 @@ def test_a_signal_handler_stops_it_and_the_running_record_is_finished_and_commit
     assert scene.committed() == {0: 2}
     with pytest.raises(RuntimeError, match="runs once"):
         consumer.run()
+
+
+def test_ctrl_c_commits_what_was_finished(scene):
+    scene.create(records=5)
+
+    def handle(record):
+        if record.offset == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        time.sleep(0.02)
+
+    scene.callback(signal.signal, signal.SIGUSR1, signal.signal(signal.SIGUSR1, signal.default_int_handler))
+    with pytest.raises(KeyboardInterrupt):
+        scene.consumer(handle, commit_interval_ms=60_000).run()
+    assert len(scene.handled) >= 2
+    assert scene.committed() == {0: len(scene.handled)}
 
 
 def test_a_stop_waits_for_a_stuck_handler_only_so_long(scene):

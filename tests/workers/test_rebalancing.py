@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import kafka
 import pytest
 
 from kbroker_protocol.messages.describe_groups import DescribeGroupsRequest
@@ -35,11 +36,20 @@ def member_ids(scene):
     return {member.member_id for member in describe(scene).members}
 
 
-def test_members_that_come_and_go_repeat_nothing_and_keep_the_order(scene):
+def assignors():
+    yield pytest.param({}, id="eager")
+    if not kafka.__version__.startswith("2."):
+        from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+
+        yield pytest.param({"partition_assignment_strategy": [CooperativeStickyAssignor]}, id="cooperative")
+
+
+@pytest.mark.parametrize("assignor", list(assignors()))
+def test_members_that_come_and_go_repeat_nothing_and_keep_the_order(scene, assignor):
     scene.create(partitions=4, records=10)
-    first = scene.start(lambda _: time.sleep(0.002), commit_interval_ms=60_000)
+    first = scene.start(lambda _: time.sleep(0.002), commit_interval_ms=60_000, **assignor)
     wait_until(lambda: scene.handled, "the first member")
-    second = scene.start(lambda _: time.sleep(0.002))
+    second = scene.start(lambda _: time.sleep(0.002), **assignor)
 
     def write_more_unless(condition):
         if not condition:

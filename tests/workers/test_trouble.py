@@ -4,9 +4,14 @@ import threading
 import time
 from datetime import timedelta
 
+import kafka
 import pytest
 
 from tests.support.waiting import PATIENCE_S, wait_until
+
+pytestmark = pytest.mark.kafka_config({"group.min.session.timeout.ms": 100})
+# kafka-python 2 forgets its member id after some errors, and the group then waits a session for that member.
+SHORT_SESSION = {"session_timeout_ms": 1500}
 
 
 @pytest.mark.kafka_chaos(runs=2)
@@ -17,17 +22,20 @@ def test_under_chaos_every_record_is_handled_in_order(kafka_broker, own_scene, o
     for number in range(150):
         record = kafka_broker.produce(scene.topic, "job", key=f"k{number % 7}", partition=number % 3)
         scene.written.append((record.partition, record.key, record.offset))
+    options = {"ordering": ordering, "max_in_flight": 20, **SHORT_SESSION}
     for _ in range(2):
-        scene.start(lambda record: time.sleep(record.offset % 3 / 200), ordering=ordering, max_in_flight=20)
+        scene.start(lambda record: time.sleep(record.offset % 3 / 200), **options)
     kafka_broker.wait_until_caught_up(scene.group, timeout=PATIENCE_S)
     scene.assert_all_handled_in_order(ordering)
 
 
+@pytest.mark.kafka_config({"auto.create.topics.enable": False})
 def test_a_join_that_outlasts_a_poll_still_takes_effect(kafka_broker, own_scene):
     """The leader joins again when it learns of its topic's partitions, and that join is the one at risk."""
-    own_scene.create(records=3)
+    own_scene.start(metadata_max_age_ms=100)
+    kafka_broker.wait_for_group(own_scene.group)
     with kafka_broker.faults.delay("SyncGroup", timedelta(milliseconds=130)):
-        own_scene.start()
+        own_scene.create(records=3)
         own_scene.wait_for_commits()
 
 
@@ -56,7 +64,7 @@ def test_a_member_that_lost_its_generation_joins_again_and_loses_nothing(kafka_b
     scene = own_scene
     scene.create(records=5)
     started, gate = threading.Event(), scene.gate()
-    scene.start(lambda _: (started.set(), gate.wait(PATIENCE_S)), drain_timeout_ms=10)
+    scene.start(lambda _: (started.set(), gate.wait(PATIENCE_S)), drain_timeout_ms=10, **SHORT_SESSION)
     assert started.wait(PATIENCE_S)
     fault = kafka_broker.faults.error("Heartbeat", "ILLEGAL_GENERATION")
     wait_until(lambda: fault.fired, "the heartbeat")
@@ -74,6 +82,22 @@ def test_it_carries_on_after_the_broker_crashes(kafka_broker, own_scene):
     kafka_broker.start()
     kafka_broker.wait_until_caught_up(scene.group, timeout=PATIENCE_S)
     scene.assert_all_handled_in_order("partition")
+
+
+@pytest.mark.full
+def test_a_stop_ends_the_run_while_the_broker_is_down(kafka_broker, own_scene):
+    scene = own_scene
+    scene.create(records=2)
+    started, gate = threading.Event(), scene.gate()
+    member = scene.start(lambda _: (started.set(), gate.wait(PATIENCE_S)), max_poll_interval_ms=4000)
+    assert started.wait(PATIENCE_S)
+    kafka_broker.crash()
+    member.consumer.stop()
+    gate.set()
+    if kafka.__version__.startswith("2.0."):  # it waits for the broker, as the manual says
+        kafka_broker.start()
+    member.stop()
+    assert scene.handled == scene.written[:1]
 
 
 def test_a_commit_that_can_never_succeed_ends_the_run(kafka_broker, own_scene):
