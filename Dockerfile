@@ -30,7 +30,7 @@ ENV PATH=/opt/kbroker/bin:/opt/kafka/bin:$PATH \
 USER 1000:0
 WORKDIR /home/kbroker
 VOLUME /var/lib/kafka/data
-EXPOSE 9092
+EXPOSE 9092 9644
 # The interval is short because whatever depends on the broker waits for the first check.
 HEALTHCHECK --interval=1s --timeout=5s --start-period=60s --retries=10 CMD ["/opt/kbroker/container/healthcheck"]
 # Testcontainers replaces the command with a shell, so there is no ENTRYPOINT.

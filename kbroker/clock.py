@@ -27,6 +27,10 @@ class Clock:
         """For deadlines."""
         return clock_gettime_ns(CLOCK_MONOTONIC) // 1_000_000
 
+    def monotonic_ns(self) -> int:
+        """For measuring how long work takes."""
+        return clock_gettime_ns(CLOCK_MONOTONIC)
+
     def age_ms(self, stamp_ms: int) -> int:
         """How old a thing is that the broker stamped with `wall_ms`."""
         return self.wall_ms() - stamp_ms + sum(jump.duration_ms for jump in self.jumps if stamp_ms <= jump.wall_ms)

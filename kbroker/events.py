@@ -49,7 +49,18 @@ class RequestAnswered(msgspec.Struct, frozen=True):
     client_id: str
     version: int
     request: Request[Any]
+    started_ns: int
+    """When the broker began on it, by `Clock.monotonic_ns`."""
     response: Message | None
+
+
+class ErrorAnswered(Event, frozen=True):
+    """Some part of a response has an error code. Records in it must be neither read nor kept."""
+
+    peer: Peer
+    client_id: str
+    api_key: int
+    response: Message
 
 
 class RequestWatch(msgspec.Struct, frozen=True, eq=False):

@@ -18,10 +18,11 @@ import msgspec
 from kbroker.api.call import Call, Session
 from kbroker.api.catalog import all_handlers
 from kbroker.api.discovery import unsupported_api_versions
+from kbroker.api.error_detection import error_detector
 from kbroker.api.handler import Answer, Disconnect, Handler, Parked, Reply
 from kbroker.api.injection import reply_with_faults
 from kbroker.broker.broker import Broker
-from kbroker.events import ConnectionClosed, ConnectionOpened, RequestAnswered, RequestWatch, WatchAdded
+from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
 from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
 from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
@@ -40,6 +41,7 @@ class _Route(msgspec.Struct, frozen=True):
     read: Callable[[memoryview, int, int], Message]
     write: Callable[[Message], list[Chunk]]
     prefix: struct.Struct
+    has_error: Callable[[Message], bool]
 
     def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
         if response is None:
@@ -68,7 +70,14 @@ class _Exchange(msgspec.Struct, gc=False):
     request: Any
 
     def refusal(self, error: KafkaError) -> list[Chunk]:
-        return self.route.frame(self.correlation_id, self.route.handler.refuse(self.call, self.request, error))
+        response = self.route.handler.refuse(self.call, self.request, error)
+        if response is not None:
+            self.announce_error(response)
+        return self.route.frame(self.correlation_id, response)
+
+    def announce_error(self, response: Message) -> None:
+        call = self.call
+        call.broker.events.publish(ErrorAnswered(call.session, call.client_id, self.request.API_KEY, response))
 
 
 class Dispatcher:
@@ -124,8 +133,9 @@ class Dispatcher:
         earlier_requests = session.watched_counts.get(api_key, 0)
         if watches := [each for each in self._broker.events.request_watches if each.wants(api_key, earlier_requests)]:
             session.watched_counts[api_key] = earlier_requests + 1
+            started_ns = self._broker.clock.monotonic_ns()
             exchange.route = _watched(
-                route, watches, partial(RequestAnswered, session, call.client_id, call.version, request)
+                route, watches, partial(RequestAnswered, session, call.client_id, call.version, request, started_ns)
             )
         if self._broker.faults.has_rules_for(api_key):
             return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
@@ -150,6 +160,7 @@ class Dispatcher:
             reader(request_type, version),
             writer(request_type.RESPONSE, version),
             response_prefix(request_type, version),
+            error_detector(request_type.RESPONSE, version),
         )
         return route
 
@@ -162,6 +173,8 @@ class Dispatcher:
             if owed:
                 return self._after_syncs(exchange, answer, list(owed))
             if answer is None or isinstance(answer, Message):
+                if answer is not None and exchange.route.has_error(answer):
+                    exchange.announce_error(answer)
                 return exchange.route.frame(exchange.correlation_id, answer)
             parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
             return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
@@ -188,7 +201,8 @@ def _watched(
         for watch in watches:
             watch.subscriber(event)
 
-    return _WatchedRoute(route.handler, route.is_flexible, route.read, route.write, route.prefix, announce)
+    codecs = route.read, route.write, route.prefix
+    return _WatchedRoute(route.handler, route.is_flexible, *codecs, route.has_error, announce)
 
 
 def _as_kafka_error(exception: Exception, exchange: _Exchange) -> KafkaError:

@@ -16,11 +16,13 @@ import uvloop
 
 from kbroker import __version__
 from kbroker.broker.broker import Broker
+from kbroker.cli.console_port import ConsolePlan, open_door
 from kbroker.cli.terminal import BadInput, Failure, printable
 from kbroker.config import BrokerConfig, Entry, Listener
 from kbroker.config.startup_topics import StartupTopic
 from kbroker.control.hints import HintLog
 from kbroker.server import Server, StartupError
+from kbroker.web.door import Door
 from kbroker_protocol.errors import KafkaError
 
 
@@ -31,6 +33,7 @@ class Plan(msgspec.Struct, frozen=True):
     seed_file: Path | None
     temp: bool
     ready_file: Path | None
+    console: ConsolePlan | None
 
 
 def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
@@ -64,14 +67,18 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             from kbroker.network.stranded_clients import StrandedClients
 
             StrandedClients(broker).watch()
+        if door := open_door(broker, plan.console) if plan.console else None:
+            cleanup.push_async_callback(door.close)
         await server.start()
-        HintLog(broker, server.addresses[0][1])
+        hint_log = HintLog(broker, server.addresses[0][1])
+        if door:
+            door.answer(server.addresses[0][1], hint_log.hints)
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
             _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
-        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan.temp))))
+        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan.temp, door))))
         await stop_asked.wait()
 
 
@@ -106,10 +113,14 @@ def _watch_signals() -> asyncio.Event:
     return stop_asked
 
 
-def _ready_lines(config: BrokerConfig, addresses: Sequence[tuple[str, str]], temp: bool) -> list[str]:
+def _ready_lines(
+    config: BrokerConfig, addresses: Sequence[tuple[str, str]], temp: bool, door: Door | None
+) -> list[str]:
     (_, first_address), *others = addresses
     lines = [f"kbroker {__version__} is ready at {first_address}"]
     lines += [f"  Also at {address} ({name})" for name, address in others]
+    if door:
+        lines.append(f"  Console at http://localhost:{door.port}")
     folders = ", ".join(map(str, config.log_dirs))
     lines.append(f"  Data is in {folders}{', until the broker stops' if temp else ''}")
     lines.append("  Press Ctrl-C to stop")

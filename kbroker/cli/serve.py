@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import platform
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +13,12 @@ import click
 from kbroker.cli.terminal import BadInput, Failure, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.config.environment import (
+    CONSOLE_HOSTS_VARIABLE,
     LOG_LEVEL_VARIABLE,
+    NO_CONSOLE_VARIABLE,
     READY_FILE_VARIABLE,
     SEED_VARIABLE,
+    TEST_CONTROLS_VARIABLE,
     ImageEnvironment,
     own_entries,
 )
@@ -29,6 +33,13 @@ def _parse_override(text: str) -> Entry:
     if not equals or not name.strip():
         raise ValueError(f"expected KEY=VALUE, such as num.partitions=3, and got {text!r}")
     return Entry(name.strip(), value, "--override")
+
+
+def _parse_host_names(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    if wrong := [name for name in names if not re.fullmatch(r"[a-z0-9_.-]+", name)]:
+        raise ValueError(f"expected a host's name with no scheme or port, such as kafka, and got {wrong[0]!r}")
+    return names
 
 
 def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -> None:
@@ -79,6 +90,30 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     "--kafka-env", is_flag=True, help="Read KAFKA_* variables as Kafka's images do, and serve every interface."
 )
 @click.option(
+    "--console-port",
+    type=click.IntRange(0, MAX_PORT),
+    metavar="PORT",
+    help="For the web console, its API and /metrics; 9644 by default, or a free one with --port 0.",
+)
+@click.option(
+    "--console-allow-host",
+    "console_hosts",
+    type=_parse_host_names,
+    multiple=True,
+    envvar=CONSOLE_HOSTS_VARIABLE,
+    show_envvar=True,
+    metavar="NAME",
+    help="Another name by which the console may be reached. May be repeated.",
+)
+@click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no HTTP.")
+@click.option(
+    "--test-controls",
+    is_flag=True,
+    envvar=TEST_CONTROLS_VARIABLE,
+    show_envvar=True,
+    help="Let HTTP callers inject faults, move time and reset the broker. --temp implies it.",
+)
+@click.option(
     "--ready-file",
     type=click.Path(dir_okay=False, path_type=Path),
     envvar=READY_FILE_VARIABLE,
@@ -110,6 +145,10 @@ def serve(
     seed: Path | None,
     overrides: Sequence[Entry],
     kafka_env: bool,
+    console_port: int | None,
+    console_hosts: Sequence[list[str]],
+    no_console: bool,
+    test_controls: bool,
     ready_file: Path | None,
     log_level: str | None,
 ) -> None:
@@ -132,9 +171,12 @@ def serve(
 
     gc.disable()  # until the broker is ready: loading makes many objects and no garbage
     try:
+        from kbroker.cli.console_port import ConsolePlan
         from kbroker.cli.foreground import Plan, run_until_signalled
 
-        run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file))
+        allowed_hosts = frozenset(name for names in console_hosts for name in names)
+        console = None if no_console else ConsolePlan(console_port, kafka_env, allowed_hosts, test_controls or temp)
+        run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file, console))
     finally:
         gc.enable()
 

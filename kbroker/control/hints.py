@@ -192,7 +192,7 @@ class HintLog:
     """Logs each hint once, when it has held for two checks in a row, as a transaction under way does not."""
 
     def __init__(self, broker: Broker, address: str) -> None:
-        self._hints = Hints(broker)
+        self.hints = Hints(broker)
         self._address = address
         self._check_count = 0
         self._previous: list[Hint] = []
@@ -201,9 +201,9 @@ class HintLog:
 
     def _check(self) -> None:
         self._check_count += 1
-        if self._check_count == _CHECKS_BEFORE_LONELY and not self._hints.has_had_clients:
+        if self._check_count == _CHECKS_BEFORE_LONELY and not self.hints.has_had_clients:
             logger.info("hint: %s", no_client_hint(self._address))  # an idle broker is nothing to warn of
-        previous, self._previous = self._previous, self._hints.current()
+        previous, self._previous = self._previous, self.hints.current()
         for hint in self._previous:
             if hint in previous and hint.subject not in self._logged and len(self._logged) < _MAX_LOGGED:
                 self._logged.add(hint.subject)

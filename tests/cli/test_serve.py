@@ -26,8 +26,9 @@ def partition_counts(address):
 def test_it_says_that_it_is_ready_and_nothing_more_until_a_signal_stops_it(tmp_path, stop_with):
     with serving(cwd=tmp_path, stop_with=stop_with) as broker:
         assert answers(broker.port)
-    assert broker.output.splitlines() == [
+    assert re.sub(r"(http://localhost):\d+", r"\1:PORT", broker.output).splitlines() == [
         f"kbroker {__version__} is ready at localhost:{broker.port}",
+        "  Console at http://localhost:PORT",
         f"  Data is in {tmp_path / 'kbroker-data'}",
         "  Press Ctrl-C to stop",
     ]

@@ -1,0 +1,74 @@
+"""Who is connected, and the errors that each connection was given."""
+
+from aiohttp import web
+from msgspec import Struct
+
+from kbroker.broker.broker import Broker
+from kbroker.faults import api_name
+from kbroker.web.console import CONSOLE
+from kbroker.web.error_words import explain
+from kbroker.web.exchange import reply
+from kbroker.web.history import Client, GivenError, Repeats
+from kbroker_protocol.errors import ErrorCode
+
+routes = web.RouteTableDef()
+
+
+class ErrorView(Struct, kw_only=True):
+    api: str
+    error: str
+    meaning: str
+    topic: str | None
+    count: int
+    last_ms: int
+
+
+class ConnectionView(Struct, kw_only=True):
+    address: str
+    listener: str
+    client_id: str | None
+    software: str | None
+    software_version: str | None
+    apis: list[str]
+    opened_ms: int
+    closed_ms: int | None
+    closing_reason: str | None
+    errors: list[ErrorView]
+
+
+@routes.get("/api/connections")
+async def list_connections(request: web.Request) -> web.Response:
+    console = request.app[CONSOLE]
+    clients = [*console.history.open.values(), *reversed(console.history.closed)]
+    return reply({"connections": [_connection_view(console.broker, client) for client in clients]})
+
+
+def _connection_view(broker: Broker, client: Client) -> ConnectionView:
+    host, port = client.peer.client_host, client.peer.client_port
+    return ConnectionView(
+        address=f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+        listener=client.peer.listener_name,
+        client_id=client.client_id,
+        software=client.software,
+        software_version=client.software_version,
+        apis=sorted(map(api_name, client.api_keys)),
+        opened_ms=client.opened_ms,
+        closed_ms=client.closed_ms,
+        closing_reason=client.closing_reason,
+        errors=[_error_view(broker, *each) for each in reversed(client.errors.items())],
+    )
+
+
+def _error_view(broker: Broker, error: GivenError, repeats: Repeats) -> ErrorView:
+    code, topic_name = ErrorCode(error.code), error.topic
+    if isinstance(topic_name, bytes):
+        topic = broker.topics.find(topic_name)
+        topic_name = topic.name if topic else None
+    return ErrorView(
+        api=api_name(error.api_key),
+        error=code.name,
+        meaning=error.message or explain(code),
+        topic=topic_name,
+        count=repeats.count,
+        last_ms=repeats.last_ms,
+    )

@@ -1,0 +1,195 @@
+"""What the Python fixture can do, for tests in other languages. The work is done in `kbroker.control`."""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Annotated, Literal, TypeVar
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from kbroker.api.catalog import all_handlers
+from kbroker.broker.events import TimeAdvanced
+from kbroker.control import groups, waits
+from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.control.reset import reset
+from kbroker.faults import Effect, FaultRule
+from kbroker.web.console import CONSOLE, Console
+from kbroker.web.exchange import Input, Natural, Refusal, body_of, query_of, reply
+from kbroker.web.record_views import record_view
+from kbroker_protocol.errors import ErrorCode
+
+ResultT = TypeVar("ResultT")
+
+routes = web.RouteTableDef()
+
+_MAX_RECORDS_RETURNED = 1000
+_MAX_FAULTS = 1000
+_DAY_MS = 86_400_000
+
+
+class _Wait(Input, frozen=True, kw_only=True):
+    timeout_ms: Annotated[int, Meta(ge=0, le=_DAY_MS)] = 30_000
+
+
+class _RecordsWait(_Wait, frozen=True):
+    topic: str
+    count: Natural = 1
+
+
+class _GroupWait(_Wait, frozen=True):
+    group: str
+    members: Natural = 1
+
+
+class _CaughtUpWait(_Wait, frozen=True):
+    group: str
+
+
+class _NewFault(Input, frozen=True):
+    api: str
+    effect: Literal["error", "delay", "disconnect", "drop_response"] = "error"
+    error: str | None = None
+    delay_ms: Annotated[int, Meta(ge=1, le=_DAY_MS)] | None = None
+    topic: str | None = None
+    group: str | None = None
+    client_id: str | None = None
+    times: int | None = 1
+
+
+class _Jump(Input, frozen=True):
+    duration_ms: Annotated[int, Meta(ge=1, le=1000 * 365 * _DAY_MS)]
+
+
+class _Group(Input, frozen=True):
+    group: str
+
+
+class FaultView(Struct):
+    id: int
+    description: str
+    times: int | None
+    fired: int
+
+
+@routes.get("/api/wait/records")
+async def wait_for_records(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
+    console.hints.note_reader(wanted.topic, "a test waits for")
+    records = await _wait(
+        console, wanted, lambda timeout_s: waits.wait_for_records(console.broker, wanted.topic, wanted.count, timeout_s)
+    )
+    views = [record_view(record, record.partition) for record in records[:_MAX_RECORDS_RETURNED]]
+    return reply({"count": len(records), "records": views})
+
+
+@routes.get("/api/wait/group")
+async def wait_for_group(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _GroupWait)
+    await _wait(
+        console, wanted, lambda timeout_s: waits.wait_for_group(console.broker, wanted.group, wanted.members, timeout_s)
+    )
+    return reply({})
+
+
+@routes.get("/api/wait/caught-up")
+async def wait_until_caught_up(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _CaughtUpWait)
+    await _wait(console, wanted, lambda timeout_s: waits.wait_until_caught_up(console.broker, wanted.group, timeout_s))
+    return reply({})
+
+
+@routes.get("/api/faults")
+async def list_faults(request: web.Request) -> web.Response:
+    return reply({"faults": [_fault_view(*each) for each in request.app[CONSOLE].faults.items()]})
+
+
+@routes.post("/api/faults")
+async def add_fault(request: web.Request) -> web.Response:
+    console, wanted = _controlled(request), await body_of(request, _NewFault)
+    if len(console.faults) >= _MAX_FAULTS:
+        raise Refusal(HTTPStatus.CONFLICT, f"There are {_MAX_FAULTS} faults already; delete some, or reset the broker.")
+    try:
+        rule = _rule(wanted)
+    except ValueError as error:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The fault is not valid: {error}") from None
+    fault_id = next(console.fault_ids)
+    console.faults[fault_id] = rule
+    console.broker.faults.add(rule)
+    return reply(_fault_view(fault_id, rule), HTTPStatus.CREATED)
+
+
+@routes.delete("/api/faults/{id:[0-9]{1,18}}")
+async def remove_fault(request: web.Request) -> web.Response:
+    console, fault_id = _controlled(request), int(request.match_info["id"])
+    rule = console.faults.pop(fault_id, None)
+    if rule is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"There is no fault {fault_id}; GET /api/faults lists them.")
+    console.broker.faults.remove(rule)
+    return reply(_fault_view(fault_id, rule))
+
+
+@routes.post("/api/advance-time")
+async def advance_time(request: web.Request) -> web.Response:
+    broker, jump = _controlled(request).broker, await body_of(request, _Jump)
+    broker.events.publish(TimeAdvanced(jump.duration_ms))
+    await broker.time_jumps.advance(jump.duration_ms)
+    return reply({})
+
+
+@routes.post("/api/rebalance")
+async def rebalance(request: web.Request) -> web.Response:
+    groups.rebalance(_controlled(request).broker, (await body_of(request, _Group)).group)
+    return reply({})
+
+
+@routes.post("/api/reset")
+async def reset_to_empty(request: web.Request) -> web.Response:
+    console = _controlled(request)
+    rules, console.faults = console.faults, {}
+    for rule in rules.values():
+        console.broker.faults.remove(rule)
+    await reset(console.broker)
+    console.history.forget()
+    console.hints.forget()
+    console.trends.stop()
+    return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
+
+
+def _controlled(request: web.Request) -> Console:
+    console = request.app[CONSOLE]
+    if not console.options.test_controls:
+        cause = "This needs a broker started with --test-controls or --temp, or with KBROKER_TEST_CONTROLS=true."
+        raise Refusal(HTTPStatus.FORBIDDEN, cause)
+    return console
+
+
+async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
+    try:
+        with console.hearing_appends():
+            return await wait(wanted.timeout_ms / 1000)
+    except waits.WaitTimedOut as timed_out:
+        causes = [f"Likely cause: {hint.text}" for hint in console.hints.current()]
+        # Not 408, which some HTTP clients answer by asking again.
+        raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None
+
+
+def _rule(wanted: _NewFault) -> FaultRule:
+    for effect, field, value in (("error", "error", wanted.error), ("delay", "delay_ms", wanted.delay_ms)):
+        if (wanted.effect == effect) != (value is not None):
+            raise ValueError(f'give "{field}" when "effect" is "{effect}", and only then')
+    rule = FaultRule(
+        find_api(wanted.api, all_handlers()),
+        Effect[wanted.effect.upper()],
+        ErrorCode.NONE if wanted.error is None else find_error(wanted.error),
+        wanted.delay_ms or 0,
+        topic=wanted.topic,
+        group=wanted.group,
+        client_id=wanted.client_id,
+        times=wanted.times,
+    )
+    check_rule(rule)
+    return rule
+
+
+def _fault_view(fault_id: int, rule: FaultRule) -> FaultView:
+    return FaultView(fault_id, str(rule), rule.times, rule.fired)

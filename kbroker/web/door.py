@@ -1,0 +1,70 @@
+"""The console's port. It listens from the start, and the web server behind it is built when somebody first connects."""
+
+import asyncio
+import importlib
+import socket
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kbroker.broker.broker import Broker
+from kbroker.control.hints import Hints
+from kbroker.web.history import History
+
+if TYPE_CHECKING:
+    from kbroker.web.site import Site
+
+
+class ConsoleOptions(msgspec.Struct, frozen=True):
+    allowed_hosts: frozenset[str]
+    """Names, in lower case, by which it may be reached besides localhost and IP addresses."""
+    test_controls: bool
+
+
+class Door:
+    def __init__(self, broker: Broker, sockets: Sequence[socket.socket], options: ConsoleOptions) -> None:
+        """Make it before any Kafka client is let in, so that its history is whole. It takes over the sockets."""
+        self._broker = broker
+        self._sockets = sockets
+        self._options = options
+        self._history = History(broker)
+        self._opening: asyncio.Task[None] | None = None
+        self._site: Site | None = None
+
+    @property
+    def port(self) -> int:
+        return int(self._sockets[0].getsockname()[1])
+
+    def answer(self, bootstrap_servers: str, hints: Hints) -> None:
+        """Until this is called, whoever connects waits."""
+
+        def on_first_connection() -> None:
+            self._stop_watching()
+            self._opening = asyncio.create_task(self._open(bootstrap_servers, hints))
+
+        for listening in self._sockets:
+            asyncio.get_running_loop().add_reader(listening.fileno(), on_first_connection)
+
+    async def close(self) -> None:
+        if self._opening:
+            await self._opening
+        else:
+            self._stop_watching()
+        if self._site:
+            await self._site.close()
+        for listening in self._sockets:
+            listening.close()
+
+    def _stop_watching(self) -> None:
+        for listening in self._sockets:
+            asyncio.get_running_loop().remove_reader(listening.fileno())
+
+    async def _open(self, bootstrap_servers: str, hints: Hints) -> None:
+        # On a thread, so that Kafka's clients are served meanwhile.
+        await asyncio.to_thread(importlib.import_module, "kbroker.web.site")
+        from kbroker.web.console import Console
+        from kbroker.web.site import Site
+
+        self._site = Site(Console(self._broker, self._history, hints, self._options, bootstrap_servers))
+        await self._site.open(self._sockets)

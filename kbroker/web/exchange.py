@@ -1,0 +1,73 @@
+"""Between HTTP and typed values: a query or a body comes in checked, and a result or a refusal goes out as JSON."""
+
+import asyncio
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from kbroker.broker.broker import Broker
+from kbroker.broker.topic_manager import Topic
+from kbroker.control.wording import quoted
+from kbroker.web.console import CONSOLE
+
+ValueT = TypeVar("ValueT")
+InputT = TypeVar("InputT", bound="Input")
+
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field is refused, where ignoring it would let a test pass for the wrong reason."""
+
+
+class Refusal(Exception):
+    def __init__(self, status: HTTPStatus, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def reply(result: object, status: int = HTTPStatus.OK) -> web.Response:
+    return web.Response(body=msgspec.json.encode(result) + b"\n", status=status, content_type="application/json")
+
+
+def refuse(status: int, cause: str) -> web.Response:
+    return reply({"error": cause}, status)
+
+
+def query_of(request: web.Request, kind: type[InputT]) -> InputT:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _bad_input("query", error, kind) from None
+
+
+async def body_of(request: web.Request, kind: type[InputT]) -> InputT:
+    try:
+        text = (await request.read()).decode("utf-8-sig")
+        return msgspec.json.decode(text or "{}", type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, web.RequestPayloadError) as error:
+        raise _bad_input("body", error, kind) from None
+
+
+def topic_of(request: web.Request) -> Topic:
+    name = request.match_info["topic"]
+    if topic := request.app[CONSOLE].broker.topics.find(name):
+        return topic
+    raise Refusal(HTTPStatus.NOT_FOUND, f"There is no topic named {quoted(name)}.")
+
+
+async def durably(broker: Broker, change: Callable[[], ValueT]) -> ValueT:
+    """Makes a change, and waits for the syncs that a Kafka request would wait for."""
+    broker.flusher.owed.clear()
+    result = change()
+    if not all(await asyncio.shield(asyncio.gather(*broker.flusher.owed))):
+        raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, "The broker could not sync its log to disk.")
+    return result
+
+
+def _bad_input(part: str, error: Exception, kind: type[Input]) -> Refusal:
+    fields = ", ".join(kind.__struct_fields__)
+    return Refusal(HTTPStatus.BAD_REQUEST, f"The {part} is not valid: {str(error)[:500]}. Its fields are {fields}.")

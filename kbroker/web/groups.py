@@ -1,0 +1,164 @@
+"""Groups: their members, how far behind they are, and why they rebalanced.
+
+A group's id may be any text, such as `..`, which no path can hold. So it goes in the query.
+"""
+
+from http import HTTPStatus
+
+from aiohttp import web
+from msgspec import Struct
+
+from kbroker.broker.broker import Broker
+from kbroker.control import groups
+from kbroker.control.wording import quoted
+from kbroker.groups.classic.group import ClassicGroup, Member
+from kbroker.groups.classic.subscriptions import CONSUMER_PROTOCOL
+from kbroker.web.console import CONSOLE
+from kbroker.web.exchange import Input, Refusal, query_of, reply
+from kbroker.web.history import Rebalance
+from kbroker.web.trends import LagSample, offset_lags, offsets_beyond
+from kbroker_protocol.codec import decode
+from kbroker_protocol.errors import MalformedRequest
+from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolAssignment
+
+routes = web.RouteTableDef()
+
+_VERSION_BYTES = 2
+
+
+class _Named(Input, frozen=True):
+    id: str
+
+
+class GroupSummary(Struct):
+    id: str
+    state: str
+    member_count: int
+    topics: list[str]
+    lag: int
+
+
+class MemberView(Struct):
+    member_id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+    assignment: dict[str, list[int]]
+
+
+class PositionView(Struct, kw_only=True):
+    topic: str
+    partition: int
+    committed_offset: int | None
+    end_offset: int
+    lag: int
+    lag_history: list[int | None]
+    member_id: str | None
+
+
+class RebalanceView(Struct, kw_only=True):
+    started_ms: int
+    reason: str
+    member_id: str | None
+    client_reason: str | None
+    duration_ms: int | None
+    generation: int | None
+    member_count: int | None
+
+
+class GroupDetail(Struct, kw_only=True):
+    id: str
+    state: str
+    generation: int
+    protocol: str | None
+    members: list[MemberView]
+    partitions: list[PositionView]
+    sample_times_ms: list[int]
+    rebalances: list[RebalanceView]
+
+
+@routes.get("/api/groups")
+async def list_groups(request: web.Request) -> web.Response:
+    broker = request.app[CONSOLE].broker
+    ordered = sorted(broker.groups.all_groups(), key=lambda group: group.group_id)
+    return reply({"groups": [_summary(broker, group) for group in ordered]})
+
+
+@routes.get("/api/group")
+async def describe_group(request: web.Request) -> web.Response:
+    console, group_id = request.app[CONSOLE], query_of(request, _Named).id
+    group = groups.find_group(console.broker, group_id)
+    if group is None:
+        cause = f"There is no group named {quoted(group_id)}; {groups.describe_groups(console.broker)}."
+        raise Refusal(HTTPStatus.NOT_FOUND, cause)
+    members = [
+        MemberView(each.member_id, each.instance_id, each.client_id, each.client_host, _assignment(group, each))
+        for each in group.members.values()
+    ]
+    samples = console.trends.lags(group_id)
+    rebalances = [each for each in reversed(console.history.rebalances) if each.group_id == group_id]
+    return reply(
+        GroupDetail(
+            id=group_id,
+            state=group.state.value,
+            generation=group.generation,
+            protocol=group.protocol_name,
+            members=members,
+            partitions=_positions(console.broker, group_id, members, samples),
+            sample_times_ms=[sample.time_ms for sample in samples],
+            rebalances=[_rebalance_view(each) for each in rebalances],
+        )
+    )
+
+
+def _summary(broker: Broker, group: ClassicGroup) -> GroupSummary:
+    lags = dict(offset_lags(broker, group.group_id))
+    topics = sorted({name for name, _ in lags})
+    return GroupSummary(group.group_id, group.state.value, len(group.members), topics, sum(lags.values()))
+
+
+def _assignment(group: ClassicGroup, member: Member) -> dict[str, list[int]]:
+    """The bytes are whatever the group's leader sent. Every version begins with the fields of version 0."""
+    if group.protocol_type != CONSUMER_PROTOCOL:
+        return {}
+    try:
+        assignment = decode(ConsumerProtocolAssignment, member.assignment[_VERSION_BYTES:], 0)
+    except MalformedRequest:
+        return {}
+    return {each.topic: sorted(each.partitions) for each in assignment.assigned_partitions if each.partitions}
+
+
+def _positions(
+    broker: Broker, group_id: str, members: list[MemberView], samples: list[LagSample]
+) -> list[PositionView]:
+    committed = groups.committed_offsets(broker, group_id)
+    owners = {
+        (name, index): member.member_id
+        for member in members
+        for name, indexes in member.assignment.items()
+        for index in indexes
+    }
+    return [
+        PositionView(
+            topic=place[0],
+            partition=place[1],
+            committed_offset=committed.get(place),
+            end_offset=partition.high_watermark,
+            lag=offsets_beyond(partition, offset),
+            lag_history=[sample.lags.get(place) for sample in samples],
+            member_id=owners.get(place),
+        )
+        for place, partition, offset in groups.positions(broker, group_id)
+    ]
+
+
+def _rebalance_view(rebalance: Rebalance) -> RebalanceView:
+    return RebalanceView(
+        started_ms=rebalance.started_ms,
+        reason=rebalance.cause.value,
+        member_id=rebalance.member_id,
+        client_reason=rebalance.client_reason,
+        duration_ms=rebalance.duration_ms,
+        generation=rebalance.generation,
+        member_count=rebalance.member_count,
+    )

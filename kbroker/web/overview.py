@@ -1,0 +1,29 @@
+"""The broker as a whole: that it is up, who it is, and what it suspects its clients of getting wrong."""
+
+from aiohttp import web
+
+from kbroker import __version__
+from kbroker.web.console import CONSOLE
+from kbroker.web.exchange import reply
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/health")
+async def health(_: web.Request) -> web.Response:
+    """The console answers nobody until the broker is ready."""
+    return reply({"status": "ok"})
+
+
+@routes.get("/api/broker")
+async def describe_broker(request: web.Request) -> web.Response:
+    console = request.app[CONSOLE]
+    return reply(
+        {
+            "version": __version__,
+            "bootstrap_servers": console.bootstrap_servers,
+            "cluster_id": console.broker.cluster.cluster_id,
+            "test_controls": console.options.test_controls,
+            "hints": [hint.text for hint in console.hints.current()],
+        }
+    )

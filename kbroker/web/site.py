@@ -1,0 +1,113 @@
+"""The web server: its routes, its static files, and how each kind of failure is answered."""
+
+import asyncio
+import socket
+from collections.abc import Sequence
+from http import HTTPStatus
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from kbroker.control.wording import quoted
+from kbroker.web import connections, controls, groups, messages, metrics, overview, topics
+from kbroker.web.console import CONSOLE, Console
+from kbroker.web.error_words import explain
+from kbroker.web.exchange import Refusal, refuse
+from kbroker.web.guard import RESPONSE_HEADERS, check_caller
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+_STATIC = Path(__file__).with_name("static")
+_CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MAX_BODY_BYTES = 16 * 1024 * 1024
+_MAX_URL_BYTES = 256 * 1024  # a cursor has an offset for each partition
+_SHUTDOWN_TIMEOUT_S = 0.1  # or a wait would hold up the broker's exit
+_STATUS_OF = {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: HTTPStatus.NOT_FOUND,
+    ErrorCode.GROUP_ID_NOT_FOUND: HTTPStatus.NOT_FOUND,
+    ErrorCode.TOPIC_ALREADY_EXISTS: HTTPStatus.CONFLICT,
+    ErrorCode.MESSAGE_TOO_LARGE: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    ErrorCode.KAFKA_STORAGE_ERROR: HTTPStatus.INSUFFICIENT_STORAGE,
+}
+
+
+class Site:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
+        app[CONSOLE] = console
+        for module in (overview, topics, messages, groups, connections, controls, metrics):
+            app.add_routes(module.routes)
+        for path in _STATIC.rglob("*"):
+            if path.suffix in _CONTENT_TYPES:
+                url = "/" if path.name == "index.html" else f"/static/{path.relative_to(_STATIC)}"
+                app.router.add_get(url, _file_handler(path))
+        app.on_response_prepare.append(_add_headers)
+        # Cancellation ends a search or a wait whose caller has gone.
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_TIMEOUT_S)
+        self._servers: list[asyncio.Server] = []
+
+    async def open(self, sockets: Sequence[socket.socket]) -> None:
+        await self._runner.setup()
+        loop, manager = asyncio.get_running_loop(), self._runner.server
+        assert manager is not None
+
+        def connection() -> _Connection:
+            return _Connection(manager, loop=loop, access_log=None, max_line_size=_MAX_URL_BYTES)
+
+        self._servers = [await loop.create_server(connection, sock=listening) for listening in sockets]
+
+    async def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        await self._runner.cleanup()
+        self._console.trends.stop()
+
+
+class _Connection(web.RequestHandler):
+    def handle_error(
+        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> web.StreamResponse:
+        """Bytes that are not HTTP reach no middleware, and would be answered in plain text and logged as a bug."""
+        if status != HTTPStatus.BAD_REQUEST:
+            return super().handle_error(request, status, exc, message)
+        response = refuse(status, f"This is not a valid HTTP request: {quoted(message)}.")
+        response.force_close()
+        return response
+
+
+@web.middleware
+async def _answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        check_caller(request, request.app[CONSOLE].options.allowed_hosts)
+        return await handler(request)
+    except Refusal as refusal:
+        return refuse(refusal.status, str(refusal))
+    except KafkaError as error:
+        return refuse(_STATUS_OF.get(error.code, HTTPStatus.BAD_REQUEST), error.message or explain(error.code))
+    except web.HTTPMethodNotAllowed as error:
+        allowed = ", ".join(sorted(error.allowed_methods))
+        response = refuse(error.status, f"{quoted(request.path)} takes {allowed}, and not {request.method}.")
+        response.headers["Allow"] = allowed
+        return response
+    except web.HTTPNotFound as error:
+        return refuse(error.status, f"There is nothing at {quoted(request.path)}; docs/console.md lists the paths.")
+    except web.HTTPRequestEntityTooLarge as error:
+        return refuse(error.status, f"The body is larger than {_MAX_BODY_BYTES} bytes.")
+    except OSError as error:
+        return refuse(HTTPStatus.INSUFFICIENT_STORAGE, f"The broker's disk failed: {error}")
+    except Exception as bug:
+        what = f"cannot serve {request.method} {quoted(request.path)}"
+        asyncio.get_running_loop().call_exception_handler({"message": what, "exception": bug})
+        return refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "The broker hit a bug; its log has the details.")
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(RESPONSE_HEADERS)
+
+
+def _file_handler(path: Path) -> Handler:
+    async def send(_: web.Request) -> web.Response:
+        return web.Response(body=path.read_bytes(), content_type=_CONTENT_TYPES[path.suffix], charset="utf-8")
+
+    return send

@@ -1,0 +1,98 @@
+// One topic: its heading and actions, and the tab that the address names.
+
+import { call, topicPath, topicUrl } from "../api.js";
+import { ask, badge, fact, field, h, muted, pairs, table, title } from "../dom.js";
+import { count, plural, size } from "../format.js";
+import { messagesTab } from "./messages.js";
+import { rate } from "./topics.js";
+
+const TABS = [["", "Messages", messagesTab], ["partitions", "Partitions", partitionsTab], ["settings", "Settings", settingsTab]];
+
+export function topicView(page) {
+  const { name, live } = page;
+  const [current, , render] = TABS.find(([path]) => path === page.tab) ?? TABS[0];
+  const tabs = TABS.map(([path, label]) =>
+    h("a", { id: `tab-${label}`, href: `${topicUrl(name)}${path && "/"}${path}`, "aria-current": path === current && "page" }, label),
+  );
+  const actions = h(
+    "div",
+    { class: "title", hidden: true },
+    h("button", { class: "primary", onclick: () => askForMessage(name) }, "Send message"),
+    h("button", { class: "danger", onclick: () => askToPurge(name) }, "Purge"),
+    h("button", { class: "danger", onclick: () => askToDelete(name) }, "Delete"),
+  );
+  function facts(topic) {
+    actions.hidden = topic.is_internal;
+    const counted = (number, noun) => fact(count(number), plural(number, noun));
+    const totals = [counted(topic.message_count, "message"), counted(topic.partition_count, "partition")];
+    return h("div", { class: "facts" }, totals, fact(size(topic.size_bytes), "on disk"), h("span", {}, rate(topic)));
+  }
+  return [title(name, actions), live(topicPath(name), facts), h("nav", { "aria-label": "Topic" }, tabs), render(page)];
+}
+
+function partitionsTab({ name, live }) {
+  const link = ({ partition }) => h("a", { href: topicUrl(name, { partition }) }, `Partition ${partition}`);
+  const openSince = (each) => each.stable_offset < each.end_offset && badge(`open transaction from ${each.stable_offset}`, "warn");
+  const partitionColumns = [
+    ["Partition", (each) => [link(each), " ", openSince(each)], "wide"],
+    ["First offset", (each) => each.start_offset, "number"],
+    ["Next offset", (each) => each.end_offset, "number"],
+    ["Size", (each) => size(each.size_bytes), "number"],
+  ];
+  const segmentColumns = [
+    ["File", (each) => h("code", {}, `${name}-${each.partition}/${String(each.base_offset).padStart(20, "0")}.log`), "wide"],
+    ["Offsets", (each) => (each.end_offset > each.base_offset ? `${each.base_offset} to ${each.end_offset - 1}` : muted("none")), "number"],
+    ["Size", (each) => size(each.size_bytes), "number"],
+  ];
+  return live(`${topicPath(name)}/partitions`, ({ partitions }) => [
+    table("Partitions", partitionColumns, partitions),
+    h("h2", {}, "Segments"),
+    table("Segments", segmentColumns, partitions.flatMap(({ partition, segments }) => segments.map((each) => ({ partition, ...each })))),
+  ]);
+}
+
+function settingsTab({ name, live }) {
+  const columns = [
+    ["Setting", (each) => [h("code", {}, each.name), " ", each.is_overridden && badge("set on this topic", "good")]],
+    ["Value", (each) => h("code", {}, each.value), "wide"],
+    ["Meaning", (each) => muted(each.help), "wide"],
+  ];
+  return live(`${topicPath(name)}/settings`, ({ settings }) => table("Settings", columns, settings));
+}
+
+function showNewest(name) {
+  if (location.hash === topicUrl(name)) dispatchEvent(new Event("hashchange"));
+  else location.hash = topicUrl(name);
+}
+
+function askForMessage(name) {
+  const fields = [
+    field("Value", h("textarea", { name: "value", rows: 6, placeholder: '{"hello": "world"}' })),
+    field("Key", h("input", { name: "key", placeholder: "None", autocomplete: "off" })),
+    field("Headers, one on each line", h("textarea", { name: "headers", rows: 2, placeholder: "trace-id=42" })),
+    field("Partition", h("input", { name: "partition", type: "number", min: 0, placeholder: "Chosen by the key" })),
+  ];
+  async function submit({ value, key, headers, partition }) {
+    const body = {
+      value,
+      key: key || null,
+      headers: pairs(headers).map(([name, value]) => ({ name, value })),
+      partition: partition ? Number(partition) : null,
+    };
+    await call(`${topicPath(name)}/records`, { method: "POST", body });
+    showNewest(name);
+  }
+  ask(`Send a message to ${name}`, fields, { action: "Send", submit });
+}
+
+function askToPurge(name) {
+  const warning = h("p", {}, "Every message in it is deleted for good. The topic and its settings stay, and its offsets count on.");
+  const submit = () => call(`${topicPath(name)}/records`, { method: "DELETE" }).then(() => showNewest(name));
+  ask(`Purge ${name}?`, warning, { action: "Purge topic", tone: "danger", submit });
+}
+
+function askToDelete(name) {
+  const warning = h("p", {}, "The topic, its messages and every group's offsets in it are deleted for good.");
+  const submit = () => call(topicPath(name), { method: "DELETE" }).then(() => (location.hash = "#/topics"));
+  ask(`Delete ${name}?`, warning, { action: "Delete topic", tone: "danger", submit });
+}

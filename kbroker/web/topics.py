@@ -1,0 +1,144 @@
+"""Topics: listing and describing them, and creating, purging and deleting one."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from kbroker.broker.partition import Partition
+from kbroker.broker.topic_manager import Topic
+from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
+from kbroker.config.entry import as_text
+from kbroker.web.console import CONSOLE, Console
+from kbroker.web.exchange import Input, Refusal, body_of, durably, reply, topic_of
+from kbroker.web.trends import Rate, offsets_beyond, size_bytes
+
+routes = web.RouteTableDef()
+
+
+class _NewTopic(Input, frozen=True):
+    name: str
+    partitions: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    settings: dict[str, str | int | float | bool] = {}
+
+
+class TopicSummary(Struct, kw_only=True):
+    name: str
+    is_internal: bool
+    partition_count: int
+    message_count: int
+    size_bytes: int
+    records_per_s: float
+    bytes_per_s: float
+    rate_history: list[float]
+
+
+class SegmentView(Struct):
+    base_offset: int
+    end_offset: int
+    size_bytes: int
+
+
+class PartitionView(Struct, kw_only=True):
+    partition: int
+    start_offset: int
+    stable_offset: int
+    end_offset: int
+    size_bytes: int
+    segments: list[SegmentView]
+
+
+class SettingView(Struct):
+    name: str
+    value: str | None
+    is_overridden: bool
+    help: str | None
+
+
+@routes.get("/api/topics")
+async def list_topics(request: web.Request) -> web.Response:
+    console = request.app[CONSOLE]
+    ordered = sorted(console.broker.topics, key=lambda topic: (topic.is_internal, topic.name))
+    return reply({"topics": [_summary(console, topic) for topic in ordered]})
+
+
+@routes.post("/api/topics")
+async def create_topic(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], await body_of(request, _NewTopic)
+    broker = console.broker
+    _require_users_topic(console, wanted.name)
+    configs = {name: as_text(value) for name, value in wanted.settings.items()}
+    count = wanted.partitions or broker.config.num_partitions
+    reason = "it was asked for over HTTP"
+    topic = await durably(broker, lambda: broker.topics.create(wanted.name, count, configs, reason=reason))
+    return reply(_summary(console, topic), HTTPStatus.CREATED)
+
+
+@routes.get("/api/topics/{topic}")
+async def summarize_topic(request: web.Request) -> web.Response:
+    return reply(_summary(request.app[CONSOLE], topic_of(request)))
+
+
+@routes.get("/api/topics/{topic}/partitions")
+async def list_partitions(request: web.Request) -> web.Response:
+    return reply({"partitions": [_partition_view(*each) for each in enumerate(topic_of(request).partitions)]})
+
+
+@routes.get("/api/topics/{topic}/settings")
+async def list_settings(request: web.Request) -> web.Response:
+    described = describe_topic(describe_topic_defaults(request.app[CONSOLE].broker.config), topic_of(request).config)
+    views = [SettingView(row.name, row.value, row.source is ConfigSource.TOPIC, row.documentation) for row in described]
+    return reply({"settings": sorted(views, key=lambda view: (not view.is_overridden, view.name))})
+
+
+@routes.delete("/api/topics/{topic}")
+async def delete_topic(request: web.Request) -> web.Response:
+    console, topic = request.app[CONSOLE], topic_of(request)
+    _require_users_topic(console, topic.name)
+    if not console.broker.config.delete_topic_enable:
+        raise Refusal(HTTPStatus.FORBIDDEN, "Topics cannot be deleted, as the broker has delete.topic.enable=false.")
+    await durably(console.broker, lambda: console.broker.topics.delete(topic))
+    return reply({})
+
+
+@routes.delete("/api/topics/{topic}/records")
+async def purge_topic(request: web.Request) -> web.Response:
+    console, topic = request.app[CONSOLE], topic_of(request)
+    _require_users_topic(console, topic.name)
+    starts = await durably(
+        console.broker, lambda: [each.delete_records_before(each.high_watermark) for each in topic.partitions]
+    )
+    return reply({"start_offsets": starts})
+
+
+def _require_users_topic(console: Console, name: str) -> None:
+    if name in console.broker.internal_topics:
+        raise Refusal(HTTPStatus.FORBIDDEN, f"{name} holds the broker's own state, and only the broker changes it.")
+
+
+def _summary(console: Console, topic: Topic) -> TopicSummary:
+    rates = console.trends.rates(topic)
+    latest = rates[-1] if rates else Rate(0, 0)
+    return TopicSummary(
+        name=topic.name,
+        is_internal=topic.is_internal,
+        partition_count=topic.partition_count,
+        message_count=sum(offsets_beyond(partition, 0) for partition in topic.partitions),
+        size_bytes=size_bytes(topic),
+        records_per_s=latest.records_per_s,
+        bytes_per_s=latest.bytes_per_s,
+        rate_history=[rate.records_per_s for rate in rates],
+    )
+
+
+def _partition_view(index: int, partition: Partition) -> PartitionView:
+    log = partition.log
+    return PartitionView(
+        partition=index,
+        start_offset=log.log_start_offset,
+        stable_offset=partition.last_stable_offset,
+        end_offset=partition.high_watermark,
+        size_bytes=log.size_bytes,
+        segments=[SegmentView(each.base_offset, end, each.size_bytes) for each, end in log.segment_ranges()],
+    )
