@@ -18,6 +18,7 @@ _MAX_REBALANCES = 500
 _MAX_CLOSED_CONNECTIONS = 50
 _MAX_ERRORS_PER_CONNECTION = 10
 _MAX_TEXT_CHARS = 500
+_WATCHED_REQUESTS = 2  # some clients name their software only in a second ApiVersions
 # A step of every join, and no sign of trouble.
 _ROUTINE_CODES = (ErrorCode.NONE, ErrorCode.MEMBER_ID_REQUIRED)
 
@@ -75,7 +76,7 @@ class History:
         events.subscribe(RebalanceStarted, self._on_rebalance_started)
         events.subscribe(RebalanceCompleted, self._on_rebalance_completed)
         events.subscribe(GroupDeleted, self._on_group_deleted)
-        events.watch(RequestWatch(self._on_first_request, first=1))
+        events.watch(RequestWatch(self._on_early_request, first=_WATCHED_REQUESTS))
 
     def forget(self) -> None:
         self.closed.clear()
@@ -92,11 +93,11 @@ class History:
             client.closed_ms, client.closing_reason = self._clock.wall_ms(), _cut(event.reason)
             self.closed.append(client)
 
-    def _on_first_request(self, event: RequestAnswered) -> None:
+    def _on_early_request(self, event: RequestAnswered) -> None:
         if client := self.open.get(event.peer):
             client.client_id = _cut(event.client_id)
             client.api_keys.add(event.request.API_KEY)
-            if isinstance(event.request, ApiVersionsRequest):
+            if isinstance(event.request, ApiVersionsRequest) and event.request.client_software_name:
                 client.software = _cut(event.request.client_software_name)
                 client.software_version = _cut(event.request.client_software_version)
 

@@ -1,6 +1,7 @@
 """The web server: its routes, its static files, and how each kind of failure is answered."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -17,6 +18,8 @@ from kbroker.web.exchange import Refusal, refuse
 from kbroker.web.guard import RESPONSE_HEADERS, check_caller
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
+# An open page asks every second, which would bury the broker's own log.
+_ACCESS_LOG = logging.Logger("kbroker.web.access", logging.WARNING)
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MAX_BODY_BYTES = 16 * 1024 * 1024
@@ -53,7 +56,7 @@ class Site:
         assert manager is not None
 
         def connection() -> _Connection:
-            return _Connection(manager, loop=loop, access_log=None, max_line_size=_MAX_URL_BYTES)
+            return _Connection(manager, loop=loop, access_log=_ACCESS_LOG, max_line_size=_MAX_URL_BYTES)
 
         self._servers = [await loop.create_server(connection, sock=listening) for listening in sockets]
 

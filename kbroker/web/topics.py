@@ -4,7 +4,7 @@ from http import HTTPStatus
 from typing import Annotated
 
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
@@ -20,7 +20,7 @@ routes = web.RouteTableDef()
 class _NewTopic(Input, frozen=True):
     name: str
     partitions: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
-    settings: dict[str, str | int | float | bool] = {}
+    settings: dict[str, str | int | float | bool] = field(default_factory=dict)
 
 
 class TopicSummary(Struct, kw_only=True):

@@ -9,7 +9,7 @@ import { lag, stateBadge } from "./groups.js";
 const MEMBER_COLUMNS = [
   ["Client", (member) => [member.client_id, member.instance_id && muted(` (static: ${member.instance_id})`)], "wide"],
   ["Assignment", assignment, "wide"],
-  ["Host", (member) => member.host],
+  ["Host", (member) => member.host.replace(/^\//, "")],
   ["Member id", (member) => h("code", { class: "muted" }, member.member_id), "wide"],
 ];
 
@@ -26,9 +26,9 @@ export function groupView({ query, live }) {
 function render(group) {
   const { members, partitions, rebalances } = group;
   const total = partitions.reduce((sum, each) => sum + each.lag, 0);
-  const facts = [fact(count(total), "behind"), fact(members.length, plural(members.length, "member"))];
+  const facts = [fact(count(total), `${plural(total, "message")} behind`), fact(members.length, plural(members.length, "member"))];
   return [
-    h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `generation ${group.generation}`), h("span", {}, group.protocol)),
+    h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
     h("h2", {}, "Lag"),
     partitions.length ? [lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
     h("h2", {}, "Members"),

@@ -24,7 +24,8 @@ export function topicView(page) {
   function facts(topic) {
     actions.hidden = topic.is_internal;
     const counted = (number, noun) => fact(count(number), plural(number, noun));
-    const totals = [counted(topic.message_count, "message"), counted(topic.partition_count, "partition")];
+    const messages = h("span", { title: "Counted by offsets, which transaction markers take too" }, counted(topic.message_count, "message"));
+    const totals = [messages, counted(topic.partition_count, "partition")];
     return h("div", { class: "facts" }, totals, fact(size(topic.size_bytes), "on disk"), h("span", {}, rate(topic)));
   }
   return [title(name, actions), live(topicPath(name), facts), h("nav", { "aria-label": "Topic" }, tabs), render(page)];

@@ -1,0 +1,37 @@
+"""A broker's HTTP side, for tests and for the benchmark."""
+
+import http.client
+import json
+import re
+from contextlib import closing
+from urllib.parse import urlencode
+
+from tests.support.waiting import PATIENCE_S, wait_until
+
+
+class Console:
+    def __init__(self, broker):
+        """`broker` is a `BrokerProcess` that has been started once."""
+        self.broker = broker
+        found = wait_until(lambda: re.search(r"Console at http://localhost:(\d+)\n", broker.log), "the console's port")
+        self.port = int(found[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def send(self, method, path, body=None, headers=None):
+        """Returns the status and the body. A `body` that is not bytes goes as JSON."""
+        data = body if isinstance(body, bytes | None) else json.dumps(body)
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)) as connection:
+            connection.request(method, path, data, headers or {})
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def call(self, method, path, body=None):
+        status, data = self.send(method, path, body)
+        assert status < 300, data
+        return json.loads(data)
+
+    def get(self, path, **query):
+        return self.call("GET", f"{path}?{urlencode({name: v for name, v in query.items() if v is not None})}")
+
+    def post(self, path, **body):
+        return self.call("POST", path, body)

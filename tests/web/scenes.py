@@ -1,0 +1,29 @@
+"""Groups to look at, made with bare requests."""
+
+from kbroker_protocol.codec import encode
+from kbroker_protocol.messages import consumer_protocol as consumer
+from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from kbroker_protocol.messages.sync_group import SyncGroupRequest, SyncGroupRequestAssignment
+
+HOSTILE = '<img src=x onerror="window.hacked=1">"\\\n}/../?#&'
+
+
+def commit(wire, group, topic, offset):
+    offsets = [OffsetCommitRequestTopic(topic, partitions=[OffsetCommitRequestPartition(0, offset)])]
+    assert not wire.call(OffsetCommitRequest(group, topics=offsets), 8).topics[0].partitions[0].error_code
+
+
+def join_alone(wire, group, topic):
+    """The member owns partition 0."""
+    subscription = b"\0\0" + encode(consumer.ConsumerProtocolSubscription([topic]), 0)
+    protocols = [JoinGroupRequestProtocol("range", subscription)]
+    joined = wire.call(JoinGroupRequest(group, 300_000, 300_000, protocol_type="consumer", protocols=protocols), 3)
+    assignment = b"\0\0" + encode(consumer.ConsumerProtocolAssignment([consumer.TopicPartition(topic, [0])]), 0)
+    assignments = [SyncGroupRequestAssignment(joined.member_id, assignment)]
+    synced = wire.call(SyncGroupRequest(group, joined.generation_id, joined.member_id, assignments=assignments), 2)
+    assert not synced.error_code

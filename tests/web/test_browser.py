@@ -1,0 +1,146 @@
+"""Each view in real Chromium. A script error, a request to another host or markup from the data fails any test."""
+
+import pytest
+from playwright.sync_api import expect
+
+from kbroker_protocol.records import Record, build_batch
+from tests.support.batches import batch_of
+from tests.support.browser import chromium
+from tests.support.transactions import WireProducer
+from tests.support.waiting import PATIENCE_S
+from tests.support.wire import Wire
+from tests.web.scenes import HOSTILE, commit, join_alone
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_S * 1000)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, console):
+    with browser.new_context(base_url=console.url, timezone_id="UTC") as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(console.url) or faults.append(request.url))
+        yield page
+        assert faults == []
+        assert page.locator("main img").count() == 0
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_topic_is_created_written_to_purged_and_deleted(page, console):
+    page.goto("/")
+    press(page, "Create topic")
+    page.get_by_label("Name").fill(HOSTILE)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("<img")
+    page.get_by_label("Name").fill("orders")
+    page.get_by_label("Settings").fill("retention.ms = 7200000\n")
+    press(page, "Create")
+    expect(page.get_by_text("No messages yet")).to_be_visible()
+    press(page, "Send message")
+    page.get_by_role("dialog").get_by_role("textbox", name="Value").fill(HOSTILE)
+    press(page, "Send")
+    expect(page.locator(".record")).to_contain_text([HOSTILE])
+    page.get_by_role("link", name="Settings").click()
+    expect(page.get_by_role("row", name="set on this topic")).to_contain_text("7200000")
+    page.get_by_role("link", name="Partitions").click()
+    expect(page.get_by_role("table", name="Segments")).to_contain_text("0 to 0")
+    press(page, "Purge")
+    page.keyboard.press("Enter")  # Cancel has the focus
+    assert console.get("/api/topics/orders")["message_count"] == 1
+    press(page, "Purge")
+    press(page, "Purge topic")
+    expect(page.get_by_text("No messages yet")).to_be_visible()
+    press(page, "Delete")
+    press(page, "Delete topic")
+    expect(page.get_by_role("heading", name="Topics", exact=True)).to_be_visible()
+    assert console.send("GET", "/api/topics/orders")[0] == 404
+
+
+def test_messages_are_laid_out_and_opened_by_keyboard(page, wire):
+    wire.create_topic("t")
+    hostile, json = HOSTILE.encode(), b'{"id":12345678901234567890,"tags":["<img>"]}'
+    records = [Record(value=b"x" * 100_000), Record(value=b"\0\xffA"), Record(hostile, json, [(HOSTILE, hostile)])]
+    wire.produce("t", build_batch(records))
+    page.goto("/#/topics/t")
+    page.locator("summary").first.focus()
+    page.keyboard.press("Enter")
+    assert (
+        page.locator("pre").first.inner_text() == '{\n  "id": 12345678901234567890,\n  "tags": [\n    "<img>"\n  ]\n}'
+    )
+    expect(page.locator(".parts")).to_contain_text(f"{HOSTILE}: {HOSTILE}")
+    page.locator("summary").nth(1).click()
+    expect(page.locator("pre.hex")).to_contain_text("00 ff 41")
+    page.locator("summary").last.click()
+    expect(page.get_by_text("Cut short")).to_be_visible()
+    with page.expect_download() as download:
+        page.locator(".record").last.get_by_role("link", name="Download value").click()
+    assert download.value.path().read_bytes() == b"x" * 100_000
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.locator("html").evaluate("html => html.scrollWidth") == 380
+
+
+def test_messages_are_paged_filtered_and_jumped_to_by_address(page, wire):
+    wire.create_topic("t", configs={"retention.ms": -1})
+    wire.produce("t", build_batch(Record(b"k%d" % n, b"value %d." % n, timestamp_ms=60_000 * n) for n in range(70)))
+    page.goto("/#/topics/t")
+    rows = page.locator(".record")
+    expect(rows.first).to_contain_text("value 69.")
+    press(page, "Show older")
+    expect(rows).to_have_count(70)
+    searches = [("Text", "UE 7.", 7), ("Key", "k6", 6), ("From offset", "9", 9), ("From time", "1970-01-01T00:05", 5)]
+    for label, typed, first in searches:
+        page.get_by_label(label, exact=True).fill(typed)
+        press(page, "Search")
+        expect(rows.first).to_contain_text(f"value {first}.")
+        page.reload()
+        expect(rows.first).to_contain_text(f"value {first}.")
+        press(page, "Clear")
+        expect(rows.first).to_contain_text("value 69.")
+
+
+def test_the_tail_follows_a_transaction_to_its_end(page, wire):
+    wire.create_topic("t")
+    page.goto("/#/topics/t")
+    expect(page.get_by_text("No messages yet")).to_be_visible()
+    producer = WireProducer(wire).start()
+    producer.write("t", b"doomed")
+    expect(page.locator(".record .badge")).to_have_text(["open transaction"])
+    producer.abort()
+    expect(page.locator(".record .badge")).to_have_text(["aborted"])
+
+
+def test_a_group_shows_its_lag_members_and_rebalances(page, console, wire):
+    page.goto("/#/groups")
+    expect(page.get_by_text("No groups yet")).to_be_visible()
+    wire.create_topic("t")
+    wire.produce("t", batch_of(b"a", b"b", b"c"))
+    commit(wire, HOSTILE, "t", 1)
+    wire.client_id = HOSTILE
+    join_alone(wire, HOSTILE, "t")
+    page.get_by_role("link", name="<img").click()
+    expect(page.get_by_role("table", name="Lag").get_by_role("cell")).to_have_text(["t-0", "2", "", "1", "3", HOSTILE])
+    expect(page.get_by_role("img", name="Total lag, at most 2")).to_be_visible()
+    expect(page.get_by_role("table", name="Members")).to_contain_text("t: 0")
+    console.post("/api/rebalance", group=HOSTILE)
+    reasons = page.get_by_role("table", name="Rebalances").locator("tbody tr")
+    expect(reasons).to_contain_text(["A rebalance was forced", "A member joined"])
+
+
+def test_a_connection_shows_its_errors_even_once_closed(page, console):
+    page.goto("/#/connections")
+    expect(page.get_by_text("No client is connected")).to_be_visible()
+    with Wire(console.broker.address, HOSTILE) as wire:
+        wire.fetch(HOSTILE)
+        expect(page.get_by_role("table", name="Open connections")).to_contain_text(HOSTILE)
+    expect(page.get_by_role("table", name="Closed connections")).to_contain_text("topic or partition does not exist")
