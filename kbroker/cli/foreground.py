@@ -5,6 +5,7 @@ Standard output carries the ready lines and nothing else, so a script can wait f
 
 import asyncio
 import gc
+import logging
 import signal
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -59,6 +60,10 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         server = Server(config, durable=not plan.temp)
         broker = server.open()
         cleanup.push_async_callback(server.stop)
+        if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
+            from kbroker.control.activity_log import log_activity
+
+            log_activity(broker)
         if seed:
             await apply_seed(seed, broker)
         for topic in plan.topics:

@@ -139,9 +139,9 @@ class BrokerProcess(ServerProcess):
         self.assert_no_traceback()
 
     def _is_ready(self, printed):
-        # Warnings may come first, but only the line that says "ready" gives an address.
+        # A warning may come first, and may give ZooKeeper's address.
         whole_lines = printed[: printed.rfind("\n") + 1]
-        if found := ADDRESS.search(whole_lines):
+        if found := re.search(f"is ready at (?s:.*?){ADDRESS.pattern}", whole_lines):
             self.port = self.port or int(found[1])
         return bool(found)
 
