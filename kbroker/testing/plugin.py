@@ -5,14 +5,32 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from kbroker.testing import BrokerFactory, EmbeddedBroker
 
 _DEFAULT_RUNS = 10
+_OUR_PACKAGES = ("kbroker.", "kbroker_protocol.", "kbroker_storage.")
+
+
+class _PlainImports:
+    """Pytest rewrites every module of a plugin's distribution, and so would compile the broker in each fresh job."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _target: object = None, /) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith(_OUR_PACKAGES) else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    finder = _PlainImports()
+    sys.meta_path.insert(0, finder)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -164,3 +164,16 @@ def test_the_examples_in_the_docs_pass(run_pytest):
     result = run_pytest("\n\n".join(examples), "-p", "pytest_asyncio.plugin", "--kafka-seed=4")
     assert result.returncode == 0, result.stdout
     assert len(outcomes(result)) == "".join(examples).count("def test_")
+
+
+def test_the_broker_is_not_compiled_again_for_pytest_to_rewrite_it(run_pytest):
+    source = """
+        import pytest
+        pytest.register_assert_rewrite("kbroker.broker", "kbroker_storage")  # as pytest does for an installed wheel
+
+        def test_it(kafka_broker):
+            from kbroker.broker import broker
+            from kbroker_storage import segment
+            assert {type(module.__loader__).__name__ for module in (broker, segment)} == {"SourceFileLoader"}
+    """
+    assert outcomes(run_pytest(source)) == {"test_it": "PASSED"}
