@@ -17,6 +17,8 @@ class Session(Peer):
     """What lasts as long as a connection."""
 
     served_versions: Mapping[int, range]
+    principal: str = "User:ANONYMOUS"
+    """Who the client has proved to be, as ACLs name it."""
     plain_routes: dict[tuple[int, int], Any] = msgspec.field(default_factory=dict)
     """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
     watched_counts: dict[int, int] = msgspec.field(default_factory=dict)
