@@ -89,6 +89,11 @@ class BrokerConfig(
             for row in TOPIC_SETTINGS.values()
         }
 
+    @property
+    def is_secured(self) -> bool:
+        """Whether it matters who a client is: SASL, client certificates or ACLs are on."""
+        return bool(self.authorizer_class_name)
+
     def warnings(self) -> list[str]:
         """What a person should hear about settings that do not stop start-up."""
         warnings = warn_of_unknown(self.entries.values(), BROKER_SETTINGS)
