@@ -4,6 +4,7 @@ import errno
 import importlib
 import os
 import sys
+from typing import Any
 
 import click
 
@@ -18,6 +19,10 @@ _HELP_FLAGS = ("-h", "--help")
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        _replace_closed_streams()
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -61,6 +66,13 @@ class _Commands(click.Group):
         options = [parameter for parameter in _load(_DEFAULT_COMMAND).params if isinstance(parameter, click.Option)]
         with formatter.section(f"Options of {_DEFAULT_COMMAND}"):
             formatter.write_dl([record for option in options if (record := option.get_help_record(ctx))])
+
+
+def _replace_closed_streams() -> None:
+    """Or the next file or socket would get a standard stream's number, and be taken for it."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as long as the process)
 
 
 def _abandon_output() -> None:
