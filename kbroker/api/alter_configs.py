@@ -20,6 +20,7 @@ from kbroker.config import ConfigError
 from kbroker.config.broker import BROKER_SETTINGS
 from kbroker.config.edits import Edit, EditOperation, edited
 from kbroker.config.entry import shorten
+from kbroker.config.group import GROUP_SETTINGS
 from kbroker.config.setting import Setting
 from kbroker.config.topic import TOPIC_SETTINGS
 from kbroker.security.resources import Operation
@@ -95,7 +96,7 @@ def _alter(call: Call, resource: _Resource, validate_only: bool) -> None:
         case ConfigResourceType.CLIENT_METRICS:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "This broker does not collect metrics from clients.")
         case ConfigResourceType.GROUP:
-            raise KafkaError(ErrorCode.INVALID_CONFIG, "Classic groups have no settings, and no other kind is served.")
+            _alter_group(call, resource, validate_only)
         case other:
             raise unknown_resource_type(other)
 
@@ -111,6 +112,17 @@ def _alter_topic(call: Call, resource: _Resource, validate_only: bool) -> None:
     topic = call.topic(name)
     if not validate_only:
         topics.reconfigure(topic, configs)
+
+
+def _alter_group(call: Call, resource: _Resource, validate_only: bool) -> None:
+    configs, group_id = call.broker.group_configs, resource.resource_name
+    if not group_id:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Name a group; the defaults for all groups are broker settings.")
+    values = _new_values(resource, configs.of(group_id).overrides, GROUP_SETTINGS)
+    if validate_only:
+        configs.check(values)
+    else:
+        configs.replace(group_id, values)
 
 
 def _alter_broker(call: Call, resource: _Resource, validate_only: bool) -> None:

@@ -65,7 +65,7 @@ def broker_scope(call: Call, resource_name: str) -> Scope:
     refuse=lambda call, request, error: ListConfigResourcesResponse(error_code=error.code),
 )
 def list_config_resources(call: Call, request: ListConfigResourcesRequest) -> ListConfigResourcesResponse:
-    """No group or metrics subscription ever has settings here, and version 0 asks only for the latter."""
+    """No metrics subscription ever has settings here, and version 0 asks only for those."""
     if call.version == 0:
         return ListConfigResourcesResponse()
     wanted = set(request.resource_types or ConfigResourceType)
@@ -73,6 +73,7 @@ def list_config_resources(call: Call, request: ListConfigResourcesRequest) -> Li
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
     node_id = str(call.broker.cluster.node_id)
     resources = [
+        *(ConfigResource(group_id, ConfigResourceType.GROUP) for group_id in call.broker.group_configs),
         ConfigResource(node_id, ConfigResourceType.BROKER_LOGGER),
         ConfigResource(node_id, ConfigResourceType.BROKER),
         *(ConfigResource(topic.name, ConfigResourceType.TOPIC) for topic in call.broker.topics),

@@ -18,6 +18,7 @@ from kbroker.config.descriptions import (
     Description,
     describe_broker,
     describe_cluster_defaults,
+    describe_group,
     describe_topic,
     describe_topic_defaults,
 )
@@ -76,9 +77,11 @@ def _describe(
         case ConfigResourceType.BROKER_LOGGER:
             check_is_this_broker(call, name)
             return [Description("root", _log_level(), ConfigSource.BROKER_LOGGER, is_read_only=True)]
+        case ConfigResourceType.GROUP if name:
+            return describe_group(config, call.broker.group_configs.of(name))
     if not name:
         raise KafkaError(ErrorCode.INVALID_REQUEST, "A group or a metrics subscription needs a name.")
-    return []  # Kafka's settings for these belong to group protocols and telemetry that are not served.
+    return []  # Telemetry is not served.
 
 
 def _log_level() -> str:

@@ -23,7 +23,6 @@ from kbroker_protocol.messages.offset_delete import (
     OffsetDeleteResponseTopic,
 )
 
-_CLASSIC = "classic"
 _DEAD = "Dead"
 _DESCRIBE_NOT_FOUND_SINCE = 6
 
@@ -35,14 +34,13 @@ def _refuse_list(call: Call, request: ListGroupsRequest, error: KafkaError) -> L
 @handles(ListGroupsRequest, versions=range(6), access=anyone, refuse=_refuse_list)
 def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
     """An empty filter lets everything through, and case does not matter."""
-    if request.types_filter and _CLASSIC not in map(str.lower, request.types_filter):
-        return ListGroupsResponse()
+    kinds = {kind.lower() for kind in request.types_filter}
     states = {state.strip().lower() for state in request.states_filter}
     return ListGroupsResponse(
         groups=[
-            ListedGroup(group.group_id, group.protocol_type or "", group.state.value, _CLASSIC)
+            ListedGroup(group.group_id, group.protocol_type or "", group.state.value, group.KIND.value)
             for group in call.broker.groups.all_groups()
-            if not states or group.state.value.lower() in states
+            if (not kinds or group.KIND in kinds) and (not states or group.state.value.lower() in states)
         ]
     )
 
@@ -68,7 +66,7 @@ def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroup
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
     try:
-        return _description_of(call.broker.groups.shard_of(group_id).get(group_id))
+        return _description_of(call.broker.groups.shard_of(group_id).get_as(ClassicGroup, group_id))
     except KafkaError as error:
         if call.version < _DESCRIBE_NOT_FOUND_SINCE:
             return DescribedGroup(group_id=group_id, group_state=_DEAD)

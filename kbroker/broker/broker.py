@@ -8,6 +8,7 @@ from kbroker.broker.client_quotas import ClientQuotas
 from kbroker.broker.cluster import establish_cluster
 from kbroker.broker.dynamic_config import DynamicConfig
 from kbroker.broker.flusher import Flusher
+from kbroker.broker.group_configs import GroupConfigs
 from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
 from kbroker.broker.journal import InternalTopic, Journal
@@ -53,6 +54,7 @@ class Broker:
         self.metadata = MetadataLog(Journal(metadata_partition, clock))
         self.producer_ids = ProducerIds(self.metadata)
         self.dynamic_config = DynamicConfig(config, events, self.metadata)
+        self.group_configs = GroupConfigs(config, events, self.metadata)
         self.client_quotas = ClientQuotas(self.metadata)
         self.topics = TopicManager(config, clock, self.timers, events, logs, self.flusher, self.metadata, uuid.uuid4)
         self.seeder = Seeder(self.metadata, self.topics, self.flusher)
@@ -79,7 +81,9 @@ class Broker:
         offsets_topic = self._declare_internal_topic(
             CONSUMER_OFFSETS, config.offsets_topic_num_partitions, config.offsets_topic_segment_bytes
         )
-        groups = GroupCoordinator(config, self.clock, self.timers, self.events, self.topics, offsets_topic, uuid.uuid4)
+        groups = GroupCoordinator(
+            config, self.clock, self.timers, self.events, self.topics, offsets_topic, self.group_configs, uuid.uuid4
+        )
         groups.load()
         self.housekeeping.every(config.offsets_retention_check_interval_ms, groups.expire)
         return groups

@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain, count
 from typing import TypeVar
 
+from kbroker.broker.group_configs import GroupConfigs
 from kbroker.broker.journal import InternalTopic, Journal
 from kbroker.broker.timers import Timers
 from kbroker.broker.topic_manager import TopicManager
@@ -18,16 +19,15 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import MINUTE_MS
 from kbroker.events import EventBus
-from kbroker.groups.classic.group import ClassicGroup
 from kbroker.groups.classic.joining import Join
 from kbroker.groups.deletion import drop_offsets
 from kbroker.groups.events import DeletionCause
-from kbroker.groups.limits import GroupLimits
+from kbroker.groups.group import Group, Surroundings
 from kbroker.groups.offsets import OffsetKey
 from kbroker.groups.records import decode_record, encode_record
 from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
-from kbroker.topics.events import TopicDeleted
+from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
 from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.markers import read_marker
@@ -49,15 +49,10 @@ class GroupCoordinator:
         events: EventBus,
         topics: TopicManager,
         offsets_topic: InternalTopic,
+        configs: GroupConfigs,
         new_id: Callable[[], uuid.UUID],
     ) -> None:
-        self._limits = GroupLimits(
-            min_session_timeout_ms=config.group_min_session_timeout_ms,
-            max_session_timeout_ms=config.group_max_session_timeout_ms,
-            initial_rebalance_delay_ms=config.group_initial_rebalance_delay_ms,
-            max_size=config.group_max_size,
-            offset_metadata_max_bytes=config.offset_metadata_max_bytes,
-        )
+        self._surroundings = Surroundings(config, topics, configs.of)
         self._retention_ms = config.offsets_retention_minutes * MINUTE_MS
         self._clock = clock
         self._timers = timers
@@ -69,6 +64,9 @@ class GroupCoordinator:
         self._tickets = map(Ticket, count())
         self._parked: dict[Ticket, asyncio.Future[DeferredResponse]] = {}
         events.subscribe(TopicDeleted, lambda _: self._drop_orphaned_offsets())
+        events.subscribe(TopicCreated, self._on_topic_changed)
+        events.subscribe(PartitionsAdded, self._on_topic_changed)
+        events.subscribe(TopicDeleted, self._on_topic_changed)
 
     def load(self) -> None:
         """Comes before the transaction coordinator writes the markers that a crash left unwritten."""
@@ -79,7 +77,7 @@ class GroupCoordinator:
         # A crash may have come between the deletion of a topic and that of its offsets.
         self._drop_orphaned_offsets()
 
-    def all_groups(self) -> Iterator[ClassicGroup]:
+    def all_groups(self) -> Iterator[Group]:
         """For reading only."""
         for shard in self._shards.values():
             yield from shard.groups.values()
@@ -95,6 +93,7 @@ class GroupCoordinator:
     def join(
         self, request: JoinGroupRequest, version: int, client_id: str, client_host: str
     ) -> DeferredResponse | asyncio.Future[DeferredResponse]:
+        self.run(request.group_id, lambda shard, step: shard.make_way_for_join(step, request))
         suffix = str(self._new_id())
         join = Join(request=request, version=version, client_id=client_id, client_host=client_host, id_suffix=suffix)
         return self._run_deferred(request.group_id, lambda shard, step, ticket: shard.join(step, join, ticket))
@@ -105,6 +104,9 @@ class GroupCoordinator:
     def force_rebalance(self, group_id: str) -> None:
         """Makes the members, if there are any, join again. Raises KafkaError(GROUP_ID_NOT_FOUND)."""
         self.run(group_id, lambda shard, step: shard.force_rebalance(step, group_id))
+
+    def dismiss_members(self, group_id: str) -> None:
+        self.run(group_id, lambda shard, step: shard.dismiss_members(step, group_id))
 
     def delete(self, group_id: str) -> None:
         """With its offsets. Raises KafkaError if the group is unknown or has members."""
@@ -123,7 +125,7 @@ class GroupCoordinator:
 
     def _shard(self, index: int) -> GroupShard:
         if index not in self._shards:
-            self._shards[index] = GroupShard(self._limits)
+            self._shards[index] = GroupShard(self._surroundings)
         return self._shards[index]
 
     def _run_deferred(
@@ -177,6 +179,12 @@ class GroupCoordinator:
         # A failed write has been logged, and there is no request to refuse.
         with contextlib.suppress(KafkaError):
             self.run(timer.group_id, lambda shard, step: shard.on_timer(step, timer))
+
+    def _on_topic_changed(self, event: TopicCreated | PartitionsAdded | TopicDeleted) -> None:
+        # A failed write has been logged, and each group catches up at its next heartbeat.
+        for index in list(self._shards):
+            with contextlib.suppress(KafkaError):
+                self._run_on(index, lambda shard, step: shard.on_topic_changed(step, event.name))
 
     def _drop_orphaned_offsets(self) -> None:
         for index, shard in self._shards.items():

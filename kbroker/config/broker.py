@@ -13,7 +13,7 @@ from kbroker.config.entry import Entry
 from kbroker.config.listeners import Listener
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.cleanup import CleanupSettings
-from kbroker.config.settings.groups import GroupSettings
+from kbroker.config.settings.groups import BOUNDS, GroupSettings
 from kbroker.config.settings.log import RecordSettings, SegmentSettings
 from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
@@ -52,6 +52,12 @@ class BrokerConfig(
         self.listeners = self._served_listeners()
         self._check_node_id()
         self._check_order(BrokerConfig.group_min_session_timeout_ms, BrokerConfig.group_max_session_timeout_ms)
+        for row, (lower, upper) in BOUNDS.items():
+            self._check_order(row, upper)
+            # A file for Kafka may raise a bound past our default, which is quicker than Kafka's.
+            if row.name not in self.entries:
+                setattr(self, row.attribute, max(getattr(self, row.attribute), getattr(self, lower.attribute)))
+            self._check_order(lower, row)
         self._check_order(
             BrokerConfig.log_cleaner_min_compaction_lag_ms, BrokerConfig.log_cleaner_max_compaction_lag_ms
         )

@@ -9,6 +9,7 @@ import msgspec
 from kbroker.config.broker import BROKER_SETTINGS, BrokerConfig
 from kbroker.config.dynamic import dynamic_types
 from kbroker.config.entry import as_text
+from kbroker.config.group import GROUP_SETTINGS, GroupConfig
 from kbroker.config.setting import Setting
 from kbroker.config.topic import TOPIC_SETTINGS, TopicConfig
 
@@ -24,6 +25,7 @@ class ConfigSource(IntEnum):
     STATIC_BROKER = 4
     DEFAULT = 5
     BROKER_LOGGER = 6
+    GROUP = 8
 
 
 class Synonym(msgspec.Struct, frozen=True):
@@ -60,6 +62,17 @@ def describe_topic(defaults: Mapping[str, Description], config: TopicConfig) -> 
         synonyms = [own, *defaults[name].synonyms] if name in defaults else [own]
         described[name] = Description(name, own.value, own.source, synonyms, row.value_type.kafka_type, row.help)
     return described.values()
+
+
+def describe_group(broker_config: BrokerConfig, config: GroupConfig) -> Iterator[Description]:
+    for name, row in GROUP_SETTINGS.items():
+        value = _text(getattr(config, row.attribute))
+        synonyms = [Synonym(name, value, ConfigSource.GROUP)] if name in config.overrides else []
+        if row.synonyms:
+            synonyms += _synonyms(broker_config, row.synonyms[0].name)
+        else:
+            synonyms.append(Synonym(name, _text(row.default), ConfigSource.DEFAULT))
+        yield Description(name, value, _source(synonyms), synonyms, row.value_type.kafka_type, row.help)
 
 
 def describe_broker(config: BrokerConfig, generated: Mapping[str, object]) -> Iterator[Description]:

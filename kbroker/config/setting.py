@@ -58,6 +58,10 @@ class Setting(Generic[T]):
         """The topic setting that overrides this broker setting."""
         return Setting(name, value_type or self.value_type, None, self.help, synonyms=(self, *self.synonyms))
 
+    def for_groups(self, name: str) -> "Setting[T]":
+        """The group setting that overrides this broker setting."""
+        return self.for_topics(name)
+
     def parse(self, entry: Entry) -> T:
         try:
             return self.value_type.parse(entry.value)

@@ -6,24 +6,33 @@ from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.control.records import count_records
 from kbroker.control.wording import listed
-from kbroker.groups.classic.group import ClassicGroup
-from kbroker.groups.classic.subscriptions import subscribed_topics
+from kbroker.groups.group import Group
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.messages.leave_group import MemberIdentity
 
 Place = tuple[str, int]
 """A topic's name, and the index of one of its partitions."""
 
 
-def find_group(broker: Broker, group_id: str) -> ClassicGroup | None:
+def find_group(broker: Broker, group_id: str) -> Group | None:
     return broker.groups.shard_of(group_id).groups.get(group_id)
 
 
 def subscriptions(broker: Broker, group_id: str) -> set[str]:
     """The topics that its members are known to read."""
     group = find_group(broker, group_id)
-    topics = subscribed_topics(group) if group else ()
+    topics = group.subscribed_topics() if group else ()
     return topics if isinstance(topics, set) else set()
+
+
+def assignment(broker: Broker, group: Group, member_id: str) -> dict[str, list[int]]:
+    """The member's partitions, by topic name."""
+    found = {}
+    for name_or_id, indexes in group.assignment_of(member_id):
+        if isinstance(name_or_id, str):
+            found[name_or_id] = sorted(indexes)
+        elif topic := broker.topics.find(name_or_id):
+            found[topic.name] = sorted(indexes)
+    return {name: indexes for name, indexes in found.items() if indexes}
 
 
 def committed_offsets(broker: Broker, group_id: str) -> dict[Place, int]:
@@ -62,10 +71,5 @@ def rebalance(broker: Broker, group_id: str) -> None:
 
 def dismiss_members(broker: Broker) -> None:
     """For a copy of another broker's data, whose members will never come, and would hold up those that do."""
-
-    def dismiss(group: ClassicGroup) -> None:
-        leavers = [MemberIdentity(member_id) for member_id in group.members]
-        broker.groups.run(group.group_id, lambda shard, step: shard.leave(step, group.group_id, leavers))
-
-    for group in [group for group in broker.groups.all_groups() if group.members]:
-        dismiss(group)
+    for group in list(broker.groups.all_groups()):
+        broker.groups.dismiss_members(group.group_id)

@@ -16,6 +16,8 @@ async def reset(broker: Broker) -> None:
         broker.topics.delete(topic)
     for record in list(broker.client_quotas):
         broker.client_quotas.alter(record.entity, dict.fromkeys(record.quotas))
+    for group_id in list(broker.group_configs):
+        broker.group_configs.replace(group_id, {})
     for scope in Scope:
         if broker.dynamic_config.values(scope):
             broker.dynamic_config.replace(scope, {})

@@ -10,7 +10,6 @@ from kbroker.control import groups
 from kbroker.control.records import Record, count_records, has_records, read_topic
 from kbroker.control.wording import counted, joined, listed, quoted
 from kbroker.events import Event
-from kbroker.groups.classic.group import GroupState
 
 _MAX_RECORDS_SHOWN = 5
 
@@ -48,7 +47,7 @@ async def wait_for_group(broker: Broker, group_id: str, members: int, timeout_s:
         group = groups.find_group(broker, group_id)
         if group is None:
             return not members
-        return group.state in (GroupState.STABLE, GroupState.EMPTY) and len(group.members) == members
+        return group.is_settled and len(group.members) == members
 
     if not await _until(broker, has_settled, timeout_s):
         wanted = f"group {quoted(group_id)} to settle with {counted(members, 'member')}"

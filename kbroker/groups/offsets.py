@@ -47,6 +47,9 @@ class CommittedOffsets:
             for each in by_producer.values():
                 yield key, each.value
 
+    def holds_any_of(self, group_id: str) -> bool:
+        return group_id in self._by_group or any(key.group_id == group_id for key in self._pending)
+
     def is_committed(self, key: OffsetKey) -> bool:
         return key.partition in self.of_group(key.group_id).get(key.topic, ())
 

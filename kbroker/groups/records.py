@@ -3,25 +3,34 @@
 A key starts with its int16 record type and a value with its int16 version. A null value deletes the key.
 """
 
+import enum
 import struct
+from functools import cache
+from importlib import import_module
 from typing import NamedTuple
 
 from kbroker_protocol import codec
-from kbroker_protocol.messages.group_records import (
-    GroupMetadataKey,
-    GroupMetadataValue,
-    OffsetCommitKey,
-    OffsetCommitValue,
-)
+from kbroker_protocol.messages.group_records import GroupMetadataValue, OffsetCommitValue
 from kbroker_protocol.schema import CoordinatorKey, Message
 
 NO_EXPIRY = -1
 
 _PREFIX = struct.Struct(">h")
-_FORMATS: dict[int, tuple[type[CoordinatorKey], type[Message]]] = {
-    OffsetCommitKey.RECORD_TYPE: (OffsetCommitKey, OffsetCommitValue),
-    GroupMetadataKey.RECORD_TYPE: (GroupMetadataKey, GroupMetadataValue),
+
+
+class GroupKind(enum.StrEnum):
+    """The values are Kafka's names for the types of group."""
+
+    CLASSIC = "classic"
+    CONSUMER = "consumer"
+    SHARE = "share"
+
+
+KIND_OF_RECORD_TYPE = {
+    **dict.fromkeys((1, 2), GroupKind.CLASSIC),
+    **dict.fromkeys((3, 5, 6, 7, 8, 16), GroupKind.CONSUMER),
 }
+_MESSAGE_MODULES = {GroupKind.CLASSIC: "group_records", GroupKind.CONSUMER: "consumer_group_records"}
 
 
 class GroupRecord(NamedTuple):
@@ -38,15 +47,29 @@ def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
 
 
 def decode_record(key: bytes, value: bytes | None) -> GroupRecord:
-    key_type, value_type = _FORMATS[_PREFIX.unpack_from(key)[0]]
+    key_type, value_type = _format_of(_PREFIX.unpack_from(key)[0])
     decoded_key = codec.decode(key_type, key[_PREFIX.size :], 0)
     if value is None:
         return GroupRecord(decoded_key, None)
     return GroupRecord(decoded_key, codec.decode(value_type, value[_PREFIX.size :], _PREFIX.unpack_from(value)[0]))
 
 
+def group_id_in(key: CoordinatorKey) -> str:
+    """Every key begins with it, under one name or another."""
+    group_id: str = getattr(key, key.__struct_fields__[0])
+    return group_id
+
+
+@cache
+def _format_of(record_type: int) -> tuple[type[CoordinatorKey], type[Message]]:
+    """A kind's messages are imported when its first record is read."""
+    declared = vars(import_module(f"kbroker_protocol.messages.{_MESSAGE_MODULES[KIND_OF_RECORD_TYPE[record_type]]}"))
+    names = {getattr(each, "RECORD_TYPE", None): name for name, each in declared.items()}
+    return declared[names[record_type]], declared[names[record_type].removesuffix("Key") + "Value"]
+
+
 def _version_for(value: Message) -> int:
     if isinstance(value, OffsetCommitValue):
         # Only version 1 has room for a client's own retention time, and only version 4 for the topic id.
         return 4 if value.expire_timestamp == NO_EXPIRY else 1
-    return 3
+    return 3 if isinstance(value, GroupMetadataValue) else 0

@@ -11,19 +11,13 @@ from msgspec import Struct
 from kbroker.broker.broker import Broker
 from kbroker.control import groups
 from kbroker.control.wording import quoted
-from kbroker.groups.classic.group import ClassicGroup, Member
-from kbroker.groups.classic.subscriptions import CONSUMER_PROTOCOL
+from kbroker.groups.group import Group
 from kbroker.web.console import CONSOLE
 from kbroker.web.exchange import Input, Refusal, query_of, reply
 from kbroker.web.history import Rebalance
 from kbroker.web.trends import LagSample, offset_lags, offsets_beyond
-from kbroker_protocol.codec import decode
-from kbroker_protocol.errors import MalformedRequest
-from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolAssignment
 
 routes = web.RouteTableDef()
-
-_VERSION_BYTES = 2
 
 
 class _Named(Input, frozen=True):
@@ -92,7 +86,13 @@ async def describe_group(request: web.Request) -> web.Response:
         cause = f"There is no group named {quoted(group_id)}; {groups.describe_groups(console.broker)}."
         raise Refusal(HTTPStatus.NOT_FOUND, cause)
     members = [
-        MemberView(each.member_id, each.instance_id, each.client_id, each.client_host, _assignment(group, each))
+        MemberView(
+            each.member_id,
+            each.instance_id,
+            each.client_id,
+            each.client_host,
+            groups.assignment(console.broker, group, each.member_id),
+        )
         for each in group.members.values()
     ]
     samples = console.trends.lags(group_id)
@@ -111,21 +111,10 @@ async def describe_group(request: web.Request) -> web.Response:
     )
 
 
-def _summary(broker: Broker, group: ClassicGroup) -> GroupSummary:
+def _summary(broker: Broker, group: Group) -> GroupSummary:
     lags = dict(offset_lags(broker, group.group_id))
     topics = sorted({name for name, _ in lags})
     return GroupSummary(group.group_id, group.state.value, len(group.members), topics, sum(lags.values()))
-
-
-def _assignment(group: ClassicGroup, member: Member) -> dict[str, list[int]]:
-    """The bytes are whatever the group's leader sent. Every version begins with the fields of version 0."""
-    if group.protocol_type != CONSUMER_PROTOCOL:
-        return {}
-    try:
-        assignment = decode(ConsumerProtocolAssignment, member.assignment[_VERSION_BYTES:], 0)
-    except MalformedRequest:
-        return {}
-    return {each.topic: sorted(each.partitions) for each in assignment.assigned_partitions if each.partitions}
 
 
 def _positions(

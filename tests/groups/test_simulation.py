@@ -9,10 +9,11 @@ from collections import Counter
 
 import pytest
 
+from kbroker.config import BrokerConfig
 from kbroker.groups.classic.group import GroupState
 from kbroker.groups.classic.joining import Join
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted
-from kbroker.groups.limits import GroupLimits
+from kbroker.groups.group import Surroundings
 from kbroker.groups.records import decode_record, encode_record
 from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import Step, TimerKind
@@ -37,14 +38,15 @@ class Cluster:
 
     def __init__(self, rng, initial_delay_ms):
         self.rng = rng
-        self.limits = GroupLimits(
-            min_session_timeout_ms=1,
-            max_session_timeout_ms=SESSION_MS,
-            initial_rebalance_delay_ms=initial_delay_ms,
-            max_size=5,
-            offset_metadata_max_bytes=10,
-        )
-        self.shard = GroupShard(self.limits)
+        settings = {
+            "group.min.session.timeout.ms": 1,
+            "group.max.session.timeout.ms": SESSION_MS,
+            "group.initial.rebalance.delay.ms": initial_delay_ms,
+            "group.max.size": 5,
+            "offset.metadata.max.bytes": 10,
+        }
+        self.surroundings = Surroundings(BrokerConfig.from_mapping(settings), topics=None, config_of=None)
+        self.shard = GroupShard(self.surroundings)
         self.now_ms = 0
         self.failure_rate = 0.05
         self.log = []
@@ -102,7 +104,7 @@ class Cluster:
         self.now_ms = end_ms
 
     def replayed(self):
-        shard = GroupShard(self.limits)
+        shard = GroupShard(self.surroundings)
         for key, value in self.log:
             shard.apply(decode_record(key, value))
         return shard

@@ -1,7 +1,14 @@
 """Consumer groups and their committed offsets."""
 
+from enum import StrEnum
+
 from kbroker.config.setting import MIB, MINUTE_MS, Setting
-from kbroker.config.value_types import INT_MAX, Int, Long
+from kbroker.config.value_types import INT_MAX, Choice, Int, ListOf, Long
+
+
+class Assignor(StrEnum):
+    UNIFORM = "uniform"
+    RANGE = "range"
 
 
 class GroupSettings:
@@ -19,7 +26,51 @@ class GroupSettings:
     group_max_session_timeout_ms = Setting(
         "group.max.session.timeout.ms", Int(), 30 * MINUTE_MS, "The longest session that a member may ask for."
     )
-    group_max_size = Setting("group.max.size", Int(at_least=1), INT_MAX, "The most members in one group.")
+    group_max_size = Setting("group.max.size", Int(at_least=1), INT_MAX, "The most members in one classic group.")
+
+    group_consumer_assignors = Setting(
+        "group.consumer.assignors",
+        ListOf(Choice(Assignor), may_be_empty=False),
+        "uniform,range",
+        "The assignors that a member may ask for. The first serves a group in which none asks.",
+    )
+    group_consumer_max_size = Setting(
+        "group.consumer.max.size", Int(at_least=1), INT_MAX, "The most members in one consumer group."
+    )
+    group_consumer_session_timeout_ms = Setting(
+        "group.consumer.session.timeout.ms", Int(at_least=1), 45_000, "How long a member may go without a heartbeat."
+    )
+    group_consumer_min_session_timeout_ms = Setting(
+        "group.consumer.min.session.timeout.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 45000."
+    )
+    group_consumer_max_session_timeout_ms = Setting(
+        "group.consumer.max.session.timeout.ms", Int(at_least=1), MINUTE_MS, "Its upper bound."
+    )
+    group_consumer_heartbeat_interval_ms = Setting(
+        "group.consumer.heartbeat.interval.ms",
+        Int(at_least=1),
+        250,
+        "How often members heartbeat, and so learn of a new assignment. Kafka's default is 5000.",
+    )
+    group_consumer_min_heartbeat_interval_ms = Setting(
+        "group.consumer.min.heartbeat.interval.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 5000."
+    )
+    group_consumer_max_heartbeat_interval_ms = Setting(
+        "group.consumer.max.heartbeat.interval.ms", Int(at_least=1), 15_000, "Its upper bound."
+    )
+    group_consumer_assignment_interval_ms = Setting(
+        "group.consumer.assignment.interval.ms",
+        Int(at_least=0),
+        0,
+        "The least time between two assignments of a group. Kafka's default is 1000.",
+    )
+    group_consumer_min_assignment_interval_ms = Setting(
+        "group.consumer.min.assignment.interval.ms", Int(at_least=0), 0, "Its lower bound."
+    )
+    group_consumer_max_assignment_interval_ms = Setting(
+        "group.consumer.max.assignment.interval.ms", Int(at_least=0), 15_000, "Its upper bound."
+    )
+
     offset_metadata_max_bytes = Setting(
         "offset.metadata.max.bytes", Int(), 4096, "The longest metadata that a commit may carry."
     )
@@ -38,3 +89,20 @@ class GroupSettings:
     offsets_retention_check_interval_ms = Setting(
         "offsets.retention.check.interval.ms", Long(at_least=1), 10 * MINUTE_MS, "How often offsets are expired."
     )
+
+
+BOUNDS = {
+    GroupSettings.group_consumer_session_timeout_ms: (
+        GroupSettings.group_consumer_min_session_timeout_ms,
+        GroupSettings.group_consumer_max_session_timeout_ms,
+    ),
+    GroupSettings.group_consumer_heartbeat_interval_ms: (
+        GroupSettings.group_consumer_min_heartbeat_interval_ms,
+        GroupSettings.group_consumer_max_heartbeat_interval_ms,
+    ),
+    GroupSettings.group_consumer_assignment_interval_ms: (
+        GroupSettings.group_consumer_min_assignment_interval_ms,
+        GroupSettings.group_consumer_max_assignment_interval_ms,
+    ),
+}
+"""The least and the greatest value of a setting, whether the broker or a group sets it."""

@@ -5,10 +5,14 @@ A group has a leader exactly when it has members, and its members always share a
 
 import enum
 from collections import Counter
+from collections.abc import Container
+from typing import ClassVar
 
 import msgspec
 
-from kbroker.groups.records import GroupRecord
+from kbroker.groups.classic.subscriptions import partitions_in, topics_in
+from kbroker.groups.group import CONSUMER_PROTOCOL
+from kbroker.groups.records import GroupKind, GroupRecord
 from kbroker.groups.step import Ticket, Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
@@ -48,6 +52,8 @@ class InitialDelay(msgspec.Struct):
 
 
 class ClassicGroup(msgspec.Struct):
+    KIND: ClassVar[GroupKind] = GroupKind.CLASSIC
+
     group_id: str
     state: GroupState = GroupState.EMPTY
     state_changed_wall_ms: int = -1
@@ -65,6 +71,17 @@ class ClassicGroup(msgspec.Struct):
     @property
     def rebalance_timeout_ms(self) -> int:
         return max([0, *(member.rebalance_timeout_ms for member in self.members.values())])
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state in (GroupState.STABLE, GroupState.EMPTY)
+
+    def subscribed_topics(self) -> Container[str]:
+        """As of the current generation."""
+        return topics_in(self.subscriptions) if self.protocol_type == CONSUMER_PROTOCOL else ()
+
+    def assignment_of(self, member_id: str) -> list[tuple[str, list[int]]]:
+        return partitions_in(self.members[member_id].assignment) if self.protocol_type == CONSUMER_PROTOCOL else []
 
     def timer(self, kind: TimerKind, member_id: str = "") -> Timer:
         return Timer(kind, self.group_id, member_id)

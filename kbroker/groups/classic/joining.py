@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kbroker.config import BrokerConfig
 from kbroker.groups.classic.group import ClassicGroup, GroupState, Member
 from kbroker.groups.classic.rebalance import (
     answer_join,
@@ -16,7 +17,6 @@ from kbroker.groups.classic.rebalance import (
     withdraw_invitation,
 )
 from kbroker.groups.events import Cause, MemberJoined, StaticMemberReplaced
-from kbroker.groups.limits import GroupLimits
 from kbroker.groups.step import Step, Ticket, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.join_group import JoinGroupRequest
@@ -58,14 +58,14 @@ class Join(msgspec.Struct, frozen=True, kw_only=True):
         )
 
 
-def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, limits: GroupLimits) -> None:
+def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config: BrokerConfig) -> None:
     request = command.request
-    if not _has_room(group, request.member_id, limits.max_size):
+    if not _has_room(group, request.member_id, config.group_max_size):
         _turn_away(step, group, request.member_id, ticket)
     elif not _is_compatible(group, request):
         raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     elif request.member_id in group.invited_ids:
-        _admit_invited(step, group, command, ticket, limits)
+        _admit_invited(step, group, command, ticket, config)
     elif request.member_id:
         _rejoin(step, group, command, ticket)
     elif predecessor := group.static_member(request.group_instance_id):
@@ -73,7 +73,7 @@ def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, limits:
     elif request.group_instance_id is None and command.version >= _MEMBER_ID_REQUIRED_SINCE:
         _invite(step, group, command, ticket)
     else:
-        _admit(step, group, command, command.new_member_id(), ticket, limits)
+        _admit(step, group, command, command.new_member_id(), ticket, config)
 
 
 def _has_room(group: ClassicGroup, member_id: str, max_size: int) -> bool:
@@ -110,16 +110,18 @@ def _invite(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> N
     step.replies[ticket] = join_refusal(ErrorCode.MEMBER_ID_REQUIRED, member_id)
 
 
-def _admit_invited(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, limits: GroupLimits) -> None:
+def _admit_invited(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config: BrokerConfig) -> None:
     if command.request.group_instance_id is not None:
         # Static members are never invited, and Kafka has no better code for one that claims to be.
         step.replies[ticket] = join_refusal(ErrorCode.UNKNOWN_SERVER_ERROR)
         return
     withdraw_invitation(step, group, command.request.member_id)
-    _admit(step, group, command, command.request.member_id, ticket, limits)
+    _admit(step, group, command, command.request.member_id, ticket, config)
 
 
-def _admit(step: Step, group: ClassicGroup, command: Join, member_id: str, ticket: Ticket, limits: GroupLimits) -> None:
+def _admit(
+    step: Step, group: ClassicGroup, command: Join, member_id: str, ticket: Ticket, config: BrokerConfig
+) -> None:
     member = group.members[member_id] = command.as_member(member_id)
     member.is_new = True
     member.parked_join = ticket
@@ -128,7 +130,7 @@ def _admit(step: Step, group: ClassicGroup, command: Join, member_id: str, ticke
     step.arm(group.timer(TimerKind.SESSION, member_id), _FIRST_JOIN_TIMEOUT_MS)
     step.events.append(MemberJoined(group.group_id, member_id, member.client_id, member.client_host))
     if group.state is GroupState.EMPTY:
-        start_first_rebalance(step, group, member_id, command.request.reason, limits.initial_rebalance_delay_ms)
+        start_first_rebalance(step, group, member_id, command.request.reason, config.group_initial_rebalance_delay_ms)
         return
     if group.initial_delay is not None:
         group.initial_delay.member_arrived = True

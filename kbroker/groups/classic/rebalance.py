@@ -3,9 +3,9 @@
 Nothing waits for ever: a phase that is open has its timer armed, and so has each member that is not parked.
 """
 
+from kbroker.config import BrokerConfig
 from kbroker.groups.classic.group import ClassicGroup, GroupState, InitialDelay, Member
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceCompleted, RebalanceStarted
-from kbroker.groups.limits import GroupLimits
 from kbroker.groups.step import Step, Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
@@ -52,20 +52,20 @@ def close_join_phase_if_complete(step: Step, group: ClassicGroup) -> None:
         _close_join_phase(step, group)
 
 
-def resume(step: Step, group: ClassicGroup, limits: GroupLimits) -> None:
+def resume(step: Step, group: ClassicGroup, config: BrokerConfig) -> None:
     """Gives each member of a group that was just loaded a whole session in which to find the broker again."""
     for member in group.members.values():
         renew_session(step, group, member)
-    if len(group.members) > limits.max_size:
+    if len(group.members) > config.group_max_size:
         rebalance(step, group, Cause.GROUP_TOO_LARGE)
 
 
-def on_timer(step: Step, group: ClassicGroup, timer: Timer, limits: GroupLimits) -> None:
+def on_timer(step: Step, group: ClassicGroup, timer: Timer, config: BrokerConfig) -> None:
     match timer.kind:
         case TimerKind.SESSION:
             _end_session(step, group, timer.member_id)
         case TimerKind.JOIN_PHASE:
-            _end_join_wait(step, group, limits.initial_rebalance_delay_ms)
+            _end_join_wait(step, group, config.group_initial_rebalance_delay_ms)
         case TimerKind.SYNC_PHASE:
             silent = [member for member in group.members.values() if member.owes_sync]
             for member in silent:

@@ -1,16 +1,13 @@
-"""The topics that a group of consumers reads, whose offsets must be kept.
+"""What consumers put in the bytes that a classic group passes on. Bytes that cannot be read are no error.
 
-This is the one look that the broker takes inside a subscription, and one that it cannot read is no error.
+Every version of a subscription or an assignment begins with the fields of version 0.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
-from kbroker.groups.classic.group import ClassicGroup
 from kbroker_protocol import codec
 from kbroker_protocol.errors import MalformedRequest
-from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolSubscription
-
-CONSUMER_PROTOCOL = "consumer"
+from kbroker_protocol.messages.consumer_protocol import ConsumerProtocolAssignment, ConsumerProtocolSubscription
 
 _VERSION_BYTES = 2
 
@@ -20,15 +17,20 @@ class _EveryTopic:
         return True
 
 
-def subscribed_topics(group: ClassicGroup) -> Container[str]:
-    """As of the current generation. Consumers whose topics are not known may be reading any."""
-    if group.protocol_type != CONSUMER_PROTOCOL:
-        return ()
-    if group.subscriptions is None:
+def topics_in(subscriptions: Iterable[bytes] | None) -> Container[str]:
+    """Consumers whose topics are not known may be reading any."""
+    if subscriptions is None:
         return _EveryTopic()
     try:
-        # Every version begins with the fields of version 0.
-        read = [codec.decode(ConsumerProtocolSubscription, each[_VERSION_BYTES:], 0) for each in group.subscriptions]
+        read = [codec.decode(ConsumerProtocolSubscription, each[_VERSION_BYTES:], 0) for each in subscriptions]
     except MalformedRequest:
         return _EveryTopic()
     return {topic for subscription in read for topic in subscription.topics}
+
+
+def partitions_in(assignment: bytes) -> list[tuple[str, list[int]]]:
+    try:
+        read = codec.decode(ConsumerProtocolAssignment, assignment[_VERSION_BYTES:], 0)
+    except MalformedRequest:
+        return []
+    return [(each.topic, each.partitions) for each in read.assigned_partitions]
