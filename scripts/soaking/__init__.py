@@ -1,0 +1,1 @@
+"""The soak test behind scripts/soak. docs/soak.md says what it runs and checks."""

@@ -1,0 +1,176 @@
+"""One run: start the clients, kill the broker again and again, let the clients finish, and read what is left."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from scripts.soaking import readers, writers
+from scripts.soaking.history import (
+    COMPACTED,
+    CONSUMED_TOPICS,
+    COPIED,
+    EXPIRING,
+    PARTITION_COUNT,
+    PLAIN,
+    RETENTION_S,
+    TRANSACTIONAL,
+    Delivered,
+    Place,
+)
+from scripts.soaking.scene import TIMEOUT_S, Scene
+from tests.support.processes import BrokerProcess, answers, free_ports
+from tests.support.transactions import LATEST, last_stable_offset
+from tests.support.waiting import wait_until
+from tests.support.wire import Wire
+
+_SEGMENT_BYTES = 32 * 1024
+_BROKER_SETTINGS = {
+    "log.retention.check.interval.ms": 200,
+    "log.cleaner.backoff.ms": 200,
+    "offsets.topic.segment.bytes": _SEGMENT_BYTES,
+    "transaction.state.log.segment.bytes": _SEGMENT_BYTES,
+}
+_NO_CLEANUP = {"log.retention.check.interval.ms": 10**9, "log.cleaner.enable": "false"}
+_TOPICS = {
+    PLAIN: {},
+    TRANSACTIONAL: {},
+    COPIED: {},
+    EXPIRING: {"retention.ms": RETENTION_S * 1000, "segment.ms": 2000},
+    COMPACTED: {
+        "cleanup.policy": "compact",
+        "segment.ms": 2000,
+        "delete.retention.ms": 2000,
+        "min.cleanable.dirty.ratio": 0.01,
+    },
+}
+_PLACES = [Place(topic, partition) for topic in _TOPICS for partition in range(PARTITION_COUNT)]
+_GROUPS = {
+    "eager": readers.CLASSIC,
+    "cooperative": readers.CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
+}
+_SHARE_OF_KILLS_WHILE_STARTING = 0.15
+_RUSH_S = (0.02, 0.2)
+
+
+def soak(folder: Path, duration_s: float, kills: int, seed: int) -> Scene:
+    """Raises if a client or the broker fails outright. Any other fault is in the scene's history."""
+    with BrokerProcess(folder, _BROKER_SETTINGS, port=free_ports(1)[0], arguments=["--no-console"]) as broker:
+        scene = Scene(broker.address, seed)
+        with Wire(broker.address) as wire:
+            for topic, settings in _TOPICS.items():
+                wire.create_topic(topic, PARTITION_COUNT, settings | {"internal.segment.bytes": _SEGMENT_BYTES})
+        try:
+            writing, reading = _start_writers(scene), _start_readers(scene)
+            _kill_at_random(scene, broker, duration_s, kills, writing + reading)
+            _finish(scene.writing_is_over, writing)
+            # So that the logs hold still while they are read.
+            assert broker.stop() == 0, broker.log
+            scene.history.cleanup_ended_s = time.time()
+            broker.settings |= _NO_CLEANUP
+            broker.start()
+            _let_readers_catch_up(scene)
+            _finish(scene.reading_is_over, reading)
+            scene.history.logs = readers.read_logs(scene, _PLACES)
+        finally:
+            scene.writing_is_over.set()
+            scene.reading_is_over.set()
+    return scene
+
+
+def _start_writers(scene: Scene) -> list[Future[None]]:
+    return [
+        _start(writers.write_idempotently, scene, "idempotent-1", [PLAIN, EXPIRING]),
+        _start(writers.write_idempotently, scene, "idempotent-2", [PLAIN, COMPACTED]),
+        _start(writers.write_transactions, scene, "transactional-1", [TRANSACTIONAL]),
+        _start(writers.write_transactions, scene, "transactional-2", [TRANSACTIONAL, COMPACTED]),
+        _start(writers.write_version_2_transactions, scene, "transactional-v2"),
+    ]
+
+
+def _start_readers(scene: Scene) -> list[Future[None]]:
+    clients = [_start(readers.copy_exactly_once, scene, "copier")]
+    for group, protocol in _GROUPS.items():
+        scene.history.groups[group] = []
+        clients += [_start(readers.read_in_group, scene, f"{group}-{number}", group, protocol) for number in (1, 2)]
+    return clients
+
+
+def _start(client: Callable[..., None], scene: Scene, name: str, *arguments: object) -> Future[None]:
+    """On a daemon thread, unlike an executor's: a client that is stuck must not keep a failed run from ending."""
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            ended.set_result(client(scene, name, *arguments))
+        except Exception as error:
+            error.add_note(f"in the client {name}")
+            ended.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return ended
+
+
+def _finish(signal: threading.Event, clients: list[Future[None]]) -> None:
+    signal.set()
+    for client in clients:
+        client.result(2 * TIMEOUT_S)
+
+
+def _kill_at_random(
+    scene: Scene, broker: BrokerProcess, duration_s: float, kills: int, clients: list[Future[None]]
+) -> None:
+    dice = scene.dice("kills")
+    began_s = time.monotonic()
+    start_took_s = 0.0
+    for count, due_s in enumerate(sorted(dice.uniform(0, duration_s) for _ in range(kills)), 1):
+        if dice.random() < _SHARE_OF_KILLS_WHILE_STARTING and start_took_s:
+            time.sleep(start_took_s * dice.uniform(0.5, 1))
+        else:
+            launched_s = time.monotonic()
+            _await_service(broker)
+            start_took_s = time.monotonic() - launched_s
+            time.sleep(max(0, began_s + due_s - time.monotonic()))
+            scene.rush.set()
+            time.sleep(dice.uniform(*_RUSH_S))
+        assert broker.process.poll() is None, f"the broker exited by itself:\n{broker.log}"
+        broker.kill()
+        scene.rush.clear()
+        broker.launch()
+        click.echo(
+            f"{time.monotonic() - began_s:.0f} s: kill {count}, after {len(scene.history.writes):,} writes", err=True
+        )
+        for client in clients:
+            if client.done():
+                client.result()
+    _await_service(broker)
+    time.sleep(max(0, began_s + duration_s - time.monotonic()))
+
+
+def _await_service(broker: BrokerProcess) -> None:
+    wait_until(lambda: answers(broker.port), lambda: f"a restart:\n{broker.log}")
+
+
+def _let_readers_catch_up(scene: Scene) -> None:
+    """A group that does not catch up is left to the checks, which name what it lacks."""
+    logs = readers.read_logs(scene, [place for place in _PLACES if place.topic in CONSUMED_TOPICS])
+    records = {(place, offset) for place, log in logs.items() for offset in log.labels}
+    original_count = sum(len(log.labels) for place, log in logs.items() if place.topic == PLAIN)
+
+    def is_caught_up() -> bool:
+        for events in scene.history.groups.values():
+            if records - {(event.place, event.offset) for event in events[:] if isinstance(event, Delivered)}:
+                return False
+        copies = readers.read_logs(scene, [place for place in _PLACES if place.topic == COPIED])
+        return sum(len(log.labels) for log in copies.values()) >= original_count
+
+    with suppress(TimeoutError):
+        wait_until(is_caught_up, "the readers", interval_s=1)
+    with Wire(scene.address) as wire:
+        for topic, partition in _PLACES:
+            is_stable = last_stable_offset(wire, topic, partition) == wire.list_offset(topic, LATEST, partition).offset
+            assert is_stable or topic == COPIED, f"a transaction hangs in {topic}-{partition}"
