@@ -10,9 +10,9 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from kbroker import __version__
-from tests.cli.running import run_to_end, serving
+from tests.cli.running import KBROKER, run_to_end, serving
 from tests.support.processes import answers, free_ports
-from tests.support.waiting import PATIENCE_S
+from tests.support.waiting import PATIENCE_S, wait_until
 
 STOCK_FILES = sorted((Path(__file__).parents[1] / "config" / "stock").iterdir())
 
@@ -116,3 +116,15 @@ def test_a_plain_start_imports_nothing_that_it_does_not_use(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in broker.errors.splitlines()}
     assert "uvloop" in imported
     assert not imported & {"javaproperties", "difflib", "lz4", "snappy", "zstandard"}
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "<&- >&- 2>&-"])
+def test_it_serves_and_stops_cleanly_with_standard_streams_closed(tmp_path, closed):
+    [port] = free_ports(1)
+    command = ["sh", "-c", f'exec "$@" {closed}', "sh", *KBROKER, "--temp", "--no-console", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            wait_until(lambda: answers(port), "a start")
+        finally:
+            process.terminate()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

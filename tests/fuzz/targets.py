@@ -1,0 +1,14 @@
+"""What can be fuzzed. A target gives sound `seeds`, and its `check` raises if an input shows a fault."""
+
+from tests.fuzz.files import Files
+from tests.fuzz.records import Batches, Codecs, MessageSets
+from tests.fuzz.requests import Frames, Requests
+
+TARGETS = {
+    "frames": Frames,
+    "requests": Requests,
+    "codecs": Codecs,
+    "batches": Batches,
+    "message-sets": MessageSets,
+    "files": Files,
+}
