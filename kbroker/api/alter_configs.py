@@ -4,7 +4,7 @@ Each resource succeeds or fails alone, and whole.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kbroker.api.call import Call
@@ -16,6 +16,7 @@ from kbroker.api.config_resources import (
     unknown_resource_type,
 )
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.config import ConfigError
 from kbroker.config.broker import BROKER_SETTINGS
 from kbroker.config.edits import Edit, EditOperation, edited
@@ -37,11 +38,11 @@ _Outcome = tuple[int, str | None, int, str]
 _ACCESS = each_config_resource(Operation.ALTER_CONFIGS)
 
 
-def _whole_response(outcomes: Iterator[_Outcome]) -> whole.AlterConfigsResponse:
+def _whole_response(outcomes: Iterable[_Outcome]) -> whole.AlterConfigsResponse:
     return whole.AlterConfigsResponse(responses=[whole.AlterConfigsResourceResponse(*each) for each in outcomes])
 
 
-def _incremental_response(outcomes: Iterator[_Outcome]) -> incremental.IncrementalAlterConfigsResponse:
+def _incremental_response(outcomes: Iterable[_Outcome]) -> incremental.IncrementalAlterConfigsResponse:
     responses = [incremental.AlterConfigsResourceResponse(*each) for each in outcomes]
     return incremental.IncrementalAlterConfigsResponse(responses=responses)
 
@@ -52,8 +53,9 @@ def _incremental_response(outcomes: Iterator[_Outcome]) -> incremental.Increment
     access=_ACCESS,
     refuse=lambda call, request, error: _whole_response(_refused(each, error) for each in request.resources),
 )
-def alter_configs(call: Call, request: whole.AlterConfigsRequest) -> whole.AlterConfigsResponse:
-    return _whole_response(_alter_each(call, request))
+@paced
+def alter_configs(call: Call, request: whole.AlterConfigsRequest) -> Steps[whole.AlterConfigsResponse]:
+    return _whole_response((yield from _alter_each(call, request)))
 
 
 @handles(
@@ -62,22 +64,26 @@ def alter_configs(call: Call, request: whole.AlterConfigsRequest) -> whole.Alter
     access=_ACCESS,
     refuse=lambda call, request, error: _incremental_response(_refused(each, error) for each in request.resources),
 )
+@paced
 def incremental_alter_configs(
     call: Call, request: incremental.IncrementalAlterConfigsRequest
-) -> incremental.IncrementalAlterConfigsResponse:
-    return _incremental_response(_alter_each(call, request))
+) -> Steps[incremental.IncrementalAlterConfigsResponse]:
+    return _incremental_response((yield from _alter_each(call, request)))
 
 
-def _alter_each(call: Call, request: _Request) -> Iterator[_Outcome]:
+def _alter_each(call: Call, request: _Request) -> Steps[list[_Outcome]]:
     mentions = Counter((resource.resource_type, resource.resource_name) for resource in request.resources)
+    outcomes: list[_Outcome] = []
     for resource in request.resources:
+        yield None
         try:
             if mentions[resource.resource_type, resource.resource_name] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, "The request names this resource more than once.")
             _alter(call, resource, request.validate_only)
-            yield ErrorCode.NONE, None, resource.resource_type, resource.resource_name
+            outcomes.append((ErrorCode.NONE, None, resource.resource_type, resource.resource_name))
         except KafkaError as error:
-            yield _refused(resource, error)
+            outcomes.append(_refused(resource, error))
+    return outcomes
 
 
 def _refused(resource: _Resource, error: KafkaError) -> _Outcome:

@@ -1,6 +1,6 @@
 """What a handler knows besides its request: the broker, the version, and who is asking."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import msgspec
@@ -23,6 +23,13 @@ class Session(Peer):
     """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
     watched_counts: dict[int, int] = msgspec.field(default_factory=dict)
     """The dispatcher's: how many requests of each API have been watched."""
+    steps: Generator[Any, None, Any] | None = None
+    """What is left of a long request that is giving way to others."""
+
+    def abandon_steps(self) -> None:
+        if steps := self.steps:
+            self.steps = None
+            steps.close()
 
 
 class Call(msgspec.Struct, gc=False):

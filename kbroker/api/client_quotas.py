@@ -8,6 +8,7 @@ from enum import IntEnum
 from kbroker.api.access import on_cluster
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.broker.client_quotas import Entity
 from kbroker.config.entry import shorten
 from kbroker.config.value_types import INT_MAX, LONG_MAX
@@ -60,11 +61,13 @@ def _refuse_alteration(
     access=on_cluster(Operation.ALTER_CONFIGS),
     refuse=_refuse_alteration,
 )
-def alter_client_quotas(call: Call, request: alter.AlterClientQuotasRequest) -> alter.AlterClientQuotasResponse:
+@paced
+def alter_client_quotas(call: Call, request: alter.AlterClientQuotasRequest) -> Steps[alter.AlterClientQuotasResponse]:
     keys = [frozenset(_entity_of(entry).items()) for entry in request.entries]
     mentions = Counter(keys)
     response = alter.AlterClientQuotasResponse()
     for key, entry in dict(zip(keys, request.entries, strict=True)).items():
+        yield None
         try:
             if mentions[key] > 1:
                 raise _invalid("The request names this entity more than once.")

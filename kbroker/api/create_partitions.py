@@ -5,6 +5,7 @@ from collections import Counter
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.api.topics import check_new_partition_total, check_replica_assignments
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -27,15 +28,17 @@ def _refuse(call: Call, request: CreatePartitionsRequest, error: KafkaError) -> 
     access=each_topic(Operation.ALTER, lambda request: (topic.name for topic in request.topics)),
     refuse=_refuse,
 )
-def create_partitions(call: Call, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
-    check_new_partition_total(sum(_added_count(call, wanted) for wanted in request.topics))
+@paced
+def create_partitions(call: Call, request: CreatePartitionsRequest) -> Steps[CreatePartitionsResponse]:
+    check_new_partition_total(call, sum(_added_count(call, wanted) for wanted in request.topics))
     mentions = Counter(wanted.name for wanted in request.topics)
     response = CreatePartitionsResponse()
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
+        yield None
         try:
             if mentions[wanted.name] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"The request names topic '{wanted.name}' more than once.")
-            _grow(call, wanted, request.validate_only)
+            yield from _grow(call, wanted, request.validate_only)
             response.results.append(CreatePartitionsTopicResult(wanted.name))
         except KafkaError as error:
             response.results.append(CreatePartitionsTopicResult(wanted.name, error.code, error.message))
@@ -47,7 +50,7 @@ def _added_count(call: Call, wanted: CreatePartitionsTopic) -> int:
     return max(wanted.count - topic.partition_count, 0) if topic else 0
 
 
-def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> None:
+def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> Steps[None]:
     topics = call.broker.topics
     topic = call.topic(wanted.name)
     topics.catalog.plan_growth(topic.name, wanted.count)
@@ -58,4 +61,4 @@ def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> Non
             raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         check_replica_assignments(call, [assignment.broker_ids for assignment in wanted.assignments])
     if not validate_only:
-        topics.grow(topic, wanted.count)
+        yield from topics.grow_in_steps(topic, wanted.count)

@@ -12,6 +12,7 @@ from kbroker.api.config_resources import (
     unknown_resource_type,
 )
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.broker.dynamic_config import Scope
 from kbroker.config.descriptions import (
     ConfigSource,
@@ -44,13 +45,19 @@ def _refuse(call: Call, request: DescribeConfigsRequest, error: KafkaError) -> D
 @handles(
     DescribeConfigsRequest, versions=range(5), access=each_config_resource(Operation.DESCRIBE_CONFIGS), refuse=_refuse
 )
-def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+@paced
+def describe_configs(call: Call, request: DescribeConfigsRequest) -> Steps[DescribeConfigsResponse]:
+    if len(request.resources) > (limit := call.broker.config.request_max_config_resources):
+        message = f"The request names too many resources: request.max.config.resources is {limit}."
+        raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+    check_repeats(call, ((wanted.resource_type, wanted.resource_name) for wanted in request.resources))
     for wanted in request.resources:
         if wanted.resource_type not in set(ConfigResourceType):
             raise unknown_resource_type(wanted.resource_type)
     topic_defaults = describe_topic_defaults(call.broker.config)
     response = DescribeConfigsResponse()
     for wanted in request.resources:
+        yield None
         names = set(wanted.configuration_keys or ())
         try:
             described = _describe(call, wanted, topic_defaults)

@@ -3,6 +3,7 @@
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import check_repeats
 from kbroker.security.resources import Operation
 from kbroker.topics.names import check_topic_name
 from kbroker_protocol.errors import KafkaError
@@ -34,6 +35,7 @@ def _refuse(call: Call, request: DescribeProducersRequest, error: KafkaError) ->
     refuse=_refuse,
 )
 def describe_producers(call: Call, request: DescribeProducersRequest) -> DescribeProducersResponse:
+    check_repeats(call, ((topic.name, index) for topic in request.topics for index in topic.partition_indexes))
     topics = [
         TopicResponse(topic.name, [_describe(call, topic.name, index) for index in topic.partition_indexes])
         for topic in request.topics

@@ -15,8 +15,6 @@ from kbroker_protocol.messages.describe_topic_partitions import (
     DescribeTopicPartitionsResponseTopic,
 )
 
-_MAX_PARTITIONS_PER_PAGE = 2000  # as in Kafka
-
 
 def _refuse(call: Call, request: DescribeTopicPartitionsRequest, error: KafkaError) -> DescribeTopicPartitionsResponse:
     return DescribeTopicPartitionsResponse(topics=[_not_described(wanted.name, error) for wanted in request.topics])
@@ -30,7 +28,7 @@ def _refuse(call: Call, request: DescribeTopicPartitionsRequest, error: KafkaErr
 )
 def describe_topic_partitions(call: Call, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse:
     cursor = request.cursor or Cursor()
-    room = min(max(request.response_partition_limit, 1), _MAX_PARTITIONS_PER_PAGE)
+    room = min(max(request.response_partition_limit, 1), call.broker.config.max_request_partition_size_limit)
     response = DescribeTopicPartitionsResponse()
     for name in sorted(name for name in _asked_for(call, request) if name >= cursor.topic_name):
         if not room:

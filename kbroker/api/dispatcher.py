@@ -99,6 +99,7 @@ class Dispatcher:
 
     def close_session(self, session: Session, reason: str | None) -> None:
         self._sessions.discard(session)
+        session.abandon_steps()
         if self._broker.events.is_heard(ConnectionClosed):
             self._broker.events.publish(ConnectionClosed(session, reason))
 
@@ -186,6 +187,7 @@ class Dispatcher:
     def _after_syncs(self, exchange: _Exchange, answer: Answer, syncs: list[asyncio.Future[bool]]) -> Reply:
         def answer_if_synced() -> Answer:
             if not all(sync.result() for sync in syncs):
+                exchange.call.session.abandon_steps()
                 raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, "The broker could not sync its log to disk.")
             return answer
 

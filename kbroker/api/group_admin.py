@@ -4,6 +4,7 @@ from kbroker.api.access import all_of, anyone, each_group, each_topic, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.groups.classic.group import ClassicGroup, GroupState
 from kbroker.groups.offsets import OffsetKey
 from kbroker.security.resources import Operation, Resource, ResourceType
@@ -57,6 +58,7 @@ def _refuse_describe(call: Call, request: DescribeGroupsRequest, error: KafkaErr
     refuse=_refuse_describe,
 )
 def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
+    check_repeats(call, request.groups)
     groups = [_describe(call, group_id) for group_id in request.groups]
     for group in groups:
         if request.include_authorized_operations and group.error_code == ErrorCode.NONE:
@@ -107,10 +109,12 @@ def _distinct_groups(request: DeleteGroupsRequest) -> list[str]:
 @handles(
     DeleteGroupsRequest, versions=range(3), access=each_group(Operation.DELETE, _distinct_groups), refuse=_refuse_delete
 )
-def delete_groups(call: Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
+@paced
+def delete_groups(call: Call, request: DeleteGroupsRequest) -> Steps[DeleteGroupsResponse]:
     """Each group succeeds or fails alone."""
     results = [DeletableGroupResult(group_id) for group_id in _distinct_groups(request)]
     for result in results:
+        yield None
         try:
             call.broker.groups.delete(result.group_id)
         except KafkaError as error:

@@ -7,6 +7,8 @@ returns. It answers with one of:
 - None, to send nothing;
 - a future of the response, or a `Parked`, when the answer must wait. Closing the connection cancels the future.
 
+One that can take long is written in steps: see `pacing`.
+
 A KafkaError that escapes is turned into a response by the handler's `refuse`.
 """
 

@@ -10,6 +10,7 @@ import msgspec
 
 from kbroker.api.call import Call, RestrictedCall
 from kbroker.api.handler import Answer, Disconnect, Handler, Parked, Reply
+from kbroker.api.pacing import once_answered
 from kbroker.broker.events import FaultFired
 from kbroker.broker.timers import Timers
 from kbroker.faults import Effect, FaultRule, Target
@@ -100,7 +101,7 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
         raise KafkaError(rule.code)
     names = target.topics if rule.topic is None else [rule.topic]
     if rule.code is ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND:
-        return _fail_after_append(call, handler.handle(call, target.request), names)
+        return once_answered(handler.handle(call, target.request), partial(_fail_after_append, call, names))
     refusals = {Resource(ResourceType.TOPIC, name): rule.code for name in names}
     restricted = RestrictedCall(call.broker, call.session, call.version, call.client_id, refusals)
     return handler.handle(restricted, target.request)
@@ -119,13 +120,16 @@ def _refuse_one_topic(handler: Handler, call: Call, request: Any, rule: FaultRul
         return msgspec.structs.replace(request, **kept)
 
     refusal = handler.refuse(call, part(hit=True), KafkaError(rule.code))
-    response = handler.handle(call, part(hit=False))
     field = _CUT_BY_TOPIC[rule.api_key]
-    getattr(response, field).extend(getattr(refusal, field))
-    return response
+
+    def with_refusal(response: Message) -> Message:
+        getattr(response, field).extend(getattr(refusal, field))
+        return response
+
+    return once_answered(handler.handle(call, part(hit=False)), with_refusal)
 
 
-def _fail_after_append(call: Call, answer: Answer, names: Container[str]) -> Answer:
+def _fail_after_append(call: Call, names: Container[str], answer: Answer) -> Answer:
     for topic in answer.responses if isinstance(answer, ProduceResponse) else ():
         stored_in = call.broker.topics.find(topic.name or topic.topic_id)
         for partition in topic.partition_responses if stored_in and stored_in.name in names else ():

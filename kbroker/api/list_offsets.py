@@ -6,6 +6,7 @@ from enum import IntEnum
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.broker.parked_fetch import READ_COMMITTED
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
@@ -66,7 +67,8 @@ def _refuse_list_offsets(call: Call, request: ListOffsetsRequest, error: KafkaEr
     access=each_topic(Operation.DESCRIBE, lambda request: (topic.name for topic in request.topics)),
     refuse=_refuse_list_offsets,
 )
-def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse:
+@paced
+def list_offsets(call: Call, request: ListOffsetsRequest) -> Steps[ListOffsetsResponse]:
     mentions = Counter((topic.name, wanted.partition_index) for topic in request.topics for wanted in topic.partitions)
 
     def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
@@ -87,6 +89,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
     answers: defaultdict[str, dict[int, ListOffsetsPartitionResponse]] = defaultdict(dict)
     for topic in request.topics:
         for wanted in topic.partitions:
+            yield None
             answers[topic.name][wanted.partition_index] = answer(topic.name, wanted)
     return ListOffsetsResponse(
         topics=[ListOffsetsTopicResponse(name, list(by_index.values())) for name, by_index in answers.items()]

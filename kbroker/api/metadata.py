@@ -3,6 +3,7 @@
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.api.topics import check_replication_factor
 from kbroker.broker.topic_manager import Topic
 from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
@@ -31,14 +32,18 @@ def _refuse(call: Call, request: MetadataRequest, error: KafkaError) -> Metadata
 
 
 @handles(MetadataRequest, versions=range(14), access=each_topic(Operation.DESCRIBE, _asked_for), refuse=_refuse)
-def metadata(call: Call, request: MetadataRequest) -> MetadataResponse:
+@paced
+def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
     if call.version < 12 and any(topic.name is None or topic.topic_id != ZERO_UUID for topic in request.topics or []):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     broker, session = call.broker, call.session
     if request.topics is None or (call.version == 0 and not request.topics):
         topics = [_describe(call, topic) for topic in broker.topics]
     else:
-        topics = [_look_up(call, request, name_or_id) for name_or_id in _asked_for(request)]
+        topics = []
+        for name_or_id in _asked_for(request):
+            yield None
+            topics.append(_look_up(call, request, name_or_id))
     if request.include_topic_authorized_operations:
         for topic in topics:
             if topic.name is not None:
@@ -68,6 +73,8 @@ def _look_up(call: Call, request: MetadataRequest, name_or_id: str | bytes) -> M
 
 def _auto_create(call: Call, name: str) -> None:
     broker = call.broker
+    if broker.topics.is_being_made(name):
+        raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE)
     if name in broker.internal_topics:
         broker.internal_topics[name].ensure()
     elif name not in INTERNAL_TOPICS:

@@ -7,6 +7,7 @@ from kbroker.api.access import Need, all_of, each_group, each_topic, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
+from kbroker.api.pacing import check_repeats
 from kbroker.groups.offsets import OffsetKey
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -61,6 +62,7 @@ def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse
     if call.version < _FETCH_BATCHES_SINCE:
         found = _look_up(call, request.group_id, request.topics, request.require_stable, OffsetFetchResponsePartition)
         return OffsetFetchResponse(topics=[OffsetFetchResponseTopic(name, partitions) for name, partitions in found])
+    check_repeats(call, (group.group_id for group in request.groups))
     response = OffsetFetchResponse()
     for group in request.groups:
         batched = _look_up(call, group.group_id, group.topics, request.require_stable, OffsetFetchResponsePartitions)
@@ -82,6 +84,8 @@ def _look_up(
 
     if asked is None:
         asked = [OffsetFetchRequestTopic(name, sorted(partitions)) for name, partitions in committed.items()]
+    else:
+        check_repeats(call, ((topic.name, index) for topic in asked for index in topic.partition_indexes))
     for topic in asked:
         yield topic.name, [answer(topic.name, index) for index in topic.partition_indexes]
 

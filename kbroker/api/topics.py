@@ -5,6 +5,7 @@ from collections import Counter
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.config import BrokerConfig
 from kbroker.config.descriptions import ConfigSource, describe_topic_defaults
 from kbroker.config.entry import shorten
@@ -27,14 +28,13 @@ from kbroker_protocol.messages.delete_topics import (
 from kbroker_protocol.schema import ZERO_UUID
 
 _USE_DEFAULT = -1
-_MAX_NEW_PARTITIONS_PER_REQUEST = 10_000  # as in Kafka
 
 _Configs = dict[str, CreatableTopicConfigs]
 
 
-def check_new_partition_total(total: int) -> None:
-    if total > _MAX_NEW_PARTITIONS_PER_REQUEST:
-        message = f"One request may create at most {_MAX_NEW_PARTITIONS_PER_REQUEST} partitions, not {total}."
+def check_new_partition_total(call: Call, total: int) -> None:
+    if total > (limit := call.broker.config.request_max_new_partitions):
+        message = f"The request would create {total} partitions, and request.max.new.partitions is {limit}."
         raise KafkaError(ErrorCode.POLICY_VIOLATION, message)
 
 
@@ -74,26 +74,30 @@ def _refuse_creation(call: Call, request: CreateTopicsRequest, error: KafkaError
     access=each_topic(Operation.CREATE, lambda request: (topic.name for topic in request.topics)),
     refuse=_refuse_creation,
 )
-def create_topics(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
+@paced
+def create_topics(call: Call, request: CreateTopicsRequest) -> Steps[CreateTopicsResponse]:
     default_count = call.broker.config.num_partitions
     counts = (
         len(t.assignments) or (t.num_partitions if t.num_partitions > 0 else default_count) for t in request.topics
     )
-    check_new_partition_total(sum(counts))
+    check_new_partition_total(call, sum(counts))
     mentions = Counter(wanted.name for wanted in request.topics)
     inherited = _inherited_configs(call.broker.config)
     response = CreateTopicsResponse()
     for wanted in {wanted.name: wanted for wanted in request.topics}.values():
+        yield None
         try:
             if mentions[wanted.name] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"The request names topic '{wanted.name}' more than once.")
-            response.topics.append(_create(call, wanted, inherited, request.validate_only))
+            response.topics.append((yield from _create(call, wanted, inherited, request.validate_only)))
         except KafkaError as error:
             response.topics.append(_not_created(wanted.name, error))
     return response
 
 
-def _create(call: Call, wanted: CreatableTopic, inherited: _Configs, validate_only: bool) -> CreatableTopicResult:
+def _create(
+    call: Call, wanted: CreatableTopic, inherited: _Configs, validate_only: bool
+) -> Steps[CreatableTopicResult]:
     topics = call.broker.topics
     topics.catalog.check_name_is_free(wanted.name)
     configs = _configs_of(wanted)
@@ -105,7 +109,8 @@ def _create(call: Call, wanted: CreatableTopic, inherited: _Configs, validate_on
     if validate_only:
         topic = topics.plan(wanted.name, partition_count, configs)
     else:
-        topic = topics.create(wanted.name, partition_count, configs, reason=f"client {call.client_id!r} created it")
+        reason = f"client {call.client_id!r} created it"
+        topic = yield from topics.create_in_steps(wanted.name, partition_count, configs, reason=reason)
     return CreatableTopicResult(
         name=topic.name,
         topic_id=topic.topic_id,
@@ -186,13 +191,15 @@ def _refuse_deletion(call: Call, request: DeleteTopicsRequest, error: KafkaError
     access=each_topic(Operation.DELETE, lambda request: map(_name_or_id, _doomed(request))),
     refuse=_refuse_deletion,
 )
-def delete_topics(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
+@paced
+def delete_topics(call: Call, request: DeleteTopicsRequest) -> Steps[DeleteTopicsResponse]:
     if not call.broker.config.delete_topic_enable:
         code = ErrorCode.TOPIC_DELETION_DISABLED if call.version >= 3 else ErrorCode.INVALID_REQUEST
         raise KafkaError(code, "The broker has delete.topic.enable=false.")
     mentions = Counter((doomed.name, doomed.topic_id) for doomed in _doomed(request))
     response = DeleteTopicsResponse()
     for (name, topic_id), mention_count in mentions.items():
+        yield None
         doomed = DeleteTopicState(name, topic_id)
         try:
             if mention_count > 1:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from kbroker.api.access import anyone, each
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import check_repeats
 from kbroker.security.resources import Operation, ResourceType
 from kbroker.transactions.transaction import State
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -31,6 +32,7 @@ def _refuse_describe(
 def describe_transactions(
     call: Call, request: described.DescribeTransactionsRequest
 ) -> described.DescribeTransactionsResponse:
+    check_repeats(call, request.transactional_ids)
     states = [_describe(call, transactional_id) for transactional_id in request.transactional_ids]
     return described.DescribeTransactionsResponse(transaction_states=states)
 

@@ -5,7 +5,7 @@ every topic that the metadata log names has its folders.
 """
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 import msgspec
@@ -74,6 +74,7 @@ class TopicManager:
         self.catalog = TopicCatalog(config.max_partitions)
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
         self._just_deleted: set[str] = set()
+        self._being_made: set[str] = set()  # topics for which a paused request is making folders
         self._table, records = metadata.open_table("topic", TopicRecord)
         topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
         expected: dict[TopicPartition, LogSpec] = {}
@@ -98,6 +99,9 @@ class TopicManager:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if by_name else ErrorCode.UNKNOWN_TOPIC_ID)
         return topic
 
+    def is_being_made(self, name: str) -> bool:
+        return name.lower() in self._being_made
+
     def was_just_deleted(self, name: str) -> bool:
         return name in self._just_deleted
 
@@ -118,14 +122,27 @@ class TopicManager:
         return Topic(name, self.catalog.plan_creation(name, self._new_id().bytes, partition_count, configs), config)
 
     def create(self, name: str, partition_count: int, configs: dict[str, str], *, reason: str) -> Topic:
+        for _ in self.create_in_steps(name, partition_count, configs, reason=reason):
+            pass
+        return self.get(name)
+
+    def create_in_steps(
+        self, name: str, partition_count: int, configs: dict[str, str], *, reason: str
+    ) -> Generator[None, None, Topic]:
+        """Yields between partitions. The topic appears whole at the end, or not at all."""
         topic = self.plan(name, partition_count, configs)
-        self._store_with_new_partitions(topic, topic.record)
+        plan_again = partial(self.catalog.plan_creation, name, topic.topic_id, partition_count, configs)
+        yield from self._add_partitions(topic, partition_count, plan_again)
         self._events.publish(TopicCreated(name, partition_count, reason))
         return topic
 
-    def grow(self, topic: Topic, partition_count: int) -> None:
+    def grow_in_steps(self, topic: Topic, partition_count: int) -> Generator[None, None, None]:
+        def plan() -> TopicRecord:
+            return self.catalog.plan_growth(self.get(topic.topic_id).name, partition_count)
+
         previous_count = topic.partition_count
-        self._store_with_new_partitions(topic, self.catalog.plan_growth(topic.name, partition_count))
+        plan()
+        yield from self._add_partitions(topic, partition_count, plan)
         self._events.publish(PartitionsAdded(topic.name, previous_count, partition_count))
 
     def reconfigure(self, topic: Topic, configs: dict[str, str]) -> None:
@@ -156,16 +173,30 @@ class TopicManager:
         for topic in self:
             topic.use_config(self._stored_config(topic.record))
 
-    def _store_with_new_partitions(self, topic: Topic, record: TopicRecord) -> None:
+    def _add_partitions(
+        self, topic: Topic, partition_count: int, plan_again: Callable[[], TopicRecord]
+    ) -> Generator[None, None, None]:
+        """Other requests may run wherever this yields, so the record is planned again at the end."""
+        if self.is_being_made(topic.name):
+            code = ErrorCode.REASSIGNMENT_IN_PROGRESS if topic.partitions else ErrorCode.TOPIC_ALREADY_EXISTS
+            raise KafkaError(code, f"Another request is making partitions of '{topic.name}'.")
+        self._being_made.add(topic.name.lower())  # some disks ignore case
         logs: list[PartitionLog] = []
         try:
-            for place, spec in topic.log_specs(range(len(topic.partitions), record.partition_count)).items():
+            for place, spec in topic.log_specs(range(len(topic.partitions), partition_count)).items():
+                if logs and not topic.is_internal:  # a coordinator cannot wait for its topic
+                    yield
                 logs.append(self._logs.create_log(place, spec, self._clock.wall_ms()))
+            record = plan_again()
             self._table.store(topic.name, record)
-        except KafkaError:
+        except (KafkaError, GeneratorExit):
             self._delete_logs(logs)
             raise
+        finally:
+            self._being_made.remove(topic.name.lower())
         self._adopt(topic, record, logs)
+        if len(logs) > 1:  # settings may have changed between them
+            topic.use_config(self._stored_config(record))
 
     def _adopt(self, topic: Topic, record: TopicRecord, logs: list[PartitionLog]) -> None:
         self.catalog.apply(topic.name, record)

@@ -14,6 +14,7 @@ from kbroker.config.listeners import Listener
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.cleanup import CleanupSettings
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
+from kbroker.config.settings.limits import LimitSettings
 from kbroker.config.settings.log import RecordSettings, SegmentSettings
 from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
@@ -29,6 +30,7 @@ from kbroker.config.unknown_names import warn_of_unknown
 class BrokerConfig(
     NodeSettings,
     NetworkSettings,
+    LimitSettings,
     SecuritySettings,
     TopicsSettings,
     RecordSettings,

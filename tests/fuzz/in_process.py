@@ -74,4 +74,5 @@ class InProcessBroker:
         while isinstance(reply, Parked):
             await asyncio.wait([reply.ready], timeout=_PATIENCE_S)
             reply = [] if reply.ready.cancel() else reply.finish()
+        session.abandon_steps()
         return b"".join(map(bytes, reply))

@@ -1,8 +1,8 @@
-"""Where the broker listens, and how much one request may ask of it."""
+"""Where the broker listens."""
 
 from kbroker.config.listeners import EndpointType, ProtocolMapType
-from kbroker.config.setting import MIB, MINUTE_MS, Setting
-from kbroker.config.value_types import Int, ListOf, Long, OrUnset, Text
+from kbroker.config.setting import MINUTE_MS, Setting
+from kbroker.config.value_types import ListOf, Long, OrUnset, Text
 
 
 class NetworkSettings:
@@ -40,16 +40,4 @@ class NetworkSettings:
     )
     connections_max_idle_ms = Setting(
         "connections.max.idle.ms", Long(), 10 * MINUTE_MS, "A connection that is silent for this long is closed."
-    )
-    socket_request_max_bytes = Setting(
-        "socket.request.max.bytes", Int(at_least=1), 100 * MIB, "A larger request closes its connection."
-    )
-    request_max_elements = Setting(
-        "request.max.elements",
-        Int(at_least=1),
-        1_000_000,
-        "A request whose arrays hold more elements in all closes its connection. kbroker only.",
-    )
-    fetch_max_bytes = Setting(
-        "fetch.max.bytes", Int(at_least=1024), 55 * MIB, "The most that one fetch returns, beyond its first batch."
     )

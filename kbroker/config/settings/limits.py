@@ -1,0 +1,45 @@
+"""How much clients may ask of the broker. Each default is above what real ones bring: see docs/limits.md."""
+
+from kbroker.config.setting import MIB, Setting
+from kbroker.config.value_types import Int
+
+
+class LimitSettings:
+    """Limits"""
+
+    socket_request_max_bytes = Setting(
+        "socket.request.max.bytes", Int(at_least=1), 100 * MIB, "A larger request closes its connection."
+    )
+    request_max_elements = Setting(
+        "request.max.elements",
+        Int(at_least=1),
+        250_000,
+        "A request whose arrays hold more elements in all closes its connection. kbroker only.",
+    )
+    request_max_repeats = Setting(
+        "request.max.repeats",
+        Int(at_least=0),
+        100,
+        "How often in all a request may ask again for what it has asked to have described. kbroker only.",
+    )
+    request_max_new_partitions = Setting(
+        "request.max.new.partitions",
+        Int(at_least=1),
+        10_000,
+        "The most partitions that one request may create. kbroker only.",
+    )
+    request_max_config_resources = Setting(
+        "request.max.config.resources",
+        Int(at_least=1),
+        20_000,
+        "The most topics, groups and brokers in one DescribeConfigs. kbroker only.",
+    )
+    max_request_partition_size_limit = Setting(
+        "max.request.partition.size.limit",
+        Int(at_least=1),
+        2000,
+        "The most partitions in one page of DescribeTopicPartitions.",
+    )
+    fetch_max_bytes = Setting(
+        "fetch.max.bytes", Int(at_least=1024), 55 * MIB, "The most that one fetch returns, beyond its first batch."
+    )
