@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
+import psutil
+
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from tests.support.processes import ApacheKafka, BrokerProcess, ServerProcess
@@ -35,13 +37,28 @@ class Contender(ExitStack):
         self.callback(server.stop)
         return server
 
+    def close(self) -> None:
+        """The next use starts another."""
+        vars(self).pop("server", None)
+        super().close()
+
+    def another(self) -> "Contender":
+        """For a row that needs a broker with no past."""
+        return Contender(self.name, self.build)
+
+    def cpu_s(self) -> float:
+        times = psutil.Process(self.server.process.pid).cpu_times()
+        return float(times.user + times.system)
+
+    def resident_mb(self) -> float:
+        return float(psutil.Process(self.server.process.pid).memory_info().rss / 1e6)
+
     @contextmanager
-    def fresh_topic(self) -> Iterator[tuple[Wire, str]]:
-        """A new connection, and a new topic whose one partition is ready."""
+    def fresh_topic(self, partition_count: int = 1) -> Iterator[tuple[Wire, str]]:
+        """A new connection, and a new topic whose partitions are ready."""
         topic = f"bench-{uuid.uuid4().hex}"
         with Wire(self.server.address) as wire:
-            wire.create_topic(topic)
-            wait_until(lambda: wire.list_offset(topic, LATEST_TIMESTAMP).error_code == ErrorCode.NONE, "a leader")
+            create_ready_topic(wire, topic, partition_count)
             yield wire, topic
             [deleted] = wire.call(DeleteTopicsRequest(topic_names=[topic], timeout_ms=30_000), 5).responses
         assert deleted.error_code == ErrorCode.NONE, deleted
@@ -49,6 +66,14 @@ class Contender(ExitStack):
 
     def _has_files_of(self, topic: str) -> bool:
         return any(topic in folder for folder, _, _ in os.walk(self.server.data_dir))
+
+
+def create_ready_topic(wire: Wire, topic: str, partition_count: int = 1) -> None:
+    def has_leader(partition: int) -> bool:
+        return bool(wire.list_offset(topic, LATEST_TIMESTAMP, partition).error_code == ErrorCode.NONE)
+
+    wire.create_topic(topic, partition_count)
+    wait_until(lambda: all(map(has_leader, range(partition_count))), "leaders", interval_s=0.001)
 
 
 @contextmanager

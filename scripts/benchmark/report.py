@@ -1,69 +1,65 @@
-"""Results as Markdown, ready for docs/performance.md."""
+"""Results as lines of Markdown, ready for docs/performance.md."""
 
 import os
 import platform
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
-from scripts.benchmark.rounds import Effort, OwnResult, Result
+from scripts.benchmark.rounds import Effort, Result
+from scripts.benchmark.row import Figure
 from tests.support.java import kafka_jars
 
 
-def comparison(results: Sequence[Result], effort: Effort) -> str:
-    table = _table(
-        ["Work", "kbroker", "Kafka", "kbroker / Kafka", "Target", "Control: Kafka / Kafka"],
-        (
-            [
-                result.row.title,
-                f"{median(result.kbroker):,.0f} {result.row.unit}",
-                f"{median(result.kafka):,.0f} {result.row.unit}",
-                _spread(result.ratios_to_kafka(result.kbroker), "#.3g"),
-                _verdict(result),
-                _spread(result.ratios_to_kafka(result.control), "#.3g"),
-            ]
-            for result in results
-        ),
-    )
-    method = f"Medians of {effort.rounds} rounds, with the lowest and highest in brackets."
-    if not effort.warms_kafka:
-        method += " **Not a result: Kafka was cold.**"
-    return f"{table}\n\n{method}\n{_setting()}"
+def heading(with_kafka: bool) -> str:
+    ratios = ["Kafka", "kbroker / Kafka", "Target", "Control: Kafka / Kafka"]
+    cells = ["Work", "kbroker", *(ratios if with_kafka else ["Target"])]
+    return f"{_line(*cells)}\n{_line(*['---'] * len(cells))}"
 
 
-def solo(results: Sequence[Result]) -> str:
-    return _table(
-        ["Work", "kbroker"],
-        ([result.row.title, f"{_spread(result.kbroker, ',.0f')} {result.row.unit}"] for result in results),
+def result_line(result: Result) -> str:
+    title, unit = result.figure.title, result.figure.unit
+    if not result.kafka:
+        return _line(title, f"{_spread(result.kbroker)} {unit}".strip(), _verdict(result))
+    return _line(
+        title,
+        f"{_number(median(result.kbroker))} {unit}",
+        f"{_number(median(result.kafka))} {unit}",
+        _spread(result.ratios_to_kafka(result.kbroker)),
+        _verdict(result),
+        _spread(result.ratios_to_kafka(result.control)),
     )
 
 
-def own_limits(results: Sequence[OwnResult]) -> str:
-    return _table(
-        ["Work", "kbroker", "Target"],
-        (
-            [result.row.title, f"{_spread(result.figures, '.3g')} {result.row.unit}".strip(), _verdict(result)]
-            for result in results
-        ),
-    )
+def failure_line(figure: Figure, error: Exception) -> str:
+    return _line(figure.title, f"**failed**: {type(error).__name__}")
 
 
-def _verdict(result: Result | OwnResult) -> str:
-    return f"{result.row.target}: {'met' if result.meets_target else '**missed**'}"
-
-
-def _spread(figures: Sequence[float], style: str) -> str:
-    return f"{median(figures):{style}} ({min(figures):{style}} to {max(figures):{style}})"
-
-
-def _table(headings: list[str], lines: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, ["---"] * len(headings), *lines])
-
-
-def _setting() -> str:
+def method(effort: Effort) -> str:
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     java = subprocess.run(["java", "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
+    warning = "" if effort.warms_kafka else " **Not a result: Kafka was cold.**"
     return (
+        f"Medians of {effort.rounds} rounds, with the lowest and highest in brackets.{warning}\n"
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB; "
         f"Python {platform.python_version()}; Apache Kafka {kafka_jars().parent.name} on Java {java}."
     )
+
+
+def _verdict(result: Result) -> str:
+    if result.figure.target is None or not result.is_judged:
+        return ""
+    return f"{result.figure.target}: {'**missed**' if result.misses_target else 'met'}"
+
+
+def _spread(values: Sequence[float]) -> str:
+    middle, lowest, highest = map(_number, (median(values), min(values), max(values)))
+    return middle if lowest == highest else f"{middle} ({lowest} to {highest})"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 99.5 else f"{value:#.3g}"
+
+
+def _line(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,10 +1,13 @@
 """What a row of the benchmark declares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from scripts.benchmark.contenders import Contender
+
+Measurement = float | tuple[float, ...]
+"""The row's figure, followed by one for each that it names in `also`."""
 
 
 class AtLeast(Struct, frozen=True):
@@ -27,27 +30,31 @@ class AtMost(Struct, frozen=True):
         return f"{self.bound:g} or less"
 
 
-class Row(Struct, frozen=True, kw_only=True):
-    name: str
-    """What selects it on the command line."""
+class Figure(Struct, frozen=True, kw_only=True):
+    """A line of the report."""
+
     title: str
     unit: str
-    measure: Callable[[Contender, float], float]
-    """Takes one figure, spending about so many seconds on it. Raises if the broker answered wrongly."""
-    target: AtLeast | AtMost
-    """For kbroker's figure divided by Kafka's."""
+    """Empty for a ratio."""
+    target: AtLeast | AtMost | None
+
+
+class Row(Figure, frozen=True, kw_only=True):
+    """Its target is for kbroker's figure divided by Kafka's."""
+
+    name: str
+    """What selects it on the command line."""
+    measure: Callable[[Contender, float], Measurement]
+    """Takes one measurement, spending about so many seconds on it. Raises if the broker answered wrongly."""
+    also: list[Figure] = []
     warms_kafka: bool = True
     """False where each measurement starts a JVM of its own, so that there is nothing to keep warm."""
 
 
-class OwnRow(Struct, frozen=True, kw_only=True):
-    """A row that Kafka has no part in: a limit on kbroker's own figure, or on its ratio to a baseline of the row's."""
+class OwnRow(Figure, frozen=True, kw_only=True):
+    """A row that Kafka has no part in. Its target is for the median of kbroker's figures, or of ratios of its own."""
 
     name: str
-    title: str
-    unit: str
-    """Empty for a ratio."""
-    measure: Callable[[Contender, bool], list[float]]
-    """Takes all the figures, with less work if told to be quick. A ratio's two sides take turns to go first."""
-    target: AtLeast | AtMost
-    """For the median."""
+    measure: Callable[[Contender, bool], Sequence[Measurement]]
+    """Takes all the measurements, with less work if told to be quick. A ratio's two sides take turns to go first."""
+    also: list[Figure] = []

@@ -46,5 +46,5 @@ def mebibytes_per_second(contender: Contender, duration_s: float) -> float:
 
 
 ROWS = [
-    Row(name="fetch", title="Fetch, 1 MiB at a time", unit="MiB/s", measure=mebibytes_per_second, target=AtLeast(1)),
+    Row(name="fetch", title="Fetch, 1 MiB at a time", unit="MiB/s", measure=mebibytes_per_second, target=AtLeast(1.3)),
 ]

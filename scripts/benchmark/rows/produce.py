@@ -44,20 +44,20 @@ ROWS = [
         title="Produce, one 100-byte record a request",
         unit="requests/s",
         measure=single_records,
-        target=AtLeast(2),
+        target=AtLeast(4),
     ),
     Row(
         name="produce-16k",
         title="Produce, 16 KiB batches of 100-byte records",
         unit="MiB/s",
         measure=partial(full_batches, batch_bytes=16 * KIB, value_bytes=100),
-        target=AtLeast(1),
+        target=AtLeast(1.5),
     ),
     Row(
         name="produce-900k",
         title="Produce, 900 KiB batches of 1,000-byte records",
         unit="MiB/s",
         measure=partial(full_batches, batch_bytes=900 * KIB, value_bytes=1000),
-        target=AtLeast(0.9),
+        target=AtLeast(1.1),
     ),
 ]
