@@ -65,6 +65,12 @@ def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse
     check_repeats(call, (group.group_id for group in request.groups))
     response = OffsetFetchResponse()
     for group in request.groups:
+        try:
+            shard = call.broker.groups.shard_of(group.group_id)
+            shard.allow_offset_fetch(group.group_id, group.member_id, group.member_epoch)
+        except KafkaError as error:
+            response.groups.append(OffsetFetchResponseGroup(group.group_id, error_code=error.code))
+            continue
         batched = _look_up(call, group.group_id, group.topics, request.require_stable, OffsetFetchResponsePartitions)
         topics = [OffsetFetchResponseTopics(name=name, partitions=partitions) for name, partitions in batched]
         response.groups.append(OffsetFetchResponseGroup(group.group_id, topics))

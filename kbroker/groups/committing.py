@@ -21,7 +21,7 @@ def write_offsets(
     for topic in request.topics:
         topic_id = topic_ids[topic.name]
         for partition in topic.partitions:
-            if _java_length(partition.committed_metadata or "") > metadata_max_bytes:
+            if not has_room_for_metadata(partition, metadata_max_bytes):
                 outcomes.append(ErrorCode.OFFSET_METADATA_TOO_LARGE)
                 continue
             key = OffsetCommitKey(request.group_id, topic.name, partition.partition_index)
@@ -48,6 +48,6 @@ def _as_int64(wall_ms: int) -> int:
     return min(wall_ms, 2**63 - 1)
 
 
-def _java_length(text: str) -> int:
+def has_room_for_metadata(partition: OffsetCommitRequestPartition, max_bytes: int) -> bool:
     """Despite its name, Kafka holds offset.metadata.max.bytes against UTF-16 code units."""
-    return len(text.encode("utf-16-le")) // 2
+    return len((partition.committed_metadata or "").encode("utf-16-le")) // 2 <= max_bytes

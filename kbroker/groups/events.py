@@ -14,6 +14,8 @@ class Cause(enum.Enum):
     SESSION_TIMED_OUT = "a member sent no heartbeat within its session timeout"
     JOIN_TIMED_OUT = "a member did not rejoin within the rebalance timeout"
     SYNC_TIMED_OUT = "a member did not ask for its assignment within the rebalance timeout"
+    REVOCATION_TIMED_OUT = "a member did not give up partitions within the rebalance timeout"
+    TOPICS_CHANGED = "a subscribed topic was created, grown or deleted"
     METADATA_CHANGED = "a member changed its subscription, its assignors or the partitions it owns"
     LEADER_REJOINED = "the leader rejoined"
     STATIC_MEMBER_RETURNED = "a static member returned and cannot keep its assignment"
@@ -63,6 +65,10 @@ class RebalanceCompleted(GroupEvent, frozen=True):
 
     generation: int
     member_ids: tuple[str, ...]
+
+
+class TopicsChecked(GroupEvent, frozen=True):
+    """A change of topics has turned out not to concern the group, which need not be waited for any longer."""
 
 
 class PartitionOffset(NamedTuple):

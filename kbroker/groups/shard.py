@@ -137,6 +137,10 @@ class GroupShard:
             by_group.setdefault(key.group_id, []).append(PartitionOffset(key.topic, key.partition, value.offset))
         step.events += [OffsetsCommitted(group_id, tuple(moved), None) for group_id, moved in by_group.items()]
 
+    def allow_offset_fetch(self, group_id: str, member_id: str | None, member_epoch: int) -> None:
+        if group := self.groups.get(group_id):
+            self.rules_of(group.KIND).allow_offset_fetch(group, member_id, member_epoch)
+
     def force_rebalance(self, step: Step, group_id: str) -> None:
         if (group := self.get(group_id)).members:
             self.rules_of(group.KIND).force_rebalance(step, group)

@@ -25,6 +25,7 @@ class TimerKind(enum.Enum):
     SESSION = enum.auto()
     JOIN_PHASE = enum.auto()
     SYNC_PHASE = enum.auto()
+    REVOCATION = enum.auto()
 
 
 class Timer(NamedTuple):

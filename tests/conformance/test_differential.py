@@ -10,6 +10,7 @@ from collections import defaultdict
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
+from tests.conformance.differential.consumer_groups import ConsumerGroups
 from tests.conformance.differential.groups import Groups
 from tests.conformance.differential.peers import KAFKA_SETTINGS, KBROKER_SETTINGS, Peer, common_versions, error_codes
 from tests.conformance.differential.records import Records
@@ -20,7 +21,14 @@ from tests.support.embedded import BrokerThread
 from tests.support.processes import ApacheKafka
 
 CHOSEN_SEEDS = os.environ.get("DIFFERENTIAL_SEEDS")
-SEED_COUNTS = {Topics: 16, Records: 24, Groups: 24, TransactionsVersion1: 16, TransactionsVersion2: 16}
+SEED_COUNTS = {
+    Topics: 16,
+    Records: 24,
+    Groups: 24,
+    ConsumerGroups: 24,
+    TransactionsVersion1: 16,
+    TransactionsVersion2: 16,
+}
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(0 if CHOSEN_SEEDS else 900)]
 

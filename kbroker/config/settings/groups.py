@@ -37,6 +37,12 @@ class GroupSettings:
     group_consumer_max_size = Setting(
         "group.consumer.max.size", Int(at_least=1), INT_MAX, "The most members in one consumer group."
     )
+    group_consumer_regex_refresh_interval_ms = Setting(
+        "group.consumer.regex.refresh.interval.ms",
+        Int(at_least=1),
+        10_000,
+        "How soon a regular expression follows a change of ACLs. It follows topics at once. Kafka's default is 600000.",
+    )
     group_consumer_session_timeout_ms = Setting(
         "group.consumer.session.timeout.ms", Int(at_least=1), 45_000, "How long a member may go without a heartbeat."
     )

@@ -66,7 +66,41 @@ class Committing(Scenario):
         return OffsetFetchRequest(self.group, topics, groups, draw.flip())
 
 
-class Groups(Committing):
+class Administering(Committing):
+    """The actions that are the same for groups of either protocol. `sender` gives a generation, and a member's ids."""
+
+    def some_group(self, draw):
+        return draw.mostly(self.group, "", self.prefix + "other", odds=0.04)
+
+    @action(5)
+    def offset_commit(self, draw):
+        sender = draw.mostly(self.sender(draw), (-1, "", None), odds=0.25)
+        topics = self.offsets(draw, OffsetCommitRequestTopic, OffsetCommitRequestPartition)
+        return OffsetCommitRequest(self.group, *sender, draw.mostly(-1, LONG_MS), topics)
+
+    @action(1)
+    def offset_delete(self, draw):
+        topics = [
+            OffsetDeleteRequestTopic(topic, list(map(OffsetDeleteRequestPartition, indexes)))
+            for topic, indexes in self.places(draw)
+        ]
+        return OffsetDeleteRequest(self.some_group(draw), topics)
+
+    @action(2)
+    def describe_groups(self, draw):
+        return DescribeGroupsRequest(self.groups(draw), draw.flip())
+
+    @action(1)
+    def list_groups(self, draw):
+        states = draw.some(["Stable", "empty", "PreparingRebalance", "COMPLETINGREBALANCE", "Reconciling", "other"])
+        return ListGroupsRequest(draw.choice([[], states]), draw.choice([[], draw.some(["Classic", "consumer", "x"])]))
+
+    @action(1)
+    def delete_groups(self, draw):
+        return DeleteGroupsRequest(self.groups(draw))
+
+
+class Groups(Administering):
     STEP_COUNT = 80
     SUBJECTS = (
         ApiKey.JOIN_GROUP,
@@ -121,9 +155,6 @@ class Groups(Committing):
             del self.members[member]
             self.former_members.append(member)
 
-    def _group(self, draw):
-        return draw.mostly(self.group, "", self.prefix + "other", odds=0.04)
-
     def _member(self, draw, not_in=None):
         """A member id and an instance id. Kafka never answers a parked request that its own retry overtakes."""
         busy = {request.member_id for request in self.parked if type(request) is not_in} - {""}
@@ -137,6 +168,9 @@ class Groups(Committing):
     def _generation(self, draw):
         current = self.joined.generation_id
         return draw.mostly(current, -1, 0, current - 1, current + 1)
+
+    def sender(self, draw):
+        return self._generation(draw), *self._member(draw)
 
     def _join(self, draw, member, instance_id):
         # All prefer the protocols in one order, as Kafka settles a tied vote by hash order. All subscribe alike, as
@@ -163,7 +197,7 @@ class Groups(Committing):
             return self.rejoin(draw)
         assignments = [SyncGroupRequestAssignment(member, draw.randbytes(2)) for member in self.members]
         return SyncGroupRequest(
-            self._group(draw),
+            self.some_group(draw),
             self._generation(draw),
             *self._member(draw, not_in=SyncGroupRequest),
             draw.mostly("consumer", "connect", None),
@@ -173,41 +207,14 @@ class Groups(Committing):
 
     @action(3)
     def heartbeat(self, draw):
-        return HeartbeatRequest(self._group(draw), self._generation(draw), *self._member(draw))
+        return HeartbeatRequest(self.some_group(draw), self._generation(draw), *self._member(draw))
 
     @action(3)
     def leave(self, draw):
         members = [self._member(draw) for _ in range(draw.mostly(1, 0, 2))]
         identities = [MemberIdentity(draw.mostly(member, ""), instance_id) for member, instance_id in members]
-        return LeaveGroupRequest(self._group(draw), members[0][0] if members else "", identities)
-
-    @action(5)
-    def offset_commit(self, draw):
-        sender = draw.mostly((self._generation(draw), *self._member(draw)), (-1, "", None), odds=0.25)
-        topics = self.offsets(draw, OffsetCommitRequestTopic, OffsetCommitRequestPartition)
-        return OffsetCommitRequest(self.group, *sender, draw.mostly(-1, LONG_MS), topics)
-
-    @action(1)
-    def offset_delete(self, draw):
-        topics = [
-            OffsetDeleteRequestTopic(topic, list(map(OffsetDeleteRequestPartition, indexes)))
-            for topic, indexes in self.places(draw)
-        ]
-        return OffsetDeleteRequest(self._group(draw), topics)
-
-    @action(2)
-    def describe_groups(self, draw):
-        return DescribeGroupsRequest(self.groups(draw), draw.flip())
-
-    @action(1)
-    def list_groups(self, draw):
-        states = draw.some(["Stable", "empty", "PreparingRebalance", "COMPLETINGREBALANCE", "other"])
-        return ListGroupsRequest(draw.choice([[], states]), draw.choice([[], draw.some(["Classic", "consumer", "x"])]))
-
-    @action(1)
-    def delete_groups(self, draw):
-        return DeleteGroupsRequest(self.groups(draw))
+        return LeaveGroupRequest(self.some_group(draw), members[0][0] if members else "", identities)
 
     @action(1)
     def find_coordinator(self, draw):
-        return FindCoordinatorRequest(self._group(draw), draw.mostly(draw.randrange(2), 7), self.groups(draw))
+        return FindCoordinatorRequest(self.some_group(draw), draw.mostly(draw.randrange(2), 7), self.groups(draw))

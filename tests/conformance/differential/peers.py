@@ -32,6 +32,8 @@ from tests.support.wire import Wire
 
 _WEEK_MS = "604800000"
 _SHARED_SETTINGS = {
+    "group.consumer.assignors": "range,uniform",
+    "group.consumer.heartbeat.interval.ms": "5000",
     # No periodic work in the middle of a sequence.
     "log.retention.check.interval.ms": _WEEK_MS,
     "offsets.retention.check.interval.ms": _WEEK_MS,
@@ -47,6 +49,8 @@ KAFKA_SETTINGS = _SHARED_SETTINGS | {
     # As on kbroker.
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
+    "group.consumer.assignment.interval.ms": 0,
+    "group.consumer.migration.policy": "disabled",
     # The first retention check comes after this, whatever the interval. At 0 it is over before any sequence.
     "log.initial.task.delay.ms": 0,
     # These only save time.

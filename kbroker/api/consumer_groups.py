@@ -1,0 +1,137 @@
+"""Kafka 4's consumer protocol: ConsumerGroupHeartbeat and ConsumerGroupDescribe.
+
+Its state machine is imported with the first request, so that a broker whose clients never ask starts no slower.
+"""
+
+import base64
+import uuid
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from kbroker.api.access import Need, each_group, on_group
+from kbroker.api.call import Call
+from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.handler import handles
+from kbroker.groups.shard import require_group_id
+from kbroker.security.resources import Operation, Resource, ResourceType
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.consumer_group_describe import (
+    Assignment,
+    ConsumerGroupDescribeRequest,
+    ConsumerGroupDescribeResponse,
+    DescribedGroup,
+    TopicPartitions,
+)
+from kbroker_protocol.messages.consumer_group_describe import Member as DescribedMember
+from kbroker_protocol.messages.consumer_group_heartbeat import (
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+)
+
+if TYPE_CHECKING:
+    from kbroker.groups.consumer.member import Member, Partition
+
+_CLIENT_NAMES_ITSELF_SINCE = 1
+_USES_CONSUMER_PROTOCOL = 1
+
+
+def _heartbeat_needs(call: Call, request: ConsumerGroupHeartbeatRequest) -> Iterable[Need]:
+    yield from on_group(Operation.READ)(call, request)
+    for name in request.subscribed_topic_names or ():
+        yield Need(Operation.DESCRIBE, Resource(ResourceType.TOPIC, name), for_whole_request=True)
+
+
+def _refuse_heartbeat(
+    call: Call, request: ConsumerGroupHeartbeatRequest, error: KafkaError
+) -> ConsumerGroupHeartbeatResponse:
+    return ConsumerGroupHeartbeatResponse(error_code=coordinator_code(error), error_message=error.message)
+
+
+@handles(ConsumerGroupHeartbeatRequest, versions=range(2), access=_heartbeat_needs, refuse=_refuse_heartbeat)
+def consumer_group_heartbeat(call: Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroupHeartbeatResponse:
+    from kbroker.groups.consumer.heartbeat import heartbeat
+    from kbroker.groups.consumer.membership import Heartbeat
+
+    if call.version < _CLIENT_NAMES_ITSELF_SINCE and not request.member_id and request.member_epoch == 0:
+        request.member_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    beat = Heartbeat(request, call.client_id, f"/{call.client_host}", lambda name: _may_describe(call, name))
+    return heartbeat(call.broker.groups, beat)
+
+
+def _refuse_describe(
+    call: Call, request: ConsumerGroupDescribeRequest, error: KafkaError
+) -> ConsumerGroupDescribeResponse:
+    return ConsumerGroupDescribeResponse(groups=[_not_described(group_id, error) for group_id in request.group_ids])
+
+
+@handles(
+    ConsumerGroupDescribeRequest,
+    versions=range(2),
+    access=each_group(Operation.DESCRIBE, lambda request: request.group_ids),
+    refuse=_refuse_describe,
+)
+def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -> ConsumerGroupDescribeResponse:
+    """Each group succeeds or fails alone. A group of another kind is not found."""
+    response = ConsumerGroupDescribeResponse()
+    for group_id in request.group_ids:
+        try:
+            described = _describe(call, group_id)
+            if request.include_authorized_operations:
+                described.authorized_operations = call.authorized_operations(Resource(ResourceType.GROUP, group_id))
+        except KafkaError as error:
+            described = _not_described(group_id, error)
+        response.groups.append(described)
+    return response
+
+
+def _describe(call: Call, group_id: str) -> DescribedGroup:
+    from kbroker.groups.consumer.group import ConsumerGroup
+
+    require_group_id(group_id)
+    group = call.broker.groups.shard_of(group_id).get_as(ConsumerGroup, group_id)
+    members = [_describe_member(call, member) for member in group.members.values()]
+    assignments = [each for member in members for each in (member.assignment, member.target_assignment)]
+    names = {topic.topic_name for assignment in assignments for topic in assignment.topic_partitions}
+    if not all(_may_describe(call, name) for name in names):
+        raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, "The group reads a topic that you may not describe.")
+    return DescribedGroup(
+        group_id=group_id,
+        group_state=group.state.value,
+        group_epoch=group.generation,
+        assignment_epoch=group.assignment_epoch,
+        assignor_name=group.protocol_name.value,
+        members=members,
+    )
+
+
+def _describe_member(call: Call, member: "Member") -> DescribedMember:
+    profile = member.profile
+    return DescribedMember(
+        member_id=member.member_id,
+        instance_id=profile.instance_id,
+        rack_id=profile.rack_id,
+        member_epoch=member.holding.epoch,
+        client_id=profile.client_id,
+        client_host=profile.client_host,
+        subscribed_topic_names=profile.subscribed_topic_names,
+        subscribed_topic_regex=profile.subscribed_topic_regex,
+        assignment=_with_names(call, member.holding.assigned),
+        target_assignment=_with_names(call, member.target),
+        member_type=_USES_CONSUMER_PROTOCOL,
+    )
+
+
+def _with_names(call: Call, partitions: Iterable["Partition"]) -> Assignment:
+    """Leaves out the topics that have been deleted."""
+    from kbroker.groups.consumer.member import by_topic
+
+    found = [(call.broker.topics.find(topic_id), indexes) for topic_id, indexes in by_topic(partitions)]
+    return Assignment([TopicPartitions(topic.topic_id, topic.name, indexes) for topic, indexes in found if topic])
+
+
+def _not_described(group_id: str, error: KafkaError) -> DescribedGroup:
+    return DescribedGroup(coordinator_code(error), error.message, group_id)
+
+
+def _may_describe(call: Call, topic_name: str) -> bool:
+    return bool(call.authorized_operations(Resource(ResourceType.TOPIC, topic_name)) & 1 << Operation.DESCRIBE)

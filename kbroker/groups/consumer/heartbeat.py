@@ -1,0 +1,112 @@
+"""ConsumerGroupHeartbeat, by which a member joins, stays and leaves: checks it, finds its group, and runs its steps."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol, TypeVar
+
+from kbroker.config import BrokerConfig
+from kbroker.config.entry import shorten
+from kbroker.groups.consumer import assigning, membership, reconciling
+from kbroker.groups.consumer.group import ConsumerGroup
+from kbroker.groups.consumer.member import AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH
+from kbroker.groups.consumer.membership import Heartbeat
+from kbroker.groups.deletion import is_empty
+from kbroker.groups.events import Cause
+from kbroker.groups.records import GroupKind
+from kbroker.groups.shard import GroupShard
+from kbroker.groups.step import Step
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.consumer_group_heartbeat import (
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+)
+
+ResultT = TypeVar("ResultT")
+
+
+class Shell(Protocol):
+    def run(self, group_id: str, command: Callable[[GroupShard, Step], ResultT]) -> ResultT:
+        """Stores and applies the step's records before it returns."""
+
+
+def heartbeat(shell: Shell, beat: Heartbeat) -> ConsumerGroupHeartbeatResponse:
+    request, group_id = beat.request, beat.request.group_id
+    if request.member_epoch in (LEAVING_EPOCH, AWAY_EPOCH):
+        shell.run(group_id, partial(_leave, request))
+        return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=request.member_epoch)
+    has_resubscribed = shell.run(group_id, partial(_admit, beat))
+
+    def assign(shard: GroupShard, step: Step) -> None:
+        assigning.assign(step, shard.get_as(ConsumerGroup, group_id), shard.surroundings)
+
+    def reconcile(shard: GroupShard, step: Step) -> ConsumerGroupHeartbeatResponse:
+        group = shard.get_as(ConsumerGroup, group_id)
+        return reconciling.reconcile(step, group, request, has_resubscribed, shard.surroundings)
+
+    shell.run(group_id, assign)
+    return shell.run(group_id, reconcile)
+
+
+def _leave(request: ConsumerGroupHeartbeatRequest, shard: GroupShard, step: Step) -> None:
+    _check(request, shard.surroundings.config)
+    group = shard.get_as(ConsumerGroup, request.group_id)
+    member = group.identify(request.member_id, request.instance_id)
+    if request.member_epoch == AWAY_EPOCH:
+        membership.step_away(step, group, member)
+    else:
+        membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.surroundings.topics)
+
+
+def _admit(beat: Heartbeat, shard: GroupShard, step: Step) -> bool:
+    request, surroundings = beat.request, shard.surroundings
+    _check(request, surroundings.config)
+    existing = shard.groups.get(request.group_id)
+    if request.member_epoch != JOINING_EPOCH or (existing and existing.KIND is not GroupKind.CLASSIC):
+        return membership.admit(step, shard.get_as(ConsumerGroup, request.group_id), beat, surroundings)
+    if existing and not is_empty(existing):
+        message = (
+            f"Group {request.group_id} has members that use group.protocol=classic, and the protocols cannot mix here. "
+            "Stop those first; the group keeps its offsets."
+        )
+        raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+    group = ConsumerGroup(request.group_id, surroundings.config.group_consumer_assignors)
+    has_subscribed = membership.admit(step, group, beat, surroundings)
+    joining, step.records = step.records, []
+    if existing:
+        shard.rules_of(existing.KIND).erase(step, existing)
+    step.records += [group.epoch_record(group.generation, group.topics_hash), *joining]
+    return has_subscribed
+
+
+def _check(request: ConsumerGroupHeartbeatRequest, config: BrokerConfig) -> None:
+    if fault := _fault_in(request):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, fault)
+    if request.server_assignor not in (None, *config.group_consumer_assignors):
+        offered = " or ".join(config.group_consumer_assignors)
+        message = f"There is no assignor {shorten(request.server_assignor or '')!r}; use {offered}."
+        raise KafkaError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
+
+
+def _fault_in(request: ConsumerGroupHeartbeatRequest) -> str | None:
+    ids = {
+        "member id": request.member_id,
+        "group id": request.group_id,
+        "instance id": request.instance_id,
+        "rack id": request.rack_id,
+    }
+    for name, value in ids.items():
+        if value is not None and not value.strip():
+            return f"The {name} is empty."
+    if request.member_epoch < AWAY_EPOCH:
+        return f"{request.member_epoch} is not a member epoch."
+    if request.member_epoch == AWAY_EPOCH and request.instance_id is None:
+        return "Only a member with an instance id can leave for a while."
+    if request.member_epoch != JOINING_EPOCH:
+        return None
+    if request.rebalance_timeout_ms == reconciling.UNCHANGED_TIMEOUT:
+        return "A member that joins must give its rebalance timeout."
+    if request.topic_partitions != []:
+        return "A member that joins must report an empty list of partitions."
+    if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:
+        return "A member that joins must give topic names or a regular expression."
+    return None

@@ -1,0 +1,118 @@
+"""A member of a consumer group: what it asked for, what it is meant to have, and what it has."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from kbroker_protocol.messages.consumer_group_records import (
+    ConsumerGroupCurrentMemberAssignmentValue,
+    ConsumerGroupMemberMetadataValue,
+    TopicPartitions,
+)
+
+JOINING_EPOCH = 0
+LEAVING_EPOCH = -1
+AWAY_EPOCH = -2
+"""A static member has left, and its partitions wait for its successor."""
+
+Partition = tuple[bytes, int]
+"""A topic's id, and an index."""
+
+NO_PROFILE = ConsumerGroupMemberMetadataValue(None, None, server_assignor=None, classic_member_metadata=None)
+
+
+class Subscription(NamedTuple):
+    names: frozenset[str] = frozenset()
+    regex: str = ""
+
+
+class Progress(enum.IntEnum):
+    """The values are Kafka's."""
+
+    STABLE = 0
+    REVOKING = 1
+    AWAITING_RELEASE = 2
+
+
+class Holding(msgspec.Struct, frozen=True):
+    """Each partition comes with the epoch in which the member was given it."""
+
+    epoch: int = JOINING_EPOCH
+    previous_epoch: int = LEAVING_EPOCH
+    progress: Progress = Progress.STABLE
+    assigned: Mapping[Partition, int] = {}
+    revoking: Mapping[Partition, int] = {}
+
+    @classmethod
+    def from_value(cls, value: ConsumerGroupCurrentMemberAssignmentValue) -> "Holding":
+        def restore(topics: list[TopicPartitions]) -> dict[Partition, int]:
+            return {
+                (topic.topic_id, index): epoch
+                for topic in topics
+                for index, epoch in zip(
+                    topic.partitions,
+                    topic.assignment_epochs or [value.member_epoch] * len(topic.partitions),
+                    strict=False,
+                )
+            }
+
+        assigned, revoking = restore(value.assigned_partitions), restore(value.partitions_pending_revocation)
+        return cls(value.member_epoch, value.previous_member_epoch, Progress(value.state), assigned, revoking)
+
+    def to_value(self) -> ConsumerGroupCurrentMemberAssignmentValue:
+        def store(epochs: Mapping[Partition, int]) -> list[TopicPartitions]:
+            return [
+                TopicPartitions(topic_id, indexes, [epochs[topic_id, index] for index in indexes])
+                for topic_id, indexes in by_topic(epochs)
+            ]
+
+        return ConsumerGroupCurrentMemberAssignmentValue(
+            self.epoch, self.previous_epoch, self.progress, store(self.assigned), store(self.revoking)
+        )
+
+    def is_stable_in(self, epoch: int) -> bool:
+        return self.progress is Progress.STABLE and self.epoch == epoch
+
+
+class Member(msgspec.Struct):
+    member_id: str
+    profile: ConsumerGroupMemberMetadataValue
+    subscription: Subscription = Subscription()
+    target: frozenset[Partition] = frozenset()
+    holding: Holding = Holding()
+
+    @property
+    def instance_id(self) -> str | None:
+        return self.profile.instance_id
+
+    @property
+    def client_id(self) -> str:
+        return self.profile.client_id
+
+    @property
+    def client_host(self) -> str:
+        return self.profile.client_host
+
+
+class _OfOneTopic(Protocol):
+    @property
+    def topic_id(self) -> bytes: ...
+    @property
+    def partitions(self) -> list[int]: ...
+
+
+def subscription_in(profile: ConsumerGroupMemberMetadataValue) -> Subscription:
+    return Subscription(frozenset(profile.subscribed_topic_names), profile.subscribed_topic_regex or "")
+
+
+def flattened(topics: Iterable[_OfOneTopic]) -> frozenset[Partition]:
+    return frozenset((topic.topic_id, index) for topic in topics for index in topic.partitions)
+
+
+def by_topic(partitions: Iterable[Partition]) -> list[tuple[bytes, list[int]]]:
+    indexes: dict[bytes, list[int]] = {}
+    for topic_id, index in sorted(partitions):
+        indexes.setdefault(topic_id, []).append(index)
+    return list(indexes.items())

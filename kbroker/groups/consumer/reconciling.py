@@ -1,0 +1,105 @@
+"""The last step of a heartbeat: moves one member towards its target, and answers it.
+
+A partition is held from when it is given until its member reports that it no longer has it, or is removed. Only a
+partition that nobody holds is given.
+"""
+
+from collections.abc import Callable, Mapping
+
+from kbroker.groups.consumer.group import ConsumerGroup
+from kbroker.groups.consumer.member import JOINING_EPOCH, Holding, Member, Partition, Progress, by_topic, flattened
+from kbroker.groups.events import RebalanceCompleted
+from kbroker.groups.group import KnownTopics, Surroundings
+from kbroker.groups.step import Step, TimerKind
+from kbroker_protocol.messages.consumer_group_heartbeat import (
+    Assignment,
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+    TopicPartitions,
+)
+
+UNCHANGED_TIMEOUT = -1
+
+
+def reconcile(
+    step: Step,
+    group: ConsumerGroup,
+    request: ConsumerGroupHeartbeatRequest,
+    has_resubscribed: bool,
+    surroundings: Surroundings,
+) -> ConsumerGroupHeartbeatResponse:
+    member, config = group.members[request.member_id], surroundings.config_of(group.group_id)
+    holding = _next_holding(group, member, request, has_resubscribed, surroundings.topics)
+    if holding != member.holding:
+        _store(step, group, member, holding)
+    step.arm(group.timer(TimerKind.SESSION, member.member_id), config.consumer_session_timeout_ms)
+    response = ConsumerGroupHeartbeatResponse(
+        member_id=member.member_id,
+        member_epoch=holding.epoch,
+        heartbeat_interval_ms=config.consumer_heartbeat_interval_ms,
+    )
+    if _starts_afresh(request) or (holding is not member.holding and holding.assigned != member.holding.assigned):
+        response.assignment = Assignment([TopicPartitions(*topic) for topic in by_topic(holding.assigned)])
+    return response
+
+
+def _starts_afresh(request: ConsumerGroupHeartbeatRequest) -> bool:
+    """A client that may have missed a reply sends every field again."""
+    has_subscription = request.subscribed_topic_names is not None or request.subscribed_topic_regex is not None
+    is_whole = request.rebalance_timeout_ms != UNCHANGED_TIMEOUT and request.topic_partitions is not None
+    return request.member_epoch == JOINING_EPOCH or (has_subscription and is_whole)
+
+
+def _next_holding(
+    group: ConsumerGroup,
+    member: Member,
+    request: ConsumerGroupHeartbeatRequest,
+    has_resubscribed: bool,
+    topics: KnownTopics,
+) -> Holding:
+    def still_has(partitions: Mapping[Partition, int]) -> bool:
+        reported = request.topic_partitions
+        return bool(partitions) and (reported is None or not flattened(reported).isdisjoint(partitions))
+
+    now = member.holding
+    stays_in_epoch = now.is_stable_in(group.assignment_epoch) or still_has(now.revoking)
+    if stays_in_epoch and not has_resubscribed:
+        return now
+    # The target may be older than the subscription.
+    wanted = set(filter(_subscription_test(group, member, topics), now.assigned if stays_in_epoch else member.target))
+    kept = {partition: epoch for partition, epoch in now.assigned.items() if partition in wanted}
+    lost = {partition: epoch for partition, epoch in now.assigned.items() if partition not in wanted}
+    if stays_in_epoch:
+        if not lost:
+            return now
+        lost = {**now.revoking, **lost}
+    if still_has(lost):
+        return Holding(now.epoch, now.epoch, Progress.REVOKING, kept, lost)
+    if stays_in_epoch:
+        return Holding(now.epoch, now.epoch, now.progress, kept)
+    free = {partition for partition in wanted if group.holders.get(partition) in (None, member.member_id)}
+    progress = Progress.STABLE if free == wanted else Progress.AWAITING_RELEASE
+    return Holding(group.assignment_epoch, now.epoch, progress, dict.fromkeys(free, group.assignment_epoch) | kept)
+
+
+def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics) -> Callable[[Partition], bool]:
+    names, matches = member.subscription.names, group.matches.get(member.subscription.regex, frozenset())
+
+    def is_subscribed(partition: Partition) -> bool:
+        topic = topics.find(partition[0])
+        return topic is not None and (topic.name in names or topic.name in matches)
+
+    return is_subscribed
+
+
+def _store(step: Step, group: ConsumerGroup, member: Member, holding: Holding) -> None:
+    step.records.append(group.holding_record(member.member_id, holding))
+    timer = group.timer(TimerKind.REVOCATION, member.member_id)
+    if holding.progress is Progress.REVOKING:
+        step.arm(timer, member.profile.rebalance_timeout_ms)
+    else:
+        step.cancel(timer)
+    epoch = group.generation
+    has_arrived = holding.is_stable_in(epoch) and not member.holding.is_stable_in(epoch)
+    if has_arrived and group.stable_counts[epoch] == len(group.members) - 1:
+        step.events_once_stored.append(RebalanceCompleted(group.group_id, epoch, tuple(group.members)))

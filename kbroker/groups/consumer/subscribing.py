@@ -1,0 +1,34 @@
+"""Which topics a subscription stands for, and whether they have changed."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+
+from kbroker.groups.consumer.member import Subscription
+from kbroker.groups.group import KnownTopics
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+
+def matcher(regex: str) -> Callable[[str], object]:
+    """Tests a whole name, in linear time. Raises KafkaError if this is not RE2's syntax."""
+    import re2  # only those who subscribe by expression pay for its import
+
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        fullmatch: Callable[[str], object] = re2.compile(regex, options).fullmatch
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        message = f"The subscription is not a regular expression in RE2's syntax: {cause[:200]}"
+        raise KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION, message) from None
+    return fullmatch
+
+
+def hash_topics(
+    subscriptions: Iterable[Subscription], matches: Mapping[str, frozenset[str]], topics: KnownTopics
+) -> int:
+    """Changes when one of the topics is created, grown or deleted. It is 0 while none exists."""
+    names: set[str] = set()
+    for subscription in subscriptions:
+        names.update(subscription.names, matches.get(subscription.regex, ()))
+    found = sorted(topic.topic_id + topic.partition_count.to_bytes(4) for topic in map(topics.find, names) if topic)
+    return int.from_bytes(hashlib.blake2b(b"".join(found), digest_size=8).digest(), signed=True) if found else 0
