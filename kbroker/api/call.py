@@ -1,7 +1,7 @@
 """What a handler knows besides its request: the broker, the version, and who is asking."""
 
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,6 +12,9 @@ from kbroker.events import Peer
 from kbroker.security.resources import OPERATIONS_ON, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
+if TYPE_CHECKING:
+    from kbroker.api.login import Login
+
 
 class Session(Peer):
     """What lasts as long as a connection."""
@@ -19,6 +22,8 @@ class Session(Peer):
     served_versions: Mapping[int, range]
     principal: str = "User:ANONYMOUS"
     """Who the client has proved to be, as ACLs name it."""
+    login: "Login | None" = None
+    """On a SASL listener."""
     plain_routes: dict[tuple[int, int], Any] = msgspec.field(default_factory=dict)
     """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
     watched_counts: dict[int, int] = msgspec.field(default_factory=dict)

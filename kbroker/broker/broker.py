@@ -16,6 +16,7 @@ from kbroker.broker.log_mover import LogMover
 from kbroker.broker.metadata_log import MetadataLog
 from kbroker.broker.partition import Partition
 from kbroker.broker.producer_ids import ProducerIds
+from kbroker.broker.scram_credentials import ScramCredentials
 from kbroker.broker.seeding import Seeder
 from kbroker.broker.time_jumps import TimeJumps
 from kbroker.broker.timers import Timers
@@ -56,6 +57,7 @@ class Broker:
         self.dynamic_config = DynamicConfig(config, events, self.metadata)
         self.group_configs = GroupConfigs(config, events, self.metadata)
         self.client_quotas = ClientQuotas(self.metadata)
+        self.scram_credentials = ScramCredentials(self.metadata)
         self.topics = TopicManager(config, clock, self.timers, events, logs, self.flusher, self.metadata, uuid.uuid4)
         self.seeder = Seeder(self.metadata, self.topics, self.flusher)
         self.time_jumps = TimeJumps(clock, self.metadata, self.topics, self.housekeeping)

@@ -6,11 +6,11 @@ Only a running broker's own copy ever changes, through `set_dynamic`. So read a 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from kbroker.config import listeners
 from kbroker.config.entry import Entry
-from kbroker.config.listeners import Listener
+from kbroker.config.listeners import Listener, SecurityProtocol
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.cleanup import CleanupSettings
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
@@ -18,19 +18,26 @@ from kbroker.config.settings.limits import LimitSettings
 from kbroker.config.settings.log import RecordSettings, SegmentSettings
 from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
+from kbroker.config.settings.sasl import SaslSettings
 from kbroker.config.settings.security import SecuritySettings
 from kbroker.config.settings.tiered_storage import TieredStorageSettings
+from kbroker.config.settings.tls import TlsSettings
 from kbroker.config.settings.topics import TopicsSettings
 from kbroker.config.settings.transactions import TransactionSettings
 from kbroker.config.settings.zookeeper import ZooKeeperSettings
 from kbroker.config.topic import TOPIC_SETTINGS
 from kbroker.config.unknown_names import warn_of_unknown
 
+if TYPE_CHECKING:
+    from kbroker.config.listener_security import ListenerSecurity
+
 
 class BrokerConfig(
     NodeSettings,
     NetworkSettings,
     LimitSettings,
+    SaslSettings,
+    TlsSettings,
     SecuritySettings,
     TopicsSettings,
     RecordSettings,
@@ -52,6 +59,8 @@ class BrokerConfig(
         vars(self).update({row.attribute: row.resolve(self.entries) for row in BROKER_SETTINGS.values()})
         self.log_dirs = self._absolute_log_dirs()
         self.listeners = self._served_listeners()
+        self.listener_security = self._listener_security()
+        """By name, for the listeners that are not PLAINTEXT."""
         self._check_node_id()
         self._check_order(BrokerConfig.group_min_session_timeout_ms, BrokerConfig.group_max_session_timeout_ms)
         for row, (lower, upper) in BOUNDS.items():
@@ -100,11 +109,16 @@ class BrokerConfig(
     @property
     def is_secured(self) -> bool:
         """Whether it matters who a client is: SASL, client certificates or ACLs are on."""
-        return bool(self.authorizer_class_name)
+        secured = self.listener_security.values()
+        return bool(self.authorizer_class_name) or any(each.mechanisms or each.asks_for_certificate for each in secured)
 
     def warnings(self) -> list[str]:
         """What a person should hear about settings that do not stop start-up."""
         warnings = warn_of_unknown(self.entries.values(), BROKER_SETTINGS)
+        is_asked = any(each.asks_for_certificate for each in self.listener_security.values())
+        if self.ssl_client_auth.lower() != "none" and not is_asked:
+            message = "ssl.client.auth has no effect: it is for SSL listeners, and a SASL_SSL one needs it prefixed"
+            warnings.append(self._entry(BrokerConfig.ssl_client_auth).locate(f"{message} with listener.name.<name>."))
         if self.authorizer_class_name:
             message = "authorizer.class.name is not enforced: every client may do everything"
             warnings.append(self._entry(BrokerConfig.authorizer_class_name).locate(message))
@@ -126,7 +140,16 @@ class BrokerConfig(
         advertised = [endpoint for endpoint in self.advertised_endpoints if endpoint.name not in controllers]
         listeners.check_served(self._entry(BrokerConfig.bound_endpoints), served, self.listener_security_protocol_map)
         listeners.check_advertised(self._entry(BrokerConfig.advertised_endpoints), advertised, served)
-        return listeners.pair_up(served, advertised)
+        paired = listeners.pair_up(served, advertised, self.listener_security_protocol_map)
+        return listeners.secure(paired, sasl=bool(self.sasl_users), tls=self.ssl_local_ca)
+
+    def _listener_security(self) -> "Mapping[str, ListenerSecurity]":
+        secured = [each for each in self.listeners if each.protocol is not SecurityProtocol.PLAINTEXT]
+        if not secured:
+            return {}
+        from kbroker.config.listener_security import ListenerSecurity
+
+        return {listener.name: ListenerSecurity(self.entries, listener) for listener in secured}
 
     def _check_node_id(self) -> None:
         if self.broker_id not in (None, -1, self.node_id):

@@ -106,7 +106,7 @@ def _describe_for_broker(config: BrokerConfig, name: str, value: str | None) -> 
     row = BROKER_SETTINGS.get(name)
     kafka_type = row.value_type.kafka_type if row else dynamic_types().get(name, "UNKNOWN")
     synonyms = _synonyms(config, name)
-    if is_sensitive := kafka_type == "UNKNOWN":  # a plug-in's setting may be a secret
+    if is_sensitive := kafka_type in ("PASSWORD", "UNKNOWN"):  # a plug-in's setting may be a secret
         value, synonyms = None, [msgspec.structs.replace(synonym, value=None) for synonym in synonyms]
     documentation = row.help if row else _NO_EFFECT
     is_read_only = name not in dynamic_types()

@@ -1,11 +1,13 @@
 """A value as somebody gave it, and the error that points back to where they did."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import msgspec
 
 # A client can send any amount of text, and the reply that quotes it has to stay small.
 _MAX_QUOTED_CHARS = 200
+_SECRET_NAME = r"(password|secret|jaas\.config|sasl\.users|keystore\.key)$"
 
 
 class ConfigError(ValueError):
@@ -23,8 +25,13 @@ class Entry(msgspec.Struct, frozen=True):
     def locate(self, message: str) -> str:
         return f"{self.origin}: {message}" if self.origin else message
 
+    @property
+    def shown_value(self) -> str:
+        """The value as text, unless it is a secret."""
+        return "[hidden]" if re.search(_SECRET_NAME, self.name) else as_text(self.value)
+
     def invalid(self, reason: str) -> ConfigError:
-        value = shorten(as_text(self.value))
+        value = shorten(self.shown_value)
         return ConfigError(self.locate(f"Invalid value {value!r} for configuration {self.name}: {reason}"))
 
 

@@ -22,6 +22,14 @@ class SecurityProtocol(StrEnum):
     SASL_PLAINTEXT = "SASL_PLAINTEXT"
     SASL_SSL = "SASL_SSL"
 
+    @property
+    def has_sasl(self) -> bool:
+        return self.startswith("SASL")
+
+    @property
+    def has_tls(self) -> bool:
+        return self.endswith("SSL")
+
 
 class Listener(msgspec.Struct, frozen=True):
     """An empty host is every interface. An advertised host or port of None is the one that the client reached."""
@@ -31,6 +39,7 @@ class Listener(msgspec.Struct, frozen=True):
     port: int
     advertised_host: str | None = None
     advertised_port: int | None = None
+    protocol: SecurityProtocol = SecurityProtocol.PLAINTEXT
 
 
 class Endpoint(msgspec.Struct, frozen=True):
@@ -69,6 +78,10 @@ class ProtocolMapType:
         return protocols
 
 
+def protocol_of(name: str, protocols: Mapping[str, SecurityProtocol]) -> SecurityProtocol | None:
+    return protocols.get(name) or SecurityProtocol.__members__.get(name)
+
+
 def check_served(entry: Entry, served: Sequence[Endpoint], protocols: Mapping[str, SecurityProtocol]) -> None:
     """Refuse a `listeners` entry that cannot be served as it asks."""
     if not served:
@@ -79,11 +92,8 @@ def check_served(entry: Entry, served: Sequence[Endpoint], protocols: Mapping[st
         raise entry.invalid("each listener needs a port of its own")
     for endpoint in served:
         name = endpoint.name
-        protocol = protocols.get(name) or SecurityProtocol.__members__.get(name)
-        if protocol is None:
+        if protocol_of(name, protocols) is None:
             raise entry.invalid(f"{name} has no protocol; add {name}:PLAINTEXT to listener.security.protocol.map")
-        if protocol is not SecurityProtocol.PLAINTEXT:
-            raise entry.invalid(f"{name} asks for {protocol}, and only PLAINTEXT is served; remove that listener")
 
 
 def check_advertised(entry: Entry, advertised: Sequence[Endpoint], served: Sequence[Endpoint]) -> None:
@@ -97,9 +107,32 @@ def check_advertised(entry: Entry, advertised: Sequence[Endpoint], served: Seque
             raise entry.invalid(f"clients cannot connect to {endpoint.host}; give a host that they can reach, or none")
 
 
-def pair_up(served: Sequence[Endpoint], advertised: Sequence[Endpoint]) -> tuple[Listener, ...]:
+def pair_up(
+    served: Sequence[Endpoint], advertised: Sequence[Endpoint], protocols: Mapping[str, SecurityProtocol]
+) -> list[Listener]:
     addresses = {endpoint.name: (endpoint.host or None, endpoint.port or None) for endpoint in advertised}
-    return tuple(Listener(e.name, e.host, e.port, *addresses.get(e.name, (None, None))) for e in served)
+    return [
+        Listener(
+            e.name,
+            e.host,
+            e.port,
+            *addresses.get(e.name, (None, None)),
+            protocols.get(e.name) or SecurityProtocol(e.name),
+        )
+        for e in served
+    ]
+
+
+def secure(listeners: Sequence[Listener], *, sasl: bool, tls: bool) -> tuple[Listener, ...]:
+    """Users or a local CA that no listener would use turn SASL or TLS on for all of them."""
+    adds_sasl = sasl and not any(listener.protocol.has_sasl for listener in listeners)
+    adds_tls = tls and not any(listener.protocol.has_tls for listener in listeners)
+
+    def secured(protocol: SecurityProtocol) -> SecurityProtocol:
+        transport = "SSL" if adds_tls or protocol.has_tls else "PLAINTEXT"
+        return SecurityProtocol(f"SASL_{transport}" if adds_sasl or protocol.has_sasl else transport)
+
+    return tuple(msgspec.structs.replace(each, protocol=secured(each.protocol)) for each in listeners)
 
 
 def move_port(endpoints: Sequence[Endpoint], listener: Listener, port: int) -> list[Endpoint]:

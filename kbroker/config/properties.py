@@ -7,13 +7,17 @@ import javaproperties
 from kbroker.config.entry import ConfigError, Entry
 
 
-def read_properties(path: Path) -> list[Entry]:
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_properties(path: Path) -> list[Entry]:
+    text = read_text(path)
     entries = []
     line = 1
     try:

@@ -123,6 +123,36 @@ class Folder:
             raise ValueError(value) from error
 
 
+class File(Folder):
+    expected = "a file's path, unquoted"
+
+
+class Password:
+    """Its value is never shown."""
+
+    kafka_type = "PASSWORD"
+    expected = "text"
+
+    def parse(self, value: object) -> str | None:
+        return as_text(value) or None
+
+
+class Users:
+    """Text is split at commas. A Python list or mapping is not, so that it can hold a password with a comma in it."""
+
+    kafka_type = "PASSWORD"
+    expected = "a comma-separated list, each item NAME:PASSWORD"
+
+    def parse(self, value: object) -> Mapping[str, str]:
+        if isinstance(value, Mapping):
+            pairs = list(value.items())
+        else:
+            pairs = [item.partition(":")[::2] for item in ListOf(Text()).parse(value)]
+        if len(dict(pairs)) < len(pairs) or not all(isinstance(text, str) and text for pair in pairs for text in pair):
+            raise ValueError
+        return dict(pairs)
+
+
 class Choice(Generic[E]):
     kafka_type = "STRING"
 

@@ -33,6 +33,7 @@ class Connection(asyncio.BufferedProtocol):
     ) -> None:
         self._broker = broker
         self._dispatcher = dispatcher
+        self._dispatch: Callable[[Session, memoryview], Reply] = dispatcher.dispatch
         self._listener = listener
         self._open_connections = open_connections
         self._buffer = ReceiveBuffer(broker.config.socket_request_max_bytes)
@@ -104,12 +105,11 @@ class Connection(asyncio.BufferedProtocol):
             if finish_parked:
                 self._take(finish_parked())
             while not self._is_blocked() and (frame := self._buffer.next_frame()) is not None:
-                self._take(self._dispatcher.dispatch(self.session, frame))
+                self._take(self._dispatch(self.session, frame))
         except (MalformedRequest, Disconnect, OSError) as reason:
             if not isinstance(reason, InjectedDisconnect):
                 self._explain_closing(str(reason))
-            self._outbox.flush()
-            transport.close()
+            self._outbox.close()
         except Exception:
             transport.abort()  # or its client would wait for the reply for ever
             raise
@@ -133,7 +133,7 @@ class Connection(asyncio.BufferedProtocol):
         transport = self._transport
         if self._client_has_finished:
             if not self._is_blocked():
-                transport.close()
+                self._outbox.close()
         elif self._is_blocked() and self._buffer.is_full:
             transport.pause_reading()
         elif not transport.is_reading() and not transport.is_closing():

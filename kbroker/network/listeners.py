@@ -2,13 +2,14 @@
 
 import asyncio
 import errno
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
-from kbroker.config import Listener
+from kbroker.config import ConfigError, Listener
 from kbroker.network.binding import BACKLOG, bind
 from kbroker.network.connection import Connection
 
@@ -29,11 +30,11 @@ class Listeners:
         self._servers: list[asyncio.Server] = []
 
     async def open(self, listener: Listener) -> None:
+        connect = self._connection_factory(listener)
         try:
             sockets = bind(listener.host, listener.port)
         except OSError as error:
             raise ListenError(_explain(listener, error)) from None
-        connect = partial(Connection, self._broker, self._dispatcher, listener, self.connections)
         self.bound.append(replace(listener, port=sockets[0].getsockname()[1]))
         self.addresses.append((listener.name, _address_for_clients(self.bound[-1])))
         for bound in sockets:
@@ -47,6 +48,21 @@ class Listeners:
             for connection in self.connections:
                 connection.abort()
             await asyncio.sleep(0)
+
+    def _connection_factory(self, listener: Listener) -> Callable[[], Connection]:
+        arguments = self._broker, self._dispatcher, listener, self.connections
+        if (settings := self._broker.config.listener_security.get(listener.name)) is None:
+            return partial(Connection, *arguments)
+        from kbroker.network.secured_connection import SecuredConnection
+
+        if not listener.protocol.has_tls:
+            return partial(SecuredConnection, *arguments, None)
+        from kbroker.network.tls import listener_context
+
+        try:
+            return partial(SecuredConnection, *arguments, listener_context(self._broker, listener, settings))
+        except ConfigError as error:
+            raise ListenError(f"listener {listener.name}: {error}") from None
 
 
 def _address_for_clients(listener: Listener) -> str:

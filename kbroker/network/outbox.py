@@ -28,10 +28,16 @@ class Outbox:
     def flush(self) -> None:
         if self._gathered:
             gathered, self._gathered = self._gathered, bytearray()
-            if self._can_write_directly():
-                del gathered[: self._write_directly(gathered)]
-            if gathered and not self._transport.is_closing():
-                self._transport.write(gathered)
+            self._send(gathered)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def _send(self, data: bytes | bytearray) -> None:
+        sent_bytes = self._write_directly(data) if self._can_write_directly() else 0
+        if sent_bytes < len(data) and not self._transport.is_closing():
+            self._transport.write(memoryview(data)[sent_bytes:])
 
     def _send_from_file(self, records: RecordSource) -> None:
         self.flush()
@@ -48,7 +54,7 @@ class Outbox:
         """The transport holds small writes until the loop's next turn; bytes may go round it only while it is empty."""
         return not self._transport.get_write_buffer_size() and not self._transport.is_closing()
 
-    def _write_directly(self, data: bytearray) -> int:
+    def _write_directly(self, data: bytes | bytearray) -> int:
         try:
             return os.write(self._socket_fd, data)
         except OSError:  # full or broken: either way the transport knows what to do

@@ -20,11 +20,14 @@ _TLS_OPENING = b"\x16\x03"
 
 class ReceiveBuffer:
     def __init__(self, max_frame_bytes: int) -> None:
-        self._max_frame_bytes = max_frame_bytes
+        self.limit_frames("socket.request.max.bytes", max_frame_bytes)
         self._view = memoryview(bytearray(_INITIAL_BYTES))
         self._start = 0
         self._end = 0
         self._awaited_bytes = 0  # of the frame that begins at `_start`, once its prefix has been seen
+
+    def limit_frames(self, setting_name: str, max_bytes: int) -> None:
+        self._limit_name, self._max_frame_bytes = setting_name, max_bytes
 
     @property
     def is_empty(self) -> bool:
@@ -80,7 +83,7 @@ class ReceiveBuffer:
         if opening in _HTTP_OPENINGS:
             return "it spoke HTTP, and this port speaks the Kafka protocol"
         if opening.startswith(_TLS_OPENING):
-            return "it began a TLS handshake on a plaintext listener; set security.protocol=PLAINTEXT in the client"
+            return "it began a TLS handshake on a plaintext listener; set security.protocol=PLAINTEXT or SASL_PLAINTEXT"
         if size_bytes < 0:
             return f"it sent a frame size of {size_bytes}, which is not the Kafka protocol"
-        return f"it sent a frame of {size_bytes} bytes, and socket.request.max.bytes is {self._max_frame_bytes}"
+        return f"it sent a frame of {size_bytes} bytes, and {self._limit_name} is {self._max_frame_bytes}"

@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from kbroker.config.entry import as_text
+from kbroker.config.entry import Entry
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot
 
@@ -38,5 +38,5 @@ def keep_data(host: Host) -> list[str]:
         command, settings["log.dirs"] = ["kbroker"], folders
     for name, value in settings.items():
         if value is not None:
-            command += ["--override", f"{name}={as_text(value)}"]
+            command += ["--override", f"{name}={Entry(name, value).shown_value}"]
     return ["", f"The data is kept. To serve it: {shlex.join(command)}"]

@@ -23,6 +23,7 @@ class Endpoint(NamedTuple):
     listener_name: str
     host: str
     port: int
+    protocol: str
 
 
 class PartitionState(NamedTuple):
@@ -40,8 +41,8 @@ class TopicState(NamedTuple):
 def broker_node(endpoints: Sequence[Endpoint], rack: str | None, now_ms: int) -> bytes:
     content = {
         "features": {},
-        "listener_security_protocol_map": {endpoint.listener_name: "PLAINTEXT" for endpoint in endpoints},
-        "endpoints": [f"{name}://{f'[{host}]' if ':' in host else host}:{port}" for name, host, port in endpoints],
+        "listener_security_protocol_map": {endpoint.listener_name: endpoint.protocol for endpoint in endpoints},
+        "endpoints": [f"{name}://{f'[{host}]' if ':' in host else host}:{port}" for name, host, port, _ in endpoints],
         "jmx_port": -1,
         "port": endpoints[0].port,
         "host": endpoints[0].host,

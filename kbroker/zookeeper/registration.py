@@ -97,4 +97,4 @@ class Registration:
 def _endpoint_of(listener: Listener) -> Endpoint:
     """No client has reached an address yet, so a listener on every interface goes by the machine's name."""
     host = listener.advertised_host or (socket.gethostname() if listener.host in _EVERY_INTERFACE else listener.host)
-    return Endpoint(listener.name, host, listener.advertised_port or listener.port)
+    return Endpoint(listener.name, host, listener.advertised_port or listener.port, listener.protocol)

@@ -37,9 +37,11 @@ class LogSlice:
     def __bytes__(self) -> bytes:
         return self.read_from(0)
 
-    def read_from(self, skip_bytes: int) -> bytes:
+    def read_from(self, skip_bytes: int, max_bytes: int | None = None) -> bytes:
         """The slice without its first `skip_bytes`. Raises OSError."""
         position, size_bytes = self._position + skip_bytes, self._size_bytes - skip_bytes
+        if max_bytes is not None:
+            size_bytes = min(size_bytes, max_bytes)
         data = self._file.read(position, size_bytes)
         if len(data) != size_bytes:
             raise DamagedSegment(self._file.path, position + len(data))

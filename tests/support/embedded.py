@@ -82,8 +82,8 @@ class BrokerThread:
         self.start(settings)
         return self.connect()
 
-    def connect(self, client_id="wire"):
-        self._wires.append(Wire(self.address, client_id))
+    def connect(self, client_id="wire", tls=None):
+        self._wires.append(Wire(self.address, client_id, tls))
         return self._wires[-1]
 
     def settle(self):

@@ -10,17 +10,21 @@ from kbroker_protocol.messages.create_topics import CreatableTopic, CreatableTop
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from kbroker_protocol.messages.list_offsets import ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic
 from kbroker_protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
+from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest
 
 TIMEOUT_S = 30
 
 
 class Wire:
-    """A request goes at the broker's highest version unless one is given."""
+    """A request goes at the broker's highest version unless one is given. `tls` is an SSLContext."""
 
-    def __init__(self, address, client_id="wire"):
+    def __init__(self, address, client_id="wire", tls=None):
         host, _, port = address.rpartition(":")
         self.socket = socket.create_connection((host.strip("[]"), int(port)), TIMEOUT_S)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host.strip("[]"))
         self.client_id = client_id
         self._awaited = deque()
         self._correlation_id = 0
@@ -60,9 +64,16 @@ class Wire:
     def is_closed_by_broker(self):
         """Waits for the broker's next move."""
         try:
-            return not self.socket.recv(1, socket.MSG_PEEK)
+            return not self.socket.recv(1)
         except ConnectionError:
             return True
+
+    def log_in(self, user, password):
+        """By SASL PLAIN."""
+        assert self.call(SaslHandshakeRequest("PLAIN")).error_code == ErrorCode.NONE
+        answer = self.call(SaslAuthenticateRequest(f"\0{user}\0{password}".encode()))
+        assert answer.error_code == ErrorCode.NONE, answer
+        return self
 
     def create_topic(self, name, partitions=1, configs=None):
         settings = [CreatableTopicConfig(key, str(value)) for key, value in (configs or {}).items()]
