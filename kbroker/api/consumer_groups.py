@@ -115,7 +115,7 @@ def _describe_member(call: Call, member: "Member") -> DescribedMember:
         client_host=profile.client_host,
         subscribed_topic_names=profile.subscribed_topic_names,
         subscribed_topic_regex=profile.subscribed_topic_regex,
-        assignment=_with_names(call, member.holding.assigned),
+        assignment=_with_names(call, member.holding.held),
         target_assignment=_with_names(call, member.target),
         member_type=_USES_CONSUMER_PROTOCOL,
     )

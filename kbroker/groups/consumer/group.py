@@ -119,7 +119,7 @@ class ConsumerGroup(msgspec.Struct):
         return set().union(*map(self.topics_of, self.subscriptions))
 
     def assignment_of(self, member_id: str) -> list[tuple[bytes, list[int]]]:
-        return by_topic(self.members[member_id].holding.assigned)
+        return by_topic(self.members[member_id].holding.held)
 
     def member(self, member_id: str) -> Member:
         if member_id not in self.members:
@@ -220,7 +220,7 @@ class ConsumerGroup(msgspec.Struct):
         holding = member.holding
         if holding.progress is Progress.STABLE:
             _count(self.stable_counts, holding.epoch, change)
-        for partition in (*holding.assigned, *holding.revoking):
+        for partition in holding.held:
             if change > 0:
                 self.holders[partition] = member.member_id
             elif self.holders.get(partition) == member.member_id:

@@ -72,6 +72,10 @@ class Holding(msgspec.Struct, frozen=True):
             self.epoch, self.previous_epoch, self.progress, store(self.assigned), store(self.revoking)
         )
 
+    @property
+    def held(self) -> dict[Partition, int]:
+        return {**self.assigned, **self.revoking}
+
     def is_stable_in(self, epoch: int) -> bool:
         return self.progress is Progress.STABLE and self.epoch == epoch
 

@@ -108,7 +108,7 @@ class Rules(GroupRules[ConsumerGroup]):
 
     def _held_since(self, member: Member, request: OffsetCommitRequest) -> bool:
         """A commit may cross the heartbeat that raises the epoch. It is good if nobody else had its partitions."""
-        given_in = {**member.holding.assigned, **member.holding.revoking}
+        given_in = member.holding.held
         epoch, max_bytes = request.generation_id_or_member_epoch, self.surroundings.config.offset_metadata_max_bytes
         return all(
             given_in.get((topic.topic_id, partition.partition_index), epoch + 1) <= epoch
