@@ -3,15 +3,17 @@
 There are no fetch sessions. A client that asks for one is answered in full with session id 0, which declines it.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
-from kbroker.api.handler import Parked, handles
+from kbroker.api.handler import Answer, Parked, handles
 from kbroker.broker.parked_fetch import READ_COMMITTED, FetchPosition, ParkedFetch
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.messages.fetch import (
     AbortedTransaction,
     EpochEndOffset,
@@ -41,22 +43,43 @@ def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchRespon
 
 
 @handles(FetchRequest, versions=range(18), access=_ACCESS, refuse=_refuse)
-def fetch(call: Call, request: FetchRequest) -> FetchResponse | Parked[FetchResponse]:
+def fetch(call: Call, request: FetchRequest) -> Answer:
     if request.session_epoch not in _FULL_FETCH_EPOCHS:
         return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
-    reading = _Reading(call, request)
+    if call.version < _RECORD_BATCHES_SINCE:
+        return _read_for_old_client(call, request, partial(_answer_or_park, call, request))
+    return _answer_or_park(call, request, _Reading(call, request))
+
+
+def _answer_or_park(call: Call, request: FetchRequest, reading: "_Reading") -> Answer:
     min_bytes = min(request.min_bytes, reading.max_bytes)
     if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.must_answer_now or not reading.positions:
         return reading.response
     deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
     parked = ParkedFetch(reading.positions, min_bytes, deadline_ms, call.broker.timers)
+    if call.version < _RECORD_BATCHES_SINCE:
+        return Parked(parked.ready, partial(_read_for_old_client, call, request, lambda again: again.response))
     return Parked(parked.ready, lambda: _Reading(call, request).response)
+
+
+def _read_for_old_client(call: Call, request: FetchRequest, then: Callable[["_Reading"], Answer]) -> Answer:
+    from kbroker.broker.legacy import LegacyFetch
+
+    legacy = LegacyFetch(call.broker, call.version)
+
+    def read() -> Answer:
+        try:
+            return then(_Reading(call, request, legacy))
+        except NeedsTime:
+            return Parked(legacy.start_over(), read)
+
+    return read()
 
 
 class _Reading:
     """One pass over the partitions, in the request's order, within its byte limits."""
 
-    def __init__(self, call: Call, request: FetchRequest) -> None:
+    def __init__(self, call: Call, request: FetchRequest, legacy: "LegacyFetch | None" = None) -> None:
         self.max_bytes = min(request.max_bytes, call.broker.config.fetch_max_bytes)
         self.size_bytes = 0
         self.must_answer_now = False
@@ -64,11 +87,7 @@ class _Reading:
         self.response = FetchResponse()
         self._call = call
         self._read_committed = request.isolation_level == READ_COMMITTED
-        self._legacy = None
-        if call.version < _RECORD_BATCHES_SINCE:
-            from kbroker.broker.legacy import LegacyFetch
-
-            self._legacy = LegacyFetch(call.version)
+        self._legacy = legacy
         # A partition that is named twice is read once, as its last mention asks.
         mentions = {(t.topic, t.topic_id, wanted.partition): wanted for t in request.topics for wanted in t.partitions}
         topics = self.response.responses

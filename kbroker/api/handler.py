@@ -39,7 +39,7 @@ class Disconnect(Exception):
     """Raised by a handler when the protocol's answer is to close the connection."""
 
 
-Answer = Message | asyncio.Future[Any] | Parked[Message] | None
+Answer = Message | asyncio.Future[Any] | Parked[Any] | None
 
 Reply = list[Chunk] | Parked["Reply"]
 """An answer as the chunks of a response frame, which are none if the request gets no response."""

@@ -53,7 +53,7 @@ def next_turn() -> asyncio.Future[None]:
 def once_answered(answer: Answer, amend: Callable[[Any], Answer]) -> Answer:
     """Amends a handler's response, now or after its last turn."""
     if isinstance(answer, Parked):
-        return Parked[Any](answer.ready, lambda: once_answered(answer.finish(), amend))
+        return Parked(answer.ready, lambda: once_answered(answer.finish(), amend))
     return amend(answer)
 
 

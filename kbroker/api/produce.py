@@ -1,24 +1,32 @@
-"""Produce: each partition's batch is checked and stored, or refused, alone."""
+"""Produce: each partition's batch is checked and stored, or refused, alone.
 
+A batch that would take long to check, convert or compress again is worked on by another thread, and then stored.
+"""
+
+import asyncio
+import traceback
+from functools import partial
 from typing import cast
 
 from kbroker.api.access import all_of, each_topic, on_transactional_id
 from kbroker.api.call import Call
-from kbroker.api.handler import Disconnect, handles
+from kbroker.api.handler import Answer, Disconnect, handles
+from kbroker.api.pacing import Steps, take_turn
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation
-from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, BatchHeader, read_header
+from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, BatchHeader, WritableBuffer, read_header
 from kbroker_protocol.compression import Compression
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.messages.produce import (
     BatchIndexAndErrorMessage,
     PartitionProduceData,
     PartitionProduceResponse,
     ProduceRequest,
     ProduceResponse,
+    TopicProduceData,
     TopicProduceResponse,
 )
-from kbroker_protocol.validation import InvalidRecords
+from kbroker_protocol.validation import CheckedBatch, InvalidRecords, validate_batch
 
 _NO_ACKS, _ALL_ACKS = 0, -1
 _VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
@@ -43,14 +51,26 @@ def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceRe
 
 
 @handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse)
-def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
+def produce(call: Call, request: ProduceRequest) -> Answer:
+    if len(request.topic_data) == 1 == len((topic := request.topic_data[0]).partition_data):
+        try:  # the hot path has nowhere to pause, and does without steps
+            result = _append(call, request, topic, topic.partition_data[0])
+            return _acknowledge(request, [TopicProduceResponse(topic.name, topic.topic_id, [result])])
+        except NeedsTime:
+            pass
+        except KafkaError as error:
+            return _refuse(call, request, error)
+    return take_turn(call, _append_each(call, request), before_pause=partial(_copy_records, request))
+
+
+def _append_each(call: Call, request: ProduceRequest) -> Steps[ProduceResponse | None]:
     topics = []
     for topic in request.topic_data:
-        name_or_id = topic.name if call.version < 13 else topic.topic_id
         results = []
         for data in topic.partition_data:
+            yield None
             try:
-                results.append(_append(call, request, name_or_id, data))
+                results.append((yield from _append_patiently(call, request, topic, data)))
             except KafkaError as error:
                 results.append(_failure(data, error))
         if results:
@@ -58,18 +78,62 @@ def produce(call: Call, request: ProduceRequest) -> ProduceResponse | None:
     return _acknowledge(request, topics)
 
 
+def _append_patiently(
+    call: Call, request: ProduceRequest, topic: TopicProduceData, data: PartitionProduceData
+) -> Steps[PartitionProduceResponse]:
+    try:
+        return _append(call, request, topic, data)
+    except NeedsTime:
+        checked = _check_off_loop(call, topic, data)
+    yield checked
+    return _append(call, request, topic, data, checked)
+
+
+def _copy_records(request: ProduceRequest) -> None:
+    """The receive buffer will be used again while the request is paused."""
+    for topic in request.topic_data:
+        for data in topic.partition_data:
+            if isinstance(data.records, memoryview):
+                data.records = memoryview(bytearray(data.records))
+
+
+def _check_off_loop(call: Call, topic: TopicProduceData, data: PartitionProduceData) -> asyncio.Future[CheckedBatch]:
+    partition = call.partition(topic.name if call.version < 13 else topic.topic_id, data.index)
+    produced, rules, clock = bytearray(cast(memoryview, data.records)), partition.log.config, call.broker.clock
+
+    def check() -> CheckedBatch:
+        try:
+            batch = _from_old_client(partition, produced, hurried=False) if call.version < 3 else produced
+            return validate_batch(batch, rules, clock.wall_ms())
+        except KafkaError as error:
+            traceback.clear_frames(error.__traceback__)  # or they hold the decompressed batch until a collection
+            raise
+
+    return call.broker.on_batch_thread(check)
+
+
+def _from_old_client(partition: Partition, produced: WritableBuffer, *, hurried: bool) -> memoryview:
+    from kbroker.broker.legacy import batch_for
+
+    return memoryview(batch_for(partition, produced, hurried))
+
+
 def _append(
-    call: Call, request: ProduceRequest, name_or_id: str | bytes, data: PartitionProduceData
+    call: Call,
+    request: ProduceRequest,
+    named: TopicProduceData,
+    data: PartitionProduceData,
+    checked: asyncio.Future[CheckedBatch] | None = None,
 ) -> PartitionProduceResponse:
+    """Raises KafkaError, or NeedsTime for a heavy batch that has not been `checked`."""
+    name_or_id = named.name if call.version < 13 else named.topic_id
     topic = call.broker.topics.get(name_or_id)
     partition = call.partition(name_or_id, data.index)
     batch = cast(memoryview, data.records or b"")
     if topic.is_internal and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
-    if call.version < 3:
-        from kbroker.broker.legacy import batch_for
-
-        batch = memoryview(batch_for(partition, batch))
+    if call.version < 3 and not checked:
+        batch = _from_old_client(partition, batch, hurried=True)
     header = _first_header(batch) if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] else None
     if header and header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
         raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
@@ -82,7 +146,7 @@ def _append(
     try:
         if call.broker.config.replication_enforced and request.acks == _ALL_ACKS:
             _check_in_sync_replicas(partition)
-        result = partition.append(batch, must_start_at_zero)
+        result = partition.append(batch, must_start_at_zero, True, checked.result() if checked else None)
     except KafkaError as error:
         return _refusal_by_log(data, error, batch, partition)
     return PartitionProduceResponse(

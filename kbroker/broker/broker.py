@@ -1,13 +1,16 @@
 """Everything that requests act on, opened from the data folders each part after those that it depends on."""
 
+import asyncio
 import copy
 import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from kbroker.broker.cleanup import Cleanup
 from kbroker.broker.client_quotas import ClientQuotas
 from kbroker.broker.cluster import establish_cluster
 from kbroker.broker.dynamic_config import DynamicConfig
-from kbroker.broker.flusher import Flusher
+from kbroker.broker.flusher import Flusher, ResultT
 from kbroker.broker.group_configs import GroupConfigs
 from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
@@ -45,6 +48,7 @@ class Broker:
         self.logs = logs
         self.faults = FaultTable()
         self.timers = Timers(clock)
+        self._batch_thread = ThreadPoolExecutor(1, thread_name_prefix="kbroker-batches")
         self.housekeeping = Housekeeping(clock, self.timers)
         self.cluster = establish_cluster(config, logs, uuid.uuid4)
 
@@ -70,12 +74,17 @@ class Broker:
         # Last, so that after a jump in time it also cleans up what the other jobs have expired.
         self.cleanup = Cleanup(config, self.housekeeping, events, self.flusher, self.topics, metadata_partition)
 
+    def on_batch_thread(self, work: Callable[[], ResultT]) -> asyncio.Future[ResultT]:
+        """For heavy work on a copy of a batch. There is one thread, so one batch at a time is held decompressed."""
+        return asyncio.get_running_loop().run_in_executor(self._batch_thread, work)
+
     async def quiesce(self) -> None:
         """Ends all background work, so that the logs can be closed."""
         await self.housekeeping.close()
         await self.mover.close()
         await self.transactions.markers.close()
         self.timers.close()
+        self._batch_thread.shutdown(cancel_futures=True)
         await self.flusher.close()
 
     def _open_groups(self) -> GroupCoordinator:

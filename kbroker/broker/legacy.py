@@ -3,13 +3,17 @@
 Messages are converted on their way in and out, and the log holds record batches only. Imported on first use.
 """
 
+import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
-from kbroker_protocol.batch import MAGIC, MAGIC_POSITION, BatchHeader, WritableBuffer, split_batches
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker.config.value_types import INT_MAX
+from kbroker_protocol.batch import HEADER_BYTES, MAGIC, MAGIC_POSITION, BatchHeader, WritableBuffer, split_batches
+from kbroker_protocol.compression import decompress_in_a_hurry
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.legacy import to_batch, to_messages
 
 logger = logging.getLogger(__name__)
@@ -17,18 +21,21 @@ logger = logging.getLogger(__name__)
 _FORMAT_1_SINCE_FETCH = 2
 _OVERSIZED_FIRST_SINCE_FETCH = 3
 _LATEST, _EARLIEST = -1, -2
-# Conversion holds up every other client. A fetch takes no further batch after this many records or stored bytes.
+# Conversion holds up every other client. A fetch takes no further batch after this many records or decompressed bytes.
 _RECORDS_PER_FETCH = 5000
 _BYTES_PER_FETCH = 4 * 2**20
+# A larger batch is converted on another thread.
+_QUICK_RECORDS = 2000
+_QUICK_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024
 
 
-def batch_for(partition: Partition, produced: WritableBuffer) -> WritableBuffer:
-    """What an old Produce carries, as a batch to append. Raises KafkaError."""
+def batch_for(partition: Partition, produced: WritableBuffer, hurried: bool) -> WritableBuffer:
+    """What an old Produce carries, as a batch to append. Raises KafkaError, or NeedsTime if `hurried`."""
     if len(produced) > MAGIC_POSITION and produced[MAGIC_POSITION] == MAGIC:
         return produced
     try:
-        return to_batch(produced, partition.log.config)
+        return to_batch(produced, partition.log.config, hurried)
     except KafkaError as error:
         # These versions have no room for a message in the reply.
         logger.warning("Refused an old client's messages for %s: %s", partition.log.folder, error)
@@ -44,18 +51,26 @@ class MessageSet(NamedTuple):
 class LegacyFetch:
     """Reads the partitions of one fetch, which share one allowance of work."""
 
-    def __init__(self, version: int) -> None:
+    def __init__(self, broker: Broker, version: int) -> None:
+        self._broker = broker
         self._version = version
         self._magic = 1 if version >= _FORMAT_1_SINCE_FETCH else 0
+        self._conversions: dict[tuple[Partition, int, int], asyncio.Future[list[bytes]]] = {}
         self._records_left = _RECORDS_PER_FETCH
         self._bytes_left = _BYTES_PER_FETCH
 
+    def start_over(self) -> asyncio.Future[list[bytes]]:
+        """Follows NeedsTime. Returns the conversion to wait for, before the partitions are all read again."""
+        self._records_left = _RECORDS_PER_FETCH
+        self._bytes_left = _BYTES_PER_FETCH
+        return next(reversed(self._conversions.values()))
+
     def read(self, partition: Partition, offset: int, max_bytes: int, is_first: bool) -> MessageSet:
-        """`is_first` says that no earlier partition has given anything. Raises KafkaError."""
+        """`is_first` says that no earlier partition has given anything. Raises KafkaError or NeedsTime."""
         data = bytearray()
         try:
             for header, batch in self._batches(partition, offset):
-                for message in to_messages(header, batch, self._magic, offset):
+                for message in self._convert(partition, header, batch, offset):
                     if len(data) + len(message) > max_bytes:
                         return MessageSet(bytes(data) or self._oversized(message, header, max_bytes, is_first), offset)
                     data += message
@@ -71,6 +86,21 @@ class LegacyFetch:
                 raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, error.message) from error
             raise
         return MessageSet(bytes(data), offset)
+
+    def _convert(self, partition: Partition, header: BatchHeader, batch: memoryview, offset: int) -> Iterable[bytes]:
+        messages = to_messages(header, batch, self._magic, offset)
+        try:
+            size_bytes = len(decompress_in_a_hurry(header.compression, batch[HEADER_BYTES:], INT_MAX, _QUICK_BYTES))
+        except NeedsTime:
+            size_bytes = _QUICK_BYTES
+        self._bytes_left -= max(size_bytes - header.size_bytes, 0)
+        if size_bytes < _QUICK_BYTES and header.record_count <= _QUICK_RECORDS:
+            return messages
+        place = partition, header.base_offset, offset
+        if place not in self._conversions:
+            self._conversions[place] = self._broker.on_batch_thread(lambda: list(messages))
+            raise NeedsTime
+        return self._conversions[place].result()
 
     def _batches(self, partition: Partition, offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         while stored := partition.log.read(offset, _READ_BYTES, at_least_one=True, end_offset=partition.high_watermark):

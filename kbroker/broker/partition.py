@@ -17,6 +17,7 @@ from kbroker.config.settings.cleanup import CleanupPolicy
 from kbroker_protocol.batch import NO_LEADER_EPOCH
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker
+from kbroker_protocol.validation import CheckedBatch
 from kbroker_storage.chores import TimeAt
 from kbroker_storage.partition_log import AppendResult, PartitionLog
 
@@ -50,9 +51,15 @@ class Partition:
         self._offset_to_sync = 0  # the high watermark waits until the log is synced this far
         self._flush_timer_is_set = False
 
-    def append(self, batch: memoryview | bytearray, must_start_at_zero: bool = False) -> AppendResult:
-        """Checks and stores a client's batch."""
-        result = self.log.append(batch, self.leader_epoch, self._clock.wall_ms(), must_start_at_zero)
+    def append(
+        self,
+        batch: memoryview | bytearray,
+        must_start_at_zero: bool = False,
+        hurried: bool = False,
+        checked: CheckedBatch | None = None,
+    ) -> AppendResult:
+        """Checks and stores a client's batch, as `PartitionLog.append` does."""
+        result = self.log.append(batch, self.leader_epoch, self._clock.wall_ms(), must_start_at_zero, hurried, checked)
         self._after_append()
         return result
 

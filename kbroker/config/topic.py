@@ -128,6 +128,7 @@ class TopicConfig:
             index_interval_bytes=self.index_interval_bytes,
             max_message_bytes=self.max_message_bytes,
             max_decompressed_bytes=self._broker_config.message_max_decompressed_bytes,
+            max_records=self._broker_config.message_max_records,
             max_decompressed_record_bytes=self.max_decompressed_message_bytes,
             compression=_CODECS[self.compression_type],
             compression_level={

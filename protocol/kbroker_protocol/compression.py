@@ -3,15 +3,17 @@
 Decompression stops at a cap, whatever the input claims. A codec's library is imported on first use.
 """
 
+import io
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
 
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.varint import read_unsigned
 
 _CHUNK_BYTES = 256 * 1024
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_PIECE_BYTES = 8 * 1024
 _GZIP_WINDOW_BITS = 31
 _LZ4_FLAGS_POSITION = 4
 _LZ4_INDEPENDENT_BLOCKS = 0x20
@@ -65,44 +67,56 @@ def decompress(compression: Compression, data: bytes | memoryview, max_bytes: in
         case Compression.NONE:
             return bytes(data)
         case Compression.GZIP:
-            chunks = _gzip_chunks(data)
+            chunks = _gzip_chunks(memoryview(data))
         case Compression.SNAPPY:
             chunks = _snappy_chunks(bytes(data), max_bytes)
         case Compression.LZ4:
             chunks = _lz4_chunks(memoryview(data))
         case Compression.ZSTD:
             chunks = _zstd_chunks(data)
-    output = []
-    size_bytes = 0
+    output = io.BytesIO()  # unlike a join, it never holds the bytes twice
     for chunk in chunks:
-        size_bytes += len(chunk)
-        if size_bytes > max_bytes:
+        if output.tell() + len(chunk) > max_bytes:
             raise _too_large(max_bytes)
-        output.append(chunk)
-    return b"".join(output)
+        output.write(chunk)
+    return output.getvalue()
+
+
+def decompress_in_a_hurry(
+    compression: Compression, data: bytes | memoryview, max_bytes: int, quick_bytes: int
+) -> bytes:
+    """As `decompress`, but raises NeedsTime for output past `quick_bytes`."""
+    if len(data) > quick_bytes:
+        raise NeedsTime
+    try:
+        return decompress(compression, data, min(max_bytes, quick_bytes))
+    except KafkaError:
+        if max_bytes <= quick_bytes:
+            raise
+        raise NeedsTime from None
 
 
 def _too_large(max_bytes: int) -> KafkaError:
-    return KafkaError(
-        ErrorCode.MESSAGE_TOO_LARGE, f"The batch decompresses to more than {max_bytes} bytes; send smaller batches."
-    )
+    message = f"The batch expands past message.max.decompressed.bytes, which is {max_bytes}; send smaller batches."
+    return KafkaError(ErrorCode.MESSAGE_TOO_LARGE, message)
 
 
-def _gzip_chunks(data: bytes | memoryview) -> Iterator[bytes]:
+def _gzip_chunks(data: memoryview) -> Iterator[bytes]:
     import zlib
 
     member = zlib.decompressobj(_GZIP_WINDOW_BITS)
     while not member.eof:
+        piece = data[:_GZIP_PIECE_BYTES]  # the library copies whatever input it leaves
         try:
-            chunk = member.decompress(data, _CHUNK_BYTES)
+            chunk = member.decompress(piece, _CHUNK_BYTES)
         except zlib.error as error:
             raise DecompressionError(f"bad gzip data: {error}") from error
-        if not (chunk or member.eof):
+        if not (chunk or piece or member.eof):
             raise DecompressionError("bad gzip data: it is cut short")
-        data = member.unconsumed_tail
+        data = data[len(piece) - len(member.unused_data if member.eof else member.unconsumed_tail) :]
         # Java reads on into a further member, and ignores anything else.
-        if member.unused_data.startswith(_GZIP_MAGIC):
-            data, member = member.unused_data, zlib.decompressobj(_GZIP_WINDOW_BITS)
+        if member.eof and data[: len(_GZIP_MAGIC)] == _GZIP_MAGIC:
+            member = zlib.decompressobj(_GZIP_WINDOW_BITS)
         yield chunk
 
 

@@ -1,4 +1,4 @@
-"""Kafka's error codes, and the two exceptions that bad requests raise."""
+"""Kafka's error codes, and the exceptions that bad or heavy requests raise."""
 
 from enum import IntEnum
 
@@ -158,3 +158,7 @@ class KafkaError(Exception):
 
 class MalformedRequest(Exception):
     """Bytes that cannot be answered. The connection that sent them is closed."""
+
+
+class NeedsTime(Exception):
+    """Work that was asked for in a hurry would hold up other clients. Nothing has been changed."""

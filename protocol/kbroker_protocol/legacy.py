@@ -20,13 +20,13 @@ from kbroker_protocol.batch import (
     read_header,
     write_header,
 )
-from kbroker_protocol.compression import Compression, DecompressionError, compress, decompress
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.compression import Compression, DecompressionError, compress, decompress, decompress_in_a_hurry
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.records import Record, build_batch, read_records
-from kbroker_protocol.validation import BatchRules
+from kbroker_protocol.validation import QUICK_REBUILD_BYTES, BatchRules
 
 MAX_MESSAGES_PER_SET = 100_000
-"""Each is converted as an object, on the event loop, and a small compressed set could hold millions."""
+"""Each is converted as an object, and a small compressed set could hold millions."""
 
 _PLACEMENT = struct.Struct(">qi")  # offset, length
 _CRC = struct.Struct(">I")
@@ -46,8 +46,10 @@ class _Message(NamedTuple):
     record: Record
 
 
-def to_batch(message_set: Buffer, rules: BatchRules) -> bytearray:
-    """A producer's messages as one batch, compressed as they were. Raises KafkaError."""
+def to_batch(message_set: Buffer, rules: BatchRules, hurried: bool = False) -> bytearray:
+    """A producer's messages as one batch, compressed as they were. Raises KafkaError, or NeedsTime if `hurried`."""
+    if hurried and len(message_set) > QUICK_REBUILD_BYTES:
+        raise NeedsTime
     messages = _read_set(bytes(message_set), rules.max_message_bytes)
     if not messages:
         raise _invalid("The request holds no whole message for this partition.")
@@ -56,7 +58,7 @@ def to_batch(message_set: Buffer, rules: BatchRules) -> bytearray:
     if any(message.attributes & COMPRESSION_MASK for message in messages):
         if len(messages) > 1:
             raise _invalid("A compressed message must be the only one for its partition.")
-        compression, messages = _unwrap(first, rules.max_decompressed_bytes)
+        compression, messages = _unwrap(first, rules.max_decompressed_bytes, hurried)
     if any(message.magic != first.magic for message in messages):
         raise _invalid("The messages are not all of one format.")
     batch = build_batch((message.record for message in messages), compression=compression)
@@ -77,7 +79,7 @@ def to_messages(header: BatchHeader, batch: Buffer, magic: int, first_offset: in
     if header.compression is Compression.ZSTD:
         raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "Message formats 0 and 1 cannot carry zstd.")
     attributes = header.attributes & LOG_APPEND_TIME_FLAG if magic else 0
-    records = (record for record in read_records(batch) if record.offset >= first_offset)
+    records = (record for record in read_records(batch, with_headers=False) if record.offset >= first_offset)
     if header.compression is Compression.NONE:
         for record in records:
             yield _encode(record, record.offset, magic, attributes)
@@ -140,7 +142,7 @@ def _read_field(body: bytes, position: int) -> tuple[bytes | None, int]:
     return (None, start) if size_bytes < 0 else (body[start : start + size_bytes], start + size_bytes)
 
 
-def _unwrap(wrapper: _Message, max_bytes: int) -> tuple[Compression, list[_Message]]:
+def _unwrap(wrapper: _Message, max_bytes: int, hurried: bool) -> tuple[Compression, list[_Message]]:
     if (codec := wrapper.attributes & COMPRESSION_MASK) not in _CODECS:
         raise _invalid(f"Message format {wrapper.magic} has gzip, snappy and lz4, and no codec {codec}.")
     compression, data = Compression(codec), wrapper.record.value
@@ -149,11 +151,14 @@ def _unwrap(wrapper: _Message, max_bytes: int) -> tuple[Compression, list[_Messa
     if compression is Compression.LZ4 and wrapper.magic == 0:
         data = _with_lz4_header_checksum(data, hashed_from=_LZ4_DESCRIPTOR_POSITION)
     try:
-        messages = _read_set(decompress(compression, data, max_bytes), max_bytes)
+        if hurried:
+            inner = decompress_in_a_hurry(compression, data, max_bytes, QUICK_REBUILD_BYTES)
+        else:
+            inner = decompress(compression, data, max_bytes)
     except DecompressionError as error:
         # The same code as for a record batch: clients would retry CORRUPT_MESSAGE in vain.
         raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, f"The message cannot be decompressed: {error}.") from error
-    if not messages:
+    if not (messages := _read_set(inner, max_bytes)):
         raise _invalid("A compressed message has no messages inside.")
     if any(message.attributes & COMPRESSION_MASK for message in messages):
         raise _invalid("A compressed message has another inside.")

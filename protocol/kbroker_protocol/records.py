@@ -3,6 +3,7 @@
 This is the careful, slow way through a batch. Produce and fetch do not take it unless something is wrong.
 """
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -24,6 +25,7 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.varint import encode_varint, read_varint, read_varlong
 
 _MAX_BATCH_BYTES = 2**31 - 1
+_MAX_HEADERS = 2**20  # twice what a batch of Kafka's default size has room for
 _NO_ATTRIBUTES = b"\x00"
 
 
@@ -45,12 +47,17 @@ def build_batch(
     transactional: bool = False,
 ) -> bytearray:
     """Numbers the records from 0, whatever their `offset` says."""
-    listed = list(records)
-    if not listed:
+    encoded = io.BytesIO()
+    count = base_timestamp_ms = max_timestamp_ms = 0
+    for record in records:
+        if not count:
+            base_timestamp_ms = max_timestamp_ms = record.timestamp_ms
+        max_timestamp_ms = max(max_timestamp_ms, record.timestamp_ms)
+        encoded.write(_encode_record(record, count, base_timestamp_ms))
+        count += 1
+    if not count:
         raise ValueError("a batch needs at least one record")
-    base_timestamp_ms = listed[0].timestamp_ms
-    encoded = b"".join(_encode_record(record, index, base_timestamp_ms) for index, record in enumerate(listed))
-    batch = bytearray(HEADER_BYTES) + compress(compression, encoded)
+    batch = bytearray(HEADER_BYTES) + compress(compression, encoded.getvalue())
     header = BatchHeader(
         base_offset=0,
         length=0,
@@ -58,29 +65,29 @@ def build_batch(
         magic=MAGIC,
         crc=0,
         attributes=compression | (TRANSACTIONAL_FLAG if transactional else 0),
-        last_offset_delta=len(listed) - 1,
+        last_offset_delta=count - 1,
         base_timestamp_ms=base_timestamp_ms,
-        max_timestamp_ms=max(record.timestamp_ms for record in listed),
+        max_timestamp_ms=max_timestamp_ms,
         producer_id=producer_id,
         producer_epoch=producer_epoch,
         base_sequence=base_sequence,
-        record_count=len(listed),
+        record_count=count,
     )
     write_header(batch, header)
     return batch
 
 
-def read_records(batch: Buffer) -> Iterator[Record]:
+def read_records(batch: Buffer, *, with_headers: bool = True) -> Iterator[Record]:
     """Yields the records of one batch, with absolute offsets and timestamps."""
     header = read_header(batch)
     data = decompress(header.compression, memoryview(batch)[HEADER_BYTES : header.size_bytes], _MAX_BATCH_BYTES)
-    for record in decode_records(header, data):
+    for record in decode_records(header, data, with_headers=with_headers):
         if header.has_log_append_time:
             record.timestamp_ms = header.max_timestamp_ms
         yield record
 
 
-def decode_records(header: BatchHeader, data: bytes) -> Iterator[Record]:
+def decode_records(header: BatchHeader, data: bytes, *, with_headers: bool = True) -> Iterator[Record]:
     """Yields the records in a batch's decompressed `data`, as their producer stamped them.
 
     Raises KafkaError(INVALID_RECORD), naming the record and its fault.
@@ -91,7 +98,7 @@ def decode_records(header: BatchHeader, data: bytes) -> Iterator[Record]:
             size_bytes, position = read_varint(data, position)
             if not 0 <= size_bytes <= len(data) - position:
                 raise ValueError(f"it declares {size_bytes} bytes, and {len(data) - position} remain")
-            record = _decode_record(header, data[position : position + size_bytes])
+            record = _decode_record(header, data[position : position + size_bytes], with_headers)
         except (IndexError, ValueError) as error:
             fault = "it ends too soon" if isinstance(error, IndexError) else error
             message = f"Record {index} of {header.record_count} in the batch is malformed: {fault}."
@@ -110,14 +117,20 @@ def wrap_int64(value: int) -> int:
     return (value + 2**63) % 2**64 - 2**63
 
 
-def _decode_record(header: BatchHeader, body: bytes) -> Record:
+def _decode_record(header: BatchHeader, body: bytes, with_headers: bool) -> Record:
     timestamp_delta, position = read_varlong(body, len(_NO_ATTRIBUTES))
     offset_delta, position = read_varint(body, position)
     key, position = _read_field(body, position)
     value, position = _read_field(body, position)
+    headers = _decode_headers(body, position) if with_headers else ()
+    timestamp_ms = wrap_int64(header.base_timestamp_ms + timestamp_delta)
+    return Record(key, value, headers, timestamp_ms, header.base_offset + offset_delta)
+
+
+def _decode_headers(body: bytes, position: int) -> tuple[tuple[str, bytes | None], ...]:
     header_count, position = read_varint(body, position)
-    if header_count < 0:
-        raise ValueError(f"it declares {header_count} headers")
+    if not 0 <= header_count <= _MAX_HEADERS:
+        raise ValueError(f"it declares {header_count} headers, and may have from 0 to {_MAX_HEADERS}")
     headers = []
     for _ in range(header_count):
         name, position = _read_field(body, position)
@@ -127,8 +140,7 @@ def _decode_record(header: BatchHeader, body: bytes) -> Record:
         headers.append((name.decode(errors="replace"), header_value))
     if position != len(body):
         raise ValueError(f"it declares {len(body)} bytes, and its fields take {position}")
-    timestamp_ms = wrap_int64(header.base_timestamp_ms + timestamp_delta)
-    return Record(key, value, tuple(headers), timestamp_ms, header.base_offset + offset_delta)
+    return tuple(headers)
 
 
 def _read_field(body: bytes, position: int) -> tuple[bytes | None, int]:

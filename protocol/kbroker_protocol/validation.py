@@ -23,8 +23,8 @@ from kbroker_protocol.batch import (
     read_header,
     write_header,
 )
-from kbroker_protocol.compression import Compression, compress, decompress
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.compression import Compression, compress, decompress, decompress_in_a_hurry
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.record_scan import scan_records
 from kbroker_protocol.records import Record, build_batch, decode_records
 from kbroker_protocol.varint import read_varint
@@ -33,13 +33,20 @@ _UNUSUAL_ATTRIBUTES = COMPRESSION_MASK | CONTROL_FLAG | LOG_APPEND_TIME_FLAG
 _MAX_INT64 = 2**63 - 1
 # The length of the smallest message of any format.
 _MIN_LENGTH = 14
+_MAX_RECORD_ERRORS = 10_000
+# What there is time for in a hurry: to scan, and to compress or read as objects.
+_QUICK_SCAN_BYTES = 2 * 1024 * 1024
+QUICK_REBUILD_BYTES = 32 * 1024
+
+CheckedBatch = tuple[BatchHeader, WritableBuffer]
 
 
 class BatchRules(msgspec.Struct, frozen=True, kw_only=True):
-    """What a topic asks of a batch. The defaults are Kafka's, but for the cap on decompression."""
+    """What a topic asks of a batch. The defaults are Kafka's, but for the caps on decompression and records."""
 
     max_message_bytes: int = 1_048_588
     max_decompressed_bytes: int = 128 * 1024 * 1024
+    max_records: int = 1_000_000
     # Of one record in a compressed batch.
     max_decompressed_record_bytes: int = 2**31 - 9
     # None keeps the producer's codec.
@@ -59,14 +66,17 @@ class InvalidRecords(KafkaError):
         self.record_errors = record_errors
 
 
-def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int) -> tuple[BatchHeader, WritableBuffer]:
-    """Returns the batch to store, which is nearly always `batch` itself, with its header. Raises KafkaError."""
+def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, hurried: bool = False) -> CheckedBatch:
+    """Returns the batch to store, which is nearly always `batch` itself, with its header.
+
+    Raises KafkaError, or NeedsTime if it is `hurried`.
+    """
     size_bytes = len(batch)
     if size_bytes < HEADER_BYTES:
-        return validate_batch(_only_batch(batch), rules, now_ms)
+        return validate_batch(_only_batch(batch), rules, now_ms, hurried)
     header = BatchHeader(*HEADER.unpack_from(batch))
     if header.length + LOG_OVERHEAD_BYTES != size_bytes or header.magic != MAGIC:
-        return validate_batch(_only_batch(batch), rules, now_ms)
+        return validate_batch(_only_batch(batch), rules, now_ms, hurried)
     if header.base_offset:
         raise _invalid(f"A batch's base offset must be 0, not {header.base_offset}.")
     if size_bytes > rules.max_message_bytes:
@@ -79,14 +89,14 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int) -> tup
     if header.base_sequence < 0 <= header.producer_id:
         raise _invalid(f"The batch of producer {header.producer_id} has the sequence {header.base_sequence}.")
 
-    if header.attributes & _UNUSUAL_ATTRIBUTES:
-        data, start = _record_data(batch, header, rules), 0
+    if header.attributes & _UNUSUAL_ATTRIBUTES or size_bytes > _QUICK_SCAN_BYTES or count > rules.max_records:
+        data, start = _record_data(batch, header, rules, hurried), 0
     else:
         # Bytes are so much quicker to index than a view that the copy pays.
         data, start = bytes(batch), HEADER_BYTES
     deltas = scan_records(data, start, count, rules.compact)
     if deltas is None:
-        return _validate_carefully(batch, header, data[start:], rules, now_ms)
+        return _validate_carefully(batch, header, data[start:], rules, now_ms, hurried)
 
     earliest_ms, latest_ms = _MAX_INT64, -_MAX_INT64
     for delta in deltas:
@@ -103,11 +113,19 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int) -> tup
         and not header.attributes & LOG_APPEND_TIME_FLAG
     ):
         if _needs_care(header, earliest_ms, latest_ms, rules, now_ms):
-            return _validate_carefully(batch, header, data[start:], rules, now_ms)
+            return _validate_carefully(batch, header, data[start:], rules, now_ms, hurried)
+        if rules.compression is not None:  # or a second try would find the batch stamped
+            _check_time_to_recompress(header, data, rules, hurried)
         _stamp(batch, header, latest_ms, rules, now_ms)
     if rules.compression is not None and rules.compression != header.compression:
+        _check_time_to_recompress(header, data, rules, hurried)
         return header, _recompress(header, data[start:], rules.compression, rules)
     return header, batch
+
+
+def _check_time_to_recompress(header: BatchHeader, data: bytes, rules: BatchRules, hurried: bool) -> None:
+    if hurried and len(data) > QUICK_REBUILD_BYTES and rules.compression != header.compression:
+        raise NeedsTime
 
 
 def _invalid(message: str) -> KafkaError:
@@ -146,11 +164,17 @@ def _whole_batch_size(data: WritableBuffer) -> int | None:
     return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else None
 
 
-def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules) -> bytes:
+def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules, hurried: bool) -> bytes:
     if header.is_control:
         raise _invalid("Only the broker may write control batches.")
+    if header.record_count > rules.max_records:
+        raise _invalid(f"The batch has {header.record_count} records, and message.max.records is {rules.max_records}.")
+    payload, max_bytes = memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes
     try:
-        data = decompress(header.compression, memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes)
+        if hurried:
+            data = decompress_in_a_hurry(header.compression, payload, max_bytes, _QUICK_SCAN_BYTES)
+        else:
+            data = decompress(header.compression, payload, max_bytes)
     except ValueError as error:
         # Kafka has no better code for this, and clients would retry CORRUPT_MESSAGE in vain.
         raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, f"The batch cannot be decompressed: {error}.") from error
@@ -181,8 +205,10 @@ def _needs_care(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: Ba
 
 
 def _validate_carefully(
-    batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int
-) -> tuple[BatchHeader, WritableBuffer]:
+    batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int, hurried: bool
+) -> CheckedBatch:
+    if hurried and len(data) > QUICK_REBUILD_BYTES:
+        raise NeedsTime
     record_errors = []
     code = ErrorCode.INVALID_RECORD
     latest_ms = -_MAX_INT64
@@ -195,6 +221,8 @@ def _validate_carefully(
             code = ErrorCode.INVALID_TIMESTAMP
         latest_ms = max(latest_ms, record.timestamp_ms)
         in_order &= record.offset == index
+        if len(record_errors) == _MAX_RECORD_ERRORS:
+            break
     if record_errors:
         message = f"{len(record_errors)} of the batch's records were refused. The first: {record_errors[0][1]}"
         raise InvalidRecords(code, message, record_errors)

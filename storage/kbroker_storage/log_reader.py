@@ -100,7 +100,7 @@ class LogReader:
         for segment in self._segments:
             for position, found in segment.headers_reaching_time(timestamp_ms):
                 _, header, batch = next(walk_batches(segment.file, position, position + found.size_bytes))
-                for record in read_records(batch):
+                for record in read_records(batch, with_headers=False):
                     if record.timestamp_ms >= timestamp_ms and record.offset >= log_start_offset:
                         return TimestampOffset(record.timestamp_ms, record.offset, header.leader_epoch)
         return None

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader, WritableBuffer, read_header
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker, build_marker
-from kbroker_protocol.validation import InvalidRecords, validate_batch
+from kbroker_protocol.validation import CheckedBatch, InvalidRecords, validate_batch
 from kbroker_storage.durability import Durability
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_config import LogConfig
@@ -100,14 +100,21 @@ class PartitionLog(ReadableLog):
         return self.durability.pending_snapshot is not None
 
     def append(
-        self, batch: WritableBuffer, leader_epoch: int, now_ms: int, must_start_at_zero: bool = False
+        self,
+        batch: WritableBuffer,
+        leader_epoch: int,
+        now_ms: int,
+        must_start_at_zero: bool = False,
+        hurried: bool = False,
+        checked: CheckedBatch | None = None,
     ) -> AppendResult:
         """Checks a client's batch and stores it, patching it in place. Raises KafkaError, having stored nothing.
 
         A producer that the log does not know may begin at any sequence, unless it `must_start_at_zero`.
+        If `hurried`, this may raise NeedsTime: then have the batch `checked` elsewhere, and come again.
         """
         config = self._config
-        header, batch = validate_batch(batch, config, now_ms)
+        header, batch = checked or validate_batch(batch, config, now_ms, hurried)
         if len(batch) > config.segment_bytes:
             message = f"The batch takes {len(batch)} bytes, and segment.bytes is {config.segment_bytes}."
             raise KafkaError(ErrorCode.RECORD_LIST_TOO_LARGE, message)
@@ -115,7 +122,7 @@ class PartitionLog(ReadableLog):
             # Kafka reports the timestamp of a duplicate whatever the topic's timestamp type.
             return AppendResult(original.base_offset, original.max_timestamp_ms, True)
         base_offset = self._store(header, batch, leader_epoch, now_ms)
-        return AppendResult(base_offset, now_ms if config.log_append_time else NO_TIMESTAMP, False)
+        return AppendResult(base_offset, header.max_timestamp_ms if config.log_append_time else NO_TIMESTAMP, False)
 
     def append_own(self, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> AppendResult:
         """Stores a batch that the broker built, checking only its producer's epoch. Raises KafkaError."""

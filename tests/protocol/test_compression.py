@@ -51,7 +51,7 @@ def test_output_past_the_cap_is_refused(compression):
 
 
 def test_a_snappy_block_that_claims_gigabytes_is_refused_unread():
-    with pytest.raises(KafkaError, match="more than 1000 bytes"):
+    with pytest.raises(KafkaError, match="which is 1000;"):
         decompress(Compression.SNAPPY, b"\xff\xff\xff\xff\x0fdata", 1000)
 
 

@@ -33,8 +33,11 @@ class RecordSettings:
     message_max_decompressed_bytes = Setting(
         "message.max.decompressed.bytes",
         Int(at_least=1),
-        256 * MIB,
+        128 * MIB,
         "The most that one compressed batch may expand to. kbroker only.",
+    )
+    message_max_records = Setting(
+        "message.max.records", Int(at_least=1), 1_000_000, "The most records in one batch. kbroker only."
     )
     max_decompressed_message_bytes = Setting(
         "max.decompressed.message.bytes",
