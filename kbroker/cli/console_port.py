@@ -1,11 +1,17 @@
 """The console's flags, turned into a bound port. No trouble with that port stops the broker."""
 
 import logging
+import re
+import secrets
 import socket
+from collections.abc import Mapping
 
 import msgspec
 
 from kbroker.broker.broker import Broker
+from kbroker.cli.terminal import BadInput
+from kbroker.config import BrokerConfig
+from kbroker.config.environment import CONSOLE_TOKEN_VARIABLE, variables_with
 from kbroker.network.binding import bind
 from kbroker.web.door import ConsoleOptions, Door
 
@@ -14,16 +20,31 @@ logger = logging.getLogger(__name__)
 _DEFAULT_PORT = 9644
 
 
-class ConsolePlan(msgspec.Struct, frozen=True):
+class ConsolePlan(msgspec.Struct, frozen=True, kw_only=True):
+    is_asked_for: bool
+    """The console passes by logins and ACLs, so a broker that has them serves it only on request."""
     port: int | None
     """None if the user has not chosen one."""
     serves_every_interface: bool
     allowed_hosts: frozenset[str]
     test_controls: bool
+    token: str | None
+    """None if the user has not chosen one."""
+
+
+def chosen_token(environment: Mapping[str, str]) -> str | None:
+    """It has no flag, because other users can read a command line."""
+    token = variables_with(CONSOLE_TOKEN_VARIABLE, environment).get(CONSOLE_TOKEN_VARIABLE)
+    if token is not None and not re.fullmatch(r"[!-~]+", token):
+        raise BadInput(f"{CONSOLE_TOKEN_VARIABLE} must be ASCII letters, digits or punctuation, and not empty")
+    return token
 
 
 def open_door(broker: Broker, plan: ConsolePlan) -> Door | None:
     config = broker.config
+    if _is_withheld(config, plan):
+        return None
+    token = plan.token or (secrets.token_urlsafe(24) if config.is_secured else None)
     allowed_hosts = set(plan.allowed_hosts)
     if plan.serves_every_interface:
         # The names by which Kafka's clients reach the container.
@@ -41,5 +62,20 @@ def open_door(broker: Broker, plan: ConsolePlan) -> Door | None:
             outcome = "it takes a free one instead" if port else "there is no console"
             logger.log(level, "the console cannot listen on port %d (%s); %s", port, error.strerror, outcome)
         else:
-            return Door(broker, sockets, ConsoleOptions(frozenset(allowed_hosts), plan.test_controls))
+            return Door(broker, sockets, ConsoleOptions(frozenset(allowed_hosts), plan.test_controls, token))
     return None
+
+
+def console_lines(config: BrokerConfig, plan: ConsolePlan | None, door: Door | None) -> list[str]:
+    """For the ready lines. They hand over a token that was made here, and never repeat one that the user chose."""
+    if plan and door:
+        # A browser does not send what follows the `#`, so no proxy logs it.
+        login = f"/#token={door.options.token}" if door.options.token != plan.token else ""
+        return [f"  Console at http://localhost:{door.port}{login}"]
+    if plan and _is_withheld(config, plan):
+        return ["  The console is off, as security is on; --console serves it, behind a token"]
+    return []
+
+
+def _is_withheld(config: BrokerConfig, plan: ConsolePlan) -> bool:
+    return config.is_secured and not plan.is_asked_for

@@ -17,7 +17,7 @@ import uvloop
 
 from kbroker import __version__
 from kbroker.broker.broker import Broker
-from kbroker.cli.console_port import ConsolePlan, open_door
+from kbroker.cli.console_port import ConsolePlan, console_lines, open_door
 from kbroker.cli.terminal import BadInput, Failure, printable
 from kbroker.config import BrokerConfig, Entry, Listener
 from kbroker.config.startup_topics import StartupTopic
@@ -83,7 +83,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         if plan.ready_file:
             _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
-        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan.temp, door))))
+        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan, door))))
         await stop_asked.wait()
 
 
@@ -119,14 +119,13 @@ def _watch_signals() -> asyncio.Event:
 
 
 def _ready_lines(
-    config: BrokerConfig, addresses: Sequence[tuple[str, str]], temp: bool, door: Door | None
+    config: BrokerConfig, addresses: Sequence[tuple[str, str]], plan: Plan, door: Door | None
 ) -> list[str]:
     (_, first_address), *others = addresses
     lines = [f"kbroker {__version__} is ready at {first_address}"]
     lines += [f"  Also at {address} ({name})" for name, address in others]
-    if door:
-        lines.append(f"  Console at http://localhost:{door.port}")
+    lines += console_lines(config, plan.console, door)
     folders = ", ".join(map(str, config.log_dirs))
-    lines.append(f"  Data is in {folders}{', until the broker stops' if temp else ''}")
+    lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
     lines.append("  Press Ctrl-C to stop")
     return lines

@@ -14,6 +14,7 @@ from kbroker.cli.terminal import BadInput, Failure, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.config.environment import (
     CONSOLE_HOSTS_VARIABLE,
+    CONSOLE_TOKEN_VARIABLE,
     LOG_LEVEL_VARIABLE,
     NO_CONSOLE_VARIABLE,
     READY_FILE_VARIABLE,
@@ -105,6 +106,12 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     metavar="NAME",
     help="Another name by which the console may be reached. May be repeated.",
 )
+@click.option(
+    "--console",
+    "wants_console",
+    is_flag=True,
+    help=f"Serve it even with security on. It then needs a token, which is printed or is {CONSOLE_TOKEN_VARIABLE}.",
+)
 @click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no HTTP.")
 @click.option(
     "--test-controls",
@@ -147,6 +154,7 @@ def serve(
     kafka_env: bool,
     console_port: int | None,
     console_hosts: Sequence[list[str]],
+    wants_console: bool,
     no_console: bool,
     test_controls: bool,
     ready_file: Path | None,
@@ -171,11 +179,19 @@ def serve(
 
     gc.disable()  # until the broker is ready: loading makes many objects and no garbage
     try:
-        from kbroker.cli.console_port import ConsolePlan
+        from kbroker.cli.console_port import ConsolePlan, chosen_token
         from kbroker.cli.foreground import Plan, run_until_signalled
 
-        allowed_hosts = frozenset(name for names in console_hosts for name in names)
-        console = None if no_console else ConsolePlan(console_port, kafka_env, allowed_hosts, test_controls or temp)
+        token = chosen_token(os.environ)
+        console_plan = ConsolePlan(
+            is_asked_for=wants_console or test_controls or console_port is not None or token is not None,
+            port=console_port,
+            serves_every_interface=kafka_env,
+            allowed_hosts=frozenset(name for names in console_hosts for name in names),
+            test_controls=test_controls or temp,
+            token=token,
+        )
+        console = None if no_console else console_plan
         run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file, console))
     finally:
         gc.enable()

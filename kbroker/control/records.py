@@ -26,15 +26,25 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_topic(broker: Broker, name: str, *, uncommitted: bool = False) -> list[Record]:
+    return list(each_record(broker, name, uncommitted=uncommitted))
+
+
+def each_record(broker: Broker, name: str, *, uncommitted: bool = False) -> Iterator[Record]:
     """By partition, then by offset. A topic that does not exist has none."""
     topic = broker.topics.find(name)
-    return [
+    return (
         _placed(record, name, index)
         for index, partition in enumerate(topic.partitions if topic else ())
         for _, batch in _visible_batches(partition, partition.log.log_start_offset, uncommitted)
         for record in wire.read_records(batch)
         if record.offset >= partition.log.log_start_offset
-    ]
+    )
+
+
+def count_topic(broker: Broker, name: str, *, uncommitted: bool = False) -> int:
+    """How many records `each_record` would give, found without reading them."""
+    topic = broker.topics.find(name)
+    return sum(sum(_batch_counts(partition, 0, uncommitted)) for partition in topic.partitions) if topic else 0
 
 
 def count_records(partition: Partition, from_offset: int) -> int:
@@ -71,9 +81,9 @@ def write_record(
     return _placed(record, topic_name, index)
 
 
-def _batch_counts(partition: Partition, from_offset: int) -> Iterator[int]:
+def _batch_counts(partition: Partition, from_offset: int, uncommitted: bool = False) -> Iterator[int]:
     from_offset = max(from_offset, partition.log.log_start_offset)
-    for header, batch in _visible_batches(partition, from_offset, uncommitted=False):
+    for header, batch in _visible_batches(partition, from_offset, uncommitted):
         if header.base_offset >= from_offset:
             yield header.record_count
         else:

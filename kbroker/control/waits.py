@@ -2,24 +2,29 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable
+from itertools import islice
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.control import groups
-from kbroker.control.records import Record, count_records, has_records, read_topic
+from kbroker.control.records import Record, count_records, count_topic, each_record, has_records
 from kbroker.control.wording import counted, joined, listed, quoted
 from kbroker.events import Event
 
 _MAX_RECORDS_SHOWN = 5
+_MAX_RECORDS_READ = 100_000  # to find those: the loop serves nobody meanwhile
 
 
 class WaitTimedOut(Exception):
     """The message says what was there instead."""
 
 
-async def wait_for_records(broker: Broker, topic_name: str, count: int, timeout_s: float) -> list[Record]:
-    """All the committed records, once there are at least `count`."""
+async def wait_for_records(
+    broker: Broker, topic_name: str, count: int, timeout_s: float, limit: int | None = None
+) -> list[Record]:
+    """The committed records, up to `limit`, once there are at least `count`."""
     tallies: dict[Partition, tuple[int, int]] = {}  # an offset, and how many records were seen below it
 
     def has_enough() -> bool:
@@ -32,12 +37,12 @@ async def wait_for_records(broker: Broker, topic_name: str, count: int, timeout_
         if total < count:
             return False
         tallies.clear()  # some of them may have been deleted since
-        return not topic or sum(count_records(partition, 0) for partition in topic.partitions) >= count
+        return count_topic(broker, topic_name) >= count
 
     if not await _until(broker, has_enough, timeout_s):
         wanted = f"{counted(count, 'record')} in {quoted(topic_name)}"
         raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {_describe_topic(broker, topic_name)}")
-    return read_topic(broker, topic_name)
+    return list(islice(each_record(broker, topic_name), limit))
 
 
 async def wait_for_group(broker: Broker, group_id: str, members: int, timeout_s: float) -> None:
@@ -89,11 +94,11 @@ def _describe_topic(broker: Broker, name: str) -> str:
     if broker.topics.find(name) is None:
         others = sorted(topic.name for topic in broker.topics if not topic.is_internal)
         return "there is no such topic; " + (f"the topics are {listed(others)}" if others else "there are none")
-    records = read_topic(broker, name)
-    lines = [f"it has {len(records)}"]
-    if hidden := len(read_topic(broker, name, uncommitted=True)) - len(records):
+    count = count_topic(broker, name)
+    lines = [f"it has {count}"]
+    if hidden := count_topic(broker, name, uncommitted=True) - count:
         lines[0] += f", and {hidden} more that an open or aborted transaction hides"
-    for record in records[-_MAX_RECORDS_SHOWN:]:
+    for record in deque(each_record(broker, name), _MAX_RECORDS_SHOWN) if count <= _MAX_RECORDS_READ else ():
         place = f"partition {record.partition}, offset {record.offset}"
         lines.append(f"  {place}: key {quoted(record.key)}, value {quoted(record.value)}")
     return "\n".join(lines)

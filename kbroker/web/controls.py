@@ -1,6 +1,7 @@
 """What the Python fixture can do, for tests in other languages. The work is done in `kbroker.control`."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Literal, TypeVar
 
@@ -11,6 +12,7 @@ from kbroker.api.catalog import all_handlers
 from kbroker.broker.events import TimeAdvanced
 from kbroker.control import groups, waits
 from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.control.records import count_topic
 from kbroker.control.reset import reset
 from kbroker.faults import Effect, FaultRule
 from kbroker.web.console import CONSOLE, Console
@@ -75,11 +77,9 @@ class FaultView(Struct):
 async def wait_for_records(request: web.Request) -> web.Response:
     console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
     console.hints.note_reader(wanted.topic, "a test waits for")
-    records = await _wait(
-        console, wanted, lambda timeout_s: waits.wait_for_records(console.broker, wanted.topic, wanted.count, timeout_s)
-    )
-    views = [record_view(record, record.partition) for record in records[:_MAX_RECORDS_RETURNED]]
-    return reply({"count": len(records), "records": views})
+    wait = partial(waits.wait_for_records, console.broker, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
+    views = [record_view(record, record.partition) for record in await _wait(console, wanted, wait)]
+    return reply({"count": count_topic(console.broker, wanted.topic), "records": views})
 
 
 @routes.get("/api/wait/group")
@@ -121,6 +121,7 @@ async def add_fault(request: web.Request) -> web.Response:
 @routes.delete("/api/faults/{id:[0-9]{1,18}}")
 async def remove_fault(request: web.Request) -> web.Response:
     console, fault_id = _controlled(request), int(request.match_info["id"])
+    await body_of(request, Input)
     rule = console.faults.pop(fault_id, None)
     if rule is None:
         raise Refusal(HTTPStatus.NOT_FOUND, f"There is no fault {fault_id}; GET /api/faults lists them.")
@@ -145,6 +146,7 @@ async def rebalance(request: web.Request) -> web.Response:
 @routes.post("/api/reset")
 async def reset_to_empty(request: web.Request) -> web.Response:
     console = _controlled(request)
+    await body_of(request, Input)
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.broker.faults.remove(rule)

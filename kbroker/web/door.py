@@ -20,6 +20,8 @@ class ConsoleOptions(msgspec.Struct, frozen=True):
     allowed_hosts: frozenset[str]
     """Names, in lower case, by which it may be reached besides localhost and IP addresses."""
     test_controls: bool
+    token: str | None
+    """What a caller must present, if anything."""
 
 
 class Door:
@@ -27,7 +29,7 @@ class Door:
         """Make it before any Kafka client is let in, so that its history is whole. It takes over the sockets."""
         self._broker = broker
         self._sockets = sockets
-        self._options = options
+        self.options = options
         self._history = History(broker)
         self._opening: asyncio.Task[None] | None = None
         self._site: Site | None = None
@@ -66,5 +68,5 @@ class Door:
         from kbroker.web.console import Console
         from kbroker.web.site import Site
 
-        self._site = Site(Console(self._broker, self._history, hints, self._options, bootstrap_servers))
+        self._site = Site(Console(self._broker, self._history, hints, self.options, bootstrap_servers))
         await self._site.open(self._sockets)

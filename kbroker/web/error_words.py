@@ -3,6 +3,7 @@
 from kbroker_protocol.errors import ErrorCode
 
 _RETRIED = "Clients try again by themselves."
+_DENIAL_LOGGED = "The broker's log names the permission."
 _MEANINGS = {
     ErrorCode.UNKNOWN_SERVER_ERROR: "The broker failed unexpectedly; see its log.",
     ErrorCode.OFFSET_OUT_OF_RANGE: "The offset is not in the log, so auto.offset.reset decides where to go on.",
@@ -42,6 +43,13 @@ _MEANINGS = {
     ErrorCode.INVALID_TRANSACTION_TIMEOUT: "Its transaction.timeout.ms is above transaction.max.timeout.ms.",
     ErrorCode.CONCURRENT_TRANSACTIONS: f"The previous transaction is still ending. {_RETRIED}",
     ErrorCode.TRANSACTION_ABORTABLE: "The transaction cannot go on, and the producer must abort it.",
+    ErrorCode.FENCED_MEMBER_EPOCH: "The group has moved on without this member, which must join again.",
+    ErrorCode.UNSUPPORTED_SASL_MECHANISM: "Its sasl.mechanism is not among the listener's sasl.enabled.mechanisms.",
+    ErrorCode.SASL_AUTHENTICATION_FAILED: "The login failed: the name, password or token is wrong.",
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the topic. {_DENIAL_LOGGED}",
+    ErrorCode.GROUP_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the group. {_DENIAL_LOGGED}",
+    ErrorCode.CLUSTER_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the cluster. {_DENIAL_LOGGED}",
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: f"No ACL gives this user its transactional.id. {_DENIAL_LOGGED}",
     ErrorCode.UNSUPPORTED_VERSION: "The broker does not serve this version of the request.",
 }
 

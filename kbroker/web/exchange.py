@@ -1,6 +1,7 @@
 """Between HTTP and typed values: a query or a body comes in checked, and a result or a refusal goes out as JSON."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Annotated, TypeVar
@@ -38,6 +39,8 @@ def refuse(status: int, cause: str) -> web.Response:
 
 
 def query_of(request: web.Request, kind: type[InputT]) -> InputT:
+    if repeated := [name for name, count in Counter(name for name, _ in request.query.items()).items() if count > 1]:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The query has {quoted(repeated[0])} more than once.")
     try:
         return msgspec.convert(dict(request.query), kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -45,6 +48,9 @@ def query_of(request: web.Request, kind: type[InputT]) -> InputT:
 
 
 async def body_of(request: web.Request, kind: type[InputT]) -> InputT:
+    """Every request that changes something calls this, even with no fields: `?partition=0` must not purge them all."""
+    if request.query:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"A {request.method} takes no query. {_fields_of('body', kind)}")
     try:
         text = (await request.read()).decode("utf-8-sig")
         return msgspec.json.decode(text or "{}", type=kind)
@@ -69,5 +75,8 @@ async def durably(broker: Broker, change: Callable[[], ValueT]) -> ValueT:
 
 
 def _bad_input(part: str, error: Exception, kind: type[Input]) -> Refusal:
-    fields = ", ".join(kind.__struct_fields__)
-    return Refusal(HTTPStatus.BAD_REQUEST, f"The {part} is not valid: {str(error)[:500]}. Its fields are {fields}.")
+    return Refusal(HTTPStatus.BAD_REQUEST, f"The {part} is not valid: {str(error)[:500]}. {_fields_of(part, kind)}")
+
+
+def _fields_of(part: str, kind: type[Input]) -> str:
+    return f"The {part} takes {', '.join(kind.__struct_fields__) or 'no fields'}."

@@ -1,8 +1,9 @@
-"""Keeps other web sites out. The console has no login, and any page in the user's browser can address its port.
+"""Who may call. The console mostly has no token, and any page in the user's browser can address its port.
 
 A page that has pointed its own name at this machine is known by `Host`, and one that calls from elsewhere by `Origin`.
 """
 
+import hmac
 import ipaddress
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -29,6 +30,18 @@ def check_caller(request: web.Request, allowed_hosts: frozenset[str]) -> None:
         raise Refusal(HTTPStatus.FORBIDDEN, f"The console does not answer to the host {quoted(host)}. {_WAY_OUT}")
     if origin not in (None, f"http://{host}") and _host_name(origin or "") not in allowed_hosts:
         raise Refusal(HTTPStatus.FORBIDDEN, f"The console does not serve pages from {quoted(origin)}. {_WAY_OUT}")
+
+
+def check_token(request: web.Request, token: str | None) -> None:
+    """The page itself holds no data, and has to load before it can present a token."""
+    if token is None or request.path in ("/", "/health") or request.path.startswith("/static/"):
+        return
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        cause = "This needs the console's token, in the header `Authorization: Bearer TOKEN`."
+        raise Refusal(HTTPStatus.UNAUTHORIZED, cause)
+    if not (given.isascii() and hmac.compare_digest(given.strip(), token)):
+        raise Refusal(HTTPStatus.UNAUTHORIZED, "That is not the console's token.")
 
 
 def _host_name(url: str) -> str:

@@ -15,7 +15,7 @@ from kbroker.web import connections, controls, groups, messages, metrics, overvi
 from kbroker.web.console import CONSOLE, Console
 from kbroker.web.error_words import explain
 from kbroker.web.exchange import Refusal, refuse
-from kbroker.web.guard import RESPONSE_HEADERS, check_caller
+from kbroker.web.guard import RESPONSE_HEADERS, check_caller, check_token
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 # An open page asks every second, which would bury the broker's own log.
@@ -81,8 +81,10 @@ class _Connection(web.RequestHandler):
 
 @web.middleware
 async def _answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+    options = request.app[CONSOLE].options
     try:
-        check_caller(request, request.app[CONSOLE].options.allowed_hosts)
+        check_caller(request, options.allowed_hosts)
+        check_token(request, options.token)
         return await handler(request)
     except Refusal as refusal:
         return refuse(refusal.status, str(refusal))
@@ -107,6 +109,8 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(RESPONSE_HEADERS)
+    if response.status == HTTPStatus.UNAUTHORIZED:
+        response.headers["WWW-Authenticate"] = "Bearer"
 
 
 def _file_handler(path: Path) -> Handler:

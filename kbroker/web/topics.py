@@ -94,6 +94,7 @@ async def list_settings(request: web.Request) -> web.Response:
 
 @routes.delete("/api/topics/{topic}")
 async def delete_topic(request: web.Request) -> web.Response:
+    await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
     _require_users_topic(console, topic.name)
     if not console.broker.config.delete_topic_enable:
@@ -104,6 +105,7 @@ async def delete_topic(request: web.Request) -> web.Response:
 
 @routes.delete("/api/topics/{topic}/records")
 async def purge_topic(request: web.Request) -> web.Response:
+    await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
     _require_users_topic(console, topic.name)
     starts = await durably(

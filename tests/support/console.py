@@ -13,15 +13,18 @@ class Console:
     def __init__(self, broker):
         """`broker` is a `BrokerProcess` that has been started once."""
         self.broker = broker
-        found = wait_until(lambda: re.search(r"Console at http://localhost:(\d+)\n", broker.log), "the console's port")
-        self.port = int(found[1])
+        found = wait_until(
+            lambda: re.search(r"Console at http://localhost:(\d+)(/#token=(.+))?\n", broker.log), "the console's port"
+        )
+        self.port, self.token = int(found[1]), found[3]
         self.url = f"http://127.0.0.1:{self.port}"
 
     def send(self, method, path, body=None, headers=None):
         """Returns the status and the body. A `body` that is not bytes goes as JSON."""
         data = body if isinstance(body, bytes | None) else json.dumps(body)
+        login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)) as connection:
-            connection.request(method, path, data, headers or {})
+            connection.request(method, path, data, login | (headers or {}))
             response = connection.getresponse()
             return response.status, response.read()
 

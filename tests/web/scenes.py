@@ -1,4 +1,4 @@
-"""Groups to look at, made with bare requests."""
+"""Things to look at, made with bare requests."""
 
 from kbroker_protocol.codec import encode
 from kbroker_protocol.messages import consumer_protocol as consumer
@@ -10,6 +10,7 @@ from kbroker_protocol.messages.offset_commit import (
 )
 from kbroker_protocol.messages.sync_group import SyncGroupRequest, SyncGroupRequestAssignment
 
+AUTHORIZER = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 HOSTILE = '<img src=x onerror="window.hacked=1">"\\\n}/../?#&'
 
 

@@ -37,6 +37,12 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def assert_fits_a_narrow_window(page):
+    page.set_viewport_size({"width": 380, "height": 700})
+    overflows = page.locator("html, .card").evaluate_all("all => all.map(each => each.scrollWidth - each.clientWidth)")
+    assert not any(overflows)
+
+
 def test_a_topic_is_created_written_to_purged_and_deleted(page, console):
     page.goto("/")
     press(page, "Create topic")
@@ -52,7 +58,8 @@ def test_a_topic_is_created_written_to_purged_and_deleted(page, console):
     press(page, "Send")
     expect(page.locator(".record")).to_contain_text([HOSTILE])
     page.get_by_role("link", name="Settings").click()
-    expect(page.get_by_role("row", name="set on this topic")).to_contain_text("7200000")
+    expect(page.get_by_role("row", name="set on this topic")).to_contain_text("7200000 (2 hours)")
+    assert_fits_a_narrow_window(page)
     page.get_by_role("link", name="Partitions").click()
     expect(page.get_by_role("table", name="Segments")).to_contain_text("0 to 0")
     press(page, "Purge")
@@ -84,10 +91,10 @@ def test_messages_are_laid_out_and_opened_by_keyboard(page, wire):
     page.locator("summary").last.click()
     expect(page.get_by_text("Cut short")).to_be_visible()
     with page.expect_download() as download:
-        page.locator(".record").last.get_by_role("link", name="Download value").click()
+        page.locator(".record").last.get_by_role("button", name="Download value").click()
     assert download.value.path().read_bytes() == b"x" * 100_000
-    page.set_viewport_size({"width": 380, "height": 700})
-    assert page.locator("html").evaluate("html => html.scrollWidth") == 380
+    assert download.value.suggested_filename == "t-0-0.value"
+    assert_fits_a_narrow_window(page)
 
 
 def test_messages_are_paged_filtered_and_jumped_to_by_address(page, wire):
@@ -110,14 +117,30 @@ def test_messages_are_paged_filtered_and_jumped_to_by_address(page, wire):
 
 
 def test_the_tail_follows_a_transaction_to_its_end(page, wire):
-    wire.create_topic("t")
     page.goto("/#/topics/t")
+    expect(page.get_by_text("There is no such topic")).to_be_visible()
+    wire.create_topic("t")
     expect(page.get_by_text("No messages yet")).to_be_visible()
     producer = WireProducer(wire).start()
     producer.write("t", b"doomed")
     expect(page.locator(".record .badge")).to_have_text(["open transaction"])
     producer.abort()
     expect(page.locator(".record .badge")).to_have_text(["aborted"])
+
+
+def test_the_tail_waits_while_a_message_is_open(page, wire):
+    wire.create_topic("t")
+    wire.produce("t", batch_of(b"first"))
+    page.goto("/#/topics/t")
+    page.locator("summary").click()
+    expect(page.get_by_text("paused while a message is open")).to_be_visible()
+    wire.produce("t", batch_of(b"second"))
+    for count in (2, 3):  # two refreshes of the heading, and so a turn of the tail
+        expect(page.locator(".facts")).to_contain_text(f"{count} messages")
+        wire.produce("t", batch_of(b"more"))
+    assert page.locator(".record").count() == 1
+    page.locator("summary").click()
+    expect(page.locator(".record")).to_have_count(4)
 
 
 def test_a_group_shows_its_lag_members_and_rebalances(page, console, wire):
@@ -135,6 +158,10 @@ def test_a_group_shows_its_lag_members_and_rebalances(page, console, wire):
     console.post("/api/rebalance", group=HOSTILE)
     reasons = page.get_by_role("table", name="Rebalances").locator("tbody tr")
     expect(reasons).to_contain_text(["A rebalance was forced", "A member joined"])
+    assert_fits_a_narrow_window(page)
+    page.get_by_role("link", name="t-0").click()
+    expect(page.locator(".record")).to_have_count(2)
+    expect(page.get_by_text("Read by")).to_contain_text(HOSTILE)
 
 
 def test_a_connection_shows_its_errors_even_once_closed(page, console):
@@ -144,3 +171,28 @@ def test_a_connection_shows_its_errors_even_once_closed(page, console):
         wire.fetch(HOSTILE)
         expect(page.get_by_role("table", name="Open connections")).to_contain_text(HOSTILE)
     expect(page.get_by_role("table", name="Closed connections")).to_contain_text("topic or partition does not exist")
+    assert_fits_a_narrow_window(page)
+
+
+def test_a_token_comes_from_the_printed_address_or_is_asked_for(browser, secured_console):
+    console = secured_console
+    console.post("/api/topics/secrets/records", value="hush")
+    with browser.new_context(base_url=console.url) as context:
+        page = context.new_page()
+        page.goto(f"/#token={console.token}")
+        page.get_by_role("link", name="secrets").click()
+        page.locator("summary").click()
+        with page.expect_download() as download:
+            press(page, "Download value")
+        assert download.value.path().read_bytes() == b"hush"
+        page.go_back()
+        assert console.token not in page.url
+    with browser.new_context(base_url=console.url) as context:
+        page = context.new_page()
+        page.goto("/#/topics/secrets")
+        page.get_by_label("Token").fill("wröng €")
+        press(page, "Open the console")
+        expect(page.get_by_role("alert")).to_have_text("That is not the console's token.")
+        page.get_by_label("Token").fill(f"{console.token} ")
+        press(page, "Open the console")
+        expect(page.locator(".record")).to_contain_text("hush")

@@ -34,6 +34,13 @@ def test_a_wait_ends_when_the_records_come_or_says_what_was_there(console, wire)
     console.get("/api/wait/caught-up", group="g")
 
 
+def test_a_wait_counts_every_record_and_gives_the_first_thousand(console, wire):
+    wire.create_topic("t")
+    wire.produce("t", batch_of(*[b"a"] * 1200))
+    waited = console.get("/api/wait/records", topic="t", count=1100)
+    assert (waited["count"], [each["offset"] for each in waited["records"]]) == (1200, list(range(1000)))
+
+
 def test_moving_time_applies_retention(console):
     console.post("/api/topics", name="t", settings={"retention.ms": 3_600_000})
     console.post("/api/topics/t/records", value="a")

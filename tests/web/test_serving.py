@@ -23,6 +23,10 @@ from tests.support.wire import Wire
         ("GET", "/api/topics/t/records?partition=1", None, 404, "no partition 1"),
         ("GET", "/api/topics/t/records/0/5/value", None, 404, "no record at offset 5"),
         ("GET", "/api/group?id=none", None, 404, "no group named 'none'"),
+        ("GET", "/api/wait/records?topic=t&topic=u", None, 400, "'topic' more than once"),
+        ("DELETE", "/api/topics/t/records?partition=0", None, 400, "takes no query"),
+        ("DELETE", "/api/topics/t", {"dry_run": True}, 400, "unknown field `dry_run`"),
+        ("POST", "/api/reset", {"keep": "t"}, 400, "takes no fields"),
         ("POST", "/api/topics", b"{", 400, "body is not valid"),
         ("POST", "/api/topics", {"name": "u", "partition": 2}, 400, "unknown field `partition`"),
         ("POST", "/api/topics", {"name": "t"}, 409, "already exists"),
@@ -36,6 +40,7 @@ def test_a_bad_request_is_told_the_cause(console, method, path, body, status, ca
     answered, data = console.send(method, path, body)
     assert answered == status
     assert cause in json.loads(data)["error"]
+    assert console.send("GET", "/api/topics/t")[0] == 200
 
 
 def test_bytes_that_are_not_http_are_answered_in_json(console):
@@ -84,6 +89,15 @@ def test_a_plain_broker_remembers_errors_loads_the_web_late_and_refuses_controls
         for path in ("reset", "faults", "advance-time", "rebalance"):
             assert console.send("POST", f"/api/{path}")[0] == 403
         assert broker.stop() == 0
+
+
+def test_in_a_container_it_answers_to_the_advertised_name_and_to_those_allowed(tmp_path, monkeypatch):
+    monkeypatch.setenv("KAFKA_ADVERTISED_LISTENERS", "PLAINTEXT://Broker:9092")
+    monkeypatch.setenv("KBROKER_CONSOLE_ALLOW_HOSTS", "one, two")
+    with BrokerProcess(tmp_path, arguments=["--kafka-env"]) as broker:
+        console = Console(broker)
+        statuses = [console.send("GET", "/health", headers={"Host": host})[0] for host in ("broker:1", "two", "three")]
+    assert statuses == [200, 200, 403]
 
 
 def test_the_console_can_be_turned_off(tmp_path):

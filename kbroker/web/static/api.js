@@ -2,16 +2,32 @@
 
 const REFRESH_MS = 1000;
 
-export async function call(path, { method = "GET", query = {}, body, signal } = {}) {
+// Not a cookie, which the browser would also send to every other port of this host.
+export const keepToken = (token) => localStorage.setItem("token", token);
+
+export const call = async (path, options) => (await send(path, options)).json();
+
+// A plain link could not carry the token.
+export async function download(path) {
+  const response = await send(path);
+  const link = document.createElement("a");
+  link.download = response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+async function send(path, { method = "GET", query = {}, body, signal } = {}) {
+  const token = localStorage.getItem("token");
+  const headers = token ? { Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}` } : {};
   let response;
   try {
-    response = await fetch(`api/${withQuery(path, query)}`, { method, signal, body: JSON.stringify(body) });
+    response = await fetch(`api/${withQuery(path, query)}`, { method, headers, signal, body: JSON.stringify(body) });
   } catch {
     throw new Error("The broker does not answer. This page carries on when it is back.");
   }
-  const result = await response.json();
-  if (!response.ok) throw new Error(result.error);
-  return result;
+  if (!response.ok) throw Object.assign(new Error((await response.json()).error), { status: response.status });
+  return response;
 }
 
 export function withQuery(path, query) {

@@ -29,10 +29,10 @@ export function update(parent, ...children) {
   });
 }
 
-// A column is [title, cell of a row, class].
+// A column is [title, cell of a row, class]. A narrow window has no room for the heading, so each cell has the title too.
 export function table(name, columns, rows) {
   const head = h("tr", {}, columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)));
-  const body = rows.map((row) => h("tr", {}, columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row)))));
+  const body = rows.map((row) => h("tr", {}, columns.map(([title, cell, kind]) => h("td", { class: kind, "data-title": title }, cell(row)))));
   return h("div", { class: "card" }, h("table", { "aria-label": name }, h("thead", {}, head), h("tbody", {}, body)));
 }
 

@@ -6,6 +6,13 @@ export function size(bytes) {
   return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+export function duration(ms) {
+  const units = [[86_400_000, "day"], [3_600_000, "hour"], [60_000, "minute"], [1000, "second"], [1, "millisecond"]];
+  const [unitMs, unit] = units.find(([each]) => ms >= each) ?? units.at(-1);
+  const number = Math.round((10 * ms) / unitMs) / 10;
+  return `${count(number)} ${plural(number, unit)}`;
+}
+
 // In the browser's time zone. A producer may stamp a record with any number.
 export function moment(ms) {
   const local = new Date(ms - new Date(ms).getTimezoneOffset() * 60_000);

@@ -1,7 +1,7 @@
 import { badge, empty, h, muted, table, title } from "../dom.js";
 import { ago, count } from "../format.js";
 
-const ROLES = { Produce: "produces", Fetch: "consumes", JoinGroup: "in a group" };
+const ROLES = { Produce: "produces", Fetch: "consumes", ShareFetch: "consumes", JoinGroup: "in a group", ConsumerGroupHeartbeat: "in a group", ShareGroupHeartbeat: "in a group" };
 
 const COLUMNS = [
   ["Client id", (each) => [h("div", {}, each.client_id ?? muted("none given")), each.apis.map((api) => ROLES[api] && [badge(ROLES[api]), " "])], "wide"],
@@ -12,7 +12,8 @@ const COLUMNS = [
 
 export function connectionsView({ live, broker }) {
   function render({ connections }) {
-    const open = connections.filter((each) => !each.closed_ms);
+    // A client has several connections, which belong together.
+    const open = connections.filter((each) => !each.closed_ms).sort((a, b) => (a.client_id ?? "").localeCompare(b.client_id ?? ""));
     const closed = connections.filter((each) => each.closed_ms);
     return [
       open.length

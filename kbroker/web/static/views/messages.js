@@ -21,6 +21,7 @@ export function messagesTab({ name, query, signal }) {
   const status = h("span", { role: "status" });
   const nothing = h("div");
   const isLive = h("input", { type: "checkbox", checked: true });
+  const pause = h("span");
   const more = h("button", { hidden: true, onclick: () => (wanted = rows.children.length + PAGE) && fill().catch(fail) }, isJump ? "Show newer" : "Show older");
   const shown = new Map(); // by "partition/offset"
   let next, end;
@@ -80,7 +81,7 @@ export function messagesTab({ name, query, signal }) {
       if (record.transaction === "open") since[record.partition] = Math.min(since[record.partition], record.offset);
     }
     const page = await read({ since: since.join("."), limit: shown.size < MAX_TAILED ? MAX_TAILED : PAGE });
-    if (isFilling) return;
+    if (isFilling || isReading()) return;
     const wasReplaced = page.end.split(".").some((offset, index) => Number(offset) < since[index]);
     if (page.next || wasReplaced || (page.records.length && shown.size >= Math.max(MAX_TAILED, wanted))) return restart();
     rows.prepend(...admit(page.records));
@@ -98,8 +99,14 @@ export function messagesTab({ name, query, signal }) {
     describe();
   }
 
-  repeat(signal, () => (end === undefined ? fill() : !isJump && isLive.checked && tail()), fail);
-  const toggle = !isJump && h("label", {}, isLive, "Live tail");
+  // New rows would push the message that is being read out of sight.
+  const isReading = () => rows.querySelector("[open]") !== null;
+  const explainPause = () => update(pause, isLive.checked && isReading() && "(paused while a message is open)");
+  rows.addEventListener("toggle", explainPause, { capture: true });
+  isLive.addEventListener("change", explainPause);
+
+  repeat(signal, () => (end === undefined ? fill() : !isJump && isLive.checked && !isReading() && tail()), fail);
+  const toggle = !isJump && h("label", {}, isLive, "Live tail ", pause);
   return [filters(name, query), h("div", { class: "progress" }, status, toggle), list, nothing, h("div", { class: "progress" }, more)];
 }
 
@@ -118,7 +125,7 @@ function filters(name, query) {
     field("Text", input("text", { type: "search", placeholder: "In key, value or headers" })),
     field("Key", input("key", { placeholder: "Any" })),
     field("Partition", input("partition", { type: "number", min: 0, placeholder: "All" })),
-    field("From offset", input("offset", { type: "number", min: 0 })),
+    field("From offset", input("offset", { type: "number", min: 0, placeholder: "Newest" })),
     field("From time", input("time_ms", { type: "datetime-local", step: 1, value: time })),
     h("button", { id: "search" }, "Search"),
     Object.keys(query).length > 0 && h("button", { type: "button", onclick: () => (location.hash = topicUrl(name)) }, "Clear"),

@@ -1,6 +1,6 @@
 // One message: a line in the list, which opens to show its parts.
 
-import { topicPath, topicUrl } from "../api.js";
+import { download, topicPath, topicUrl } from "../api.js";
 import { badge, h, muted } from "../dom.js";
 import { moment, size } from "../format.js";
 
@@ -33,17 +33,21 @@ function preview(payload, ifNull, maxChars = PREVIEW_CHARS) {
 
 function parts(topic, record) {
   const { partition, offset } = record;
-  const download = (part) => h("a", { href: `api/${topicPath(topic)}/records/${partition}/${offset}/${part}`, download: true }, `Download ${part}`);
+  const downloader = (part) => {
+    const path = `${topicPath(topic)}/records/${partition}/${offset}/${part}`;
+    const onclick = ({ target }) => download(path).catch((error) => target.replaceWith(h("span", { class: "bad" }, error.message)));
+    return h("button", { class: "link", onclick }, `Download ${part}`);
+  };
   const whole = (part) => {
     const payload = record[part];
     if (!payload) return muted("null");
-    return [laidOut(payload), muted(payload.is_cut && "Cut short, from ", size(payload.size_bytes), " · "), download(part)];
+    return [laidOut(payload), muted(payload.is_cut && "Cut short, from ", size(payload.size_bytes), " · "), downloader(part)];
   };
   const headers = record.headers.map(({ name, value }) => h("div", {}, h("code", {}, h("b", {}, name), ": ", preview(value, "null", Infinity))));
   const entries = [
     ["Value", whole("value")],
     record.key && ["Key", whole("key")],
-    headers.length && ["Headers", [headers, record.are_headers_cut && [muted("Cut short · "), download("headers")]]],
+    headers.length && ["Headers", [headers, record.are_headers_cut && [muted("Cut short · "), downloader("headers")]]],
     ["Link", h("a", { href: topicUrl(topic, { partition, offset }) }, `Partition ${partition}, from offset ${offset}`)],
   ];
   return h("dl", { class: "parts" }, entries.filter(Boolean).map(([name, content]) => [h("dt", {}, name), h("dd", {}, content)]));

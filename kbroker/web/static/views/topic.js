@@ -1,11 +1,12 @@
 // One topic: its heading and actions, and the tab that the address names.
 
-import { call, topicPath, topicUrl } from "../api.js";
-import { ask, badge, fact, field, h, muted, pairs, table, title } from "../dom.js";
-import { count, plural, size } from "../format.js";
+import { call, groupUrl, topicPath, topicUrl } from "../api.js";
+import { ask, badge, empty, fact, field, h, muted, pairs, table, title } from "../dom.js";
+import { count, duration, plural, size } from "../format.js";
 import { messagesTab } from "./messages.js";
 import { rate } from "./topics.js";
 
+const LARGEST_LONG = "9223372036854775807";
 const TABS = [["", "Messages", messagesTab], ["partitions", "Partitions", partitionsTab], ["settings", "Settings", settingsTab]];
 
 export function topicView(page) {
@@ -21,14 +22,26 @@ export function topicView(page) {
     h("button", { class: "danger", onclick: () => askToPurge(name) }, "Purge"),
     h("button", { class: "danger", onclick: () => askToDelete(name) }, "Delete"),
   );
+  const body = h("div", {}, live("groups", ({ groups }) => readers(name, groups), {}, () => null), h("nav", { "aria-label": "Topic" }, tabs), render(page));
+  function failure(error) {
+    actions.hidden = body.hidden = true;
+    if (error.status !== 404) return h("p", { class: "notice bad" }, error.message);
+    return empty("There is no such topic", ["It appears here once it is created. ", h("a", { href: "#/topics" }, "See the topics that exist.")]);
+  }
   function facts(topic) {
     actions.hidden = topic.is_internal;
+    body.hidden = false;
     const counted = (number, noun) => fact(count(number), plural(number, noun));
     const messages = h("span", { title: "Counted by offsets, which transaction markers take too" }, counted(topic.message_count, "message"));
     const totals = [messages, counted(topic.partition_count, "partition")];
     return h("div", { class: "facts" }, totals, fact(size(topic.size_bytes), "on disk"), h("span", {}, rate(topic)));
   }
-  return [title(name, actions), live(topicPath(name), facts), h("nav", { "aria-label": "Topic" }, tabs), render(page)];
+  return [title(name, actions), live(topicPath(name), facts, {}, failure), body];
+}
+
+function readers(name, groups) {
+  const links = groups.filter((group) => group.topics.includes(name)).map(({ id }) => h("a", { href: groupUrl(id) }, id || "(no name)"));
+  return links.length > 0 && h("div", { class: "readers muted" }, "Read by ", links.map((link, index) => [index > 0 && ", ", link]));
 }
 
 function partitionsTab({ name, live }) {
@@ -55,10 +68,17 @@ function partitionsTab({ name, live }) {
 function settingsTab({ name, live }) {
   const columns = [
     ["Setting", (each) => [h("code", {}, each.name), " ", each.is_overridden && badge("set on this topic", "good")]],
-    ["Value", (each) => h("code", {}, each.value), "wide"],
-    ["Meaning", (each) => muted(each.help), "wide"],
+    ["Value", settingValue, "wide"],
+    ["Meaning", (each) => muted((each.help ?? "").split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part))), "wide"],
   ];
   return live(`${topicPath(name)}/settings`, ({ settings }) => table("Settings", columns, settings));
+}
+
+function settingValue({ name, value }) {
+  if (!value) return muted("empty");
+  if (value === LARGEST_LONG) return h("span", { title: value }, "no limit");
+  const inWords = name.endsWith(".ms") ? duration : name.endsWith(".bytes") && size;
+  return [h("code", {}, value), inWords && value >= 1000 && muted(` (${inWords(Number(value))})`)];
 }
 
 function showNewest(name) {

@@ -13,6 +13,7 @@ const COLUMNS = [
 ];
 
 export function rate(topic) {
+  if (!topic.rate_history.length) return muted("measuring…");
   return topic.records_per_s ? `${count(topic.records_per_s)}/s · ${size(topic.bytes_per_s)}/s` : muted("idle");
 }
 
