@@ -110,10 +110,12 @@ def _one_turn(scene: Scene, name: str, consumer: Consumer) -> Iterator[Message]:
     while (left_s := ends_s - time.monotonic()) > 0:
         if (message := consumer.poll(left_s)) is None:
             return
-        if message.error():
-            scene.note(name, message.error())
-        else:
+        if not (error := message.error()):
             yield message
+        elif error.code() == KafkaError._FATAL:
+            raise KafkaException(error)
+        else:
+            scene.note(name, error)
 
 
 def _for_client(offsets: dict[Place, int]) -> list[TopicPartition]:

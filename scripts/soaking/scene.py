@@ -34,7 +34,7 @@ class Scene:
             self.writing_is_over.wait(_RUSHED_PAUSE_S)
 
     def note(self, client: str, error: KafkaError) -> None:
-        self.errors[f"{client}: {error.name()}"] += 1
+        self.errors[f"{client}: {error.str()}"] += 1
 
     def settings(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
         return {
