@@ -1,14 +1,13 @@
-"""Fetch: whole batches, straight from the log, now or once enough have come.
+"""Fetch: whole batches, straight from the log, now or once enough have come."""
 
-There are no fetch sessions. A client that asks for one is answered in full with session id 0, which declines it.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kbroker.api.access import each_topic
-from kbroker.api.call import Call
+from msgspec.structs import replace
+
+from kbroker.api.access import Need, each_topic
+from kbroker.api.call import Call, RestrictedCall
 from kbroker.api.handler import Answer, Parked, handles
 from kbroker.broker.parked_fetch import READ_COMMITTED, FetchPosition, ParkedFetch
 from kbroker.broker.partition import Partition
@@ -25,13 +24,23 @@ from kbroker_protocol.messages.fetch import (
 )
 
 if TYPE_CHECKING:
+    from kbroker.broker.fetch_sessions import FetchSession
     from kbroker.broker.legacy import LegacyFetch
 
 _RECORD_BATCHES_SINCE = 4
-_FULL_FETCH_EPOCHS = (0, -1)
+_TOPIC_IDS_SINCE = 13
+_NO_SESSION = (0, -1)  # its id and epoch
 _MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy costs less than the extra system calls
 
-_ACCESS = each_topic(Operation.READ, lambda request: (topic.topic or topic.topic_id for topic in request.topics))
+_READ_EACH = each_topic(Operation.READ, lambda keys: (name or topic_id for name, topic_id in keys))
+
+
+def _access(call: Call, request: FetchRequest) -> Iterable[Need]:
+    """A request in a session also reads the topics that it no longer names."""
+    keys = dict.fromkeys((topic.topic, topic.topic_id) for topic in request.topics)
+    if request.session_id and (session := call.broker.fetch_sessions.find(call.session, request)):
+        keys.update(dict.fromkeys(session.topic_keys))
+    return _READ_EACH(call, keys)
 
 
 def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchResponse:
@@ -42,24 +51,47 @@ def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchRespon
     return FetchResponse(responses=topics)
 
 
-@handles(FetchRequest, versions=range(18), access=_ACCESS, refuse=_refuse)
+@handles(FetchRequest, versions=range(18), access=_access, refuse=_refuse)
 def fetch(call: Call, request: FetchRequest) -> Answer:
-    if request.session_epoch not in _FULL_FETCH_EPOCHS:
-        return FetchResponse(error_code=ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+    if (request.session_id, request.session_epoch) != _NO_SESSION:
+        try:
+            session = call.broker.fetch_sessions.take(call.session, request, call.version >= _TOPIC_IDS_SINCE)
+        except KafkaError as error:
+            return FetchResponse(error_code=error.code)
+        if session:
+            return _fetch_in_session(call, request, session)
     if call.version < _RECORD_BATCHES_SINCE:
         return _read_for_old_client(call, request, partial(_answer_or_park, call, request))
     return _answer_or_park(call, request, _Reading(call, request))
 
 
 def _answer_or_park(call: Call, request: FetchRequest, reading: "_Reading") -> Answer:
-    min_bytes = min(request.min_bytes, reading.max_bytes)
-    if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.must_answer_now or not reading.positions:
+    if not (reading.positions and (parked := _park_if_short(call, request, reading))):
         return reading.response
-    deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
-    parked = ParkedFetch(reading.positions, min_bytes, deadline_ms, call.broker.timers)
+    parked.watch(reading.positions)
     if call.version < _RECORD_BATCHES_SINCE:
         return Parked(parked.ready, partial(_read_for_old_client, call, request, lambda again: again.response))
     return Parked(parked.ready, lambda: _Reading(call, request).response)
+
+
+def _fetch_in_session(call: Call, request: FetchRequest, session: "FetchSession") -> Answer:
+    def read_due() -> _Reading:
+        return _Reading(call, replace(request, topics=session.due_topics()))
+
+    if isinstance(call, RestrictedCall):  # a refusal is news even of a quiet partition
+        session.make_all_due()
+    reading = read_due()
+    if not ((reading.positions or session.has_quiet_partitions) and (parked := _park_if_short(call, request, reading))):
+        return session.settle(reading.response)
+    session.wake_on_change(parked, reading.positions)
+    return Parked(parked.ready, lambda: session.settle(read_due().response))
+
+
+def _park_if_short(call: Call, request: FetchRequest, reading: "_Reading") -> ParkedFetch | None:
+    min_bytes = min(request.min_bytes, reading.max_bytes)
+    if reading.size_bytes >= min_bytes or request.max_wait_ms <= 0 or reading.must_answer_now:
+        return None
+    return ParkedFetch(min_bytes, call.broker.clock.monotonic_ms() + request.max_wait_ms, call.broker.timers)
 
 
 def _read_for_old_client(call: Call, request: FetchRequest, then: Callable[["_Reading"], Answer]) -> Answer:
@@ -94,7 +126,7 @@ class _Reading:
         for (name, topic_id, _), wanted in mentions.items():
             if not topics or topics[-1].topic != name or topics[-1].topic_id != topic_id:
                 topics.append(FetchableTopicResponse(name, topic_id))
-            topics[-1].partitions.append(self._answer(name if call.version < 13 else topic_id, wanted))
+            topics[-1].partitions.append(self._answer(name if call.version < _TOPIC_IDS_SINCE else topic_id, wanted))
 
     def _answer(self, name_or_id: str | bytes, wanted: FetchPartition) -> PartitionData:
         partition = None

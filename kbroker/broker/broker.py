@@ -5,6 +5,8 @@ import copy
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from kbroker.broker.cleanup import Cleanup
 from kbroker.broker.client_quotas import ClientQuotas
@@ -34,6 +36,9 @@ from kbroker.events import EventBus
 from kbroker.faults import FaultTable
 from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker_storage.log_manager import LogManager
+
+if TYPE_CHECKING:
+    from kbroker.broker.fetch_sessions import FetchSessions
 
 _JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
 _METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(MIB)}
@@ -73,6 +78,12 @@ class Broker:
         self.housekeeping.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
         # Last, so that after a jump in time it also cleans up what the other jobs have expired.
         self.cleanup = Cleanup(config, self.housekeeping, events, self.flusher, self.topics, metadata_partition)
+
+    @cached_property
+    def fetch_sessions(self) -> "FetchSessions":
+        from kbroker.broker.fetch_sessions import FetchSessions
+
+        return FetchSessions(self.config.fetch_sessions_max_partitions, self.topics, self.events)
 
     def on_batch_thread(self, work: Callable[[], ResultT]) -> asyncio.Future[ResultT]:
         """For heavy work on a copy of a batch. There is one thread, so one batch at a time is held decompressed."""

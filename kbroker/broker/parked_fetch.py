@@ -17,23 +17,27 @@ class FetchPosition(NamedTuple):
 
 
 class ParkedFetch:
-    def __init__(
-        self, positions: dict[Partition, FetchPosition], min_bytes: int, deadline_ms: int, timers: Timers
-    ) -> None:
+    """Either it watches its partitions, or their fetch session does and has it `count` those that change."""
+
+    def __init__(self, min_bytes: int, deadline_ms: int, timers: Timers) -> None:
         self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done when the fetch should be read again and answered. Cancel it to give up."""
-        self._positions = positions
+        self._watched: dict[Partition, FetchPosition] = {}
         self._timers = timers
         self._missing_bytes = min_bytes
         self._counted_bytes: dict[Partition, int] = {}
         self.ready.add_done_callback(self._stop_watching)
         timers.set(self, deadline_ms, self._wake)
-        for partition in positions:
-            partition.watchers.add(self._count)
-            self._count(partition)
 
-    def _count(self, partition: Partition) -> None:
-        offset, max_bytes, read_committed = self._positions[partition]
+    def watch(self, positions: dict[Partition, FetchPosition]) -> None:
+        self._watched = positions
+        watcher = self._on_change
+        for partition, position in positions.items():
+            partition.watchers.add(watcher)
+            self.count(partition, position)
+
+    def count(self, partition: Partition, position: FetchPosition) -> None:
+        offset, max_bytes, read_committed = position
         end_offset = partition.last_stable_offset if read_committed else partition.high_watermark
         if partition.is_deleted or offset < partition.log.log_start_offset:
             self._wake()
@@ -48,11 +52,15 @@ class ParkedFetch:
                     return
             self._wake()
 
+    def _on_change(self, partition: Partition) -> None:
+        self.count(partition, self._watched[partition])
+
     def _wake(self) -> None:
         if not self.ready.done():
             self.ready.set_result(None)
 
     def _stop_watching(self, _ready: object) -> None:
         self._timers.cancel(self)
-        for partition in self._positions:
-            partition.watchers.discard(self._count)
+        watcher = self._on_change
+        for partition in self._watched:
+            partition.watchers.discard(watcher)

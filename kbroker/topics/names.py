@@ -9,7 +9,7 @@ CONSUMER_OFFSETS = "__consumer_offsets"
 TRANSACTION_STATE = "__transaction_state"
 INTERNAL_TOPICS = frozenset({CONSUMER_OFFSETS, TRANSACTION_STATE, "__share_group_state"})
 
-_MAX_NAME_CHARS = 249
+MAX_NAME_CHARS = 249
 _ILLEGAL_CHARACTER = re.compile(r"[^a-zA-Z0-9._-]")
 
 
@@ -18,8 +18,8 @@ def check_topic_name(name: str) -> None:
         problem = "A topic name cannot be empty."
     elif name in (".", ".."):
         problem = f"A topic cannot be named {name!r}."
-    elif len(name) > _MAX_NAME_CHARS:
-        problem = f"A topic name has at most {_MAX_NAME_CHARS} characters, and this one has {len(name)}."
+    elif len(name) > MAX_NAME_CHARS:
+        problem = f"A topic name has at most {MAX_NAME_CHARS} characters, and this one has {len(name)}."
     elif illegal := _ILLEGAL_CHARACTER.search(name):
         problem = f"Topic name {name!r} contains {illegal[0]!r}; use only ASCII letters, digits, '.', '_' and '-'."
     else:

@@ -107,12 +107,6 @@ def test_an_unknown_topic_id_has_its_own_code(wire):
     assert wire.call(request, 15).responses[0].partitions[0].error_code == ErrorCode.UNKNOWN_TOPIC_ID
 
 
-def test_sessions_are_declined(wire):
-    assert wire.call(fetch_of([0], session_epoch=0), 12).session_id == 0
-    incremental = wire.call(fetch_of([0], session_id=7, session_epoch=1), 12)
-    assert incremental.error_code == ErrorCode.FETCH_SESSION_ID_NOT_FOUND
-
-
 @pytest.mark.parametrize(
     ("epoch", "code"), [(0, ErrorCode.NONE), (1, ErrorCode.UNKNOWN_LEADER_EPOCH), (-2, ErrorCode.NONE)]
 )

@@ -43,3 +43,9 @@ class LimitSettings:
     fetch_max_bytes = Setting(
         "fetch.max.bytes", Int(at_least=1024), 55 * MIB, "The most that one fetch returns, beyond its first batch."
     )
+    fetch_sessions_max_partitions = Setting(
+        "fetch.sessions.max.partitions",
+        Int(at_least=0),
+        200_000,
+        "The most partitions in all fetch sessions. Past it, a consumer's fetches are answered in full. kbroker only.",
+    )

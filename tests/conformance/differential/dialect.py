@@ -25,7 +25,7 @@ _IGNORED = {
     "error_message",
     "batch_index_error_message",
     "documentation",
-    "session_id",  # kbroker declines fetch sessions
+    "session_id",  # Kafka draws it at random
 }
 _TIMES = {"timestamp", "log_append_time_ms", "last_timestamp", "transaction_start_time_ms"}
 _NAMES_OF_LISTED = {"groups": "group_id", "transaction_states": "transactional_id"}
