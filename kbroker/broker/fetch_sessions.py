@@ -80,7 +80,7 @@ class FetchSession:
 
     def due_topics(self) -> list[FetchTopic]:
         runs = groupby(self._due, lambda entry: entry.topic)
-        return [FetchTopic(*key, [entry.wanted for entry in entries]) for key, entries in runs]
+        return [FetchTopic(name, topic_id, [entry.wanted for entry in entries]) for (name, topic_id), entries in runs]
 
     def wake_on_change(self, parked: ParkedFetch, positions: dict[Partition, FetchPosition]) -> None:
         """`positions` are those of the due partitions that could be read. The others must not end the wait."""
