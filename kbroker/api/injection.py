@@ -14,6 +14,7 @@ from kbroker.api.pacing import once_answered
 from kbroker.broker.events import FaultFired
 from kbroker.broker.timers import Timers
 from kbroker.faults import Effect, FaultRule, Target
+from kbroker.groups.records import GroupKind
 from kbroker.security.resources import Resource, ResourceType
 from kbroker_protocol.codec import Chunk
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -90,10 +91,7 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     if rule.effect is Effect.DISCONNECT:
         _disconnect(rule)
     if rule.effect is Effect.REBALANCE:
-        for group_id in target.groups:
-            with contextlib.suppress(KafkaError):  # the group has gone
-                call.broker.groups.force_rebalance(group_id)
-        raise KafkaError(ErrorCode.REBALANCE_IN_PROGRESS)
+        _rebalance(call, target)
     concerns_one_topic = rule.topic is not None and (not target.groups or rule.code in _COMMIT_TOPIC_ERRORS)
     if concerns_one_topic and rule.api_key in _CUT_BY_TOPIC:
         return _refuse_one_topic(handler, call, target.request, rule)
@@ -105,6 +103,16 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     refusals = {Resource(ResourceType.TOPIC, name): rule.code for name in names}
     restricted = RestrictedCall(call.broker, call.session, call.version, call.client_id, refusals)
     return handler.handle(restricted, target.request)
+
+
+def _rebalance(call: Call, target: Target) -> NoReturn:
+    code = ErrorCode.REBALANCE_IN_PROGRESS
+    for group_id in target.groups:
+        with contextlib.suppress(KafkaError):  # the group has gone
+            call.broker.groups.force_rebalance(group_id)
+            if call.broker.groups.shard_of(group_id).get(group_id).KIND is GroupKind.CONSUMER:
+                code = ErrorCode.STALE_MEMBER_EPOCH
+    raise KafkaError(code)
 
 
 def _refuse_one_topic(handler: Handler, call: Call, request: Any, rule: FaultRule) -> Answer:

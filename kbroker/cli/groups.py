@@ -64,16 +64,18 @@ def list_groups(quiet: bool, address: str, as_json: bool) -> None:
         ends = _end_offsets(connection, found)
     standings = [_standings(group, ends) for group in found]
     rows = [
-        (group.name, group.state, len(group.members), _total_lag(its), sorted({standing.topic for standing in its}))
+        (group.name, group.protocol, group.state, len(group.members), _total_lag(its), sorted({s.topic for s in its}))
         for group, its in zip(found, standings, strict=True)
     ]
     if as_json:
-        print_json([dict(zip(("name", "state", "members", "lag", "topics"), row, strict=True)) for row in rows])
+        fields = "name", "protocol", "state", "members", "lag", "topics"
+        print_json([dict(zip(fields, row, strict=True)) for row in rows])
     elif quiet:
         for group in found:
             say(group.name)
     elif found:
-        print_table(["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"], [(*r[:-1], ", ".join(r[-1]) or None) for r in rows])
+        headings = ["GROUP", "PROTOCOL", "STATE", "MEMBERS", "LAG", "TOPICS"]
+        print_table(headings, [(*r[:-1], ", ".join(r[-1]) or None) for r in rows])
     else:
         remark("There are no groups. One appears when a consumer joins it.")
 

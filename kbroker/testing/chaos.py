@@ -62,6 +62,7 @@ _TROUBLES = {
     ApiKey.FIND_COORDINATOR: [_Trouble(0.05, ErrorCode.COORDINATOR_NOT_AVAILABLE)],
     ApiKey.JOIN_GROUP: [_Trouble(0.03, ErrorCode.NOT_COORDINATOR)],
     ApiKey.HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.CONSUMER_GROUP_HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
     # librdkafka can stall for good on NOT_COORDINATOR here, when the same broker turns out to be the new one.
     ApiKey.OFFSET_FETCH: [_Trouble(0.08, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)],
     ApiKey.OFFSET_COMMIT: [

@@ -26,6 +26,7 @@ class _Named(Input, frozen=True):
 
 class GroupSummary(Struct):
     id: str
+    kind: str
     state: str
     member_count: int
     topics: list[str]
@@ -62,6 +63,7 @@ class RebalanceView(Struct, kw_only=True):
 
 class GroupDetail(Struct, kw_only=True):
     id: str
+    kind: str
     state: str
     generation: int
     protocol: str | None
@@ -100,6 +102,7 @@ async def describe_group(request: web.Request) -> web.Response:
     return reply(
         GroupDetail(
             id=group_id,
+            kind=group.KIND,
             state=group.state.value,
             generation=group.generation,
             protocol=group.protocol_name,
@@ -114,7 +117,7 @@ async def describe_group(request: web.Request) -> web.Response:
 def _summary(broker: Broker, group: Group) -> GroupSummary:
     lags = dict(offset_lags(broker, group.group_id))
     topics = sorted({name for name, _ in lags})
-    return GroupSummary(group.group_id, group.state.value, len(group.members), topics, sum(lags.values()))
+    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), topics, sum(lags.values()))
 
 
 def _positions(

@@ -1,40 +1,13 @@
 """Groups and offsets through restarts and a full disk."""
 
-import errno
-
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
-from kbroker_storage.filesystem import FileSystem
+from tests.groups.disk import Disk
 from tests.groups.members import SESSION_MS, Member, form_group, join_together, pass_time
 from tests.groups.offsets import committed
 from tests.support.embedded import BrokerThread
-
-
-class Disk(FileSystem):
-    """Runs out of room, or fails to sync, for `__consumer_offsets` alone."""
-
-    is_full = False
-    cannot_sync = False
-
-    def __init__(self):
-        super().__init__(durable=False)
-        self._paths = {}
-
-    def open(self, path, **options):
-        descriptor = super().open(path, **options)
-        self._paths[descriptor] = path
-        return descriptor
-
-    def write(self, descriptor, position, data):
-        if self.is_full and "__consumer_offsets" in self._paths.get(descriptor, ""):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        super().write(descriptor, position, data)
-
-    def sync(self, path):
-        if self.cannot_sync and "__consumer_offsets" in path:
-            raise OSError(errno.EIO, "Input/output error")
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from tests.support.processes import free_ports
 
 RUNNER = Path(__file__).parents[2] / "scripts/suites/run"
-# These test what kbroker does not serve: ACLs, SCRAM, Kafka 4's consumer protocol and share groups.
-NOT_SERVED = "(?i)acls|scram|848|share"
+# These test what kbroker does not serve: ACLs, SCRAM and share groups.
+NOT_SERVED = "(?i)acls|scram|share"
 
 
 @pytest.mark.full

@@ -33,7 +33,7 @@ def test_members_assignments_and_lag_are_shown(kbroker, orders, group):
         consumer.commit(offsets=[confluent_kafka.TopicPartition(orders, 0, 1)], asynchronous=False)
         described = kbroker.json("groups", "describe", group)
         rows = kbroker.rows("groups", "describe", group)
-        assert [group, "Stable", "1", "2", orders] in kbroker.rows("groups", "list")
+        assert [group, "classic", "Stable", "1", "2", orders] in kbroker.rows("groups", "list")
     assert (described["state"], described["protocol"], described["lag"]) == ("Stable", "classic", 2)
     [shown] = described["members"]
     assert (shown["client_id"], shown["host"], shown["assignment"]) == ("billing", "127.0.0.1", {orders: [0, 1]})
@@ -42,9 +42,9 @@ def test_members_assignments_and_lag_are_shown(kbroker, orders, group):
     assert ["billing", "127.0.0.1", f"{orders}:0,1", shown["member_id"]] in rows
 
 
-@pytest.mark.full
-def test_a_group_of_the_consumer_protocol_is_shown_on_apache_kafka(commands_at, apache_kafka, topic, group):
-    kbroker = commands_at(apache_kafka.address)
+@pytest.mark.parametrize("server", ["shared_broker", pytest.param("apache_kafka", marks=pytest.mark.full)])
+def test_a_group_of_the_consumer_protocol_is_shown(request, commands_at, server, topic, group):
+    kbroker = commands_at(request.getfixturevalue(server).address)
     kbroker("topics", "create", topic, "-p", 2)
     with member(kbroker.address, group, topic, {"group.protocol": "consumer"}):
         described = kbroker.json("groups", "describe", group)
@@ -59,9 +59,14 @@ def test_reset_moves_the_offsets_unless_it_is_a_dry_run(kbroker, orders, group):
     kbroker("groups", "reset", group, "--to", 1, "-p", 0)
     assert committed(kbroker, group) == [1, 2]
     kbroker("groups", "reset", group, "--to", "1h")
-    assert {"name": group, "state": "Empty", "members": 0, "lag": 5, "topics": [orders]} in kbroker.json(
-        "groups", "list"
-    )
+    assert {
+        "name": group,
+        "protocol": "classic",
+        "state": "Empty",
+        "members": 0,
+        "lag": 5,
+        "topics": [orders],
+    } in kbroker.json("groups", "list")
 
 
 def test_a_group_with_members_is_neither_reset_nor_deleted(kbroker, orders, group):

@@ -10,10 +10,17 @@ from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
 from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest, TopicPartitions
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
+from kbroker_protocol.messages.end_txn import EndTxnRequest
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
+from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
 from kbroker_protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest, OffsetFetchRequestGroup
+from kbroker_protocol.messages.txn_offset_commit import (
+    TxnOffsetCommitRequest,
+    TxnOffsetCommitRequestPartition,
+    TxnOffsetCommitRequestTopic,
+)
 from tests.conformance.differential.groups import Administering
 from tests.conformance.differential.scenario import LONG_MS, action
 
@@ -38,6 +45,11 @@ class ConsumerGroups(Administering):
     def __init__(self, prefix, started_ms):
         super().__init__(prefix, started_ms)
         self.members = {}
+        self.producer = None
+
+    def opening(self):
+        yield from super().opening()
+        yield InitProducerIdRequest(self.prefix + "producer", LONG_MS), 4
 
     def ending(self):
         yield from super().ending()
@@ -45,6 +57,8 @@ class ConsumerGroups(Administering):
 
     def learn(self, request, version, reply):
         super().learn(request, version, reply)
+        if isinstance(request, InitProducerIdRequest | EndTxnRequest) and not reply.error_code:
+            self.producer = reply.producer_id, reply.producer_epoch
         if isinstance(request, LeaveGroupRequest):
             for left in reply.members:
                 self.members.pop(None if left.error_code else left.member_id, None)
@@ -81,7 +95,8 @@ class ConsumerGroups(Administering):
         request = ConsumerGroupHeartbeatRequest(
             self.group, member_id, 0, instance_id, draw.mostly(None, "rack"), LONG_MS
         )
-        request.subscribed_topic_names, request.topic_partitions = self._subscription(draw), []
+        # Kafka may give a partition to a newcomer that subscribes to nothing.
+        request.subscribed_topic_names, request.topic_partitions = self._subscription(draw) or self.topics, []
         request.server_assignor = draw.choice([None, "range"])
         faults = [
             {"group_id": " "},
@@ -142,6 +157,18 @@ class ConsumerGroups(Administering):
         draw.version_of(OffsetFetchRequest, lambda version: version >= 9)
         epoch, member_id, _ = self.sender(draw)
         return OffsetFetchRequest(groups=[OffsetFetchRequestGroup(self.group, member_id, epoch, None)])
+
+    @action(4)
+    def txn_offset_commit(self, draw):
+        draw.version_of(TxnOffsetCommitRequest, lambda version: version >= 5)
+        sender = draw.mostly(self.sender(draw), (-1, "", None))
+        topics = self.offsets(draw, TxnOffsetCommitRequestTopic, TxnOffsetCommitRequestPartition)
+        return TxnOffsetCommitRequest(self.prefix + "producer", self.group, *self.producer, *sender, topics)
+
+    @action(2)
+    def end_txn(self, draw):
+        draw.version_of(EndTxnRequest, lambda version: version >= 5)
+        return EndTxnRequest(self.prefix + "producer", *self.producer, draw.flip())
 
     @action(4)
     def describe(self, draw):

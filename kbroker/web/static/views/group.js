@@ -28,7 +28,7 @@ function render(group) {
   const total = partitions.reduce((sum, each) => sum + each.lag, 0);
   const facts = [fact(count(total), `${plural(total, "message")} behind`), fact(members.length, plural(members.length, "member"))];
   return [
-    h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
+    h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `${group.kind} protocol`), h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
     h("h2", {}, "Lag"),
     partitions.length ? [lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
     h("h2", {}, "Members"),
@@ -76,6 +76,6 @@ function reason(rebalance) {
 }
 
 function outcome({ generation, member_count, duration_ms }) {
-  if (generation === null) return h("span", { class: "warn" }, "Waiting for members to rejoin");
+  if (generation === null) return h("span", { class: "warn" }, "Waiting for members");
   return `Generation ${generation} with ${member_count} ${plural(member_count, "member")}, after ${count(duration_ms)} ms`;
 }

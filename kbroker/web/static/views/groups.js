@@ -11,6 +11,7 @@ export const lag = (offsets) => h("span", { class: offsets ? "warn" : "muted" },
 
 const COLUMNS = [
   ["Group", (group) => h("a", { href: groupUrl(group.id) }, group.id || "(no name)"), "wide"],
+  ["Protocol", (group) => group.kind],
   ["State", (group) => stateBadge(group.state)],
   ["Lag", (group) => lag(group.lag), "number"],
   ["Members", (group) => group.member_count, "number"],

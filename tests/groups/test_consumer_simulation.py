@@ -1,0 +1,274 @@
+"""Seeded runs of a consumer group, with members that are slow, die and lose replies, and a broker that fails too.
+
+Ownership is judged from the members' side: what each believes it may read, given the replies that reached it.
+"""
+
+import itertools
+import random
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from kbroker.config import BrokerConfig
+from kbroker.config.group import GroupConfig
+from kbroker.groups.consumer.assignors import Pool, assign_ranges, assign_uniformly
+from kbroker.groups.consumer.heartbeat import heartbeat
+from kbroker.groups.consumer.member import NO_PROFILE, Member, by_topic, flattened
+from kbroker.groups.consumer.membership import Heartbeat
+from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted, StaticMemberReplaced
+from kbroker.groups.group import Surroundings
+from kbroker.groups.records import decode_record, encode_record
+from kbroker.groups.shard import GroupShard
+from kbroker.groups.step import Step
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest, TopicPartitions
+
+GROUP = "g"
+SESSION_MS, REBALANCE_MS = 45_000, 20_000
+NAMES = ["a1", "a2", "b1"]
+SUBSCRIPTIONS = [(NAMES, ""), (["a1"], ""), (["a2", "b1"], ""), ([], "a."), (["b1"], ".1")]
+READS = [set(NAMES), {"a1"}, {"a2", "b1"}, {"a1", "a2"}, {"a1", "b1"}]
+
+
+class Topics(dict):
+    def __iter__(self):
+        return iter(self.values())
+
+    def find(self, name_or_id):
+        return next((topic for topic in self if name_or_id in (topic.name, topic.topic_id)), None)
+
+
+class Broker:
+    """A shell with no I/O."""
+
+    def __init__(self, rng, assignor):
+        config = BrokerConfig.from_mapping({"group.consumer.assignors": assignor})
+        group_config = GroupConfig(config, {"consumer.assignment.interval.ms": rng.choice(["0", "0", "1000"])})
+        self.rng, self.topics = rng, Topics()
+        self.surroundings = Surroundings(config, self.topics, lambda _: group_config)
+        self.shard = GroupShard(self.surroundings)
+        self.now_ms, self.failure_rate = 10**6, 0.04
+        self.log, self.timers, self.events = [], {}, []
+
+    @property
+    def group(self):
+        return self.shard.groups.get(GROUP)
+
+    def run(self, group_id, command):
+        step = Step(self.now_ms, self.now_ms)
+        result = command(self.shard, step)
+        if failed := step.records and self.rng.random() < self.failure_rate:
+            self.shard.abandon(step)
+        self.log += map(encode_record, step.records)
+        for record in step.records:
+            self.shard.apply(record)
+        self.timers = {timer: due_ms for timer, due_ms in (self.timers | step.timers).items() if due_ms is not None}
+        self.events += step.events_once_stored
+        if failed:
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
+        return result
+
+    def attempt(self, command):
+        try:
+            self.run(GROUP, command)
+        except KafkaError as error:
+            assert error.code == ErrorCode.NOT_COORDINATOR  # noqa: PT017
+
+    def advance(self, duration_ms):
+        end_ms = self.now_ms + duration_ms
+        while self.timers and min(self.timers.values()) <= end_ms:
+            timer = min(self.timers, key=self.timers.get)
+            self.now_ms = self.timers.pop(timer)
+            self.attempt(lambda shard, step, timer=timer: shard.on_timer(step, timer))
+        self.now_ms = end_ms
+
+    def change_topic(self, name):
+        topic = self.topics.get(name)
+        if topic is None:
+            self.topics[name] = SimpleNamespace(
+                name=name, topic_id=self.rng.randbytes(16), partition_count=self.rng.randint(1, 7)
+            )
+        elif self.rng.random() < 0.7:
+            topic.partition_count += 1
+        else:
+            del self.topics[name]
+        self.attempt(lambda shard, step: shard.on_topic_changed(step, name))
+
+    def restart(self):
+        """Compacts some of the log first, as the cleaner may have: older records go, and not all of them."""
+        before, clean_end = self.stored_state(), self.rng.randint(0, len(self.log))
+        latest = {key: position for position, (key, _) in enumerate(self.log[:clean_end])}
+        kept = [entry for position, entry in enumerate(self.log[:clean_end]) if latest[entry[0]] == position]
+        self.log[:clean_end] = [entry for entry in kept if entry[1] is not None or self.rng.random() < 0.5]
+        self.shard, self.timers = GroupShard(self.surroundings), {}
+        for entry in self.log:
+            self.shard.apply(decode_record(*entry))
+        assert self.stored_state() == before
+        self.attempt(GroupShard.resume)
+
+    def stored_state(self):
+        fields = "generation assignment_epoch state members matches holders static_members subscriptions stable_counts"
+        return self.group and [getattr(self.group, name) for name in fields.split()]
+
+
+class Client:
+    """It takes up new partitions at once, and takes its time over giving any up."""
+
+    def __init__(self, broker, member_id, instance_id, subscription):
+        self.broker, self.member_id, self.instance_id, self.subscription = broker, member_id, instance_id, subscription
+        self.epoch, self.owned, self.assigned, self.sends_everything = 0, frozenset(), frozenset(), True
+
+    def beat(self, loses_reply=False):
+        """Returns whether it can go on."""
+        request = self._request(self.epoch)
+        if self.sends_everything:
+            request.rebalance_timeout_ms = REBALANCE_MS
+            request.subscribed_topic_names, request.subscribed_topic_regex = SUBSCRIPTIONS[self.subscription]
+        self.sends_everything = True
+        try:
+            reply = heartbeat(self.broker, Heartbeat(request, "client", "/host", lambda _: True))
+        except KafkaError as error:
+            if error.code in (ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.FENCED_MEMBER_EPOCH):
+                self.epoch, self.owned, self.assigned = 0, frozenset(), frozenset()
+            return error.code not in (ErrorCode.UNRELEASED_INSTANCE_ID, ErrorCode.FENCED_INSTANCE_ID)
+        if not loses_reply:
+            assert reply.member_epoch >= max(self.epoch, 1)
+            self.epoch, self.sends_everything = reply.member_epoch, False
+            if reply.assignment:
+                self.assigned = flattened(reply.assignment.topic_partitions)
+                self.owned |= self.assigned
+        return True
+
+    def let_go(self):
+        self.owned = self.assigned
+
+    def leave(self):
+        request = self._request(-2 if self.instance_id else -1)
+        try:
+            heartbeat(self.broker, Heartbeat(request, "client", "/host", lambda _: True))
+        except KafkaError as error:
+            assert error.code != ErrorCode.INVALID_REQUEST  # noqa: PT017
+
+    def _request(self, epoch):
+        owned = [TopicPartitions(*topic) for topic in by_topic(self.owned)]
+        return ConsumerGroupHeartbeatRequest(GROUP, self.member_id, epoch, self.instance_id, topic_partitions=owned)
+
+
+class Run:
+    def __init__(self, seed, assignor):
+        self.rng = random.Random(seed)
+        self.broker = Broker(self.rng, assignor)
+        self.choices = range(1 if seed % 2 else len(SUBSCRIPTIONS))
+        self.clients, self.numbers = [], itertools.count()
+        for name in NAMES[:2]:
+            self.broker.change_topic(name)
+
+    def act(self):
+        rng, broker = self.rng, self.broker
+        client = rng.choice(self.clients) if self.clients else None
+        weights = {"beat": 50, "let go": 20, "join": 7, "leave": 2, "die": 1, "resubscribe": 2}
+        weights |= {"wait": 6, "topic": 2, "restart": 2, "force": 1}
+        match rng.choices(list(weights), list(weights.values()))[0]:
+            case "join" if len(self.clients) < 6:
+                instance_id = rng.choice([None, None, "pod1", "pod2"])
+                self.clients.append(Client(broker, f"m{next(self.numbers)}", instance_id, rng.choice(self.choices)))
+            case "beat" if client and not client.beat(loses_reply=rng.random() < 0.1):
+                self.clients.remove(client)
+            case "let go" if client:
+                client.let_go()
+            case ("leave" | "die") as how if client:
+                self.clients.remove(client)
+                if how == "leave":
+                    client.leave()
+            case "resubscribe" if client:
+                client.subscription, client.sends_everything = rng.choice(self.choices), True
+            case "wait":
+                self.advance(rng.choice([100, 1000, 3000, 15_000]))
+            case "topic":
+                broker.change_topic(rng.choice(NAMES))
+            case "restart":
+                broker.restart()
+            case "force" if broker.group:
+                broker.attempt(lambda shard, step: shard.force_rebalance(step, GROUP))
+        self.check()
+
+    def advance(self, duration_ms):
+        """A member that overruns a timeout stops reading by its own clock, which is what the timeouts are for."""
+        seen = len(self.broker.events)
+        self.broker.advance(duration_ms)
+        removed = {event.member_id for event in self.broker.events[seen:] if isinstance(event, MemberRemoved)}
+        for client in self.clients:
+            if client.member_id in removed:
+                client.owned = client.assigned = frozenset()
+
+    def check(self):
+        owners = Counter(partition for client in self.clients for partition in client.owned)
+        assert max(owners.values(), default=1) == 1
+        members = self.broker.group.members if self.broker.group else {}
+        assert {timer.member_id for timer in self.broker.timers} == set(members)
+
+    def converge(self):
+        self.broker.failure_rate = 0
+        for pause_ms in [SESSION_MS // 4] * 5 + [1000] * 6:
+            self.clients = [client for client in self.clients if client.beat()]
+            self.check()
+            for client in self.clients:
+                client.let_go()
+            self.advance(pause_ms)
+
+
+@pytest.mark.parametrize("assignor", ["uniform", "range"])
+def test_no_partition_has_two_owners_and_the_group_converges_on_a_balanced_assignment(assignor):
+    met = Counter()
+    for seed in range(20):
+        run = Run(seed, assignor)
+        for _ in range(250):
+            run.act()
+        run.converge()
+        clients, topics, group = run.clients, list(run.broker.topics), run.broker.group
+        assert (group.is_settled, set(group.members)) == (True, {client.member_id for client in clients}), seed
+        assert {client.epoch for client in clients} <= {group.generation}, seed
+        for topic in topics:
+            readers = [client for client in clients if topic.name in READS[client.subscription]]
+            shares = [[index for topic_id, index in one.owned if topic_id == topic.topic_id] for one in readers]
+            assert sorted(itertools.chain(*shares)) == list(range(topic.partition_count if readers else 0)), seed
+            loads = [
+                len(one.owned if assignor == "uniform" else share) for one, share in zip(readers, shares, strict=True)
+            ]
+            assert all(load <= min(loads) + 1 for load, share in zip(loads, shares, strict=True) if share), seed
+        read = {name for client in clients for name in READS[client.subscription]}
+        assert sum(len(client.owned) for client in clients) == sum(t.partition_count for t in topics if t.name in read)
+        met.update(event.cause for event in run.broker.events if isinstance(event, MemberRemoved | RebalanceStarted))
+        met.update(map(type, run.broker.events))
+    wanted = Cause.SESSION_TIMED_OUT, Cause.REVOCATION_TIMED_OUT, Cause.MEMBER_LEFT, Cause.TOPICS_CHANGED, Cause.FORCED
+    assert all(met[each] for each in (*wanted, StaticMemberReplaced)), met
+
+
+def test_uniform_moves_only_what_a_newcomer_takes_or_a_leaver_had():
+    counts, members = {b"a": 61, b"b": 40, b"c": 1}, []
+
+    def reassign():
+        """Returns how many partitions changed hands."""
+        targets = assign_uniformly([Pool(counts, members)])
+        gained = sum(len(set(targets[member.member_id]) - member.target) for member in members)
+        for member in members:
+            member.target = frozenset(targets[member.member_id])
+        sizes = sorted(len(member.target) for member in members)
+        assert (sum(sizes), sizes[-1] - sizes[0] <= 1) == (102, True)
+        return gained
+
+    for number in range(1, 110):
+        members.append(Member(f"m{number}", NO_PROFILE))
+        assert reassign() == 102 // number
+    while len(members) > 1:
+        leaver = members.pop(len(members) // 2)
+        assert reassign() == len(leaver.target)
+
+
+def test_range_gives_a_member_the_same_partitions_of_topics_of_one_size():
+    members = [Member(name, NO_PROFILE) for name in ("y", "x")]
+    assert {name: by_topic(target) for name, target in assign_ranges([Pool({b"a": 3, b"b": 3}, members)]).items()} == {
+        "x": [(b"a", [0, 1]), (b"b", [0, 1])],
+        "y": [(b"a", [2]), (b"b", [2])],
+    }
