@@ -12,6 +12,8 @@ class Need(NamedTuple):
     resource: Resource
     for_whole_request: bool
     """If not, a refusal concerns only this resource's part of the reply."""
+    or_on_cluster: Operation | None = None
+    """An operation on the cluster that will do in its place."""
 
 
 Access = Callable[[Call, Any], Iterable[Need]]
@@ -48,13 +50,15 @@ def each_group(operation: Operation, group_ids: Callable[[Any], Iterable[str]]) 
     return each(ResourceType.GROUP, operation, group_ids)
 
 
-def each_topic(operation: Operation, names_or_ids: Callable[[Any], Iterable[str | bytes]]) -> Access:
+def each_topic(
+    operation: Operation, names_or_ids: Callable[[Any], Iterable[str | bytes]], or_on_cluster: Operation | None = None
+) -> Access:
     def needs(call: Call, request: Any) -> Iterator[Need]:
         for name_or_id in names_or_ids(request):
             if isinstance(name_or_id, str):
-                yield Need(operation, Resource(ResourceType.TOPIC, name_or_id), False)
+                yield Need(operation, Resource(ResourceType.TOPIC, name_or_id), False, or_on_cluster)
             elif topic := call.broker.topics.find(name_or_id):
-                yield Need(operation, Resource(ResourceType.TOPIC, topic.name), False)
+                yield Need(operation, Resource(ResourceType.TOPIC, topic.name), False, or_on_cluster)
 
     return needs
 

@@ -13,6 +13,7 @@ from kbroker.api.config_resources import (
     broker_scope,
     check_is_this_broker,
     each_config_resource,
+    guarded_as,
     unknown_resource_type,
 )
 from kbroker.api.handler import handles
@@ -91,6 +92,7 @@ def _refused(resource: _Resource, error: KafkaError) -> _Outcome:
 
 
 def _alter(call: Call, resource: _Resource, validate_only: bool) -> None:
+    call.check(*guarded_as(resource))
     match resource.resource_type:
         case ConfigResourceType.TOPIC:
             _alter_topic(call, resource, validate_only)

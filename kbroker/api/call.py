@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from kbroker.broker.broker import Broker
+from kbroker.broker.events import AccessDenied
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
 from kbroker.events import Peer
-from kbroker.security.resources import OPERATIONS_ON, Resource, ResourceType
+from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
     from kbroker.api.login import Login
+
+_DENIAL_CODES = {
+    ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
 
 
 class Session(Peer):
@@ -58,18 +66,58 @@ class Call(msgspec.Struct, gc=False):
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         return partitions[index]
 
+    def check(self, resource_type: ResourceType, name: str) -> None:
+        """Raises the KafkaError with which the dispatcher refused this resource's part of the request, if it did."""
+
+    def may(self, operation: Operation, resource: Resource) -> bool:
+        acls, session = self.broker.acls, self.session
+        return acls is None or acls.authorizer.allows(session.principal, session.client_host, operation, resource)
+
+    def may_see(self, resource_type: ResourceType, name: str) -> bool:
+        """A list leaves out what the caller may not describe."""
+        return self.broker.acls is None or self.may(Operation.DESCRIBE, Resource(resource_type, name))
+
+    def may_on_some(self, operation: Operation, resource_type: ResourceType) -> bool:
+        acls, principal = self.broker.acls, self.session.principal
+        return acls is None or acls.authorizer.allows_on_some(principal, self.client_host, operation, resource_type)
+
+    def require(self, operation: Operation, resource: Resource) -> None:
+        """For a need that shows only once the handler is under way. Raises KafkaError."""
+        if not self.may(operation, resource):
+            self.report_denial(operation, resource)
+            raise self.refusal(operation, resource.type)
+
+    def report_denial(self, operation: Operation, resource: Resource) -> None:
+        denial = AccessDenied(self.session.principal, self.client_host, self.client_id, operation, resource)
+        self.broker.events.publish(denial)
+
+    def refusal(self, operation: Operation, resource_type: ResourceType) -> KafkaError:
+        """It does not name the resource, which the caller may know only by its id."""
+        message = f"{self.session.principal} lacks {operation} on this {resource_type}."
+        return KafkaError(_DENIAL_CODES[resource_type], message)
+
     def authorized_operations(self, resource: Resource) -> int:
-        """A bit for each operation that the caller may perform."""
-        return sum(1 << operation for operation in OPERATIONS_ON[resource.type])
+        """A bit for each operation that the caller may perform. Those on the cluster are told only with Describe."""
+        if resource.type is ResourceType.CLUSTER and not self.may_see(*CLUSTER):
+            return 0
+        return sum(1 << operation for operation in OPERATIONS_ON[resource.type] if self.may(operation, resource))
 
 
 class RestrictedCall(Call, gc=False):
-    """A call that is refused some of its resources. Each fails alone, where the handler looks it up."""
+    """A call that is refused some of its resources. Each fails alone, where the handler looks it up or checks it."""
 
-    refusals: Mapping[Resource, ErrorCode]
+    refusals: Mapping[Resource, KafkaError]
+
+    @classmethod
+    def of(cls, call: Call, refusals: Mapping[Resource, KafkaError]) -> "RestrictedCall":
+        earlier = call.refusals if isinstance(call, RestrictedCall) else {}
+        return cls(call.broker, call.session, call.version, call.client_id, {**earlier, **refusals})
 
     def topic(self, name_or_id: str | bytes) -> Topic:
         name = name_or_id if isinstance(name_or_id, str) else self.broker.topics.get(name_or_id).name
-        if code := self.refusals.get(Resource(ResourceType.TOPIC, name)):
-            raise KafkaError(code)
+        self.check(ResourceType.TOPIC, name)
         return self.broker.topics.get(name)
+
+    def check(self, resource_type: ResourceType, name: str) -> None:
+        if refusal := self.refusals.get(Resource(resource_type, name)):
+            raise KafkaError(refusal.code, refusal.message)

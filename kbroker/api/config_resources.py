@@ -1,6 +1,5 @@
 """The things that have settings, as the config requests name them, and ListConfigResources."""
 
-from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
@@ -31,13 +30,12 @@ _GUARDED_AS = {ConfigResourceType.TOPIC: ResourceType.TOPIC, ConfigResourceType.
 
 def each_config_resource(operation: Operation) -> Access:
     """For a request that has `resources`."""
+    return lambda call, request: [Need(operation, guarded_as(wanted), False) for wanted in request.resources]
 
-    def needs(call: Call, request: Any) -> Iterator[Need]:
-        for wanted in request.resources:
-            guarded_as = _GUARDED_AS.get(wanted.resource_type)
-            yield Need(operation, Resource(guarded_as, wanted.resource_name) if guarded_as else CLUSTER, False)
 
-    return needs
+def guarded_as(wanted: Any) -> Resource:
+    resource_type = _GUARDED_AS.get(wanted.resource_type)
+    return Resource(resource_type, wanted.resource_name) if resource_type else CLUSTER
 
 
 def unknown_resource_type(resource_type: int) -> KafkaError:

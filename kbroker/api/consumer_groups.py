@@ -54,7 +54,9 @@ def consumer_group_heartbeat(call: Call, request: ConsumerGroupHeartbeatRequest)
 
     if call.version < _CLIENT_NAMES_ITSELF_SINCE and not request.member_id and request.member_epoch == 0:
         request.member_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-    beat = Heartbeat(request, call.client_id, f"/{call.client_host}", lambda name: _may_describe(call, name))
+    beat = Heartbeat(
+        request, call.client_id, f"/{call.client_host}", lambda name: call.may_see(ResourceType.TOPIC, name)
+    )
     return heartbeat(call.broker.groups, beat)
 
 
@@ -87,12 +89,13 @@ def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -
 def _describe(call: Call, group_id: str) -> DescribedGroup:
     from kbroker.groups.consumer.group import ConsumerGroup
 
+    call.check(ResourceType.GROUP, group_id)
     require_group_id(group_id)
     group = call.broker.groups.shard_of(group_id).get_as(ConsumerGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     assignments = [each for member in members for each in (member.assignment, member.target_assignment)]
     names = {topic.topic_name for assignment in assignments for topic in assignment.topic_partitions}
-    if not all(_may_describe(call, name) for name in names):
+    if not all(call.may_see(ResourceType.TOPIC, name) for name in names):
         raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, "The group reads a topic that you may not describe.")
     return DescribedGroup(
         group_id=group_id,
@@ -131,7 +134,3 @@ def _with_names(call: Call, partitions: Iterable["Partition"]) -> Assignment:
 
 def _not_described(group_id: str, error: KafkaError) -> DescribedGroup:
     return DescribedGroup(coordinator_code(error), error.message, group_id)
-
-
-def _may_describe(call: Call, topic_name: str) -> bool:
-    return bool(call.authorized_operations(Resource(ResourceType.TOPIC, topic_name)) & 1 << Operation.DESCRIBE)

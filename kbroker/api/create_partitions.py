@@ -46,8 +46,10 @@ def create_partitions(call: Call, request: CreatePartitionsRequest) -> Steps[Cre
 
 
 def _added_count(call: Call, wanted: CreatePartitionsTopic) -> int:
-    topic = call.broker.topics.find(wanted.name)
-    return max(wanted.count - topic.partition_count, 0) if topic else 0
+    try:
+        return max(wanted.count - call.topic(wanted.name).partition_count, 0)
+    except KafkaError:
+        return 0
 
 
 def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> Steps[None]:

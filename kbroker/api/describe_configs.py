@@ -9,6 +9,7 @@ from kbroker.api.config_resources import (
     broker_scope,
     check_is_this_broker,
     each_config_resource,
+    guarded_as,
     unknown_resource_type,
 )
 from kbroker.api.handler import handles
@@ -60,6 +61,7 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> Steps[Descr
         yield None
         names = set(wanted.configuration_keys or ())
         try:
+            call.check(*guarded_as(wanted))
             described = _describe(call, wanted, topic_defaults)
             configs = [_entry(request, each) for each in described if not names or each.name in names]
             response.results.append(DescribeConfigsResult(0, "", wanted.resource_type, wanted.resource_name, configs))

@@ -35,13 +35,15 @@ def describe_topic_partitions(call: Call, request: DescribeTopicPartitionsReques
             response.next_cursor = Cursor(name, 0)
             break
         try:
+            call.check(ResourceType.TOPIC, name)
             check_topic_name(name)
             topic = call.topic(name)
             remaining = range(cursor.partition_index if name == cursor.topic_name else 0, topic.partition_count)
             described = _describe(call, topic, remaining[:room])
         except KafkaError as error:
             remaining, described = range(0), _not_described(name, error)
-        described.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, name))
+        if described.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+            described.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, name))
         response.topics.append(described)
         if len(remaining) > room:
             response.next_cursor = Cursor(name, remaining[room])
@@ -54,7 +56,7 @@ def _asked_for(call: Call, request: DescribeTopicPartitionsRequest) -> set[str]:
     names, cursor = {wanted.name for wanted in request.topics}, request.cursor
     if cursor and (cursor.partition_index < 0 or (names and cursor.topic_name not in names)):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
-    return names or {topic.name for topic in call.broker.topics}
+    return names or {topic.name for topic in call.broker.topics if call.may_see(ResourceType.TOPIC, topic.name)}
 
 
 def _describe(call: Call, topic: Topic, indexes: range) -> DescribeTopicPartitionsResponseTopic:
@@ -77,4 +79,5 @@ def _describe(call: Call, topic: Topic, indexes: range) -> DescribeTopicPartitio
 
 
 def _not_described(name: str, error: KafkaError) -> DescribeTopicPartitionsResponseTopic:
-    return DescribeTopicPartitionsResponseTopic(error.code, name, is_internal=name in INTERNAL_TOPICS)
+    is_internal = name in INTERNAL_TOPICS and error.code != ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    return DescribeTopicPartitionsResponseTopic(error.code, name, is_internal=is_internal)

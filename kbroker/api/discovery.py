@@ -65,9 +65,12 @@ def _keys_of(call: Call, request: FindCoordinatorRequest) -> list[str]:
     return request.coordinator_keys if call.version >= 4 else [request.key]
 
 
+def _resource_type_of(request: FindCoordinatorRequest) -> ResourceType:
+    return ResourceType.TRANSACTIONAL_ID if request.key_type == _KeyType.TRANSACTION else ResourceType.GROUP
+
+
 def _describe_keys(call: Call, request: FindCoordinatorRequest) -> list[Need]:
-    resource_type = ResourceType.TRANSACTIONAL_ID if request.key_type == _KeyType.TRANSACTION else ResourceType.GROUP
-    return list(each(resource_type, Operation.DESCRIBE, list)(call, _keys_of(call, request)))
+    return list(each(_resource_type_of(request), Operation.DESCRIBE, list)(call, _keys_of(call, request)))
 
 
 def _refuse_find_coordinator(call: Call, request: FindCoordinatorRequest, error: KafkaError) -> FindCoordinatorResponse:
@@ -82,19 +85,18 @@ def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordin
     if request.key_type not in _TOPIC_BY_KEY_TYPE:
         kind = _KeyType(request.key_type).name.lower()
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"This broker has no {kind} coordinator.")
-    topic = call.broker.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]]
+    return _response(call, [_locate(call, request, key) for key in _keys_of(call, request)])
+
+
+def _locate(call: Call, request: FindCoordinatorRequest, key: str) -> Coordinator:
+    topic, session = call.broker.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]], call.session
+    try:
+        call.check(_resource_type_of(request), key)
+    except KafkaError as error:
+        return _no_coordinator(key, error)
     topic.ensure()
-    leader_of, session = call.broker.cluster.leader_of, call.session
-    coordinators = [
-        Coordinator(
-            key=key,
-            node_id=leader_of(topic.name, topic.partition_for(key)),
-            host=session.advertised_host,
-            port=session.advertised_port,
-        )
-        for key in _keys_of(call, request)
-    ]
-    return _response(call, coordinators)
+    node_id = call.broker.cluster.leader_of(topic.name, topic.partition_for(key))
+    return Coordinator(key=key, node_id=node_id, host=session.advertised_host, port=session.advertised_port)
 
 
 def _no_coordinator(key: str, error: KafkaError) -> Coordinator:

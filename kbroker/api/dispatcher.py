@@ -2,6 +2,8 @@
 
 A reply is held until every sync that its request made due has succeeded, so no handler can acknowledge a failed one.
 
+With an authorizer, a route's handler is wrapped in its ACL check. Without one, no request pays for it.
+
 Each connection remembers the routes on which it meets no fault and no watch, and forgets them when one is added. So
 a request looks for either only when it misses that cache.
 """
@@ -89,6 +91,11 @@ class Dispatcher:
         self._max_elements = broker.config.request_max_elements
         self.served_versions = {api_key: handler.versions for api_key, handler in self._handlers.items()}
         self._sessions: set[Session] = set()
+        self._enforcer = None
+        if broker.acls:
+            from kbroker.api.enforcement import Enforcer
+
+            self._enforcer = Enforcer(broker.events)
         broker.events.subscribe(WatchAdded, lambda _: self._forget_plain_routes())
         broker.faults.on_added = self._forget_plain_routes
 
@@ -156,7 +163,7 @@ class Dispatcher:
                 f"it sent {request_type.__name__} v{version}, and this broker serves v{versions[0]} to v{versions[-1]}"
             )
         route = self._routes[api_key, version] = _Route(
-            handler,
+            self._enforcer.guard(handler) if self._enforcer else handler,
             version >= request_type.FLEXIBLE_SINCE,
             reader(request_type, version),
             writer(request_type.RESPONSE, version),

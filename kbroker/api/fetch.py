@@ -35,12 +35,16 @@ _MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy costs less than the extra 
 _READ_EACH = each_topic(Operation.READ, lambda keys: (name or topic_id for name, topic_id in keys))
 
 
-def _access(call: Call, request: FetchRequest) -> Iterable[Need]:
+def _topic_keys(call: Call, request: FetchRequest) -> tuple[tuple[str, bytes], ...]:
     """A request in a session also reads the topics that it no longer names."""
     keys = dict.fromkeys((topic.topic, topic.topic_id) for topic in request.topics)
     if request.session_id and (session := call.broker.fetch_sessions.find(call.session, request)):
         keys.update(dict.fromkeys(session.topic_keys))
-    return _READ_EACH(call, keys)
+    return tuple(keys)
+
+
+def _access(call: Call, request: FetchRequest) -> Iterable[Need]:
+    return _READ_EACH(call, _topic_keys(call, request))
 
 
 def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchResponse:
@@ -51,7 +55,7 @@ def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchRespon
     return FetchResponse(responses=topics)
 
 
-@handles(FetchRequest, versions=range(18), access=_access, refuse=_refuse)
+@handles(FetchRequest, versions=range(18), access=_access, refuse=_refuse, access_key=_topic_keys)
 def fetch(call: Call, request: FetchRequest) -> Answer:
     if (request.session_id, request.session_epoch) != _NO_SESSION:
         try:

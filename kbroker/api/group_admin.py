@@ -7,7 +7,7 @@ from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.groups.classic.group import ClassicGroup, GroupState
 from kbroker.groups.offsets import OffsetKey
-from kbroker.security.resources import Operation, Resource, ResourceType
+from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.delete_groups import DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse
 from kbroker_protocol.messages.describe_groups import (
@@ -37,11 +37,14 @@ def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
     """An empty filter lets everything through, and case does not matter."""
     kinds = {kind.lower() for kind in request.types_filter}
     states = {state.strip().lower() for state in request.states_filter}
+    sees_all = call.may_see(*CLUSTER)
     return ListGroupsResponse(
         groups=[
             ListedGroup(group.group_id, group.protocol_type or "", group.state.value, group.KIND.value)
             for group in call.broker.groups.all_groups()
-            if (not kinds or group.KIND in kinds) and (not states or group.state.value.lower() in states)
+            if (not kinds or group.KIND in kinds)
+            and (not states or group.state.value.lower() in states)
+            and (sees_all or call.may_see(ResourceType.GROUP, group.group_id))
         ]
     )
 
@@ -68,8 +71,11 @@ def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroup
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
     try:
+        call.check(ResourceType.GROUP, group_id)
         return _description_of(call.broker.groups.shard_of(group_id).get_as(ClassicGroup, group_id))
     except KafkaError as error:
+        if error.code == ErrorCode.GROUP_AUTHORIZATION_FAILED:
+            return DescribedGroup(error.code, group_id=group_id)
         if call.version < _DESCRIBE_NOT_FOUND_SINCE:
             return DescribedGroup(group_id=group_id, group_state=_DEAD)
         return DescribedGroup(error.code, error.message, group_id, _DEAD)
@@ -116,6 +122,7 @@ def delete_groups(call: Call, request: DeleteGroupsRequest) -> Steps[DeleteGroup
     for result in results:
         yield None
         try:
+            call.check(ResourceType.GROUP, result.group_id)
             call.broker.groups.delete(result.group_id)
         except KafkaError as error:
             result.error_code = error.code
@@ -143,11 +150,14 @@ def offset_delete(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteRespo
         by_topic.setdefault(name, []).extend(OffsetDeleteResponsePartition(index, code) for index in indexes)
 
     for asked in request.topics:
-        topic = call.broker.topics.find(asked.name)
-        existing = range(topic.partition_count if topic else 0)
         indexes = [partition.partition_index for partition in asked.partitions]
+        try:
+            existing = range(call.topic(asked.name).partition_count)
+        except KafkaError as error:
+            report(asked.name, indexes, error.code)
+            continue
         known += [OffsetKey(request.group_id, asked.name, index) for index in indexes if index in existing]
-        if (missing := [index for index in indexes if index not in existing]) or topic is None:
+        if missing := [index for index in indexes if index not in existing]:
             report(asked.name, missing, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
     group_id = request.group_id
     codes = call.broker.groups.run(group_id, lambda shard, step: shard.delete_offsets(step, group_id, known))

@@ -13,7 +13,7 @@ A KafkaError that escapes is turned into a response by the handler's `refuse`.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -51,6 +51,8 @@ class Handler(msgspec.Struct, frozen=True):
     access: Access
     refuse: Callable[[Call, Any, KafkaError], Message | None]
     handle: Callable[[Call, Any], Answer]
+    access_key: Callable[[Call, Any], Hashable] | None
+    """For the hot path: all that `access` reads of a request, by which an earlier decision is found again."""
 
 
 def handles(
@@ -59,5 +61,6 @@ def handles(
     versions: range,
     access: Access,
     refuse: Callable[[Call, RequestT, KafkaError], Message | None],
+    access_key: Callable[[Call, RequestT], Hashable] | None = None,
 ) -> Callable[[Callable[[Call, RequestT], Answer]], Handler]:
-    return lambda handle: Handler(request_type, versions, access, refuse, handle)
+    return lambda handle: Handler(request_type, versions, access, refuse, handle, access_key)

@@ -100,9 +100,8 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     names = target.topics if rule.topic is None else [rule.topic]
     if rule.code is ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND:
         return once_answered(handler.handle(call, target.request), partial(_fail_after_append, call, names))
-    refusals = {Resource(ResourceType.TOPIC, name): rule.code for name in names}
-    restricted = RestrictedCall(call.broker, call.session, call.version, call.client_id, refusals)
-    return handler.handle(restricted, target.request)
+    refusals = {Resource(ResourceType.TOPIC, name): KafkaError(rule.code) for name in names}
+    return handler.handle(RestrictedCall.of(call, refusals), target.request)
 
 
 def _rebalance(call: Call, target: Target) -> NoReturn:

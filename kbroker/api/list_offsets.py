@@ -9,7 +9,7 @@ from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
 from kbroker.broker.parked_fetch import READ_COMMITTED
 from kbroker.broker.partition import Partition
-from kbroker.security.resources import Operation
+from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.list_offsets import (
     ListOffsetsPartition,
@@ -73,6 +73,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> Steps[ListOffsetsRe
 
     def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
         try:
+            call.check(ResourceType.TOPIC, name)
             if call.version == 0:
                 return _segment_offsets(call, name, wanted)
             if mentions[name, wanted.partition_index] > 1:
@@ -137,7 +138,9 @@ def _refuse_epochs(call: Call, request: OffsetForLeaderEpochRequest, error: Kafk
 @handles(
     OffsetForLeaderEpochRequest,
     versions=range(2, 5),
-    access=each_topic(Operation.DESCRIBE, lambda request: (topic.topic for topic in request.topics)),
+    access=each_topic(
+        Operation.DESCRIBE, lambda request: (topic.topic for topic in request.topics), Operation.CLUSTER_ACTION
+    ),
     refuse=_refuse_epochs,
 )
 def offset_for_leader_epoch(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse:

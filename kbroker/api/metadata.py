@@ -38,7 +38,7 @@ def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     broker, session = call.broker, call.session
     if request.topics is None or (call.version == 0 and not request.topics):
-        topics = [_describe(call, topic) for topic in broker.topics]
+        topics = [_describe(call, topic) for topic in broker.topics if call.may_see(ResourceType.TOPIC, topic.name)]
     else:
         topics = []
         for name_or_id in _asked_for(request):
@@ -46,7 +46,7 @@ def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
             topics.append(_look_up(call, request, name_or_id))
     if request.include_topic_authorized_operations:
         for topic in topics:
-            if topic.name is not None:
+            if topic.name is not None and topic.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
                 topic.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, topic.name))
     node_id = broker.cluster.node_id
     this_broker = MetadataResponseBroker(
@@ -63,12 +63,20 @@ def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
 def _look_up(call: Call, request: MetadataRequest, name_or_id: str | bytes) -> MetadataResponseTopic:
     try:
         if isinstance(name_or_id, str) and not call.broker.topics.find(name_or_id):
-            check_topic_name(name_or_id)
-            if request.allow_auto_topic_creation and call.broker.config.auto_create_topics_enable:
-                _auto_create(call, name_or_id)
+            _meet_missing(call, request, name_or_id)
         return _describe(call, call.topic(name_or_id))
     except KafkaError as error:
         return _refuse_topic(name_or_id, error)
+
+
+def _meet_missing(call: Call, request: MetadataRequest, name: str) -> None:
+    call.check(ResourceType.TOPIC, name)
+    is_wanted = request.allow_auto_topic_creation and call.broker.config.auto_create_topics_enable
+    if is_wanted and not call.may(Operation.CREATE, CLUSTER):
+        call.require(Operation.CREATE, Resource(ResourceType.TOPIC, name))
+    check_topic_name(name)
+    if is_wanted:
+        _auto_create(call, name)
 
 
 def _auto_create(call: Call, name: str) -> None:
@@ -104,5 +112,6 @@ def _describe(call: Call, topic: Topic) -> MetadataResponseTopic:
 
 def _refuse_topic(name_or_id: str | bytes, error: KafkaError) -> MetadataResponseTopic:
     if isinstance(name_or_id, str):
-        return MetadataResponseTopic(error_code=error.code, name=name_or_id, is_internal=name_or_id in INTERNAL_TOPICS)
+        is_internal = name_or_id in INTERNAL_TOPICS and error.code != ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        return MetadataResponseTopic(error_code=error.code, name=name_or_id, is_internal=is_internal)
     return MetadataResponseTopic(error_code=error.code, name=None, topic_id=name_or_id)

@@ -57,31 +57,33 @@ def offset_commit(call: Call, request: OffsetCommitRequest) -> OffsetCommitRespo
 
 
 def answer_commit(call: Call, request: OffsetCommitRequest, commit: Commit) -> OffsetCommitResponse:
-    """Partitions that do not exist fail first. The group then accepts or refuses the others together."""
-    known, unknown = _split_by_existence(call, request.topics)
+    """Partitions that are forbidden or do not exist fail first. The group then accepts or refuses the rest together."""
+    known, failed = _split_by_existence(call, request.topics)
     outcomes = _commit_known(call, msgspec.structs.replace(request, topics=known), commit) if known else []
-    if not unknown:
+    if not failed:
         return OffsetCommitResponse(topics=outcomes)
     merged: dict[str, OffsetCommitResponseTopic] = {}
-    for topic in _commit_outcomes(unknown, repeat(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)) + outcomes:
+    for topic in failed + outcomes:
         merged.setdefault(topic.name, OffsetCommitResponseTopic(name=topic.name)).partitions += topic.partitions
     return OffsetCommitResponse(topics=list(merged.values()))
 
 
 def _split_by_existence(
     call: Call, topics: list[OffsetCommitRequestTopic]
-) -> tuple[list[OffsetCommitRequestTopic], list[OffsetCommitRequestTopic]]:
-    known, unknown = [], []
+) -> tuple[list[OffsetCommitRequestTopic], list[OffsetCommitResponseTopic]]:
+    known, failed = [], []
     for asked in topics:
-        topic = call.broker.topics.find(asked.name)
-        indexes = range(topic.partition_count if topic else 0)
-        found = [each for each in asked.partitions if each.partition_index in indexes]
-        missing = [each for each in asked.partitions if each.partition_index not in indexes]
-        if found:
+        try:
+            indexes = range(call.topic(asked.name).partition_count)
+        except KafkaError as error:
+            failed += _commit_outcomes([asked], repeat(error.code))
+            continue
+        if found := [each for each in asked.partitions if each.partition_index in indexes]:
             known.append(OffsetCommitRequestTopic(name=asked.name, partitions=found))
-        if missing or topic is None:
-            unknown.append(OffsetCommitRequestTopic(name=asked.name, partitions=missing))
-    return known, unknown
+        if missing := [each for each in asked.partitions if each.partition_index not in indexes]:
+            unknown = OffsetCommitRequestTopic(name=asked.name, partitions=missing)
+            failed += _commit_outcomes([unknown], repeat(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
+    return known, failed
 
 
 def _commit_known(call: Call, request: OffsetCommitRequest, commit: Commit) -> list[OffsetCommitResponseTopic]:

@@ -9,7 +9,7 @@ from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
 from kbroker.api.pacing import check_repeats
 from kbroker.groups.offsets import OffsetKey
-from kbroker.security.resources import Operation
+from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import OffsetCommitValue
 from kbroker_protocol.messages.offset_fetch import (
@@ -66,6 +66,7 @@ def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse
     response = OffsetFetchResponse()
     for group in request.groups:
         try:
+            call.check(ResourceType.GROUP, group.group_id)
             shard = call.broker.groups.shard_of(group.group_id)
             shard.allow_offset_fetch(group.group_id, group.member_id, group.member_epoch)
         except KafkaError as error:
@@ -84,12 +85,20 @@ def _look_up(
     committed = offsets.of_group(group_id)
 
     def answer(name: str, index: int) -> PartitionT:
+        try:
+            call.check(ResourceType.TOPIC, name)
+        except KafkaError as error:
+            return _entry(layout, index, _NOT_COMMITTED, error.code)
         if require_stable and offsets.is_pending(OffsetKey(group_id, name, index)):
             return _entry(layout, index, _NOT_COMMITTED, ErrorCode.UNSTABLE_OFFSET_COMMIT)
         return _entry(layout, index, committed.get(name, {}).get(index, _NOT_COMMITTED), ErrorCode.NONE)
 
     if asked is None:
-        asked = [OffsetFetchRequestTopic(name, sorted(partitions)) for name, partitions in committed.items()]
+        asked = [
+            OffsetFetchRequestTopic(name, sorted(partitions))
+            for name, partitions in committed.items()
+            if call.may_see(ResourceType.TOPIC, name)
+        ]
     else:
         check_repeats(call, ((topic.name, index) for topic in asked for index in topic.partition_indexes))
     for topic in asked:

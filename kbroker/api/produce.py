@@ -5,6 +5,7 @@ A batch that would take long to check, convert or compress again is worked on by
 
 import asyncio
 import traceback
+from collections.abc import Hashable
 from functools import partial
 from typing import cast
 
@@ -50,7 +51,13 @@ def _refuse(call: Call, request: ProduceRequest, error: KafkaError) -> ProduceRe
     return _acknowledge(request, topics)
 
 
-@handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse)
+def _access_key(call: Call, request: ProduceRequest) -> Hashable:
+    if len(topics := request.topic_data) == 1:
+        return request.transactional_id, topics[0].name or topics[0].topic_id
+    return request.transactional_id, *[topic.name or topic.topic_id for topic in topics]
+
+
+@handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse, access_key=_access_key)
 def produce(call: Call, request: ProduceRequest) -> Answer:
     if len(request.topic_data) == 1 == len((topic := request.topic_data[0]).partition_data):
         try:  # the hot path has nowhere to pause, and does without steps
@@ -127,8 +134,8 @@ def _append(
 ) -> PartitionProduceResponse:
     """Raises KafkaError, or NeedsTime for a heavy batch that has not been `checked`."""
     name_or_id = named.name if call.version < 13 else named.topic_id
-    topic = call.broker.topics.get(name_or_id)
     partition = call.partition(name_or_id, data.index)
+    topic = call.broker.topics.get(name_or_id)
     batch = cast(memoryview, data.records or b"")
     if topic.is_internal and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")

@@ -1,10 +1,12 @@
 """InitProducerId: the id that makes a producer's retries idempotent, and the epoch that fences its forerunners."""
 
-from kbroker.api.access import on_transactional_id
+from collections.abc import Iterable
+
+from kbroker.api.access import Need, on_transactional_id
 from kbroker.api.call import Call
 from kbroker.api.handler import Parked, handles
 from kbroker.api.transactions import transaction_code
-from kbroker.security.resources import Operation
+from kbroker.security.resources import CLUSTER, Operation, ResourceType
 from kbroker.transactions.transaction import NO_PRODUCER, Producer
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
@@ -14,7 +16,13 @@ def _refuse(call: Call, request: InitProducerIdRequest, error: KafkaError) -> In
     return InitProducerIdResponse(error_code=transaction_code(error, knows_fenced=call.version >= 4), producer_epoch=-1)
 
 
-@handles(InitProducerIdRequest, versions=range(6), access=on_transactional_id(Operation.WRITE), refuse=_refuse)
+def _needs(call: Call, request: InitProducerIdRequest) -> Iterable[Need]:
+    if request.transactional_id is None and not call.may_on_some(Operation.WRITE, ResourceType.TOPIC):
+        return [Need(Operation.IDEMPOTENT_WRITE, CLUSTER, True)]
+    return on_transactional_id(Operation.WRITE)(call, request)
+
+
+@handles(InitProducerIdRequest, versions=range(6), access=_needs, refuse=_refuse)
 def init_producer_id(
     call: Call, request: InitProducerIdRequest
 ) -> InitProducerIdResponse | Parked[InitProducerIdResponse]:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from kbroker.api.access import each_topic
+from kbroker.api.access import all_of, each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
 from kbroker.config import BrokerConfig
 from kbroker.config.descriptions import ConfigSource, describe_topic_defaults
 from kbroker.config.entry import shorten
-from kbroker.security.resources import Operation
+from kbroker.security.resources import Operation, Resource, ResourceType
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.create_topics import (
@@ -71,7 +71,7 @@ def _refuse_creation(call: Call, request: CreateTopicsRequest, error: KafkaError
 @handles(
     CreateTopicsRequest,
     versions=range(8),
-    access=each_topic(Operation.CREATE, lambda request: (topic.name for topic in request.topics)),
+    access=each_topic(Operation.CREATE, lambda request: (topic.name for topic in request.topics), Operation.CREATE),
     refuse=_refuse_creation,
 )
 @paced
@@ -99,6 +99,7 @@ def _create(
     call: Call, wanted: CreatableTopic, inherited: _Configs, validate_only: bool
 ) -> Steps[CreatableTopicResult]:
     topics = call.broker.topics
+    call.check(ResourceType.TOPIC, wanted.name)
     topics.catalog.check_name_is_free(wanted.name)
     configs = _configs_of(wanted)
     if wanted.name not in INTERNAL_TOPICS:
@@ -111,6 +112,9 @@ def _create(
     else:
         reason = f"client {call.client_id!r} created it"
         topic = yield from topics.create_in_steps(wanted.name, partition_count, configs, reason=reason)
+    if not call.may(Operation.DESCRIBE_CONFIGS, Resource(ResourceType.TOPIC, topic.name)):
+        code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        return CreatableTopicResult(topic.name, topic.topic_id, error_message=None, topic_config_error_code=code)
     return CreatableTopicResult(
         name=topic.name,
         topic_id=topic.topic_id,
@@ -181,16 +185,21 @@ def _name_or_id(doomed: DeleteTopicState) -> str | bytes:
     return doomed.topic_id if doomed.name is None else doomed.name
 
 
+def _names_or_ids(request: DeleteTopicsRequest) -> list[str | bytes]:
+    return [_name_or_id(doomed) for doomed in _doomed(request)]
+
+
+_DELETION_ACCESS = all_of(
+    each_topic(Operation.DELETE, _names_or_ids, or_on_cluster=Operation.DELETE),
+    each_topic(Operation.DESCRIBE, _names_or_ids, or_on_cluster=Operation.DELETE),
+)
+
+
 def _refuse_deletion(call: Call, request: DeleteTopicsRequest, error: KafkaError) -> DeleteTopicsResponse:
     return DeleteTopicsResponse(responses=[_not_deleted(doomed, error) for doomed in _doomed(request)])
 
 
-@handles(
-    DeleteTopicsRequest,
-    versions=range(7),
-    access=each_topic(Operation.DELETE, lambda request: map(_name_or_id, _doomed(request))),
-    refuse=_refuse_deletion,
-)
+@handles(DeleteTopicsRequest, versions=range(7), access=_DELETION_ACCESS, refuse=_refuse_deletion)
 @paced
 def delete_topics(call: Call, request: DeleteTopicsRequest) -> Steps[DeleteTopicsResponse]:
     if not call.broker.config.delete_topic_enable:
@@ -213,7 +222,12 @@ def delete_topics(call: Call, request: DeleteTopicsRequest) -> Steps[DeleteTopic
 def _delete(call: Call, doomed: DeleteTopicState) -> DeletableTopicResult:
     if (doomed.name is None) == (doomed.topic_id == ZERO_UUID):
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Name a topic to delete by either its name or its id.")
-    topic = call.topic(_name_or_id(doomed))
+    if doomed.name is not None and not call.may_see(ResourceType.TOPIC, doomed.name):
+        call.check(ResourceType.TOPIC, doomed.name)
+    topic = call.broker.topics.get(_name_or_id(doomed))  # whoever may describe it learns whether it exists
+    if call.may_see(ResourceType.TOPIC, topic.name):
+        doomed.name = topic.name
+    call.check(ResourceType.TOPIC, topic.name)
     if topic.name in call.broker.internal_topics:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Topic '{topic.name}' holds the broker's own state.")
     call.broker.topics.delete(topic)

@@ -38,6 +38,10 @@ def describe_transactions(
 
 
 def _describe(call: Call, transactional_id: str) -> described.TransactionState:
+    try:
+        call.check(ResourceType.TRANSACTIONAL_ID, transactional_id)
+    except KafkaError as error:
+        return described.TransactionState(error.code, transactional_id)
     transaction = call.broker.transactions.log.find(transactional_id)
     if transaction is None:
         code = ErrorCode.TRANSACTIONAL_ID_NOT_FOUND if transactional_id else ErrorCode.INVALID_REQUEST
@@ -49,7 +53,11 @@ def _describe(call: Call, transactional_id: str) -> described.TransactionState:
         transaction_start_time_ms=transaction.started_ms,
         producer_id=transaction.producer.id,
         producer_epoch=transaction.producer.epoch,
-        topics=[described.TopicData(*topic) for topic in transaction.partitions_by_topic().items()],
+        topics=[
+            described.TopicData(name, indexes)
+            for name, indexes in transaction.partitions_by_topic().items()
+            if call.may_see(ResourceType.TOPIC, name)
+        ],
     )
 
 
@@ -71,6 +79,7 @@ def list_transactions(call: Call, request: listed.ListTransactionsRequest) -> li
         and (not producer_ids or transaction.producer.id in producer_ids)
         and (request.duration_filter < 0 or call.broker.clock.age_ms(transaction.started_ms) > request.duration_filter)
         and (not matches or matches(transaction.transactional_id))
+        and call.may_see(ResourceType.TRANSACTIONAL_ID, transaction.transactional_id)
     ]
     unknown = [name for name in states if name not in _STATE_NAMES]
     return listed.ListTransactionsResponse(unknown_state_filters=unknown, transaction_states=found)

@@ -38,6 +38,7 @@ from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker_storage.log_manager import LogManager
 
 if TYPE_CHECKING:
+    from kbroker.broker.acl_store import AclStore
     from kbroker.broker.fetch_sessions import FetchSessions
 
 _JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
@@ -67,6 +68,7 @@ class Broker:
         self.group_configs = GroupConfigs(config, events, self.metadata)
         self.client_quotas = ClientQuotas(self.metadata)
         self.scram_credentials = ScramCredentials(self.metadata)
+        self.acls = self._open_acls()
         self.topics = TopicManager(config, clock, self.timers, events, logs, self.flusher, self.metadata, uuid.uuid4)
         self.seeder = Seeder(self.metadata, self.topics, self.flusher)
         self.time_jumps = TimeJumps(clock, self.metadata, self.topics, self.housekeeping)
@@ -97,6 +99,13 @@ class Broker:
         self.timers.close()
         self._batch_thread.shutdown(cancel_futures=True)
         await self.flusher.close()
+
+    def _open_acls(self) -> "AclStore | None":
+        if not self.config.authorizer_class_name:
+            return None
+        from kbroker.broker.acl_store import AclStore
+
+        return AclStore(self.config, self.events, self.metadata)
 
     def _open_groups(self) -> GroupCoordinator:
         config = self.config

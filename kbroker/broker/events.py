@@ -1,7 +1,13 @@
 """What happens to the running broker, beyond its topics, groups and transactions."""
 
+from typing import TYPE_CHECKING
+
 from kbroker.events import Event
 from kbroker.faults import FaultRule
+from kbroker.security.resources import Operation, Resource
+
+if TYPE_CHECKING:
+    from kbroker.security.acls import Acl
 
 
 class RecordsAppended(Event, frozen=True):
@@ -20,3 +26,16 @@ class FaultFired(Event, frozen=True):
 
 class TimeAdvanced(Event, frozen=True):
     duration_ms: int
+
+
+class AclChanged(Event, frozen=True):
+    acl: "Acl"
+    exists: bool
+
+
+class AccessDenied(Event, frozen=True):
+    principal: str
+    host: str
+    client_id: str
+    operation: Operation
+    resource: Resource

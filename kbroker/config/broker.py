@@ -119,9 +119,8 @@ class BrokerConfig(
         if self.ssl_client_auth.lower() != "none" and not is_asked:
             message = "ssl.client.auth has no effect: it is for SSL listeners, and a SASL_SSL one needs it prefixed"
             warnings.append(self._entry(BrokerConfig.ssl_client_auth).locate(f"{message} with listener.name.<name>."))
-        if self.authorizer_class_name:
-            message = "authorizer.class.name is not enforced: every client may do everything"
-            warnings.append(self._entry(BrokerConfig.authorizer_class_name).locate(message))
+        if not self.authorizer_class_name and (self.super_users or "allow.everyone.if.no.acl.found" in self.entries):
+            warnings.append("ACLs are off, and every client may do everything: authorizer.class.name is not set")
         return warnings
 
     def _entry(self, row: Setting[Any]) -> Entry:

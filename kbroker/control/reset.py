@@ -7,7 +7,7 @@ from kbroker.transactions.transaction import IDLE, NO_PRODUCER, State
 
 
 async def reset(broker: Broker) -> None:
-    """Leaves no topic, group, transaction, quota or dynamic setting. Connections stay. Raises KafkaError."""
+    """Leaves no topic, group, transaction, quota, ACL or dynamic setting. Connections stay. Raises KafkaError."""
     await _end_transactions(broker)
     dismiss_members(broker)
     for group in list(broker.groups.all_groups()):
@@ -18,6 +18,9 @@ async def reset(broker: Broker) -> None:
         broker.client_quotas.alter(record.entity, dict.fromkeys(record.quotas))
     for group_id in list(broker.group_configs):
         broker.group_configs.replace(group_id, {})
+    if broker.acls:
+        for acl in list(broker.acls.authorizer):
+            broker.acls.delete(acl)
     for scope in Scope:
         if broker.dynamic_config.values(scope):
             broker.dynamic_config.replace(scope, {})

@@ -9,7 +9,7 @@ from itertools import takewhile
 import msgspec
 
 from kbroker.broker.broker import Broker
-from kbroker.broker.events import FaultFired, RecordsAppended, TimeAdvanced
+from kbroker.broker.events import AccessDenied, AclChanged, FaultFired, RecordsAppended, TimeAdvanced
 from kbroker.clock import Clock
 from kbroker.control.wording import counted, joined, quoted
 from kbroker.events import BugFound, ConnectionClosed, Event, RequestAnswered, RequestWatch
@@ -79,7 +79,7 @@ class Timeline:
                     self._add(_Strand.PROGRESS, ("commit", event.group_id), text)
                 case TransactionBegun() | TransactionCommitted():
                     self._add(_Strand.PROGRESS, text, text)
-                case FaultFired() | ConnectionClosed():
+                case AccessDenied() | FaultFired() | ConnectionClosed():
                     self._add(_Strand.TROUBLE, text, text)
                 case _:
                     self.note(text)
@@ -145,6 +145,13 @@ def describe(event: Event) -> str | None:
             return f"transaction {quoted(event.transactional_id)} was aborted, because {event.cause.value}"
         case FaultFired():
             return f"fault: {event.rule}, met by client {quoted(event.client_id)}"
+        case AccessDenied(resource=resource):
+            who = f"{quoted(event.principal)} at {event.host} (client {quoted(event.client_id)})"
+            return f"denied: {who} lacks {event.operation} on {resource.type} {quoted(resource.name)}"
+        case AclChanged(acl=acl):
+            who = f"{quoted(acl.principal)} at {quoted(acl.host)}"
+            what = f"{acl.operation} on {acl.pattern_type} {acl.resource_type} {quoted(acl.resource_name)}"
+            return f"an ACL was {'created' if event.exists else 'deleted'}: {acl.permission} {who} {what}"
         case TimeAdvanced():
             return f"time was advanced by {timedelta(milliseconds=event.duration_ms)}"
         case ConnectionClosed(reason=str(reason)):

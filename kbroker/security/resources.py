@@ -4,14 +4,24 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
-class ResourceType(IntEnum):
+class Term(IntEnum):
+    """It prints as Kafka's tools spell it, such as DescribeConfigs."""
+
+    def __str__(self) -> str:
+        return self.name.title().replace("_", "")
+
+
+class ResourceType(Term):
     TOPIC = 2
     GROUP = 3
     CLUSTER = 4
     TRANSACTIONAL_ID = 5
+    DELEGATION_TOKEN = 6
+    USER = 7
 
 
-class Operation(IntEnum):
+class Operation(Term):
+    ALL = 2
     READ = 3
     WRITE = 4
     CREATE = 5
@@ -22,6 +32,9 @@ class Operation(IntEnum):
     DESCRIBE_CONFIGS = 10
     ALTER_CONFIGS = 11
     IDEMPOTENT_WRITE = 12
+    CREATE_TOKENS = 13
+    DESCRIBE_TOKENS = 14
+    TWO_PHASE_COMMIT = 15
 
 
 class Resource(NamedTuple):

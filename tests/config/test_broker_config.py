@@ -105,15 +105,8 @@ def test_an_unknown_name_warns_without_showing_its_value(name, ending):
 
 
 def test_kafka_settings_with_no_meaning_here_pass_quietly():
-    names = ["num.io.threads", "zookeeper.connect", "super.users", "listener.name.a.ssl.client.auth", "confluent.x"]
+    names = ["num.io.threads", "zookeeper.connect", "listener.name.a.ssl.client.auth", "confluent.x"]
     assert config_of(dict.fromkeys(names, "anything")).warnings() == []
-
-
-def test_an_authorizer_is_never_ignored_silently():
-    assert config_of({"authorizer.class.name": "StandardAuthorizer"}).warnings() == [
-        "authorizer.class.name is not enforced: every client may do everything"
-    ]
-    assert config_of({"authorizer.class.name": ""}).warnings() == []
 
 
 def test_the_sample_file_spells_out_only_defaults():

@@ -1,0 +1,74 @@
+"""Holds each request to what its handler declares. A broker with no authorizer never imports this.
+
+A request that lacks something as a whole is refused before its handler runs. One that lacks something for a part is
+handled with a `RestrictedCall`, which refuses that part.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+import msgspec
+
+from kbroker.api.call import Call, RestrictedCall
+from kbroker.api.handler import Answer, Handler
+from kbroker.broker.events import AclChanged
+from kbroker.events import Event, EventBus
+from kbroker.security.resources import CLUSTER, Resource
+from kbroker.topics.events import TopicCreated
+from kbroker_protocol.errors import KafkaError
+
+_MAX_REMEMBERED_CHARS = 2**20
+_MAX_REPORTED_PER_REQUEST = 3
+
+
+class Enforcer:
+    def __init__(self, events: EventBus) -> None:
+        self._cleared: set[Hashable] = set()
+        """Requests that lacked nothing, by handler, principal, host and `access_key`."""
+        self._cleared_chars = 0
+        events.subscribe(AclChanged, self._forget)
+        events.subscribe(TopicCreated, self._forget)  # its id named nothing until now
+
+    def guard(self, handler: Handler) -> Handler:
+        handle, access_key, cleared = handler.handle, handler.access_key, self._cleared
+
+        def handle_if_allowed(call: Call, request: Any) -> Answer:
+            key = None
+            if access_key:
+                session = call.session
+                key = handle, session.principal, session.client_host, access_key(call, request)
+                if key in cleared:
+                    return handle(call, request)
+            if refusals := _refusals(handler, call, request):
+                return handle(RestrictedCall.of(call, refusals), request)
+            if key:
+                self._remember(key)
+            return handle(call, request)
+
+        return msgspec.structs.replace(handler, handle=handle_if_allowed)
+
+    def _remember(self, key: Hashable) -> None:
+        self._cleared.add(key)
+        self._cleared_chars += len(repr(key))
+        if self._cleared_chars > _MAX_REMEMBERED_CHARS:
+            self._forget()
+
+    def _forget(self, _: Event | None = None) -> None:
+        self._cleared.clear()
+        self._cleared_chars = 0
+
+
+def _refusals(handler: Handler, call: Call, request: Any) -> dict[Resource, KafkaError]:
+    """Raises the one that concerns the whole request, if there is one."""
+    refusals: dict[Resource, KafkaError] = {}
+    for operation, resource, for_whole_request, or_on_cluster in handler.access(call, request):
+        if resource in refusals and not for_whole_request:
+            continue
+        if call.may(operation, resource) or (or_on_cluster and call.may(or_on_cluster, CLUSTER)):
+            continue
+        if for_whole_request or len(refusals) < _MAX_REPORTED_PER_REQUEST:
+            call.report_denial(operation, resource)
+        refusals[resource] = call.refusal(operation, resource.type)
+        if for_whole_request:
+            raise refusals[resource]
+    return refusals
