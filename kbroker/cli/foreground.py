@@ -98,11 +98,15 @@ def _ensure_topic(broker: Broker, topic: StartupTopic) -> None:
 
 
 def _write_ready_file(path: Path, listener: Listener, address_for_clients: str) -> None:
-    """It holds the address to use from this machine, which the advertised one often is not."""
+    """It holds the address to use from this machine, which the advertised one often is not.
+
+    A second line tells the container's health check that the port speaks TLS.
+    """
     host = "localhost" if listener.host in ("", "0.0.0.0", "::") else listener.host
     port = listener.port or address_for_clients.rpartition(":")[2]
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     try:
-        path.write_text(f"[{host}]:{port}\n" if ":" in host else f"{host}:{port}\n")
+        path.write_text(f"{address}\nTLS\n" if listener.protocol.has_tls else f"{address}\n")
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
 
@@ -124,8 +128,17 @@ def _ready_lines(
     (_, first_address), *others = addresses
     lines = [f"kbroker {__version__} is ready at {first_address}"]
     lines += [f"  Also at {address} ({name})" for name, address in others]
+    if config.listener_security:
+        protocols = (
+            f"{each.protocol} at {address}" for each, (_, address) in zip(config.listeners, addresses, strict=True)
+        )
+        lines.append(f"  Clients use {', '.join(protocols)}")
     lines += console_lines(config, plan.console, door)
     folders = ", ".join(map(str, config.log_dirs))
     lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
     lines.append("  Press Ctrl-C to stop")
+    if config.sasl_users or config.ssl_local_ca:
+        from kbroker.cli.client_advice import advise_clients
+
+        lines += advise_clients(config, addresses)
     return lines

@@ -5,10 +5,10 @@ import time
 import click
 
 from kbroker.cli.output import report
-from kbroker.cli.remote import bootstrap_option, json_option
+from kbroker.cli.remote import bootstrap_option, connect, json_option
 from kbroker.cli.terminal import Failure
-from kbroker.client.connection import Address, Connection
-from kbroker.client.errors import ClientError
+from kbroker.client.connection import Address
+from kbroker.client.errors import AuthenticationFailed, ClientError
 from kbroker_protocol.messages.metadata import MetadataResponse
 
 _PAUSE_S = 0.05
@@ -48,11 +48,13 @@ def wait_until_ready(address: str, timeout_s: float) -> MetadataResponse:
     deadline = time.monotonic() + timeout_s
     while True:
         try:
-            with Connection(address, max(_SHORTEST_ATTEMPT_S, deadline - time.monotonic())) as connection:
+            with connect(address, max(_SHORTEST_ATTEMPT_S, deadline - time.monotonic())) as connection:
                 cluster = connection.cluster()
             if cluster.brokers:
                 return cluster
             problem = f"the broker at {address} is still starting"
+        except AuthenticationFailed as error:
+            raise Failure(str(error)) from None
         except ClientError as error:
             problem = str(error)
         if not time.monotonic() < deadline:

@@ -3,14 +3,20 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from kbroker.cli.terminal import BadInput, Failure, printable
-from kbroker.client.connection import Address, Connection
+from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address, Connection
 from kbroker.client.errors import ClientError, NoSuchPartition
 from kbroker.client.topics import Partition, Topic
 
+CommandT = TypeVar("CommandT", bound=Callable[..., Any])
+
+COMMAND_CONFIG_VARIABLE = "KBROKER_COMMAND_CONFIG"
+_SECURITY = f"{__name__}.security"
 _MAX_STRING_BYTES = 2**15 - 1
 
 
@@ -39,7 +45,40 @@ def key_and_value(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-bootstrap_option = click.option(
+def _read_command_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    from kbroker.client.security import ClientSecurity
+    from kbroker.config import ConfigError
+    from kbroker.config.properties import read_properties
+
+    try:
+        context.meta[_SECURITY] = ClientSecurity(read_properties(path))
+    except ConfigError as error:
+        raise BadInput(str(error)) from None
+
+
+def command_config_option(*other_names: str) -> Callable[[CommandT], CommandT]:
+    return click.option(
+        "--command-config",
+        *other_names,
+        "command_config",
+        type=click.Path(path_type=Path),
+        envvar=COMMAND_CONFIG_VARIABLE,
+        show_envvar=True,
+        expose_value=False,
+        callback=_read_command_config,
+        metavar="FILE",
+        help="A Java client's properties, for TLS and SASL.",
+    )
+
+
+def bootstrap_option(command: CommandT) -> CommandT:
+    """Where the broker is, and how to get in."""
+    return _address_option(command_config_option()(command))
+
+
+_address_option = click.option(
     "-b",
     "--bootstrap-server",
     "address",
@@ -64,11 +103,16 @@ partitions_option = click.option(
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
+def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> Connection:
+    """With the running command's --command-config. Raises ClientError."""
+    return Connection(address, timeout_s, click.get_current_context().meta.get(_SECURITY))
+
+
 @contextmanager
 def connected(address: str) -> Iterator[Connection]:
     """Whatever goes wrong with the broker inside the block ends the command with one line."""
     try:
-        with Connection(address) as connection:
+        with connect(address) as connection:
             if (count := len(connection.cluster().brokers)) > 1:
                 raise Failure(f"{address} is one of {count} brokers, and these commands work on a single node only")
             yield connection

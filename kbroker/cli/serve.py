@@ -36,6 +36,13 @@ def _parse_override(text: str) -> Entry:
     return Entry(name.strip(), value, "--override")
 
 
+def _parse_user(text: str) -> str:
+    name, _, password = text.partition(":")
+    if not name.strip() or not password.strip():
+        raise ValueError("expected NAME:PASSWORD, such as alice:secret")
+    return text
+
+
 def _parse_host_names(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
     if wrong := [name for name in names if not re.fullmatch(r"[a-z0-9_.-]+", name)]:
@@ -79,6 +86,15 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     metavar="FILE",
     help="Create the topics and records in this TOML file; topics that exist stay as they are.",
 )
+@click.option(
+    "--user",
+    "users",
+    type=_parse_user,
+    multiple=True,
+    metavar="NAME:PASSWORD",
+    help="Ask clients to log in, by SASL PLAIN or SCRAM, and let this user. May be repeated.",
+)
+@click.option("--tls", is_flag=True, help="Serve TLS, with a certificate from a CA that is made in the data folder.")
 @click.option(
     "--override",
     "overrides",
@@ -150,6 +166,8 @@ def serve(
     temp: bool,
     topics: Sequence[StartupTopic],
     seed: Path | None,
+    users: Sequence[str],
+    tls: bool,
     overrides: Sequence[Entry],
     kafka_env: bool,
     console_port: int | None,
@@ -162,12 +180,16 @@ def serve(
 ) -> None:
     """Run the broker until Ctrl-C or SIGTERM.
 
-    --port, --data-dir and --temp beat --override, which beats KBROKER_* variables, which beat the properties file.
+    The other flags beat --override, which beats KBROKER_* variables, which beat the properties file.
     """
     if platform.system() == "Windows":
         raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")
     if temp and data_dir is not None:
         raise BadInput("--temp deletes the data and --data-dir keeps it; pass only one of them")
+    if users:
+        overrides = [*overrides, Entry("sasl.users", users, "--user")]
+    if tls:
+        overrides = [*overrides, Entry("ssl.local.ca", True, "--tls")]
     try:
         image = _read_image_environment() if kafka_env else ImageEnvironment()
         config = _load_config(properties or image.properties, image, overrides, port, data_dir)

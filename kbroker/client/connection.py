@@ -6,16 +6,22 @@ and a wrong advertised address then cannot get in the way of looking at it.
 
 import socket
 import time
-from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
-from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
+from kbroker.client.errors import AuthenticationFailed, ClientError, ConnectionFailed, Refused, check
 from kbroker_protocol.errors import ErrorCode, MalformedRequest
 from kbroker_protocol.framing import SIZE_PREFIX, decode_response, encode_request
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataResponse
+from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest
+from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker_protocol.schema import Request, ResponseT
+
+if TYPE_CHECKING:
+    from kbroker.client.security import ClientSecurity
 
 T = TypeVar("T")
 
@@ -33,6 +39,7 @@ _SPOKEN: dict[int, range] = {
     ApiKey.OFFSET_FETCH: range(2, 8),
     ApiKey.FIND_COORDINATOR: range(4),
     ApiKey.DESCRIBE_GROUPS: range(6),
+    ApiKey.SASL_HANDSHAKE: range(1, 2),
     ApiKey.DELETE_TOPICS: range(6),
     ApiKey.DESCRIBE_CONFIGS: range(1, 5),
 }
@@ -79,12 +86,15 @@ class Address(NamedTuple):
 class Connection:
     """Raises only ClientError. `timeout_s` bounds each wait for the broker, and each spell of retries."""
 
-    def __init__(self, address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+    def __init__(
+        self, address: str, timeout_s: float = DEFAULT_TIMEOUT_S, security: "ClientSecurity | None" = None
+    ) -> None:
         try:
             self.address = Address.parse(address)
         except ValueError as error:
             raise ClientError(str(error)) from None
         self.timeout_s = timeout_s
+        self._security = security
         self._connect()
 
     def reconnect(self) -> None:
@@ -112,12 +122,31 @@ class Connection:
             ) from None
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._security:
+                with self._failures_explained():
+                    self._socket = self._security.encrypt(self._socket, self.address.host)
             served = self._exchange(ApiVersionsRequest(), 0)
             check(served.error_code, "ask which versions the broker speaks")
+            self.versions = {api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys}
+            if self._security and self._security.mechanism:
+                self._begin_login(self._security.mechanism)
+                self._security.log_in(self._exchange_token)
         except BaseException:
             self._socket.close()
             raise
-        self.versions = {api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys}
+
+    def _begin_login(self, mechanism: str) -> None:
+        answer = self.call(SaslHandshakeRequest(mechanism))
+        if answer.error_code:
+            offer = " or ".join(answer.mechanisms)
+            problem = f"takes {offer}; set sasl.mechanism" if offer else "takes no login; check security.protocol"
+            raise AuthenticationFailed(f"the broker at {self.address} {problem}")
+
+    def _exchange_token(self, token: bytes) -> bytes:
+        answer = self.call(SaslAuthenticateRequest(token))
+        if answer.error_code:
+            raise AuthenticationFailed(f"the broker at {self.address} refused the login: {answer.error_message}")
+        return answer.auth_bytes
 
     def __enter__(self) -> Self:
         return self
@@ -163,7 +192,7 @@ class Connection:
 
     def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
         self._correlation_id += 1
-        try:
+        with self._failures_explained():
             self._socket.sendall(encode_request(request, version, self._correlation_id, CLIENT_ID))
             [size_bytes] = SIZE_PREFIX.unpack(self._read(SIZE_PREFIX.size))
             if not 0 < size_bytes <= _MAX_REPLY_BYTES:
@@ -171,19 +200,26 @@ class Connection:
             correlation_id, response = decode_response(type(request), version, self._read(size_bytes))
             if correlation_id != self._correlation_id:
                 raise MalformedRequest("it answers another request")
+        return response
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
         except TimeoutError:
             raise ConnectionFailed(f"{self.address} did not answer within {self.timeout_s:.3g} s") from None
         except (OSError, MalformedRequest) as error:
+            if self._security:
+                self._security.check_certificates(error)
             raise ConnectionFailed(self._explain(error)) from None
-        return response
 
     def _explain(self, error: OSError | MalformedRequest) -> str:
         if not self.versions:
-            return f"{self.address} does not answer as a Kafka broker; check the port, and that it does not need TLS"
+            return f"{self.address} does not answer as a Kafka broker; check the port, and TLS in --command-config"
         if isinstance(error, MalformedRequest):
             return f"the broker at {self.address} sent a reply that cannot be read: {error}"
         # Only ApiVersions is answered before a login.
-        hint = "; if it asks for a SASL login, use a plaintext listener" if self._correlation_id == 2 else ""
+        hint = "; if it asks for a SASL login, pass --command-config" if self._correlation_id == 2 else ""
         return f"the broker at {self.address} closed the connection{hint}"
 
     def _read(self, size_bytes: int) -> bytearray:

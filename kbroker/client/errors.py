@@ -13,6 +13,10 @@ class ConnectionFailed(ClientError):
     """No answer came. A request that was already sent may have been carried out."""
 
 
+class AuthenticationFailed(ClientError):
+    """One side does not accept the other's credentials, so trying again is no use."""
+
+
 class Refused(ClientError):
     """The broker answered with an error code."""
 

@@ -26,6 +26,7 @@ _FLAG_VARIABLES = (
     READY_FILE_VARIABLE,
     SEED_VARIABLE,
     "KBROKER_BOOTSTRAP_SERVER",
+    "KBROKER_COMMAND_CONFIG",
 )
 
 # Kubernetes gives every pod such variables for each service, and services have names like kafka, kafka-ui and kbroker.

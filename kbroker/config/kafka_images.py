@@ -11,6 +11,7 @@ from pathlib import Path
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.entry import ConfigError, Entry, shorten
 from kbroker.config.environment import ImageEnvironment, setting_name, variables_with
+from kbroker.config.image_security import security_entries
 from kbroker.config.listeners import MAX_PORT, Endpoint
 from kbroker.config.setting import Setting
 from kbroker.config.startup_topics import StartupTopic, parse_topic_list
@@ -49,6 +50,7 @@ def read_image_environment(environment: Mapping[str, str], root: Path = Path("/"
     # Compose passes an empty value for a ${VARIABLE} that nobody set.
     variables = {variable: value for variable, value in variables_with("", environment).items() if value}
     entries = _entries(variables)
+    entries |= {entry.name: entry for entry in security_entries(variables, entries, root)}
     properties = root / _SHARED_PROPERTIES
     return ImageEnvironment(
         defaults=[_default_listeners(entries), Entry("published.host", "localhost", _FLAG), *_default_data(root)],

@@ -67,7 +67,7 @@ class MechanismSettings(_Scope):
         super().__init__(entries, prefix)
         self._refuse(_UNSERVED_FOR_SASL)
         self.options = self._jaas_options(listener, mechanism)
-        self.passwords = dict(self.sasl_users)
+        self.passwords = {} if mechanism is Mechanism.OAUTHBEARER else dict(self.sasl_users)
         if mechanism is Mechanism.PLAIN:
             self.passwords |= {name[5:]: value for name, value in self.options.items() if name.startswith("user_")}
             if not self.passwords:

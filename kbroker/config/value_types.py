@@ -141,7 +141,7 @@ class Users:
     """Text is split at commas. A Python list or mapping is not, so that it can hold a password with a comma in it."""
 
     kafka_type = "PASSWORD"
-    expected = "a comma-separated list, each item NAME:PASSWORD"
+    expected = "a comma-separated list, each item NAME:PASSWORD, with no name twice"
 
     def parse(self, value: object) -> Mapping[str, str]:
         if isinstance(value, Mapping):

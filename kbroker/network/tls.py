@@ -24,6 +24,7 @@ from kbroker_protocol.schema import RecordSource
 _READ_BYTES = 64 * 1024
 _SLICE_BYTES = 128 * 1024  # small enough to stay in the CPU's cache from file to socket
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_EARLY_GOODBYE = b"\x15\3\3\0\2\1\0"  # close_notify in place of a handshake, as the container's health check sends
 _DISTRUST = ("TLSV1_ALERT_UNKNOWN_CA", "SSLV3_ALERT_CERTIFICATE_UNKNOWN", "SSLV3_ALERT_BAD_CERTIFICATE")
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
 
@@ -98,7 +99,10 @@ class TlsReceiveBuffer(ReceiveBuffer):
             self._on_goodbye()
             return None
         except ssl.SSLError as error:
-            raise Disconnect(_explain(error)) from None
+            if self._ciphertext[: len(_EARLY_GOODBYE)] != _EARLY_GOODBYE:
+                raise Disconnect(_explain(error)) from None
+            self._on_goodbye()
+            return None
         return frame
 
 

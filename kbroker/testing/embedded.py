@@ -71,6 +71,23 @@ class EmbeddedBroker:
             raise RuntimeError("the broker has not been started; use it in a `with` block, or call start() first")
         return self._host.address
 
+    def client_settings(self, library: str, user: str | None = None) -> dict[str, str]:
+        """The address, and what TLS and SASL need, for "confluent-kafka", "kafka-python" or "java".
+
+        `user` is one of those in the broker's settings, and the first of them unless given.
+        """
+        from kbroker.config.client_settings import LIBRARIES, client_settings, local_ca_of, users_of
+
+        if library not in LIBRARIES:
+            raise ValueError(f"library is one of {', '.join(LIBRARIES)}, and not {library!r}")
+        config = self._host.config
+        listener = config.listeners[0]
+        logins = users_of(config, listener)
+        if user is not None and user not in logins:
+            raise ValueError(f"the broker's settings have no user {user!r}; add one to sasl.users")
+        login = logins[user] if user else next(iter(logins.values()), None)
+        return client_settings(library, self.bootstrap_servers, listener, local_ca_of(config, listener), login)
+
     def start(self) -> None:
         """Starts it; after `stop` or `crash`, on the same port and data."""
         self._host.start()

@@ -12,11 +12,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from kbroker.config import ConfigError
+from kbroker.config.settings.tls import LOCAL_CA_FILE
 from kbroker.tls.stores import Identity
 
-CERTIFICATE_FILE = "tls-ca.pem"
-KEY_FILE = "tls-ca-key.pem"
-
+_KEY_FILE = "tls-ca-key.pem"
 _CA_LIFETIME = timedelta(days=20 * 365)
 _LIFETIME = timedelta(days=800)  # macOS refuses more than 825
 _CLOCK_SKEW = timedelta(days=1)
@@ -27,7 +26,7 @@ class LocalCa:
     def __init__(self, folder: Path, now_ms: int) -> None:
         """Makes the authority, unless the folder has one. Raises ConfigError."""
         self._now = datetime.fromtimestamp(now_ms / 1000, UTC)
-        certificate_path, key_path = folder / CERTIFICATE_FILE, folder / KEY_FILE
+        certificate_path, key_path = folder / LOCAL_CA_FILE, folder / _KEY_FILE
         try:
             if not certificate_path.exists():
                 self._create(certificate_path, key_path)

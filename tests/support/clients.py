@@ -107,9 +107,10 @@ class Consumer(Remote):
 class Client:
     """One library, pointed at one broker. Settings go by the Java client's names. It closes all that it opened."""
 
-    def __init__(self, driver, address):
+    def __init__(self, driver, address, security=None):
+        """`security` holds settings for all its connections, by the library's own names."""
         self.driver = driver
-        self._address = {"bootstrap.servers": address}
+        self._address = {"bootstrap.servers": address, **(security or {})}
         self.cleanup = contextlib.ExitStack()
 
     def __enter__(self):

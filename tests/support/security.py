@@ -6,7 +6,8 @@ import time
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs12
 
-from kbroker.tls.local_ca import CERTIFICATE_FILE, LocalCa
+from kbroker.config.settings.tls import LOCAL_CA_FILE
+from kbroker.tls.local_ca import LocalCa
 
 STORE_PASSWORD = "store-secret"
 
@@ -18,7 +19,7 @@ class Authority:
         folder.mkdir(exist_ok=True)
         self._ca = LocalCa(folder, int(time.time() * 1000))
         self.folder = folder
-        self.path = folder / CERTIFICATE_FILE
+        self.path = folder / LOCAL_CA_FILE
 
     def pem_store(self, name, hosts=("localhost", "127.0.0.1"), password=None):
         key, [certificate] = self._ca.issue(name, hosts)

@@ -4,6 +4,8 @@ from kbroker.config.principal_rules import PrincipalRulesType
 from kbroker.config.setting import Setting
 from kbroker.config.value_types import Boolean, File, ListOf, OrUnset, Password, Text
 
+LOCAL_CA_FILE = "tls-ca.pem"
+
 
 class StoreSettings:
     """What a broker and a client spell alike."""

@@ -1,0 +1,61 @@
+"""The security settings that a client needs for one of the broker's listeners, as each library spells them."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from kbroker.config import jaas
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.listener_security import LOGIN_MODULES
+from kbroker.config.listeners import Listener
+from kbroker.config.settings.sasl import Mechanism
+from kbroker.config.settings.tls import LOCAL_CA_FILE
+
+LIBRARIES = ("java", "confluent-kafka", "kafka-python")
+
+
+class Credentials(NamedTuple):
+    mechanism: Mechanism
+    user: str
+    password: str
+
+
+def users_of(config: BrokerConfig, listener: Listener) -> dict[str, Credentials]:
+    """Those in the settings, each with the first mechanism that takes their password."""
+    users: dict[str, Credentials] = {}
+    if security := config.listener_security.get(listener.name):
+        for mechanism, settings in security.mechanisms.items():
+            for user, password in settings.passwords.items():
+                users.setdefault(user, Credentials(Mechanism(mechanism), user, password))
+    return users
+
+
+def local_ca_of(config: BrokerConfig, listener: Listener) -> Path | None:
+    """The CA's certificate, if it issues this listener's."""
+    security = config.listener_security.get(listener.name)
+    if security and listener.protocol.has_tls and not (security.ssl_keystore_location or security.ssl_keystore_key):
+        return config.log_dirs[0] / LOCAL_CA_FILE
+    return None
+
+
+def client_settings(
+    library: str, address: str, listener: Listener, ca: Path | None, login: Credentials | None
+) -> dict[str, str]:
+    settings = {"bootstrap.servers": address, "security.protocol": listener.protocol.value}
+    if ca:
+        settings |= {
+            "java": {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(ca)},
+            "confluent-kafka": {"ssl.ca.location": str(ca)},
+            "kafka-python": {"ssl.cafile": str(ca)},
+        }[library]
+    if login:
+        mechanism, user, password = login
+        line = f"{LOGIN_MODULES[mechanism]} required username={jaas.quote(user)} password={jaas.quote(password)};"
+        settings["sasl.mechanism"] = mechanism.value
+        settings |= {
+            "java": {"sasl.jaas.config": line},
+            "confluent-kafka": {"sasl.username": user, "sasl.password": password},
+            "kafka-python": {"sasl.plain.username": user, "sasl.plain.password": password},
+        }[library]
+    if library == "kafka-python":
+        return {name.replace(".", "_"): value for name, value in settings.items()}
+    return settings
