@@ -150,9 +150,12 @@ class ApacheKafka(ServerProcess):
     """One node of the real Kafka, by way of scripts/apache-kafka. `version` defaults to that script's."""
 
     def __init__(self, data_dir, settings=None, *, version=None):
-        port, controller_port = free_ports(2)
+        port, self.controller_port = free_ports(2)
         super().__init__(data_dir, settings, port)
-        self._environment = {"APACHE_KAFKA_DATA": str(data_dir), "APACHE_KAFKA_CONTROLLER_PORT": str(controller_port)}
+        self._environment = {
+            "APACHE_KAFKA_DATA": str(data_dir),
+            "APACHE_KAFKA_CONTROLLER_PORT": str(self.controller_port),
+        }
         if version:
             self._environment["APACHE_KAFKA_VERSION"] = version
 
