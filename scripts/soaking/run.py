@@ -32,6 +32,7 @@ _SEGMENT_BYTES = 32 * 1024
 _BROKER_SETTINGS = {
     "log.retention.check.interval.ms": 200,
     "log.cleaner.backoff.ms": 200,
+    "group.consumer.session.timeout.ms": 6000,
     "offsets.topic.segment.bytes": _SEGMENT_BYTES,
     "transaction.state.log.segment.bytes": _SEGMENT_BYTES,
 }
@@ -52,6 +53,7 @@ _PLACES = [Place(topic, partition) for topic in _TOPICS for partition in range(P
 _GROUPS = {
     "eager": readers.CLASSIC,
     "cooperative": readers.CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
+    "consumer": {"group.protocol": "consumer"},
 }
 _SHARE_OF_KILLS_WHILE_STARTING = 0.15
 _RUSH_S = (0.02, 0.2)
