@@ -129,9 +129,10 @@ def _skip_long_field(data: bytes, position: int) -> int:
 
 def _scan_run(data: bytes, start: int, index: int, count: int, require_keys: bool, deltas: set[int]) -> tuple[int, int]:
     """Checks the records that are shaped like the one at `start`. Returns how many (0 if too few), and their size."""
-    size_bytes, attributes_at = read_varint(data, start)
-    stride = attributes_at + size_bytes - start
-    if size_bytes < 0 or data[start] != data[start + stride]:
+    fixed: list[int] = []  # where that record has its lengths and its header count, which the others must repeat
+    end = _note_length(data, start, _STEP, fixed)
+    stride = end - start
+    if data[start] != data[end]:
         return 0, 0
     last = min(count, _ONE_BYTE_DELTAS if index < _ONE_BYTE_DELTAS else _TWO_BYTE_DELTAS)
     lengths = data[start : start + (last - index) * stride : stride]
@@ -139,55 +140,68 @@ def _scan_run(data: bytes, start: int, index: int, count: int, require_keys: boo
     if run < _MIN_RUN:
         return 0, 0
     stop = start + run * stride
-    if _walk(data, start, index, index + 1, require_keys, deltas) != start + stride:
-        return 0, 0
 
-    timestamp_at = attributes_at + 1
-    offset_at = read_unsigned(data, timestamp_at, _MAX_TIMESTAMP_DELTA_BYTES)[1]
-    key_at = offset_at + 1
+    timestamp_at = fixed[-1] + 2
+    offset_at = timestamp_at + 1
+    if data[timestamp_at] > 127:
+        offset_at = read_unsigned(data, timestamp_at, _MAX_TIMESTAMP_DELTA_BYTES)[1]
+    position = offset_at + 1
     if data[offset_at:stop:stride] != _DELTA_FIRST_BYTES[index : index + run]:
         return 0, 0
     if index >= _ONE_BYTE_DELTAS:
-        if data[key_at:stop:stride] != _DELTA_SECOND_BYTES[index : index + run]:
+        if data[position:stop:stride] != _DELTA_SECOND_BYTES[index : index + run]:
             return 0, 0
-        key_at += 1
-    for at in (*range(start + 1, attributes_at), *_length_positions(data, key_at)):
+        position += 1
+
+    position = _note_length(data, position, _STEP if require_keys else _NULLABLE_STEP, fixed)
+    position = _note_length(data, position, _NULLABLE_STEP, fixed)
+    fixed.append(position)
+    position = _note_headers(data, position, fixed) if data[position] else position + 1
+    if position != end:
+        return 0, 0
+    for at in fixed[1:]:
         if data[at:stop:stride].count(data[at]) != run:
             return 0, 0
-    timestamp_columns = [data[at:stop:stride] for at in range(timestamp_at, offset_at)]
-    return (run, stride) if _collect_deltas(timestamp_columns, deltas) else (0, 0)
+    if offset_at == timestamp_at + 1:
+        is_sound = _collect_short_deltas(data[timestamp_at:stop:stride], deltas)
+    else:
+        is_sound = _collect_deltas([data[at:stop:stride] for at in range(timestamp_at, offset_at)], deltas)
+    return (run, stride) if is_sound else (0, 0)
 
 
-def _length_positions(data: bytes, position: int) -> list[int]:
-    """Where the lengths and the header count lie, in a sound record whose key is at `position`."""
-    positions: list[int] = []
-    for _ in ("key", "value"):
-        position = _note_length(data, position, positions)
+def _note_length(data: bytes, position: int, step: tuple[int, ...], positions: list[int]) -> int:
+    """Notes where the length at `position` lies, and returns the position after its field."""
     positions.append(position)
-    # Each header is two fields, and the count is stored doubled.
-    field_count = data[position]
+    if (byte := data[position]) < 128:
+        return position + step[byte]
+    if (second := data[position + 1]) < 128:
+        positions.append(position + 1)
+        return position + _STEP[byte] + _SECOND_STEP[second]
+    positions += range(position + 1, read_unsigned(data, position)[1])
+    return _skip_long_field(data, position)
+
+
+def _note_headers(data: bytes, position: int, positions: list[int]) -> int:
+    doubled_count = data[position]
+    if doubled_count > 127 or doubled_count & 1:
+        return _ASTRAY
     position += 1
-    for _ in range(field_count):
-        position = _note_length(data, position, positions)
-    return positions
+    for _ in range(doubled_count // 2):
+        position = _note_length(data, _note_length(data, position, _STEP, positions), _NULLABLE_STEP, positions)
+    return position
 
 
-def _note_length(data: bytes, position: int, positions: list[int]) -> int:
-    if data[position] < 128:
-        positions.append(position)
-        return position + _NULLABLE_STEP[data[position]]
-    size_bytes, after = read_varint(data, position)
-    positions += range(position, after)
-    return after + size_bytes
+def _collect_short_deltas(column: bytes, deltas: set[int]) -> bool:
+    """Adds varints of one byte, unless one of them is longer. A busy producer's span only a millisecond or two."""
+    if not column.isascii():
+        return False
+    ends = column[:1] + column[-1:]
+    deltas.update(ends + column.strip(ends))
+    return True
 
 
 def _collect_deltas(columns: list[bytes], deltas: set[int]) -> bool:
     """Adds the varints that the rows of `columns` spell, unless one of them has another width."""
-    if len(columns) == 1:
-        if not columns[0].isascii():
-            return False
-        deltas.update(columns[0])
-        return True
     for row in set(zip(*columns, strict=True)):
         if row[-1] > 127 or min(row[:-1]) < 128:
             return False
