@@ -12,6 +12,7 @@ from kbroker.api.access import Need, each_group, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
+from kbroker.api.pacing import check_repeats
 from kbroker.groups.shard import require_group_id
 from kbroker.security.resources import Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -74,6 +75,7 @@ def _refuse_describe(
 )
 def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -> ConsumerGroupDescribeResponse:
     """Each group succeeds or fails alone. A group of another kind is not found."""
+    check_repeats(call, request.group_ids)
     response = ConsumerGroupDescribeResponse()
     for group_id in request.group_ids:
         try:

@@ -9,6 +9,7 @@ from kbroker.api.access import all_of, each_topic, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
+from kbroker.api.pacing import check_repeats
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.offset_commit import (
@@ -58,6 +59,7 @@ def offset_commit(call: Call, request: OffsetCommitRequest) -> OffsetCommitRespo
 
 def answer_commit(call: Call, request: OffsetCommitRequest, commit: Commit) -> OffsetCommitResponse:
     """Partitions that are forbidden or do not exist fail first. The group then accepts or refuses the rest together."""
+    check_repeats(call, ((topic.name, each.partition_index) for topic in request.topics for each in topic.partitions))
     known, failed = _split_by_existence(call, request.topics)
     outcomes = _commit_known(call, msgspec.structs.replace(request, topics=known), commit) if known else []
     if not failed:

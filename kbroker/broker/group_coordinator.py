@@ -5,6 +5,7 @@ Every change goes through `run`, which stores a step's records before anyone hea
 
 import asyncio
 import contextlib
+import logging
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,13 +30,15 @@ from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
 from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
 from kbroker_protocol.batch import BatchHeader
-from kbroker_protocol.errors import KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import read_marker
 from kbroker_protocol.messages.group_records import OffsetCommitValue
 from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
 from kbroker_protocol.records import read_records
 from kbroker_protocol.schema import ZERO_UUID
+
+logger = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
 
@@ -61,6 +64,8 @@ class GroupCoordinator:
         self._offsets_topic = offsets_topic
         self._new_id = new_id
         self._shards: dict[int, GroupShard] = {}
+        self._config = config
+        self._is_full = False
         self._tickets = map(Ticket, count())
         self._parked: dict[Ticket, asyncio.Future[DeferredResponse]] = {}
         events.subscribe(TopicDeleted, lambda _: self._drop_orphaned_offsets())
@@ -88,7 +93,10 @@ class GroupCoordinator:
 
     def run(self, group_id: str, command: Callable[[GroupShard, Step], ResultT]) -> ResultT:
         """Raises the command's KafkaError, or NOT_COORDINATOR, as Kafka does, if its records cannot be stored."""
-        return self._run_on(self._offsets_topic.partition_for(group_id), command)
+        index = self._offsets_topic.partition_for(group_id)
+        if group_id not in self._shard(index).groups:
+            self._check_room_for_group()
+        return self._run_on(index, command)
 
     def join(
         self, request: JoinGroupRequest, version: int, client_id: str, client_host: str
@@ -122,6 +130,15 @@ class GroupCoordinator:
             # A failed write has been logged, and the next run tries again.
             with contextlib.suppress(KafkaError):
                 self._run_on(index, lambda shard, step: shard.expire(step, self._retention_ms, self._clock.age_ms))
+
+    def _check_room_for_group(self) -> None:
+        was_full, limit = self._is_full, self._config.max_groups
+        self._is_full = sum(len(shard.groups) for shard in self._shards.values()) >= limit
+        if self._is_full:
+            message = f"There is no room for a new group: max.groups is {limit}. Delete some, or raise it."
+            if not was_full:  # most replies have no place for a message
+                logger.warning("%s", message)
+            raise KafkaError(ErrorCode.POLICY_VIOLATION, message)
 
     def _shard(self, index: int) -> GroupShard:
         if index not in self._shards:

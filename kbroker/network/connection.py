@@ -2,7 +2,7 @@
 
 As in Kafka, its requests are handled one at a time, so replies keep their order even behind a parked one. While a
 request is parked, or the client is not reading its replies, no more are handled; once the receive buffer is full, no
-more are read. So a connection holds at most one reply and one buffer.
+more are read. So a connection holds at most one reply and one buffer, and `HeldBytes` bounds their sum.
 """
 
 import asyncio
@@ -15,8 +15,10 @@ from kbroker.api.call import Session
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.api.handler import Disconnect, Parked, Reply
 from kbroker.api.injection import InjectedDisconnect
+from kbroker.api.pacing import TURN_MS, next_turn
 from kbroker.broker.broker import Broker
-from kbroker.config import Listener
+from kbroker.config import BrokerConfig, Listener
+from kbroker.network.held_bytes import HeldBytes
 from kbroker.network.outbox import Outbox
 from kbroker.network.published_ports import host_to_advertise
 from kbroker.network.receive_buffer import ReceiveBuffer
@@ -25,11 +27,22 @@ from kbroker_protocol.errors import MalformedRequest
 logger = logging.getLogger(__name__)
 
 _DESCRIPTORS_KEPT_FOR_FILES = 16
+_FRAMES_PER_LOOK_AT_CLOCK = 4
+
+
+class OpenConnections(set["Connection"]):
+    """Those of all listeners, with the memory that they hold."""
+
+    def __init__(self, config: BrokerConfig) -> None:
+        self.requests = HeldBytes("unfinished requests", "queued.max.request.bytes", config.queued_max_request_bytes)
+        self.replies = HeldBytes("unread replies", "queued.max.response.bytes", config.queued_max_response_bytes)
+        self.dropped: set[Connection] = set()
+        """Their transports keep their replies until the loop's next turn, so no more are built until then."""
 
 
 class Connection(asyncio.BufferedProtocol):
     def __init__(
-        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, open_connections: set["Connection"]
+        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, open_connections: OpenConnections
     ) -> None:
         self._broker = broker
         self._dispatcher = dispatcher
@@ -41,10 +54,23 @@ class Connection(asyncio.BufferedProtocol):
         self._client_is_behind = False
         self._client_has_finished = False
         self._closing_reason: str | None = None
-        self._last_active_ms = broker.clock.monotonic_ms()
+        self.last_active_ms = broker.clock.monotonic_ms()
+        self._noted_buffer_bytes = 0
 
     def abort(self) -> None:
         self._transport.abort()
+
+    def drop(self, reason: str) -> None:
+        self._explain_closing(reason)
+        self._open_connections.dropped.add(self)
+        self._buffer.reset()
+        self.abort()
+
+    def release_spare_memory(self) -> None:
+        """A parked request counts as the buffer that it came in."""
+        if self._buffer.is_empty and not self._parked:
+            self._buffer.reset()
+            self._note_held_bytes()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -64,10 +90,15 @@ class Connection(asyncio.BufferedProtocol):
         self._open_connections.add(self)
         self._dispatcher.open_session(self.session)
         self._close_if_idle()
-        self._close_if_out_of_descriptors()
+        self._close_if_one_too_many()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._open_connections.discard(self)
+        connections = self._open_connections
+        connections.discard(self)
+        connections.dropped.discard(self)
+        connections.requests.note(self, 0)
+        connections.replies.note(self, 0)
+        self._buffer.reset()
         self._broker.timers.cancel(self)
         if self._parked:
             self._parked.ready.cancel()
@@ -83,29 +114,37 @@ class Connection(asyncio.BufferedProtocol):
     def eof_received(self) -> bool:
         """Requests that have already arrived are still handled: a producer with acks=0 may write and leave."""
         self._client_has_finished = True
-        return not self._buffer.is_empty and self._is_blocked()
+        return (not self._buffer.is_empty or self.session.steps is not None) and self._is_blocked()
 
     def pause_writing(self) -> None:
         self._client_is_behind = True
 
     def resume_writing(self) -> None:
         self._client_is_behind = False
+        self._open_connections.replies.note(self, 0)
         asyncio.get_running_loop().call_soon(self._serve)
 
     def _is_blocked(self) -> bool:
         return self._parked is not None or self._client_is_behind
 
     def _serve(self, finish_parked: Callable[[], Reply] | None = None) -> None:
-        """Handles every whole frame that it can, then writes the replies together."""
+        """Handles every whole frame that it can in one turn, then writes the replies together."""
         transport = self._transport
         if transport.is_closing():
             return
-        self._last_active_ms = self._broker.clock.monotonic_ms()
+        self.last_active_ms = self._broker.clock.monotonic_ms()
+        frame_count = 0
         try:
-            if finish_parked:
+            if self._open_connections.dropped and (finish_parked or not self._parked):
+                self._take(Parked(next_turn(), finish_parked or list))
+            elif finish_parked:
                 self._take(finish_parked())
             while not self._is_blocked() and (frame := self._buffer.next_frame()) is not None:
                 self._take(self._dispatch(self.session, frame))
+                frame_count += 1
+                if frame_count == _FRAMES_PER_LOOK_AT_CLOCK:
+                    frame_count = 0
+                    self._give_way_if_due()
         except (MalformedRequest, Disconnect, OSError) as reason:
             if not isinstance(reason, InjectedDisconnect):
                 self._explain_closing(str(reason))
@@ -116,6 +155,19 @@ class Connection(asyncio.BufferedProtocol):
         else:
             self._outbox.flush()
             self._regulate_reading()
+        if self._client_is_behind or self._buffer.grown_bytes != self._noted_buffer_bytes:
+            self._note_held_bytes()
+
+    def _give_way_if_due(self) -> None:
+        if self._broker.clock.monotonic_ms() - self.last_active_ms > TURN_MS and not self._is_blocked():
+            self._take(Parked(next_turn(), list))
+
+    def _note_held_bytes(self) -> None:
+        connections = self._open_connections
+        self._noted_buffer_bytes = self._buffer.grown_bytes
+        connections.requests.note(self, self._noted_buffer_bytes)
+        if self._client_is_behind and not connections.replies.of(self):  # it is all held until it is all sent
+            connections.replies.note(self, self._transport.get_write_buffer_size())
 
     def _take(self, reply: Reply) -> None:
         if isinstance(reply, Parked):
@@ -143,12 +195,15 @@ class Connection(asyncio.BufferedProtocol):
         session, self._closing_reason = self.session, reason
         logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
 
-    def _close_if_out_of_descriptors(self) -> None:
-        """A new descriptor is the lowest that is free, so its number tells how many the process has open."""
+    def _close_if_one_too_many(self) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
+        if len(self._open_connections) > (max_connections := self._broker.config.max_connections):
+            self._explain_closing(f"max.connections is {max_connections}, and that many are open")
+            self.abort()
+        # A new descriptor is the lowest that is free, so its number tells how many the process has open.
+        elif limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
             self._explain_closing(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
-            self._transport.abort()
+            self.abort()
 
     def _close_if_idle(self) -> None:
         max_idle_ms, now_ms = self._broker.config.connections_max_idle_ms, self._broker.clock.monotonic_ms()
@@ -156,7 +211,7 @@ class Connection(asyncio.BufferedProtocol):
             return
         # Behind a parked request, a client that has left is noticed only while reading goes on.
         is_waiting = self._parked and self._transport.is_reading() and not self._client_has_finished
-        deadline_ms = (now_ms if is_waiting else self._last_active_ms) + max_idle_ms
+        deadline_ms = (now_ms if is_waiting else self.last_active_ms) + max_idle_ms
         if deadline_ms <= now_ms:
             self._transport.abort()
         else:

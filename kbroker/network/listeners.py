@@ -11,7 +11,7 @@ from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
 from kbroker.config import ConfigError, Listener
 from kbroker.network.binding import BACKLOG, bind
-from kbroker.network.connection import Connection
+from kbroker.network.connection import Connection, OpenConnections
 
 
 class ListenError(Exception):
@@ -24,7 +24,7 @@ class Listeners:
         """Each listener's name, and the `host:port` to give to a client."""
         self.bound: list[Listener] = []
         """The open listeners, each with the port that it got."""
-        self.connections: set[Connection] = set()
+        self.connections = OpenConnections(broker.config)
         self._broker = broker
         self._dispatcher = dispatcher
         self._servers: list[asyncio.Server] = []

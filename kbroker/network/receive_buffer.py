@@ -10,7 +10,7 @@ from kbroker_protocol.framing import SIZE_PREFIX
 _PREFIX_BYTES = SIZE_PREFIX.size
 _INITIAL_BYTES = 4 * 1024
 _PIPELINE_BYTES = 256 * 1024  # how far it grows to take many small frames in one read
-_KEPT_BYTES = 2 * 1024 * 1024  # a larger one is let go as soon as it is empty
+_KEPT_BYTES = 2 * 1024 * 1024  # a larger one is let go at the first read that finds it empty
 _GROWTH_FACTOR = 4
 _SLACK_BYTES = 1024  # so that a large frame is followed by little, which is cheap to move
 
@@ -22,6 +22,8 @@ class ReceiveBuffer:
     def __init__(self, max_frame_bytes: int) -> None:
         self.limit_frames("socket.request.max.bytes", max_frame_bytes)
         self._view = memoryview(bytearray(_INITIAL_BYTES))
+        self.grown_bytes = 0
+        """Its size, if that is more than every connection starts with."""
         self._start = 0
         self._end = 0
         self._awaited_bytes = 0  # of the frame that begins at `_start`, once its prefix has been seen
@@ -71,10 +73,16 @@ class ReceiveBuffer:
         self._start = start + size_bytes
         return self._view[start : self._start]
 
+    def reset(self) -> None:
+        """Forgets what it holds, and goes back to its first size."""
+        self._start = self._end = self._awaited_bytes = 0
+        self._move_to_front(_INITIAL_BYTES)
+
     def _move_to_front(self, capacity: int) -> None:
         held = self._view[self._start : self._end]
         if capacity != len(self._view):
             self._view = memoryview(bytearray(capacity))
+            self.grown_bytes = capacity if capacity > _INITIAL_BYTES else 0
         self._view[: len(held)] = held
         self._start, self._end = 0, len(held)
 

@@ -14,7 +14,7 @@ from kbroker.api.handler import Disconnect, Parked, Reply
 from kbroker.api.login import Login, Stage
 from kbroker.broker.broker import Broker
 from kbroker.config import Listener
-from kbroker.network.connection import Connection
+from kbroker.network.connection import Connection, OpenConnections
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.framing import SIZE_PREFIX
 from kbroker_protocol.messages import ApiKey
@@ -37,7 +37,7 @@ class SecuredConnection(Connection):
         broker: Broker,
         dispatcher: Dispatcher,
         listener: Listener,
-        open_connections: set[Connection],
+        open_connections: OpenConnections,
         tls_context: ssl.SSLContext | None,
     ) -> None:
         super().__init__(broker, dispatcher, listener, open_connections)

@@ -40,7 +40,7 @@ def test_a_version_that_is_not_served_closes_the_connection(wire, caplog, api_ke
 def test_a_request_with_too_many_elements_closes_the_connection(wire, caplog):
     wire.send(MetadataRequest([MetadataRequestTopic(name="a")] * 11))
     assert wire.is_closed_by_broker()
-    assert "limit on elements" in caplog.text
+    assert "request.max.elements" in caplog.text
 
 
 def test_every_advertised_version_answers_a_request_full_of_nonsense(broker, wire):

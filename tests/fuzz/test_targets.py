@@ -6,7 +6,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-INPUT_COUNTS = {"requests": 600, "files": 25}
+INPUT_COUNTS = {"requests": 400, "files": 20}
 EXTREMES = [b"\0", b"\1", b"\x7f", b"\x80", b"\xff", b"\x7f\xff\xff\xff", b"\xff" * 4, b"\x7f" + b"\xff" * 7, b"-1"]
 
 

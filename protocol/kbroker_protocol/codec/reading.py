@@ -54,7 +54,7 @@ def read_string(data: memoryview) -> str:
 
 
 def _too_many(count: int) -> MalformedRequest:
-    return MalformedRequest(f"a list of {count} elements takes the message past the limit on elements")
+    return MalformedRequest(f"a list of {count} elements takes the message past request.max.elements")
 
 
 @cache
