@@ -85,7 +85,7 @@ class _ReaderSource:
         self._source = source
         self._flexible = flexible
 
-    def read(self, target: str, shape: Shape) -> None:
+    def read(self, target: str, shape: Shape, *, is_tagged: bool = False) -> None:
         source = self._source
         if shape.kind is Kind.FIXED:
             self._read_fixed([target], shape.format)
@@ -96,7 +96,8 @@ class _ReaderSource:
             with source.block("else"):
                 self._read_sized(target, shape)
         elif shape.nullable:
-            source.line("at += 1", f"if data[at - 1] > 127: {target} = None")
+            is_null = "not data[at - 1]" if is_tagged else "data[at - 1] > 127"
+            source.line("at += 1", f"if {is_null}: {target} = None")
             with source.block("else"):
                 self._read_struct(target, shape)
         else:
@@ -169,7 +170,7 @@ class _ReaderSource:
                 source.line(f"{end} = at + size")
                 for target, field in known.items():
                     with source.block(f"if {tag} == {field.tag}"):
-                        self.read(target, field.shape)
+                        self.read(target, field.shape, is_tagged=True)
                 source.line(f"at = {end}")
 
     def _default(self, field: Field) -> str:

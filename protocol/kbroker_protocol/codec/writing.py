@@ -58,7 +58,7 @@ class _WriterSource:
         self._source = source
         self._flexible = flexible
 
-    def write(self, value: str, shape: Shape) -> None:
+    def write(self, value: str, shape: Shape, *, is_tagged: bool = False) -> None:
         source = self._source
         if shape.kind is Kind.FIXED:
             self._write_fixed([value], shape.format)
@@ -67,7 +67,8 @@ class _WriterSource:
             with source.block("else"):
                 self._write_sized(value, shape)
         elif shape.nullable:
-            source.line(rf"if {value} is None: out.append(b'\xff')")
+            null = b"\x00" if is_tagged else b"\xff"
+            source.line(f"if {value} is None: out.append({null!r})")
             with source.block("else"):
                 source.line(r"out.append(b'\x01')")
                 self._write_struct(value, shape)
@@ -128,7 +129,7 @@ class _WriterSource:
         for field in fields:
             with source.block(f"if {value}.{field.name} != {source.constant(field.default)}"):
                 source.line(f"{outer}, out = out, []")
-                self.write(f"{value}.{field.name}", field.shape)
+                self.write(f"{value}.{field.name}", field.shape, is_tagged=True)
                 source.line(f"tagged, out = join(out), {outer}")
                 source.line(f"{tags}.append(uvarint({field.tag}) + uvarint(len(tagged)) + tagged)")
         source.line(rf"out.append(uvarint(len({tags})) + join({tags}) if {tags} else b'\x00')")
