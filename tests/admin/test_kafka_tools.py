@@ -12,6 +12,7 @@ from confluent_kafka import Consumer
 
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.records import Record, build_batch
+from tests.groups.consumers import WireConsumer, settle
 from tests.support.batches import batch_of, values_in
 from tests.support.java import run_kafka_tool
 from tests.support.waiting import wait_until
@@ -50,6 +51,29 @@ def test_topic_command_creates_grows_describes_and_deletes(tool, wire):
     ]
     tool("TopicCommand --delete --topic orders")
     assert tool("TopicCommand --list") == "other\n"
+
+
+def test_consumer_group_command_describes_a_group_of_the_consumer_protocol(tool, wire):
+    wire.create_topic("orders", 3)
+    first, second = WireConsumer(wire, "first"), WireConsumer(wire, "second")
+    tool("ConfigCommand --group billing --alter --add-config consumer.session.timeout.ms=60000")
+    for member in (first, second):
+        member.join("orders")
+    settle(first, second)
+    second.commit("orders", 2)
+    members = table(tool("ConsumerGroupCommand --group billing --describe --members --verbose"))
+    columns = "CONSUMER-ID", "CURRENT-EPOCH", "CURRENT-ASSIGNMENT", "TARGET-ASSIGNMENT"
+    assert sorted([row[column] for column in columns] for row in members) == [
+        ["first", "3", "orders:0,1", "orders:0,1"],
+        ["second", "3", "orders:2", "orders:2"],
+    ]
+    settle(first, second)
+    offsets = table(tool("ConsumerGroupCommand --group billing --describe"))
+    assert ("2", "7", "second") in [(row["PARTITION"], row["CURRENT-OFFSET"], row["CONSUMER-ID"]) for row in offsets]
+    settle(first, second)
+    assert table(tool("ConsumerGroupCommand --list --state --type")) == [
+        {"GROUP": "billing", "TYPE": "Consumer", "STATE": "Stable"}
+    ]
 
 
 def test_config_command_alters_and_describes_topics_and_brokers(tool, wire):

@@ -1,7 +1,10 @@
 """The records of `__consumer_offsets`, against bytes that Apache Kafka 4.4 wrote there."""
 
 import pytest
+from msgspec.structs import replace
 
+from kbroker.groups.consumer.group import ConsumerGroup
+from kbroker.groups.consumer.member import NO_PROFILE, Holding, Progress
 from kbroker.groups.records import GroupRecord, decode_record, encode_record
 from kbroker_protocol.messages.group_records import (
     GroupMetadataKey,
@@ -16,6 +19,11 @@ GROUP_KEY, GROUP_KEY_HEX = GroupMetadataKey("gd-fmt"), "0002000667642d666d74"
 MEMBER_ID = "a-eb75304d-94d4-417e-8004-0b9338cd87c1"
 MEMBER = MemberMetadata(MEMBER_ID, "a", "a", "/127.0.0.1", 250_000, 100_000, b"a", b"a")
 TOPIC_ID = bytes.fromhex("4407c23732874669bc6509a79629e471")
+
+CONSUMERS, READ_ID = ConsumerGroup("fm2f", []), bytes.fromhex("1897e79dedde4cddb70c1dbfeca4c555")
+PROFILE = replace(
+    NO_PROFILE, client_id="wire", client_host="/127.0.0.1", subscribed_topic_names=["fm2f"], rebalance_timeout_ms=20_000
+)
 
 WRITTEN_BY_KAFKA = {
     "offset": (
@@ -39,6 +47,31 @@ WRITTEN_BY_KAFKA = {
         GroupRecord(GROUP_KEY, GroupMetadataValue("consumer", 2, None, None, 1798233304386)),
         GROUP_KEY_HEX,
         "00030008636f6e73756d657200000002ffffffff000001a2af0ead4200000000",
+    ),
+    "group epoch": (
+        CONSUMERS.epoch_record(2, 3189675614906816994),
+        "00030004666d3266",
+        "0000000000020100082c440112773f19e2",
+    ),
+    "member": (
+        CONSUMERS.profile_record("b", PROFILE),
+        "00050004666d3266000162",
+        "0000000005776972650b2f3132372e302e302e310205666d32660100004e200001000100",
+    ),
+    "assignment epoch": (
+        CONSUMERS.assignment_record(2, 1798278000811),
+        "00060004666d3266",
+        "000000000002010008000001a2b1b8b0ab",
+    ),
+    "target": (
+        CONSUMERS.target_record("b", [(READ_ID, 1)]),
+        "00070004666d3266000162",
+        f"000002{READ_ID.hex()}02000000010000",
+    ),
+    "member in the middle of a revocation": (
+        CONSUMERS.holding_record("a", Holding(2, 2, Progress.REVOKING, {(READ_ID, 0): 2}, {(READ_ID, 1): 2})),
+        "00080004666d3266000161",
+        f"000000000002000000020102{READ_ID.hex()}0200000000010005020000000202{READ_ID.hex()}0200000001010005020000000200",
     ),
 }
 

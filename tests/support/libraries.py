@@ -73,16 +73,16 @@ def java_driver(version):
 
 CONFLUENT_KAFKA = Library("confluent-kafka", partial(python_driver, "confluent_kafka"))
 LIBRARIES = [
-    Library("kafka-python", partial(python_driver, "kafka_python")),
+    Library("kafka-python", partial(python_driver, "kafka_python"), lacks=("consumer protocol",)),
     CONFLUENT_KAFKA,
-    Library("aiokafka", partial(python_driver, "aiokafka"), lacks=("cooperative-sticky",)),
+    Library("aiokafka", partial(python_driver, "aiokafka"), lacks=("cooperative-sticky", "consumer protocol")),
     Library(
         "kafka-python-2.0.2",
         partial(old_kafka_python_driver, "2.0.2"),
         is_full=True,
-        lacks=("cooperative-sticky", "static members", "idempotence"),
+        lacks=("cooperative-sticky", "static members", "idempotence", "consumer protocol"),
     ),
-    Library("java-2.8", partial(java_driver, "2.8.2"), is_full=True),
-    Library("java-3.9", partial(java_driver, "3.9.1"), is_full=True),
+    Library("java-2.8", partial(java_driver, "2.8.2"), is_full=True, lacks=("consumer protocol",)),
+    Library("java-3.9", partial(java_driver, "3.9.1"), is_full=True, lacks=("consumer protocol",)),
     Library("java-4", partial(java_driver, "4.4.0"), is_full=True),
 ]

@@ -12,8 +12,10 @@ class Member:
     """`records` is all that it has received, and `rebalances` all that its rebalance listener was told."""
 
     def __init__(self, client, topic, group, settings=None):
-        # Heartbeats are how a member learns of a rebalance.
-        self._consumer = client.consumer(topic, {"group.id": group, "heartbeat.interval.ms": 100} | (settings or {}))
+        settings = {"group.id": group} | (settings or {})
+        # Heartbeats are how a member learns of a rebalance. In the other protocols the broker sets their pace.
+        quick = {} if "group.protocol" in settings else {"heartbeat.interval.ms": 100}
+        self._consumer = client.consumer(topic, quick | settings)
         self._consumer.subscribe()
         self.records = []
         self.rebalances = []

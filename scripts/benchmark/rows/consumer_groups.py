@@ -1,0 +1,83 @@
+"""A crowd joins a new group of the consumer protocol, until each member has its even share and has said so.
+
+Every member has a connection of its own, and heartbeats again as soon as all have been answered. So the figure is the
+coordinator's work, and not the heartbeat interval, which by default would cost Kafka 5 seconds a step and kbroker a
+quarter of one. Both get the same short assignment interval, for the same reason. The clock includes encoding and
+decoding, which is the same work for both brokers.
+"""
+
+import time
+import uuid
+from contextlib import ExitStack
+from statistics import median
+
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
+from scripts.benchmark.contenders import Contender
+from scripts.benchmark.row import AtMost, Row
+from tests.groups.consumers import REBALANCE_MS, WireConsumer, describe
+from tests.support import admin_requests as admin
+from tests.support.waiting import PATIENCE_S, wait_until
+from tests.support.wire import Wire
+
+MEMBER_COUNT = 200
+PARTITION_COUNT = 2000
+ASSIGNMENT_INTERVAL = "consumer.assignment.interval.ms", "20"
+
+
+def ms_until_stable(contender: Contender, duration_s: float) -> float:
+    with contender.fresh_topic(PARTITION_COUNT) as (wire, topic), ExitStack() as connections:
+        wires = [connections.enter_context(Wire(contender.server.address)) for _ in range(MEMBER_COUNT)]
+        times_ms: list[float] = []
+        started = time.perf_counter()
+        while not times_ms or time.perf_counter() - started < duration_s:
+            group = ready_group(wire)
+            members = [WireConsumer(own, f"member-{number}", group) for number, own in enumerate(wires)]
+            times_ms.append(form(members, topic))
+            assert describe(wire, group).group_state == "Stable"
+            exchange(members, member_epoch=-1)
+    return median(times_ms)
+
+
+def ready_group(wire: Wire) -> str:
+    group, (name, value) = f"bench-{uuid.uuid4().hex}", ASSIGNMENT_INTERVAL
+    wire.call(FindCoordinatorRequest(group), 0)
+    wait_until(lambda: describe(wire, group).error_code == ErrorCode.GROUP_ID_NOT_FOUND, "the coordinator")
+    wire.call(admin.edit(admin.GROUP, group, (name, admin.SET, value)))
+    asked = admin.describe(admin.GROUP, group, name)
+    wait_until(lambda: wire.call(asked).results[0].configs[0].value == value, "the group's setting")
+    return group
+
+
+def form(members: list[WireConsumer], topic: str) -> float:
+    started = time.perf_counter()
+    exchange(members, rebalance_timeout_ms=REBALANCE_MS, subscribed_topic_names=[topic])
+    while not is_stable(members):
+        assert time.perf_counter() - started < PATIENCE_S, "the group did not settle"
+        exchange(members)
+    elapsed_ms = 1000 * (time.perf_counter() - started)
+    assert sorted(index for member in members for index in member.partitions) == list(range(PARTITION_COUNT))
+    return elapsed_ms
+
+
+def exchange(members: list[WireConsumer], **fields: object) -> None:
+    for member in members:
+        member.wire.send(member.request(**fields))
+    for member in members:
+        assert member.receive() == ErrorCode.NONE, member.reply
+
+
+def is_stable(members: list[WireConsumer]) -> bool:
+    share = PARTITION_COUNT // MEMBER_COUNT
+    return all(member.epoch == members[0].epoch and len(member.partitions) == share for member in members)
+
+
+ROWS = [
+    Row(
+        name="consumer-group",
+        title="200 members reach a stable assignment of 2,000 partitions",
+        unit="ms",
+        measure=ms_until_stable,
+        target=AtMost(1),
+    )
+]
