@@ -42,6 +42,7 @@ class Client:
         self.heartbeat_interval_ms: int = self._consumer.config["heartbeat_interval_ms"]
         self.max_poll_interval_ms: int = self._consumer.config["max_poll_interval_ms"]
         self.max_poll_records: int = self._consumer.config["max_poll_records"]
+        self._call_timeout_ms = min(_CALL_TIMEOUT_MS, self.max_poll_interval_ms // 2)
 
     @property
     def is_rejoining(self) -> bool:
@@ -88,6 +89,15 @@ class Client:
         offset: int | None = self._consumer.highwater(partition)
         return offset
 
+    def ask_end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """From the broker. Empty if an outage was in the way."""
+        try:
+            # In version 2 the public call has no time-out, and would hold up a stop for five minutes.
+            return dict(self._consumer._fetcher.end_offsets(list(partitions), self._call_timeout_ms))
+        except KafkaError as error:
+            log.debug("the ends of paused partitions are not known: %r", error)
+            return {}
+
     def position(self, partition: Partition) -> int | None:
         """Is past the markers, aborted records and compacted tails that follow the last record polled."""
         offset: int | None = _within(0, self._consumer.position, partition)
@@ -101,7 +111,7 @@ class Client:
             for partition, offset in offsets.items()
         }
         try:
-            _within(min(_CALL_TIMEOUT_MS, self.max_poll_interval_ms // 2), self._consumer.commit, entries)
+            _within(self._call_timeout_ms, self._consumer.commit, entries)
         except KafkaError as error:
             if not _is_passing(error):
                 raise

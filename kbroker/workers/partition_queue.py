@@ -19,7 +19,7 @@ Partition = tuple[str, int]
 
 class PartitionStats(Struct, frozen=True, kw_only=True):
     lag: int | None
-    """Offsets from the first unfinished record to the partition's end at the last fetch. None before any fetch."""
+    """Offsets from the first unfinished record to the partition's end, as last seen. None before any fetch."""
     in_flight: int
     """Records fetched and not finished: queued, running, or waiting for a retry."""
     done: int
@@ -84,12 +84,19 @@ class PartitionQueue:
         job = Job(self.partition, record, self._lane_of(record, arrival), arrival)
         self._unfinished[job] = None
         self._unfinished_bytes += job.size_bytes
+        if self.position is not None and record.offset < self.position:
+            self.end_offset = None  # the log was truncated, or its topic made again
         self.position = record.offset + 1
         lane = self._lanes.setdefault(job.lane, deque())
         lane.append(job)
         if len(lane) == 1:
             self.make_ready(job)
         self.is_full = self.is_full or self._fill() >= 1
+
+    def note_end(self, offset: int | None) -> None:
+        """Records that were fetched before a pause come with an end that is long out of date."""
+        if offset is not None:
+            self.end_offset = max(offset, self.end_offset or 0)
 
     def make_ready(self, job: Job) -> None:
         heapq.heappush(self._ready, job)

@@ -22,6 +22,7 @@ log = logging.getLogger("kbroker.workers")
 # The number of polls is what an idle consumer costs.
 _POLL_MS = 500
 _SHORT_POLL_MS = 25
+_STALE_END_MS = 1000
 
 
 class Poller:
@@ -35,6 +36,8 @@ class Poller:
         """The partitions that are this member's, each with the offset that it last committed."""
         self._reported: set[Partition] = set()
         """The same, but not emptied for the length of a rebalance, or at the end."""
+        self._paused_ms: dict[Partition, float] = {}
+        """Since when the end of each paused partition has not been seen."""
         self._revoking = threading.Lock()
         self._next_commit_ms = 0.0
         self._poll_ms = max(
@@ -111,6 +114,18 @@ class Poller:
             self._note_positions()
             self._commit(self._uncommitted(self._held))
             self._next_commit_ms = now_ms() + self._settings.commit_interval_ms
+        self._note_ends_of_paused(paused)
+
+    def _note_ends_of_paused(self, paused: set[Partition]) -> None:
+        """No fetch reports them, so the lag would stand still just when it grows."""
+        self._paused_ms = {partition: self._paused_ms.get(partition, now_ms()) for partition in paused}
+        if self._pool.is_stopping or all(now_ms() - since < _STALE_END_MS for since in self._paused_ms.values()):
+            return
+        ends = self._client.ask_end_offsets(paused)
+        self._paused_ms.clear()
+        with self._pool.lock:
+            for partition, offset in ends.items():
+                self._queues[partition].note_end(offset)
 
     def _pause_and_resume(self) -> set[Partition]:
         # The client is asked, as a pause survives a rebalance in some versions only.
@@ -130,8 +145,8 @@ class Poller:
                 continue
             end_offset = self._client.end_offset(partition)
             with self._pool.lock:
-                self._queues[partition].end_offset = end_offset
                 self._scheduler.add(partition, records)
+                self._queues[partition].note_end(end_offset)
                 self._pool.has_work.notify()
 
     def _note_positions(self) -> None:
@@ -142,7 +157,7 @@ class Poller:
                 continue
             position = None if queue.position == end_offset else self._client.position(partition)
             with self._pool.lock:
-                queue.end_offset = end_offset
+                queue.note_end(end_offset)
                 if position is not None:
                     queue.position = position
 

@@ -5,7 +5,8 @@ import itertools
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from concurrent.futures import Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -161,3 +162,9 @@ def _refuse_unfinished(name: str, result: object) -> None:
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError(f"{name} returned a coroutine, which nothing would run; wrap it in asyncio.run()")
+    # The futures of kafka-python 2 share no base class with any other.
+    if isinstance(result, Future | Awaitable | Generator | AsyncGenerator) or hasattr(type(result), "add_errback"):
+        raise TypeError(
+            f"{name} returned a {type(result).__name__}, so the record would be committed before its work was done; "
+            "wait for the result, as with producer.send(...).get()"
+        )

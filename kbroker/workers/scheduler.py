@@ -30,7 +30,7 @@ class Scheduler:
     def open(self, partition: Partition) -> None:
         queue = self.queues.setdefault(partition, PartitionQueue(partition, self._settings))
         queue.is_open = True
-        queue.position = None
+        queue.position = queue.end_offset = None
 
     def hold(self, partition: Partition) -> None:
         """Starts nothing more from it. What is running can still finish, and move the commit point."""

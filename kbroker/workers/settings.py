@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -51,6 +52,12 @@ def check_callback(name: str, callback: Callable[..., object], *parameters: str)
             f"{name} is async or a generator, so it would return, and its record be committed, before it had run; "
             "pass a plain function, which may call asyncio.run()"
         )
+    # Found later, this would send every record to on_error, or show only once the first record had failed.
+    try:
+        with suppress(ValueError):  # some built-in functions do not tell
+            inspect.signature(callback, follow_wrapped=False).bind(*parameters)
+    except TypeError as error:
+        raise TypeError(f"{name} is called with ({', '.join(parameters)}), which it does not take: {error}") from None
 
 
 def topic_names(topics: str | Iterable[str]) -> list[str]:

@@ -1,8 +1,11 @@
 """One consumer: order, parallelism, commits, memory, failures and stopping."""
 
+import asyncio
 import signal
 import threading
 import time
+from concurrent.futures import Future
+from contextlib import closing
 
 import kafka
 import pytest
@@ -62,6 +65,8 @@ def test_a_stuck_partition_is_paused_while_the_others_go_on(scene):
     scene.wait_for_commits({0: 0, 1: 100})
     wait_until(lambda: member.stats()[0].in_flight >= 20, "a full partition")
     assert member.stats()[0].in_flight < 40
+    scene.write(0, [b"late"] * 50)
+    wait_until(lambda: member.stats()[0].lag == 150, "the lag of the paused partition to grow")
     gate.set()
     scene.wait_for_commits()
     scene.assert_all_handled_once_in_order("partition")
@@ -129,15 +134,29 @@ def test_on_error_takes_a_record_and_the_rest_follow(scene):
     assert member.stats()[0] == PartitionStats(lag=0, in_flight=0, done=4, failed=1, retried=0)
 
 
-def test_a_handler_that_returns_a_coroutine_commits_nothing(scene):
-    async def handle(record):
-        pass
-
+@pytest.mark.parametrize(
+    ("handler", "kind"),
+    [
+        (lambda _: asyncio.sleep(0), "coroutine"),
+        (lambda record: (byte for byte in record.value), "generator"),
+        (lambda _: Future(), "Future"),
+    ],
+)
+def test_a_handler_that_returns_unfinished_work_commits_nothing(scene, handler, kind):
     scene.create(records=1)
-    consumer = ParallelConsumer(scene.topic, lambda r: handle(r), bootstrap_servers=scene.address, group_id=scene.group)
-    with pytest.raises(HandlerError, match="returned a coroutine"):
+    consumer = ParallelConsumer(scene.topic, handler, bootstrap_servers=scene.address, group_id=scene.group)
+    with pytest.raises(HandlerError, match=f"returned a {kind}"):
         consumer.run()
     assert scene.committed() == {0: 0}
+
+
+def test_a_dead_letter_that_is_not_waited_for_is_not_committed(scene):
+    scene.create(records=3)
+    producer = scene.enter_context(closing(kafka.KafkaProducer(bootstrap_servers=scene.address)))
+    consumer = scene.consumer(fail_at_2, retries=0, on_error=lambda record, _: producer.send(scene.topic, record.value))
+    with pytest.raises(HandlerError, match="on_error returned a Future"):
+        consumer.run()
+    assert scene.committed() == {0: 2}
 
 
 def test_a_deserializer_that_raises_ends_the_run_and_skips_nothing(scene):

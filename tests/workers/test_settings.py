@@ -32,6 +32,8 @@ def generator_handler(record):
         ({"handler": None}, r"handler is a function of \(record\)"),
         ({"handler": async_handler}, "before it had run"),
         ({"handler": generator_handler}, "before it had run"),
+        ({"handler": lambda key, value: None}, r"handler is called with \(record\)"),
+        ({"on_error": lambda error: None}, r"on_error is called with \(record, error\)"),
         ({"on_error": async_handler}, "on_error is async"),
     ],
 )

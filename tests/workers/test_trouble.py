@@ -109,6 +109,18 @@ def test_a_commit_that_can_never_succeed_ends_the_run(kafka_broker, own_scene):
         own_scene.consumer().run()
 
 
+def test_without_a_reset_policy_records_lost_to_retention_end_the_run(kafka_broker, own_scene):
+    scene = own_scene
+    scene.create(records=1, configs={"retention.ms": 3_600_000})
+    member = scene.start()
+    scene.wait_for_commits()
+    member.stop()
+    scene.write(0, [b"never read"])
+    kafka_broker.advance_time(timedelta(hours=2))
+    with pytest.raises(kafka.errors.OffsetOutOfRangeError):
+        scene.consumer(auto_offset_reset="none").run()
+
+
 def test_compaction_gaps_do_not_hold_back_the_commit(kafka_broker, own_scene):
     scene = own_scene
     scene.create(configs={"cleanup.policy": "compact", "segment.ms": 1000, "min.cleanable.dirty.ratio": 0})
