@@ -53,11 +53,14 @@ class Contender(ExitStack):
     def resident_mb(self) -> float:
         return float(psutil.Process(self.server.process.pid).memory_info().rss / 1e6)
 
+    def connect(self) -> Wire:
+        return Wire(self.server.address)
+
     @contextmanager
     def fresh_topic(self, partition_count: int = 1) -> Iterator[tuple[Wire, str]]:
         """A new connection, and a new topic whose partitions are ready."""
         topic = f"bench-{uuid.uuid4().hex}"
-        with Wire(self.server.address) as wire:
+        with self.connect() as wire:
             create_ready_topic(wire, topic, partition_count)
             yield wire, topic
             [deleted] = wire.call(DeleteTopicsRequest(topic_names=[topic], timeout_ms=30_000), 5).responses

@@ -7,6 +7,7 @@ after Kafka exactly as often as kbroker does, and its ratio shows what order and
 import math
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from statistics import median
 
 import click
@@ -55,6 +56,14 @@ def run_alone(row: OwnRow, quick: bool, kbroker: Contender) -> list[Result]:
 
 
 def run_rounds(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> list[Result]:
+    with ExitStack() as stack:
+        if row.own_broker:
+            kbroker = stack.enter_context(row.own_broker(kbroker))
+            kafka = kafka and stack.enter_context(row.own_broker(kafka))
+        return _take_turns(row, effort, kbroker, kafka)
+
+
+def _take_turns(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> list[Result]:
     sides: list[tuple[Contender, list[Measurement]]] = [(kbroker, [])]
     # A first measurement pays for starting the broker and loading its code, so it is thrown away.
     row.measure(kbroker, effort.measurement_s)

@@ -49,6 +49,8 @@ class Row(Figure, frozen=True, kw_only=True):
     also: list[Figure] = []
     warms_kafka: bool = True
     """False where each measurement starts a JVM of its own, so that there is nothing to keep warm."""
+    own_broker: Callable[[Contender], Contender] | None = None
+    """For a row that needs other settings: makes the broker that all its measurements share."""
 
 
 class OwnRow(Figure, frozen=True, kw_only=True):

@@ -65,6 +65,13 @@ class ServerProcess(abc.ABC):
     def _is_ready(self, printed):
         """`printed` is its output since the launch."""
 
+    def add_listener(self, protocol, port):
+        """Beside the plaintext one, from the next start."""
+        self.settings["listeners"] = f"{self._own_listeners()},{protocol}://127.0.0.1:{port}"
+        self.settings["listener.security.protocol.map"] = (
+            f"PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,{protocol}:{protocol}"
+        )
+
     def start(self):
         """Returns once the broker serves requests."""
         logged_before = len(self.log)
@@ -102,6 +109,9 @@ class ServerProcess(abc.ABC):
             stderr=self._output,
             env=os.environ | (environment or {}),
         )
+
+    def _own_listeners(self):
+        return f"PLAINTEXT://127.0.0.1:{self.port}"
 
     def _log_while_alive(self):
         assert self.process.poll() is None, f"the broker exited with status {self.process.returncode}:\n{self.log}"
@@ -171,6 +181,9 @@ class ApacheKafka(ServerProcess):
         if not (self.data_dir / "logs").exists():
             self.format()
         return super().start()
+
+    def _own_listeners(self):
+        return f"{super()._own_listeners()},CONTROLLER://127.0.0.1:{self._environment['APACHE_KAFKA_CONTROLLER_PORT']}"
 
     def _command(self, verb):
         return [APACHE_KAFKA_SCRIPT, verb, str(self.port), *self._assignments()]
