@@ -6,7 +6,7 @@ Its state machine is imported with the first request, so that a broker whose cli
 import base64
 import uuid
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kbroker.api.access import Need, each_group, on_group
 from kbroker.api.call import Call
@@ -36,7 +36,8 @@ _CLIENT_NAMES_ITSELF_SINCE = 1
 _USES_CONSUMER_PROTOCOL = 1
 
 
-def _heartbeat_needs(call: Call, request: ConsumerGroupHeartbeatRequest) -> Iterable[Need]:
+def heartbeat_needs(call: Call, request: Any) -> Iterable[Need]:
+    """For a request that has a `group_id` and `subscribed_topic_names`."""
     yield from on_group(Operation.READ)(call, request)
     for name in request.subscribed_topic_names or ():
         yield Need(Operation.DESCRIBE, Resource(ResourceType.TOPIC, name), for_whole_request=True)
@@ -48,7 +49,7 @@ def _refuse_heartbeat(
     return ConsumerGroupHeartbeatResponse(error_code=coordinator_code(error), error_message=error.message)
 
 
-@handles(ConsumerGroupHeartbeatRequest, versions=range(2), access=_heartbeat_needs, refuse=_refuse_heartbeat)
+@handles(ConsumerGroupHeartbeatRequest, versions=range(2), access=heartbeat_needs, refuse=_refuse_heartbeat)
 def consumer_group_heartbeat(call: Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroupHeartbeatResponse:
     from kbroker.groups.consumer.heartbeat import heartbeat
     from kbroker.groups.consumer.membership import Heartbeat

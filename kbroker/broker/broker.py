@@ -34,12 +34,13 @@ from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.setting import MIB
 from kbroker.events import EventBus
 from kbroker.faults import FaultTable
-from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
+from kbroker.topics.names import CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE
 from kbroker_storage.log_manager import LogManager
 
 if TYPE_CHECKING:
     from kbroker.broker.acl_store import AclStore
     from kbroker.broker.fetch_sessions import FetchSessions
+    from kbroker.broker.share_delivery import ShareDelivery
 
 _JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
 _METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(MIB)}
@@ -77,6 +78,7 @@ class Broker:
         self.internal_topics: dict[str, InternalTopic] = {}
         self.groups = self._open_groups()
         self.transactions = self._open_transactions()
+        self._open_share_state()
         self.housekeeping.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
         # Last, so that after a jump in time it also cleans up what the other jobs have expired.
         self.cleanup = Cleanup(config, self.housekeeping, events, self.flusher, self.topics, metadata_partition)
@@ -86,6 +88,18 @@ class Broker:
         from kbroker.broker.fetch_sessions import FetchSessions
 
         return FetchSessions(self.config.fetch_sessions_max_partitions, self.topics, self.events)
+
+    @cached_property
+    def shares(self) -> "ShareDelivery":
+        """Made on first use, so that a broker without share groups starts no slower."""
+        from kbroker.broker.share_delivery import ShareDelivery
+        from kbroker.broker.share_state import ShareState
+
+        state_topic = self.internal_topics[SHARE_GROUP_STATE]
+        state = ShareState(self.clock, self.events, self.topics, self.groups, state_topic)
+        return ShareDelivery(
+            self.config, self.clock, self.timers, self.housekeeping, self.events, self.group_configs, state
+        )
 
     def on_batch_thread(self, work: Callable[[], ResultT]) -> asyncio.Future[ResultT]:
         """For heavy work on a copy of a batch. There is one thread, so one batch at a time is held decompressed."""
@@ -129,6 +143,16 @@ class Broker:
         coordinator = TransactionCoordinator(config, clock, timers, topics, log, markers, self.producer_ids.allocate)
         coordinator.resume(self.housekeeping)
         return coordinator
+
+    def _open_share_state(self) -> None:
+        config = self.config
+        self._declare_internal_topic(
+            SHARE_GROUP_STATE,
+            config.share_coordinator_state_topic_num_partitions,
+            config.share_coordinator_state_topic_segment_bytes,
+        )
+        if self.topics.find(SHARE_GROUP_STATE):
+            self.shares.state.load()
 
     def _declare_internal_topic(self, name: str, partition_count: int, segment_bytes: int) -> InternalTopic:
         size_setting = "segment.bytes" if segment_bytes >= MIB else "internal.segment.bytes"

@@ -30,7 +30,7 @@ class Housekeeping:
 
     async def run_all(self) -> None:
         """Runs each job in turn, without waiting for its time. On return, nothing that was due is left undone."""
-        for job in self._intervals_ms:
+        for job in list(self._intervals_ms):
             if earlier_run := self._running.get(job):  # it may have looked before the work fell due
                 await asyncio.wait([earlier_run])
             await asyncio.wait([self._start(job)])

@@ -20,6 +20,7 @@ from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
 from kbroker.config.settings.sasl import SaslSettings
 from kbroker.config.settings.security import SecuritySettings
+from kbroker.config.settings.share import ShareSettings
 from kbroker.config.settings.tiered_storage import TieredStorageSettings
 from kbroker.config.settings.tls import TlsSettings
 from kbroker.config.settings.topics import TopicsSettings
@@ -44,6 +45,7 @@ class BrokerConfig(
     SegmentSettings,
     CleanupSettings,
     GroupSettings,
+    ShareSettings,
     TransactionSettings,
     TieredStorageSettings,
     ZooKeeperSettings,

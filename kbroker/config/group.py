@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from kbroker.config.entry import ConfigError, Entry, shorten, suggest
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
+from kbroker.config.settings.share import IsolationLevel, OffsetReset, ShareSettings
+from kbroker.config.value_types import Boolean, Choice
 
 if TYPE_CHECKING:
     from kbroker.config.broker import BrokerConfig
@@ -22,6 +24,32 @@ class GroupConfig:
     )
     consumer_assignment_interval_ms = GroupSettings.group_consumer_assignment_interval_ms.for_groups(
         "consumer.assignment.interval.ms"
+    )
+    share_session_timeout_ms = ShareSettings.group_share_session_timeout_ms.for_groups("share.session.timeout.ms")
+    share_heartbeat_interval_ms = ShareSettings.group_share_heartbeat_interval_ms.for_groups(
+        "share.heartbeat.interval.ms"
+    )
+    share_assignment_interval_ms = ShareSettings.group_share_assignment_interval_ms.for_groups(
+        "share.assignment.interval.ms"
+    )
+    share_record_lock_duration_ms = ShareSettings.group_share_record_lock_duration_ms.for_groups(
+        "share.record.lock.duration.ms"
+    )
+    share_delivery_count_limit = ShareSettings.group_share_delivery_count_limit.for_groups("share.delivery.count.limit")
+    share_partition_max_record_locks = ShareSettings.group_share_partition_max_record_locks.for_groups(
+        "share.partition.max.record.locks"
+    )
+    share_auto_offset_reset = Setting(
+        "share.auto.offset.reset", OffsetReset(), "latest", "Where a share group begins on a topic that is new to it."
+    )
+    share_isolation_level = Setting(
+        "share.isolation.level",
+        Choice(IsolationLevel),
+        "read_uncommitted",
+        "Whether a share group is given the records of open and aborted transactions.",
+    )
+    share_renew_acknowledge_enable = Setting(
+        "share.renew.acknowledge.enable", Boolean(), True, "Whether a member of a share group may renew a lock."
     )
 
     def __init__(self, broker_config: "BrokerConfig", overrides: Mapping[str, str], *, stored: bool = False) -> None:
@@ -53,4 +81,7 @@ class GroupConfig:
 
 GROUP_SETTINGS: Mapping[str, Setting[Any]] = table_of(GroupConfig)
 
-_HEARTBEATS = [(GroupConfig.consumer_heartbeat_interval_ms, GroupConfig.consumer_session_timeout_ms)]
+_HEARTBEATS = [
+    (GroupConfig.consumer_heartbeat_interval_ms, GroupConfig.consumer_session_timeout_ms),
+    (GroupConfig.share_heartbeat_interval_ms, GroupConfig.share_session_timeout_ms),
+]

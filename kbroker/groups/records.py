@@ -29,8 +29,13 @@ class GroupKind(enum.StrEnum):
 KIND_OF_RECORD_TYPE = {
     **dict.fromkeys((1, 2), GroupKind.CLASSIC),
     **dict.fromkeys((3, 5, 6, 7, 8, 16), GroupKind.CONSUMER),
+    **dict.fromkeys((10, 11, 14), GroupKind.SHARE),
 }
-_MESSAGE_MODULES = {GroupKind.CLASSIC: "group_records", GroupKind.CONSUMER: "consumer_group_records"}
+_MESSAGE_MODULES = {
+    GroupKind.CLASSIC: "group_records",
+    GroupKind.CONSUMER: "consumer_group_records",
+    GroupKind.SHARE: "share_group_records",
+}
 
 
 class GroupRecord(NamedTuple):

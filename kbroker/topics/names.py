@@ -7,7 +7,8 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 CLUSTER_METADATA = "__cluster_metadata"
 CONSUMER_OFFSETS = "__consumer_offsets"
 TRANSACTION_STATE = "__transaction_state"
-INTERNAL_TOPICS = frozenset({CONSUMER_OFFSETS, TRANSACTION_STATE, "__share_group_state"})
+SHARE_GROUP_STATE = "__share_group_state"
+INTERNAL_TOPICS = frozenset({CONSUMER_OFFSETS, TRANSACTION_STATE, SHARE_GROUP_STATE})
 
 MAX_NAME_CHARS = 249
 _ILLEGAL_CHARACTER = re.compile(r"[^a-zA-Z0-9._-]")

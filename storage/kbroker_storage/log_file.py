@@ -47,6 +47,11 @@ class LogSlice:
             raise DamagedSegment(self._file.path, position + len(data))
         return data
 
+    def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Reads only as far as the caller goes. Raises OSError."""
+        for _, header, batch in walk_batches(self._file, self._position, self._position + self._size_bytes):
+            yield header, batch
+
     def send_to(self, socket_descriptor: int) -> int:
         """Sends what a non-blocking socket will take, and returns how much that was. Raises OSError."""
         return self._file.send(self._position, self._size_bytes, socket_descriptor)

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from kbroker.config.setting import MIB, MINUTE_MS, Setting
+from kbroker.config.settings.share import SHARE_BOUNDS
 from kbroker.config.value_types import INT_MAX, Choice, Int, ListOf, Long
 
 
@@ -97,7 +98,7 @@ class GroupSettings:
     )
 
 
-BOUNDS = {
+BOUNDS = SHARE_BOUNDS | {
     GroupSettings.group_consumer_session_timeout_ms: (
         GroupSettings.group_consumer_min_session_timeout_ms,
         GroupSettings.group_consumer_max_session_timeout_ms,

@@ -1,0 +1,99 @@
+"""Acknowledgements, whether they come alone or on a fetch. Each partition succeeds or fails alone."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from kbroker.api.call import Call
+from kbroker.api.pacing import Steps, paced
+from kbroker.broker.share_state import SharePartition
+from kbroker.groups.share.acknowledgement import AcknowledgementBatch, Verdict, check_batches
+from kbroker.groups.share.sessions import CLOSING_EPOCH, Place, ShareSession
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.share_acknowledge import (
+    PartitionData,
+    ShareAcknowledgeRequest,
+    ShareAcknowledgeResponse,
+    ShareAcknowledgeTopicResponse,
+)
+from kbroker_protocol.messages.share_fetch import ShareFetchRequest
+
+PartT = TypeVar("PartT")
+Acknowledgements = dict[Place, Sequence[AcknowledgementBatch]]
+
+_MAX_MEMBER_ID_CHARS = 36
+
+
+@paced
+def acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
+    session = call.broker.shares.sessions.resume(*sender_of(request), request.share_session_epoch)
+    parts = {}
+    for place, batches in acknowledgements_in(request).items():
+        part = parts[place] = PartitionData(place.partition)
+        part.error_code, part.error_message = settle(call, session, place, batches, request.is_renew_ack)
+        yield None
+    close_if_asked(call, session, request.share_session_epoch)
+    return ShareAcknowledgeResponse(
+        acquisition_lock_timeout_ms=call.broker.group_configs.of(session.group_id).share_record_lock_duration_ms,
+        responses=[ShareAcknowledgeTopicResponse(*topic) for topic in grouped_by_topic(parts)],
+    )
+
+
+def sender_of(request: ShareFetchRequest | ShareAcknowledgeRequest) -> tuple[str, str]:
+    """Its group id and member id."""
+    if request.group_id is None:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "The group id is null.")
+    if not request.member_id or len(request.member_id) > _MAX_MEMBER_ID_CHARS:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"A member id has 1 to {_MAX_MEMBER_ID_CHARS} characters.")
+    return request.group_id, request.member_id
+
+
+def acknowledgements_in(request: ShareFetchRequest | ShareAcknowledgeRequest) -> Acknowledgements:
+    """Every partition that it names, as its last mention has it."""
+    return {
+        Place(topic.topic_id, partition.partition_index): partition.acknowledgement_batches
+        for topic in request.topics
+        for partition in topic.partitions
+    }
+
+
+def settle(
+    call: Call, session: ShareSession, place: Place, batches: Sequence[AcknowledgementBatch], is_renewal: bool
+) -> tuple[ErrorCode, str | None]:
+    try:
+        call.topic(place.topic_id)
+        check_batches(batches, is_renewal)
+        share = find_share(call, session.group_id, place)
+        if not batches:
+            return ErrorCode.NONE, None
+        if share is None:
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read this partition.")
+        may_renew = call.broker.group_configs.of(session.group_id).share_renew_acknowledge_enable
+        if not may_renew and any(Verdict.RENEW in batch.acknowledge_types for batch in batches):
+            raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "The group has share.renew.acknowledge.enable=false.")
+        call.broker.shares.acknowledge(share, session.member_id, batches)
+    except KafkaError as error:
+        return partition_code(error), error.message
+    return ErrorCode.NONE, None
+
+
+def find_share(call: Call, group_id: str, place: Place) -> SharePartition | None:
+    """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
+    call.partition(*place)
+    return call.broker.shares.state.of_group(group_id).get(place)
+
+
+def partition_code(error: KafkaError) -> ErrorCode:
+    """A share consumer talks to no coordinator here, and takes that code for fatal."""
+    return ErrorCode.KAFKA_STORAGE_ERROR if error.code == ErrorCode.NOT_COORDINATOR else error.code
+
+
+def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:
+    if epoch == CLOSING_EPOCH and session.is_open:
+        call.broker.shares.close_session(session)
+
+
+def grouped_by_topic(parts: dict[Place, PartT]) -> list[tuple[bytes, list[PartT]]]:
+    topics: dict[bytes, list[PartT]] = {}
+    for place, part in parts.items():
+        topics.setdefault(place.topic_id, []).append(part)
+    return list(topics.items())

@@ -1,0 +1,173 @@
+"""ShareFetch: settles the acknowledgements that it carries, then acquires records, now or once there are some.
+
+Records are acquired only in the step that sends them, so a fetch that waits holds none.
+"""
+
+from kbroker.api.call import Call
+from kbroker.api.pacing import Steps, paced
+from kbroker.api.share.acknowledging import (
+    acknowledgements_in,
+    close_if_asked,
+    find_share,
+    grouped_by_topic,
+    partition_code,
+    sender_of,
+    settle,
+)
+from kbroker.broker.parked_share_fetch import wait_for_change
+from kbroker.broker.share_delivery import Appetite
+from kbroker.broker.share_state import SharePartition
+from kbroker.groups.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, Place, ShareSession
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.share_fetch import (
+    AcquiredRecords,
+    PartitionData,
+    ShareFetchableTopicResponse,
+    ShareFetchRequest,
+    ShareFetchResponse,
+)
+
+_WHOLE_BATCHES, _EXACT_COUNT = 0, 1
+
+
+@paced
+def fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
+    """The reply has the partitions that the request names, and the session's others if they have something to say."""
+    group_id, member_id = sender_of(request)
+    named, sessions = acknowledgements_in(request), call.broker.shares.sessions
+    has_acknowledgements = any(named.values())
+    _check(request, has_acknowledgements)
+    if request.share_session_epoch != OPENING_EPOCH:
+        session = sessions.resume(group_id, member_id, request.share_session_epoch)
+    else:
+        try:
+            session = sessions.open(group_id, member_id, call.session)
+        except KafkaError:
+            # Not at once, or the client would spin.
+            deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
+            yield wait_for_change((), bool, deadline_ms, call.broker.timers)
+            raise
+    forgotten = (Place(topic.topic_id, index) for topic in request.forgotten_topics_data for index in topic.partitions)
+    session.update(named, forgotten)
+
+    fetching = _Fetch(call, request, session)
+    for place, batches in named.items():
+        part = fetching.part(place)
+        if has_acknowledgements:
+            outcome = settle(call, session, place, batches, request.is_renew_ack)
+            part.acknowledge_error_code, part.acknowledge_error_message = outcome
+        yield None
+    if request.share_session_epoch != CLOSING_EPOCH:
+        yield from fetching.run()
+    close_if_asked(call, session, request.share_session_epoch)
+    return ShareFetchResponse(
+        acquisition_lock_timeout_ms=call.broker.group_configs.of(group_id).share_record_lock_duration_ms,
+        responses=[ShareFetchableTopicResponse(*topic) for topic in grouped_by_topic(fetching.parts)],
+    )
+
+
+def _check(request: ShareFetchRequest, has_acknowledgements: bool) -> None:
+    if request.is_renew_ack and any((request.max_bytes, request.min_bytes, request.max_records, request.max_wait_ms)):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "A renewal fetches nothing, so its limits and its wait must be 0.")
+    if request.share_acquire_mode not in (_WHOLE_BATCHES, _EXACT_COUNT):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"There is no acquire mode {request.share_acquire_mode}.")
+    if has_acknowledgements and request.share_session_epoch == OPENING_EPOCH:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "The fetch that opens a session cannot acknowledge.")
+
+
+class _Fetch:
+    def __init__(self, call: Call, request: ShareFetchRequest, session: ShareSession) -> None:
+        self.parts: dict[Place, PartitionData] = {}
+        self._call = call
+        self._request = request
+        self._session = session
+        self._delivery = call.broker.shares
+        self._max_bytes = min(request.max_bytes, call.broker.config.fetch_max_bytes)
+        self._size_bytes = 0
+        self._record_count = 0
+
+    def part(self, place: Place) -> PartitionData:
+        if place not in self.parts:
+            self.parts[place] = PartitionData(place.partition, records=b"")
+        return self.parts[place]
+
+    def run(self) -> Steps[None]:
+        request, broker = self._request, self._call.broker
+        deadline_ms = broker.clock.monotonic_ms() + request.max_wait_ms
+        while self._session.is_open:
+            shares = yield from self._readable()
+            if not shares or request.max_records <= 0 or self._max_bytes <= 0:
+                return
+            is_late = broker.clock.monotonic_ms() >= deadline_ms
+            if is_late or self._has_enough(shares):
+                shares = [share for share in shares if self._acquire(share)]
+                if is_late or self._record_count or not shares:
+                    return
+                yield None  # there were only aborted or compacted offsets
+            else:
+                yield wait_for_change(shares, self._is_worthwhile, deadline_ms, broker.timers)
+
+    def _readable(self) -> Steps[list[SharePartition]]:
+        """A partition that cannot be read says why, and does not hurry the others."""
+        places = self._session.places_in_turn(self._request.share_session_epoch)
+        for place in places:
+            try:
+                self._delivery.start(self._find(place))
+            except KafkaError as error:
+                self._fail(place, error)
+            yield None
+        known = self._delivery.state.of_group(self._session.group_id)
+        failed = {place for place, part in self.parts.items() if part.error_code}
+        return [known[at] for at in places if at not in failed and at in known and known[at].has_started]
+
+    def _find(self, place: Place) -> SharePartition:
+        share = find_share(self._call, self._session.group_id, place)
+        if share is None:
+            raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "No member of the group has subscribed to this topic.")
+        return share
+
+    def _fail(self, place: Place, error: KafkaError) -> None:
+        part = self.part(place)
+        part.error_code, part.error_message = partition_code(error), error.message
+        topic = self._call.broker.topics.find(place.topic_id)
+        if topic is None or not 0 <= place.partition < topic.partition_count:
+            self._session.update((), [place])  # so that a session is never larger than the broker
+
+    def _is_worthwhile(self, share: SharePartition) -> bool:
+        return not share.has_started or bool(self._delivery.acquirable(share))
+
+    def _has_enough(self, shares: list[SharePartition]) -> bool:
+        missing_bytes = min(self._request.min_bytes, self._max_bytes)
+        for share in shares:
+            if offsets := self._delivery.acquirable(share):
+                if missing_bytes <= 1:  # any record will do, and the log need not be asked
+                    return True
+                log = share.partition.log
+                missing_bytes -= log.bytes_after(offsets.start) - log.bytes_after(offsets.stop)
+                if missing_bytes <= 0:
+                    return True
+        return False
+
+    def _acquire(self, share: SharePartition) -> bool:
+        """Returns whether the partition could be read."""
+        request = self._request
+        if self._record_count >= request.max_records:
+            return True
+        appetite = Appetite(
+            max_records=request.max_records - self._record_count,
+            is_exact=request.share_acquire_mode == _EXACT_COUNT,
+            bundle_size=max(request.batch_size, 1),
+            max_bytes=self._max_bytes - self._size_bytes,
+            at_least_one=not self._size_bytes,  # or a member could never get past a large batch
+        )
+        try:
+            deliveries, records = self._delivery.acquire(share, self._session.member_id, appetite)
+        except KafkaError as error:
+            self._fail(share.place, error)
+            return False
+        if deliveries:
+            part = self.part(share.place)
+            part.records, part.acquired_records = records, [AcquiredRecords(*each) for each in deliveries]
+            self._size_bytes += len(records)
+            self._record_count += sum(each.last_offset - each.first_offset + 1 for each in deliveries)
+        return True

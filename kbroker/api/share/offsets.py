@@ -1,0 +1,141 @@
+"""Describing, altering and deleting a share group's start offsets. Only those of an empty group can be changed."""
+
+from kbroker.api.call import Call
+from kbroker.api.pacing import Steps, check_repeats, paced
+from kbroker.groups.shard import require_group_id
+from kbroker.groups.share.group import ShareGroup
+from kbroker.groups.share.membership import find_or_found
+from kbroker.groups.share.sessions import Place
+from kbroker.groups.share.snapshots import NOT_STARTED
+from kbroker.security.resources import ResourceType
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.alter_share_group_offsets import (
+    AlterShareGroupOffsetsRequest,
+    AlterShareGroupOffsetsRequestTopic,
+    AlterShareGroupOffsetsResponse,
+    AlterShareGroupOffsetsResponsePartition,
+    AlterShareGroupOffsetsResponseTopic,
+)
+from kbroker_protocol.messages.delete_share_group_offsets import (
+    DeleteShareGroupOffsetsRequest,
+    DeleteShareGroupOffsetsResponse,
+    DeleteShareGroupOffsetsResponseTopic,
+)
+from kbroker_protocol.messages.describe_share_group_offsets import (
+    DescribeShareGroupOffsetsRequest,
+    DescribeShareGroupOffsetsRequestTopic,
+    DescribeShareGroupOffsetsResponse,
+    DescribeShareGroupOffsetsResponseGroup,
+    DescribeShareGroupOffsetsResponsePartition,
+    DescribeShareGroupOffsetsResponseTopic,
+)
+
+
+@paced
+def describe(call: Call, request: DescribeShareGroupOffsetsRequest) -> Steps[DescribeShareGroupOffsetsResponse]:
+    """What has no start offset, or does not exist, reads as -1. A null list of topics means all."""
+    check_repeats(call, (asked.group_id for asked in request.groups))
+    response = DescribeShareGroupOffsetsResponse()
+    for asked in request.groups:
+        group = DescribeShareGroupOffsetsResponseGroup(asked.group_id)
+        response.groups.append(group)
+        try:
+            call.check(ResourceType.GROUP, asked.group_id)
+        except KafkaError as error:
+            group.error_code, group.error_message = error.code, error.message
+            continue
+        for topic in _visible_topics(call, asked.group_id) if asked.topics is None else asked.topics:
+            group.topics.append(_describe_topic(call, asked.group_id, topic))
+            yield None
+    return response
+
+
+def _visible_topics(call: Call, group_id: str) -> list[DescribeShareGroupOffsetsRequestTopic]:
+    indexes: dict[str, list[int]] = {}
+    for place, share in call.broker.shares.state.of_group(group_id).items():
+        indexes.setdefault(share.topic_name, []).append(place.partition)
+    names = [name for name in sorted(indexes) if call.may_see(ResourceType.TOPIC, name)]
+    return [DescribeShareGroupOffsetsRequestTopic(name, sorted(indexes[name])) for name in names]
+
+
+def _describe_topic(
+    call: Call, group_id: str, asked: DescribeShareGroupOffsetsRequestTopic
+) -> DescribeShareGroupOffsetsResponseTopic:
+    parts = [DescribeShareGroupOffsetsResponsePartition(index, NOT_STARTED) for index in asked.partitions]
+    described = DescribeShareGroupOffsetsResponseTopic(asked.topic_name, partitions=parts)
+    try:
+        described.topic_id = call.topic(asked.topic_name).topic_id
+    except KafkaError as error:
+        for part in parts if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION else ():
+            part.error_code, part.error_message = error.code, error.message
+    shares = call.broker.shares.state.of_group(group_id)
+    for part in parts:
+        share = shares.get(Place(described.topic_id, part.partition_index))
+        if share and share.has_started:
+            part.start_offset, part.lag = share.window.start_offset, share.lag
+    return described
+
+
+@paced
+def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShareGroupOffsetsResponse]:
+    """Creates the group if need be. An offset of -1 leaves the start to share.auto.offset.reset."""
+    group_id = request.group_id
+    require_group_id(group_id)
+    _require_empty(call.broker.groups.run(group_id, lambda shard, step: find_or_found(shard, step, group_id)))
+    response = AlterShareGroupOffsetsResponse()
+    for asked in request.topics:
+        _require_empty(_group(call, group_id))
+        response.responses.append(_alter_topic(call, group_id, asked))
+        yield None
+    return response
+
+
+def _alter_topic(
+    call: Call, group_id: str, asked: AlterShareGroupOffsetsRequestTopic
+) -> AlterShareGroupOffsetsResponseTopic:
+    altered, offsets = AlterShareGroupOffsetsResponseTopic(asked.topic_name), {}
+    for wanted in asked.partitions:
+        part = AlterShareGroupOffsetsResponsePartition(wanted.partition_index)
+        altered.partitions.append(part)
+        try:
+            altered.topic_id = call.topic(asked.topic_name).topic_id
+            call.partition(asked.topic_name, wanted.partition_index)
+            offsets[wanted.partition_index] = wanted.start_offset
+        except KafkaError as error:
+            part.error_code, part.error_message = error.code, error.message
+    if offsets:
+        call.broker.shares.state.restart(group_id, call.topic(asked.topic_name), offsets)
+    return altered
+
+
+@paced
+def delete(call: Call, request: DeleteShareGroupOffsetsRequest) -> Steps[DeleteShareGroupOffsetsResponse]:
+    group_id, state = request.group_id, call.broker.shares.state
+    require_group_id(group_id)
+    _require_empty(_group(call, group_id))
+    response = DeleteShareGroupOffsetsResponse()
+    for asked in request.topics:
+        _require_empty(_group(call, group_id))
+        deleted = DeleteShareGroupOffsetsResponseTopic(asked.topic_name)
+        response.responses.append(deleted)
+        try:
+            topic_id = call.topic(asked.topic_name).topic_id
+            places = [place for place in state.of_group(group_id) if place.topic_id == topic_id]
+            if not places:
+                raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group has no offsets on this topic.")
+            state.delete(group_id, places)
+            deleted.topic_id = topic_id
+        except KafkaError as error:
+            deleted.error_code, deleted.error_message = error.code, error.message
+        yield None
+    return response
+
+
+def _group(call: Call, group_id: str) -> ShareGroup:
+    return call.broker.groups.shard_of(group_id).get_as(ShareGroup, group_id)
+
+
+def _require_empty(group: ShareGroup) -> None:
+    """Asked again after each pause, in which a member may have joined."""
+    if group.members:
+        raise KafkaError(ErrorCode.NON_EMPTY_GROUP, f"Group {group.group_id} has members; stop them first.")

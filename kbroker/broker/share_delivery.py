@@ -1,0 +1,146 @@
+"""Runs share groups' windows against the logs and the clock: hands out records, takes verdicts, and expires locks.
+
+Locks run on the monotonic clock plus every jump in time, so a test can make them expire.
+"""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from kbroker.broker.group_configs import GroupConfigs
+from kbroker.broker.housekeeping import Housekeeping
+from kbroker.broker.share_reading import read_batches, starting_offset, visible_end_offset
+from kbroker.broker.share_state import SharePartition, ShareState
+from kbroker.broker.timers import Timers
+from kbroker.clock import Clock
+from kbroker.config import BrokerConfig
+from kbroker.config.setting import HOUR_MS
+from kbroker.events import ConnectionClosed, EventBus
+from kbroker.groups.share.acknowledgement import AcknowledgementBatch, acknowledge
+from kbroker.groups.share.acquisition import Delivery, Demand, acquire, batches_holding, skip_to
+from kbroker.groups.share.events import DeliveryLimitReached
+from kbroker.groups.share.sessions import ShareSession, ShareSessions
+from kbroker.groups.share.window import Change, Lock, Window
+from kbroker_protocol.errors import KafkaError
+
+
+class Appetite(NamedTuple):
+    """What is left of a fetch's limits."""
+
+    max_records: int
+    is_exact: bool
+    bundle_size: int
+    max_bytes: int
+    at_least_one: bool
+
+
+class Acquired(NamedTuple):
+    deliveries: Sequence[Delivery] = ()
+    records: bytes = b""
+
+
+class ShareDelivery:
+    def __init__(
+        self,
+        config: BrokerConfig,
+        clock: Clock,
+        timers: Timers,
+        housekeeping: Housekeeping,
+        events: EventBus,
+        configs: GroupConfigs,
+        state: ShareState,
+    ) -> None:
+        self.state = state
+        self.sessions = ShareSessions(config.group_share_max_share_sessions)
+        self._clock = clock
+        self._timers = timers
+        self._events = events
+        self._config_of = configs.of
+        events.subscribe(ConnectionClosed, self._on_connection_closed)
+        housekeeping.every(HOUR_MS, self._expire_all)  # for jumps in time; otherwise each window has its timer
+
+    def window_of(self, share: SharePartition) -> Window:
+        """If it has not started, the window that it would start with now."""
+        if share.has_started:
+            return share.window
+        return Window(starting_offset(share.partition, self._config_of(share.group_id), self._clock))
+
+    def start(self, share: SharePartition) -> None:
+        if not share.has_started:
+            self.state.update(share, self.window_of(share))
+
+    def acquirable(self, share: SharePartition) -> range:
+        """From the next offset to hand out, if there is one, to the end of what the group may see."""
+        config = self._config_of(share.group_id)
+        offset = share.window.next_offset(config.share_partition_max_record_locks)
+        return range(0) if offset is None else range(offset, visible_end_offset(share.partition, config))
+
+    def acquire(self, share: SharePartition, member_id: str, appetite: Appetite) -> Acquired:
+        """May find nothing but aborted or compacted offsets, and then only moves the window past those."""
+        if not (offsets := self.acquirable(share)):
+            return Acquired()
+        config, window = self._config_of(share.group_id), share.window
+        max_size = config.share_partition_max_record_locks
+        horizon = window.end_offset + min(appetite.max_records, max_size)
+        found = read_batches(share.partition, offsets, horizon, appetite.max_bytes, appetite.at_least_one, config)
+        if not found:
+            if appetite.at_least_one:
+                self.state.update(share, skip_to(window, offsets.stop))
+            return Acquired()
+        lock, limit = self._lock(share.group_id, member_id), config.share_delivery_count_limit
+        demand = Demand(lock, appetite.max_records, appetite.is_exact, appetite.bundle_size, max_size, limit)
+        window, deliveries = acquire(window, list(found), demand)
+        self._adopt(share, Change(window))
+        return Acquired(deliveries, b"".join(found[batch] for batch in batches_holding(deliveries, list(found))))
+
+    def acknowledge(self, share: SharePartition, member_id: str, batches: Sequence[AcknowledgementBatch]) -> None:
+        limit = self._config_of(share.group_id).share_delivery_count_limit
+        self._adopt(share, acknowledge(share.window, batches, self._lock(share.group_id, member_id), limit))
+
+    def close_session(self, session: ShareSession) -> None:
+        self.sessions.close(session)
+        for share in self.state.of_group(session.group_id).values():
+            self._unlock(share, lambda lock: lock.member_id == session.member_id)
+
+    def _now_ms(self) -> int:
+        return self._clock.monotonic_ms() + sum(jump.duration_ms for jump in self._clock.jumps)
+
+    def _lock(self, group_id: str, member_id: str) -> Lock:
+        return Lock(member_id, self._now_ms() + self._config_of(group_id).share_record_lock_duration_ms)
+
+    def _adopt(self, share: SharePartition, change: Change) -> None:
+        self.state.update(share, change.window)
+        self._set_timer(share)
+        if given_up := change.given_up:
+            place = share.group_id, share.topic_name, share.place.partition
+            self._events.publish(DeliveryLimitReached(*place, given_up[0].first_offset, sum(map(len, given_up))))
+
+    def _set_timer(self, share: SharePartition) -> None:
+        if (deadline_ms := share.window.next_deadline_ms) is None:
+            self._timers.cancel(share)
+        else:
+            due_ms = self._clock.monotonic_ms() + deadline_ms - self._now_ms()
+            self._timers.set(share, due_ms, partial(self._expire, share))
+
+    def _unlock(self, share: SharePartition, is_lost: Callable[[Lock], bool]) -> None:
+        if not any(span.lock and is_lost(span.lock) for span in share.window.spans):
+            return
+        change = share.window.unlocked(is_lost, self._config_of(share.group_id).share_delivery_count_limit)
+        # The locks end even if the disk fails, which has been logged. A crash would then forget only this delivery.
+        with contextlib.suppress(KafkaError):
+            self._adopt(share, change)
+        share.window = change.window
+
+    def _expire(self, share: SharePartition) -> None:
+        now_ms = self._now_ms()
+        self._unlock(share, lambda lock: lock.deadline_ms <= now_ms)
+        self._set_timer(share)
+
+    def _expire_all(self) -> None:
+        for share in self.state:
+            self._expire(share)
+
+    def _on_connection_closed(self, event: ConnectionClosed) -> None:
+        for session in self.sessions.opened_on(event.peer):
+            self.close_session(session)

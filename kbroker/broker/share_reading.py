@@ -1,0 +1,52 @@
+"""What a share group reads of a log. Unlike a consumer, it has the broker pick out what was aborted."""
+
+from collections import deque
+from itertools import takewhile
+from operator import attrgetter
+
+from kbroker.broker.partition import Partition
+from kbroker.clock import Clock
+from kbroker.config.group import GroupConfig
+from kbroker.config.settings.share import IsolationLevel, OffsetReset
+from kbroker.groups.share.acquisition import LogBatch
+
+
+def starting_offset(partition: Partition, config: GroupConfig, clock: Clock) -> int:
+    reset = config.share_auto_offset_reset
+    if reset == OffsetReset.EARLIEST:
+        return partition.log.log_start_offset
+    duration_ms = OffsetReset.duration_ms(reset)
+    found = None if duration_ms is None else partition.log.offset_for_time(max(clock.cutoff_ms(duration_ms), 0))
+    return partition.high_watermark if found is None else found.offset
+
+
+def visible_end_offset(partition: Partition, config: GroupConfig) -> int:
+    return partition.last_stable_offset if _reads_committed(config) else partition.high_watermark
+
+
+def read_batches(
+    partition: Partition, offsets: range, horizon: int, max_bytes: int, at_least_one: bool, config: GroupConfig
+) -> dict[LogBatch, memoryview]:
+    """From the first batch that reaches the offsets. Later ones are read only if they begin below the horizon."""
+    records = partition.log.read(offsets.start, max_bytes, at_least_one=at_least_one, end_offset=offsets.stop)
+    if records is None:
+        return {}
+    stored = records.batches()
+    wanted = [next(stored), *takewhile(lambda batch: batch[0].base_offset < horizon, stored)]
+    end_offset = wanted[-1][0].last_offset + 1
+    aborts = partition.log.aborted_transactions(offsets.start, end_offset) if _reads_committed(config) else []
+    later_aborts = deque(sorted(aborts, key=attrgetter("first_offset")))
+    aborting: set[int] = set()
+    found = {}
+    for header, batch in wanted:
+        while later_aborts and later_aborts[0].first_offset <= header.last_offset:
+            aborting.add(later_aborts.popleft().producer_id)
+        if header.is_control:
+            aborting.discard(header.producer_id)
+        is_aborted = header.is_transactional and header.producer_id in aborting
+        found[LogBatch(header.base_offset, header.last_offset + 1, is_aborted)] = batch
+    return found
+
+
+def _reads_committed(config: GroupConfig) -> bool:
+    return config.share_isolation_level is IsolationLevel.READ_COMMITTED

@@ -1,0 +1,79 @@
+"""Share sessions: the partitions that each member fetches from, and the count that orders its requests.
+
+ShareFetch and ShareAcknowledge use the one count. A session lasts until its member closes it, opens another, or loses
+the connection on which it was opened. None is stored.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+OPENING_EPOCH = 0
+CLOSING_EPOCH = -1
+_MAX_EPOCH = 2**31 - 1
+
+
+class Place(NamedTuple):
+    topic_id: bytes
+    partition: int
+
+
+class ShareSession(msgspec.Struct, eq=False):
+    group_id: str
+    member_id: str
+    connection: Hashable
+    places: dict[Place, None] = {}
+    next_epoch: int = 1
+    is_open: bool = True
+
+    def update(self, added: Iterable[Place], forgotten: Iterable[Place]) -> None:
+        self.places |= dict.fromkeys(added)
+        for place in forgotten:
+            self.places.pop(place, None)
+
+    def places_in_turn(self, epoch: int) -> list[Place]:
+        """Each fetch begins one partition further on, so that a busy one cannot starve the rest."""
+        places = list(self.places)
+        turn = epoch % len(places) if places else 0
+        return places[turn:] + places[:turn]
+
+
+class ShareSessions:
+    def __init__(self, max_count: int) -> None:
+        self._max_count = max_count
+        self._sessions: dict[tuple[str, str], ShareSession] = {}
+
+    def open(self, group_id: str, member_id: str, connection: Hashable) -> ShareSession:
+        """Takes the place of the member's last session, whose records it still holds."""
+        if previous := self.find(group_id, member_id):
+            self.close(previous)
+        if len(self._sessions) >= self._max_count:
+            message = f"The broker has {self._max_count} share sessions, the limit in group.share.max.share.sessions."
+            raise KafkaError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
+        session = self._sessions[group_id, member_id] = ShareSession(group_id, member_id, connection)
+        return session
+
+    def find(self, group_id: str, member_id: str) -> ShareSession | None:
+        return self._sessions.get((group_id, member_id))
+
+    def resume(self, group_id: str, member_id: str, epoch: int) -> ShareSession:
+        if epoch == OPENING_EPOCH:
+            raise KafkaError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, "Only a ShareFetch can open a share session.")
+        session = self.find(group_id, member_id)
+        if session is None:
+            raise KafkaError(ErrorCode.SHARE_SESSION_NOT_FOUND, "The member has no share session.")
+        if epoch not in (session.next_epoch, CLOSING_EPOCH):
+            message = f"The share session is at epoch {session.next_epoch}, not {epoch}."
+            raise KafkaError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
+        session.next_epoch = session.next_epoch % _MAX_EPOCH + 1
+        return session
+
+    def close(self, session: ShareSession) -> None:
+        session.is_open = False
+        del self._sessions[session.group_id, session.member_id]
+
+    def opened_on(self, connection: Hashable) -> list[ShareSession]:
+        return [session for session in self._sessions.values() if session.connection is connection]
