@@ -28,6 +28,18 @@ _COORDINATOR_IS_GONE = frozenset({ErrorCode.NOT_COORDINATOR, ErrorCode.COORDINAT
 _REFUSE_TOPICS_ALONE = frozenset(
     {ApiKey.PRODUCE, ApiKey.FETCH, ApiKey.LIST_OFFSETS, ApiKey.METADATA, ApiKey.OFFSET_FOR_LEADER_EPOCH}
 )
+# So do theirs, but an error of the session or the group concerns the whole request.
+_IN_SHARE_SESSION = frozenset({ApiKey.SHARE_FETCH, ApiKey.SHARE_ACKNOWLEDGE})
+_SHARE_SESSION_ERRORS = frozenset(
+    {
+        ErrorCode.SHARE_SESSION_NOT_FOUND,
+        ErrorCode.INVALID_SHARE_SESSION_EPOCH,
+        ErrorCode.SHARE_SESSION_LIMIT_REACHED,
+        ErrorCode.GROUP_AUTHORIZATION_FAILED,
+        ErrorCode.UNSUPPORTED_VERSION,
+        ErrorCode.INVALID_REQUEST,
+    }
+)
 # Their topics stand alone too, so the request is cut in two. Each gives the list of topics in its response.
 _CUT_BY_TOPIC = {
     ApiKey.OFFSET_COMMIT: "topics",
@@ -95,7 +107,8 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     concerns_one_topic = rule.topic is not None and (not target.groups or rule.code in _COMMIT_TOPIC_ERRORS)
     if concerns_one_topic and rule.api_key in _CUT_BY_TOPIC:
         return _refuse_one_topic(handler, call, target.request, rule)
-    if rule.api_key not in _REFUSE_TOPICS_ALONE:
+    concerns_share_partitions = rule.api_key in _IN_SHARE_SESSION and rule.code not in _SHARE_SESSION_ERRORS
+    if rule.api_key not in _REFUSE_TOPICS_ALONE and not concerns_share_partitions:
         raise KafkaError(rule.code)
     names = target.topics if rule.topic is None else [rule.topic]
     if rule.code is ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND:

@@ -60,15 +60,11 @@ class ShareDelivery:
         events.subscribe(ConnectionClosed, self._on_connection_closed)
         housekeeping.every(HOUR_MS, self._expire_all)  # for jumps in time; otherwise each window has its timer
 
-    def window_of(self, share: SharePartition) -> Window:
-        """If it has not started, the window that it would start with now."""
-        if share.has_started:
-            return share.window
-        return Window(starting_offset(share.partition, self._config_of(share.group_id), self._clock))
-
     def start(self, share: SharePartition) -> None:
+        """Applies share.auto.offset.reset, unless the group already has a start offset here."""
         if not share.has_started:
-            self.state.update(share, self.window_of(share))
+            offset = starting_offset(share.partition, self._config_of(share.group_id), self._clock)
+            self.state.update(share, Window(offset))
 
     def acquirable(self, share: SharePartition) -> range:
         """From the next offset to hand out, if there is one, to the end of what the group may see."""

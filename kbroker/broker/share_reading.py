@@ -1,9 +1,8 @@
 """What a share group reads of a log. Unlike a consumer, it has the broker pick out what was aborted."""
 
-from collections import deque
 from itertools import takewhile
-from operator import attrgetter
 
+from kbroker.broker.aborted_batches import with_outcomes
 from kbroker.broker.partition import Partition
 from kbroker.clock import Clock
 from kbroker.config.group import GroupConfig
@@ -35,17 +34,10 @@ def read_batches(
     wanted = [next(stored), *takewhile(lambda batch: batch[0].base_offset < horizon, stored)]
     end_offset = wanted[-1][0].last_offset + 1
     aborts = partition.log.aborted_transactions(offsets.start, end_offset) if _reads_committed(config) else []
-    later_aborts = deque(sorted(aborts, key=attrgetter("first_offset")))
-    aborting: set[int] = set()
-    found = {}
-    for header, batch in wanted:
-        while later_aborts and later_aborts[0].first_offset <= header.last_offset:
-            aborting.add(later_aborts.popleft().producer_id)
-        if header.is_control:
-            aborting.discard(header.producer_id)
-        is_aborted = header.is_transactional and header.producer_id in aborting
-        found[LogBatch(header.base_offset, header.last_offset + 1, is_aborted)] = batch
-    return found
+    return {
+        LogBatch(header.base_offset, header.last_offset + 1, is_aborted): batch
+        for header, batch, is_aborted in with_outcomes(wanted, aborts)
+    }
 
 
 def _reads_committed(config: GroupConfig) -> bool:

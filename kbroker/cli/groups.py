@@ -18,7 +18,7 @@ from kbroker.cli.remote import (
 )
 from kbroker.cli.terminal import BadInput, Failure
 from kbroker.client import groups as client
-from kbroker.client import topics
+from kbroker.client import share_offsets, topics
 from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer
 from kbroker.client.groups import Group
@@ -50,7 +50,7 @@ class _Move(Struct):
 
 @click.group()
 def groups() -> None:
-    """List, describe, reset or delete consumer groups."""
+    """List, describe, reset or delete consumer and share groups."""
 
 
 @groups.command("list")
@@ -153,7 +153,8 @@ def reset(
             raise BadInput(f"group '{name}' has no offsets yet; name a topic with --topic")
         moves = [move for topic in chosen for move in _plan(connection, topic, partitions, position, old)]
         if not dry_run:
-            client.commit(connection, name, {TopicPartition(m.topic, m.partition): m.new_offset for m in moves})
+            store = share_offsets.alter if group and group.protocol == "share" else client.commit
+            store(connection, name, {TopicPartition(m.topic, m.partition): m.new_offset for m in moves})
     if as_json:
         print_json(moves)
         return
@@ -236,7 +237,7 @@ def _standings(group: Group, ends: Mapping[TopicPartition, int]) -> list[_Standi
     standings = []
     for place in sorted((group.offsets.keys() | owners.keys()) & ends.keys()):
         committed, owner = group.offsets.get(place), owners.get(place)
-        lag = None if committed is None else ends[place] - committed
+        lag = None if committed is None else group.lags.get(place, ends[place] - committed)
         client_id, member_id = (owner.client_id, owner.member_id) if owner else (None, None)
         standings.append(_Standing(*place, committed, ends[place], lag, client_id, member_id))
     return standings

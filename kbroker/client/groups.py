@@ -1,10 +1,11 @@
-"""Looking at consumer groups of either protocol, and changing those that have no members."""
+"""Looking at groups of any protocol, and changing those that have no members."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec import Struct
 
+from kbroker.client import share_offsets
 from kbroker.client.connection import Connection
 from kbroker.client.errors import NotFound, Refused, check
 from kbroker.client.topics import TopicPartition
@@ -22,6 +23,7 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
+from kbroker_protocol.messages.share_group_describe import ShareGroupDescribeRequest
 
 _ASSIGNMENT_VERSION_BYTES = 2
 
@@ -37,12 +39,14 @@ class Member(Struct):
 class Group(Struct):
     name: str
     protocol: str
-    """`classic` or `consumer`, as in a consumer's group.protocol."""
+    """`classic` or `consumer`, as in a consumer's group.protocol, or `share`."""
     state: str
     assignor: str
     members: list[Member]
     offsets: dict[TopicPartition, int]
-    """Those that are committed."""
+    """Those that are committed, or a share group's start offsets."""
+    lags: dict[TopicPartition, int] = {}
+    """A share group's, which leave out the records that it has finished out of turn."""
 
 
 def find_all(connection: Connection) -> list[Group]:
@@ -89,15 +93,16 @@ def _list(connection: Connection) -> dict[str, ListedGroup]:
     def attempt() -> dict[str, ListedGroup]:
         response = connection.call(ListGroupsRequest())
         check(response.error_code, "list the groups")
-        # Share and streams groups keep their state elsewhere.
-        kinds = ("", "classic", "consumer")
+        kinds = ("", "classic", "consumer", "share")  # Apache Kafka also has streams groups
         return {group.group_id: group for group in response.groups if group.group_type.lower() in kinds}
 
     return connection.retrying(attempt)
 
 
 def _describe(connection: Connection, listed: ListedGroup) -> Group:
-    describe = _describe_consumer if listed.group_type.lower() == "consumer" else _describe_classic
+    describe = {"consumer": _describe_consumer, "share": _describe_share}.get(
+        listed.group_type.lower(), _describe_classic
+    )
     return connection.retrying(lambda: describe(connection, listed.group_id))
 
 
@@ -134,6 +139,22 @@ def _describe_consumer(connection: Connection, name: str) -> Group:
         for member in group.members
     ]
     return Group(name, "consumer", group.group_state, group.assignor_name, members, _offsets(connection, name))
+
+
+def _describe_share(connection: Connection, name: str) -> Group:
+    [group] = connection.call(ShareGroupDescribeRequest([name])).groups
+    check(group.error_code, f"describe group '{name}'", group.error_message)
+    members = [
+        Member(
+            member.member_id,
+            None,
+            member.client_id,
+            member.client_host.removeprefix("/"),
+            {owned.topic_name: sorted(owned.partitions) for owned in member.assignment.topic_partitions},
+        )
+        for member in group.members
+    ]
+    return Group(name, "share", group.group_state, group.assignor_name, members, *share_offsets.find(connection, name))
 
 
 def _read_assignment(data: bytes) -> dict[str, list[int]]:

@@ -10,6 +10,7 @@ from kbroker.control.wording import listed, quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Event, Peer, RequestAnswered, RequestWatch
 from kbroker.faults import api_name
 from kbroker.groups.events import GroupDeleted, GroupEvent, OffsetsCommitted, RebalanceStarted
+from kbroker.groups.share.events import DeliveryLimitReached
 from kbroker.topics.events import PartitionsAdded, TopicConfigChanged, TopicCreated, TopicDeleted
 from kbroker.transactions.events import AbortCause, TransactionAborted, TransactionEvent
 from kbroker_protocol.errors import ErrorCode
@@ -21,7 +22,14 @@ _TOPIC_EVENTS = TopicCreated, TopicDeleted, PartitionsAdded, TopicConfigChanged
 
 def log_activity(broker: Broker) -> None:
     events = broker.events
-    for event_type in *_TOPIC_EVENTS, AclChanged, BrokerConfigChanged, GroupEvent, TransactionEvent:
+    for event_type in (
+        *_TOPIC_EVENTS,
+        AclChanged,
+        BrokerConfigChanged,
+        GroupEvent,
+        DeliveryLimitReached,
+        TransactionEvent,
+    ):
         events.subscribe(event_type, _log_event)
     events.subscribe(AccessDenied, lambda event: logger.warning("%s", describe(event)))
     if logger.isEnabledFor(logging.DEBUG):

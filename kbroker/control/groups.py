@@ -1,13 +1,18 @@
 """How far a group has got, and who is in it."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
-from kbroker.control.records import count_records
+from kbroker.control.records import count_records, record_offsets
 from kbroker.control.wording import listed
 from kbroker.groups.group import Group
+from kbroker.groups.records import GroupKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
+
+if TYPE_CHECKING:
+    from kbroker.broker.share_state import SharePartition
 
 Place = tuple[str, int]
 """A topic's name, and the index of one of its partitions."""
@@ -35,7 +40,17 @@ def assignment(broker: Broker, group: Group, member_id: str) -> dict[str, list[i
     return {name: indexes for name, indexes in found.items() if indexes}
 
 
+def share_partitions(broker: Broker, group_id: str) -> dict[Place, "SharePartition"]:
+    """None unless it is a share group."""
+    group = find_group(broker, group_id)
+    shares = broker.shares.state.of_group(group_id) if group and group.KIND is GroupKind.SHARE else {}
+    return dict(sorted(((share.topic_name, place.partition), share) for place, share in shares.items()))
+
+
 def committed_offsets(broker: Broker, group_id: str) -> dict[Place, int]:
+    """Or a share group's start offsets."""
+    if shares := share_partitions(broker, group_id):
+        return {place: share.window.start_offset for place, share in shares.items() if share.has_started}
     offsets = broker.groups.shard_of(group_id).offsets.of_group(group_id)
     return {(name, index): offsets[name][index].offset for name in sorted(offsets) for index in sorted(offsets[name])}
 
@@ -51,7 +66,17 @@ def positions(broker: Broker, group_id: str) -> Iterator[tuple[Place, Partition,
 
 def lag(broker: Broker, group_id: str) -> dict[Place, int]:
     """In records that a consumer could still be given, which is less than the offsets suggest."""
-    return {place: count_records(partition, offset) for place, partition, offset in positions(broker, group_id)}
+    shares = share_partitions(broker, group_id)
+    return {
+        place: _count_unfinished(shares[place], offset) if place in shares else count_records(partition, offset)
+        for place, partition, offset in positions(broker, group_id)
+    }
+
+
+def _count_unfinished(share: "SharePartition", start_offset: int) -> int:
+    window, partition = share.window, share.partition
+    begun = record_offsets(partition, range(start_offset, window.end_offset))
+    return count_records(partition, start_offset) - sum(map(window.is_finished, begun))
 
 
 def describe_groups(broker: Broker) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from kbroker.broker.aborted_batches import with_outcomes
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
@@ -52,6 +53,14 @@ def count_records(partition: Partition, from_offset: int) -> int:
     return sum(_batch_counts(partition, from_offset))
 
 
+def record_offsets(partition: Partition, offsets: range) -> Iterator[int]:
+    """Those at which there is a committed record."""
+    for header, batch in _visible_batches(partition, offsets.start, uncommitted=False):
+        if header.base_offset >= offsets.stop:
+            return
+        yield from (record.offset for record in wire.read_records(batch) if record.offset in offsets)
+
+
 def has_records(partition: Partition, from_offset: int) -> bool:
     return any(_batch_counts(partition, from_offset))
 
@@ -97,16 +106,10 @@ def _visible_batches(
     if from_offset >= end_offset:
         return
     aborted = [] if uncommitted else partition.log.aborted_transactions(from_offset, end_offset)
-    upcoming = sorted(aborted, key=lambda transaction: transaction.first_offset, reverse=True)
-    aborting: set[int] = set()
-    for header, batch in partition.log.batches(from_offset):
+    for header, batch, is_aborted in with_outcomes(partition.log.batches(from_offset), aborted):
         if header.base_offset >= end_offset:
             return
-        while upcoming and upcoming[-1].first_offset <= header.last_offset:
-            aborting.add(upcoming.pop().producer_id)
-        if header.is_control:
-            aborting.discard(header.producer_id)
-        elif not (header.is_transactional and header.producer_id in aborting):
+        if not (header.is_control or is_aborted):
             yield header, batch
 
 

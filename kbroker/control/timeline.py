@@ -15,6 +15,7 @@ from kbroker.control.wording import counted, joined, quoted
 from kbroker.events import BugFound, ConnectionClosed, Event, RequestAnswered, RequestWatch
 from kbroker.faults import api_name
 from kbroker.groups import events as groups
+from kbroker.groups.share.events import DeliveryLimitReached
 from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker.transactions.events import TransactionAborted, TransactionBegun, TransactionCommitted
@@ -77,6 +78,8 @@ class Timeline:
             match event:
                 case groups.OffsetsCommitted():
                     self._add(_Strand.PROGRESS, ("commit", event.group_id), text)
+                case DeliveryLimitReached():
+                    self._add(_Strand.TROUBLE, ("delivery limit", event.group_id), text)
                 case TransactionBegun() | TransactionCommitted():
                     self._add(_Strand.PROGRESS, text, text)
                 case AccessDenied() | FaultFired() | ConnectionClosed():
@@ -130,6 +133,11 @@ def describe(event: Event) -> str | None:
         case groups.GroupEvent():
             what = _describe_group_event(event)
             return what and f"group {quoted(event.group_id)} {what}"
+        case DeliveryLimitReached():
+            what = (
+                f"{counted(event.count, 'record')} of {event.topic}-{event.partition} from offset {event.first_offset}"
+            )
+            return f"group {quoted(event.group_id)} gave up on {what}, at the delivery limit"
         case TopicCreated() if event.name not in INTERNAL_TOPICS:
             partitions = counted(event.partition_count, "partition")
             return f"topic {quoted(event.name)} was made with {partitions}, because {event.reason}"

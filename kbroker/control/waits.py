@@ -57,6 +57,9 @@ async def wait_for_group(broker: Broker, group_id: str, members: int, timeout_s:
     if not await _until(broker, has_settled, timeout_s):
         wanted = f"group {quoted(group_id)} to settle with {counted(members, 'member')}"
         raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {_describe_group(broker, group_id)}")
+    # As its first fetch would, so that a share group that starts at the end gets whatever is produced from now on.
+    for share in groups.share_partitions(broker, group_id).values():
+        broker.shares.start(share)
 
 
 async def wait_until_caught_up(broker: Broker, group_id: str, timeout_s: float) -> None:

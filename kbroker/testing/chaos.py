@@ -63,6 +63,10 @@ _TROUBLES = {
     ApiKey.JOIN_GROUP: [_Trouble(0.03, ErrorCode.NOT_COORDINATOR)],
     ApiKey.HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
     ApiKey.CONSUMER_GROUP_HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.SHARE_GROUP_HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
+    # A refused acknowledgement would leave its records locked. A broken connection frees them at once.
+    ApiKey.SHARE_FETCH: [*_CONNECTION_BREAKS, _Trouble(0.1, Effect.DELAY)],
+    ApiKey.SHARE_ACKNOWLEDGE: _CONNECTION_BREAKS,
     # librdkafka can stall for good on NOT_COORDINATOR here, when the same broker turns out to be the new one.
     ApiKey.OFFSET_FETCH: [_Trouble(0.08, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)],
     ApiKey.OFFSET_COMMIT: [

@@ -15,7 +15,7 @@ from kbroker.groups.group import Group
 from kbroker.web.console import CONSOLE
 from kbroker.web.exchange import Input, Refusal, query_of, reply
 from kbroker.web.history import Rebalance
-from kbroker.web.trends import LagSample, offset_lags, offsets_beyond
+from kbroker.web.trends import LagSample, offset_lags
 
 routes = web.RouteTableDef()
 
@@ -123,7 +123,7 @@ def _summary(broker: Broker, group: Group) -> GroupSummary:
 def _positions(
     broker: Broker, group_id: str, members: list[MemberView], samples: list[LagSample]
 ) -> list[PositionView]:
-    committed = groups.committed_offsets(broker, group_id)
+    committed, lags = groups.committed_offsets(broker, group_id), dict(offset_lags(broker, group_id))
     owners = {
         (name, index): member.member_id
         for member in members
@@ -136,11 +136,11 @@ def _positions(
             partition=place[1],
             committed_offset=committed.get(place),
             end_offset=partition.high_watermark,
-            lag=offsets_beyond(partition, offset),
+            lag=lags[place],
             lag_history=[sample.lags.get(place) for sample in samples],
             member_id=owners.get(place),
         )
-        for place, partition, offset in groups.positions(broker, group_id)
+        for place, partition, _ in groups.positions(broker, group_id)
     ]
 
 

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from kbroker.broker.broker import Broker
-from kbroker.control.groups import committed_offsets
+from kbroker.control.groups import committed_offsets, share_partitions
 from kbroker.faults import api_name
 from kbroker.web.console import CONSOLE, Console
 from kbroker.web.traffic import BUCKET_BOUNDS_S, Traffic
@@ -78,6 +78,9 @@ def _groups(broker: Broker) -> Iterator[Metric]:
     yield _gauge("group_committed_offset", "The group's committed offset.", labels, commits)
     lags = (((name, *at), lag) for name in sizes for at, lag in offset_lags(broker, name))
     yield _gauge("group_lag", "Offsets beyond the group's commit.", labels, lags)
+    shares = (((name, *at), share) for name in sizes for at, share in share_partitions(broker, name).items())
+    locks = ((at, share.window.acquired_count) for at, share in shares)
+    yield _gauge("group_acquired_records", "Records that a share group's members hold.", labels, locks)
 
 
 def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Metric:

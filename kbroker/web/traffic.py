@@ -8,6 +8,7 @@ from kbroker.events import RequestAnswered, RequestWatch
 from kbroker.topics.events import TopicDeleted
 from kbroker_protocol.messages.fetch import FetchResponse
 from kbroker_protocol.messages.produce import ProduceRequest
+from kbroker_protocol.messages.share_fetch import ShareFetchResponse
 
 BUCKET_BOUNDS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -47,6 +48,11 @@ class Traffic:
             for fetched in event.response.responses:
                 size_bytes = sum(len(each.records or b"") for each in fetched.partitions)
                 self._add(self.fetched_bytes, fetched.topic or fetched.topic_id, size_bytes)
+        elif isinstance(event.response, ShareFetchResponse):
+            for shared in event.response.responses:
+                self._add(
+                    self.fetched_bytes, shared.topic_id, sum(len(each.records or b"") for each in shared.partitions)
+                )
 
     def _add(self, counter: Counter[str], topic_name_or_id: str | bytes, size_bytes: int) -> None:
         """Only for topics that exist, or a client could make any number of series."""

@@ -88,8 +88,11 @@ def offsets_beyond(partition: Partition, offset: int) -> int:
 
 
 def offset_lags(broker: Broker, group_id: str) -> Iterator[tuple[groups.Place, int]]:
+    finished = {
+        place: share.window.finished_count for place, share in groups.share_partitions(broker, group_id).items()
+    }
     for place, partition, offset in groups.positions(broker, group_id):
-        yield place, offsets_beyond(partition, offset)
+        yield place, offsets_beyond(partition, offset) - finished.get(place, 0)
 
 
 def _rate(earlier: _Totals, later: _Totals) -> Rate:

@@ -97,6 +97,10 @@ class Window(msgspec.Struct, frozen=True):
     def acquired_count(self) -> int:
         return sum(len(span) for span in self.spans if span.lock)
 
+    def is_finished(self, offset: int) -> bool:
+        """The offset is in the window."""
+        return self.spans[bisect_right(self.spans, offset, key=_FIRST_OFFSET) - 1].is_finished
+
     def next_offset(self, max_size: int) -> int | None:
         """The first offset that could be handed out, or None while the window is full."""
         for span in self.spans:

@@ -1,0 +1,51 @@
+"""A share group's start offsets, which stand where a consumer group has committed ones."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from kbroker.client.connection import Connection
+from kbroker.client.errors import check
+from kbroker.client.topics import TopicPartition
+from kbroker_protocol.messages.alter_share_group_offsets import (
+    AlterShareGroupOffsetsRequest,
+    AlterShareGroupOffsetsRequestPartition,
+    AlterShareGroupOffsetsRequestTopic,
+)
+from kbroker_protocol.messages.describe_share_group_offsets import (
+    DescribeShareGroupOffsetsRequest,
+    DescribeShareGroupOffsetsRequestGroup,
+)
+
+
+def find(connection: Connection, name: str) -> tuple[dict[TopicPartition, int], dict[TopicPartition, int]]:
+    """The start offsets that there are, and the lags that the broker knows."""
+    [group] = connection.call(
+        DescribeShareGroupOffsetsRequest([DescribeShareGroupOffsetsRequestGroup(name, None)])
+    ).groups
+    action = f"read the offsets of group '{name}'"
+    check(group.error_code, action, group.error_message)
+    offsets, lags = {}, {}
+    for topic in group.topics:
+        for partition in topic.partitions:
+            check(partition.error_code, action, partition.error_message)
+            place = TopicPartition(topic.topic_name, partition.partition_index)
+            if partition.start_offset >= 0:
+                offsets[place] = partition.start_offset
+            if partition.lag >= 0:
+                lags[place] = partition.lag
+    return offsets, lags
+
+
+def alter(connection: Connection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
+    by_topic = defaultdict(list)
+    for (topic, partition), offset in offsets.items():
+        by_topic[topic].append(AlterShareGroupOffsetsRequestPartition(partition, offset))
+    topics = [AlterShareGroupOffsetsRequestTopic(*each) for each in by_topic.items()]
+
+    def attempt() -> None:
+        response = connection.call(AlterShareGroupOffsetsRequest(name, topics))
+        partitions = [partition for topic in response.responses for partition in topic.partitions]
+        for outcome in (response, *partitions):
+            check(outcome.error_code, f"reset group '{name}'", outcome.error_message)
+
+    connection.retrying(attempt)
