@@ -85,7 +85,7 @@ def _auto_create(call: Call, name: str) -> None:
         raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE)
     if name in broker.internal_topics:
         broker.internal_topics[name].ensure()
-    elif name not in INTERNAL_TOPICS:
+    else:
         check_replication_factor(broker.config, broker.config.default_replication_factor)
         broker.topics.create(name, broker.config.num_partitions, {}, reason=f"client {call.client_id!r} named it")
         if broker.topics.was_just_deleted(name):

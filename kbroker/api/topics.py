@@ -127,9 +127,7 @@ def _create(
 
 def _fit_for_coordinator(call: Call, name: str, configs: dict[str, str]) -> tuple[int, dict[str, str]]:
     """Its coordinator already places keys by the configured partition count, and relies on compaction."""
-    internal = call.broker.internal_topics.get(name)
-    if internal is None:
-        raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"The topic name '{name}' is reserved.")
+    internal = call.broker.internal_topics[name]
     return internal.configured_partition_count, configs | internal.configs
 
 

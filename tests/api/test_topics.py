@@ -42,7 +42,6 @@ BAD_TOPICS = [
     (CreatableTopic("new", 1, 0, configs=[CreatableTopicConfig("flush.ms", "x")]), ErrorCode.INVALID_CONFIG, "flush"),
     (assigned((0, [1, 1])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "only once"),
     (assigned((0, [1]), (1, [1, 2])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "as many replicas"),
-    (CreatableTopic("__share_group_state", 1, 1), ErrorCode.INVALID_TOPIC_EXCEPTION, "reserved"),
     (assigned((1, [1])), ErrorCode.INVALID_REPLICA_ASSIGNMENT, "from 0"),
 ]
 

@@ -52,6 +52,7 @@ def rows(name, topic_id):
     return [
         *_records(name, topic_id),
         *_groups(name, topic_id),
+        *_share_groups(name, topic_id),
         *_transactions(name),
         *_cluster(name),
         *_topics(name, topic_id),
@@ -97,6 +98,23 @@ def _groups(name, topic_id):
         row(ApiKey.OFFSET_DELETE, GROUP, group_id=name, topics=partition),
         row(ApiKey.CONSUMER_GROUP_HEARTBEAT, GROUP, group_id=f"{name}-consumer", member_id="m", **subscribing),
         row(ApiKey.CONSUMER_GROUP_DESCRIBE, GROUP, group_ids=[name], include_authorized_operations=True),
+    ]
+
+
+def _share_groups(name, topic_id):
+    group = {"group_id": f"{name}-share"}
+    member, reading = group | {"member_id": "m"}, [{"topic_id": topic_id, "partitions": [{}]}]
+    acknowledging = [{"topic_id": topic_id, "partitions": [{"acknowledgement_batches": [{"acknowledge_types": [1]}]}]}]
+    asked = [{"topic_name": name, "partitions": [0]}]
+    return [
+        row(ApiKey.ALTER_SHARE_GROUP_OFFSETS, GROUP, **group, topics=[{"topic_name": name, "partitions": [{}]}]),
+        row(ApiKey.DESCRIBE_SHARE_GROUP_OFFSETS, GROUP, groups=[group | {"topics": asked}]),
+        row(ApiKey.DESCRIBE_SHARE_GROUP_OFFSETS, GROUP, groups=[group | {"topics": None}]),
+        row(ApiKey.DELETE_SHARE_GROUP_OFFSETS, GROUP, **group, topics=[{"topic_name": name}]),
+        row(ApiKey.SHARE_GROUP_DESCRIBE, GROUP, group_ids=[group["group_id"]], include_authorized_operations=True),
+        row(ApiKey.SHARE_GROUP_HEARTBEAT, GROUP, **member, subscribed_topic_names=[name]),
+        row(ApiKey.SHARE_FETCH, GROUP, **member, topics=reading),
+        row(ApiKey.SHARE_ACKNOWLEDGE, GROUP, **member, share_session_epoch=1, topics=acknowledging),
     ]
 
 

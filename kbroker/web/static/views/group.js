@@ -49,15 +49,16 @@ function lagFigure({ partitions, sample_times_ms }) {
   );
 }
 
-function lagTable({ partitions, members }) {
+function lagTable({ kind, partitions, members }) {
+  const readers = (each) => members.filter((member) => Object.hasOwn(member.assignment, each.topic) && member.assignment[each.topic].includes(each.partition));
   const unread = (each) => topicUrl(each.topic, { partition: each.partition, offset: each.committed_offset ?? 0 });
   const columns = [
     ["Partition", (each) => h("a", { href: unread(each), title: "The messages after the commit" }, `${each.topic}-${each.partition}`), "wide"],
     ["Lag", (each) => lag(each.lag), "number"],
     ["Over time", (each) => plot("Lag", each.lag_history)],
-    ["Committed", (each) => each.committed_offset ?? muted("nothing"), "number"],
+    [kind === "share" ? "Start" : "Committed", (each) => each.committed_offset ?? muted("nothing"), "number"],
     ["End", (each) => each.end_offset, "number"],
-    ["Read by", (each) => members.find((member) => member.member_id === each.member_id)?.client_id ?? muted("nobody"), "wide"],
+    ["Read by", (each) => readers(each).map((member) => member.client_id).join(", ") || muted("nobody"), "wide"],
   ];
   return table("Lag", columns, partitions);
 }
