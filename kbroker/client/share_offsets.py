@@ -41,11 +41,13 @@ def alter(connection: Connection, name: str, offsets: Mapping[TopicPartition, in
     for (topic, partition), offset in offsets.items():
         by_topic[topic].append(AlterShareGroupOffsetsRequestPartition(partition, offset))
     topics = [AlterShareGroupOffsetsRequestTopic(*each) for each in by_topic.items()]
+    action = f"reset group '{name}'"
 
     def attempt() -> None:
         response = connection.call(AlterShareGroupOffsetsRequest(name, topics))
-        partitions = [partition for topic in response.responses for partition in topic.partitions]
-        for outcome in (response, *partitions):
-            check(outcome.error_code, f"reset group '{name}'", outcome.error_message)
+        check(response.error_code, action, response.error_message)
+        for topic in response.responses:
+            for partition in topic.partitions:
+                check(partition.error_code, action, partition.error_message)
 
     connection.retrying(attempt)
