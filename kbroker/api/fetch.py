@@ -151,12 +151,6 @@ class _Reading:
             self.must_answer_now = True
             return divergence
         self.positions[partition] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
-        records = partition.log.read(
-            wanted.fetch_offset,
-            min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes),
-            at_least_one=not self.size_bytes,  # or a consumer could never get past a large batch
-            end_offset=partition.last_stable_offset if self._read_committed else partition.high_watermark,
-        )
         data = PartitionData(
             partition_index=wanted.partition,
             high_watermark=partition.high_watermark,
@@ -164,6 +158,15 @@ class _Reading:
             log_start_offset=partition.log.log_start_offset,
             aborted_transactions=[] if self._read_committed else None,
             records=b"",
+        )
+        end_offset = partition.last_stable_offset if self._read_committed else partition.high_watermark
+        if wanted.fetch_offset == end_offset >= data.log_start_offset:  # most of a consumer's partitions, mostly
+            return data
+        records = partition.log.read(
+            wanted.fetch_offset,
+            min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes),
+            at_least_one=not self.size_bytes,  # or a consumer could never get past a large batch
+            end_offset=end_offset,
         )
         if records is not None:
             self.size_bytes += len(records)

@@ -68,7 +68,7 @@ class GroupCoordinator:
         self._is_full = False
         self._tickets = map(Ticket, count())
         self._parked: dict[Ticket, asyncio.Future[DeferredResponse]] = {}
-        events.subscribe(TopicDeleted, lambda _: self._drop_orphaned_offsets())
+        events.subscribe(TopicDeleted, lambda event: self._drop_orphaned_offsets(event.name))
         events.subscribe(TopicCreated, self._on_topic_changed)
         events.subscribe(PartitionsAdded, self._on_topic_changed)
         events.subscribe(TopicDeleted, self._on_topic_changed)
@@ -203,10 +203,10 @@ class GroupCoordinator:
             with contextlib.suppress(KafkaError):
                 self._run_on(index, lambda shard, step: shard.on_topic_changed(step, event.name))
 
-    def _drop_orphaned_offsets(self) -> None:
+    def _drop_orphaned_offsets(self, topic: str | None = None) -> None:
         for index, shard in self._shards.items():
             step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
-            held = chain(shard.offsets, shard.offsets.pending())
+            held = chain(shard.offsets if topic is None else shard.offsets.items_in(topic), shard.offsets.pending())
             orphans = [key for key, value in held if self._is_orphaned(key, value)]
             drop_offsets(step, orphans, DeletionCause.TOPIC_DELETED)
             # The topic is gone whether or not this is stored. If it is not, the next start drops them again.

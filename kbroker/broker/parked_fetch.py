@@ -1,7 +1,8 @@
 """A fetch that waits for records. Appends and transaction markers wake it directly; nothing polls."""
 
 import asyncio
-from typing import NamedTuple
+
+import msgspec
 
 from kbroker.broker.partition import Partition
 from kbroker.broker.timers import Timers
@@ -10,7 +11,7 @@ READ_COMMITTED = 1
 """The isolation level that stops at the last stable offset."""
 
 
-class FetchPosition(NamedTuple):
+class FetchPosition(msgspec.Struct, gc=False):
     offset: int
     max_bytes: int
     read_committed: bool
@@ -37,14 +38,14 @@ class ParkedFetch:
             self.count(partition, position)
 
     def count(self, partition: Partition, position: FetchPosition) -> None:
-        offset, max_bytes, read_committed = position
-        end_offset = partition.last_stable_offset if read_committed else partition.high_watermark
+        offset = position.offset
+        end_offset = partition.last_stable_offset if position.read_committed else partition.high_watermark
         if partition.is_deleted or offset < partition.log.log_start_offset:
             self._wake()
         elif offset < end_offset and not self.ready.done():
             if self._missing_bytes > 1:  # otherwise any record will do, and the log need not be asked
                 available_bytes = min(
-                    partition.log.bytes_after(offset) - partition.log.bytes_after(end_offset), max_bytes
+                    partition.log.bytes_after(offset) - partition.log.bytes_after(end_offset), position.max_bytes
                 )
                 self._missing_bytes -= available_bytes - self._counted_bytes.get(partition, 0)
                 self._counted_bytes[partition] = available_bytes

@@ -42,6 +42,11 @@ class CommittedOffsets:
             for index, value in partitions.items():
                 yield OffsetKey(group_id, topic, index), value
 
+    def items_in(self, topic: str) -> Iterator[tuple[OffsetKey, OffsetCommitValue]]:
+        for group_id, by_topic in self._by_group.items():
+            for index, value in by_topic.get(topic, {}).items():
+                yield OffsetKey(group_id, topic, index), value
+
     def pending(self) -> Iterator[tuple[OffsetKey, OffsetCommitValue]]:
         for key, by_producer in self._pending.items():
             for each in by_producer.values():
