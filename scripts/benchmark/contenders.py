@@ -76,7 +76,8 @@ def create_ready_topic(wire: Wire, topic: str, partition_count: int = 1) -> None
         return bool(wire.list_offset(topic, LATEST_TIMESTAMP, partition).error_code == ErrorCode.NONE)
 
     wire.create_topic(topic, partition_count)
-    wait_until(lambda: all(map(has_leader, range(partition_count))), "leaders", interval_s=0.001)
+    for partition in range(partition_count):
+        wait_until(partial(has_leader, partition), "a leader", interval_s=0.001)
 
 
 @contextmanager

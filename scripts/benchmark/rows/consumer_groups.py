@@ -13,27 +13,30 @@ from statistics import median
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
-from scripts.benchmark.contenders import Contender
+from scripts.benchmark.contenders import LATEST_TIMESTAMP, Contender, create_ready_topic
 from scripts.benchmark.row import AtMost, Row
 from tests.groups.consumers import REBALANCE_MS, WireConsumer, describe
 from tests.support import admin_requests as admin
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
+TOPIC = "bench-consumer-group"
 MEMBER_COUNT = 200
 PARTITION_COUNT = 2000
 ASSIGNMENT_INTERVAL = "consumer.assignment.interval.ms", "20"
 
 
 def ms_until_stable(contender: Contender, duration_s: float) -> float:
-    with contender.fresh_topic(PARTITION_COUNT) as (wire, topic), ExitStack() as connections:
+    with Wire(contender.server.address) as wire, ExitStack() as connections:
+        if wire.list_offset(TOPIC, LATEST_TIMESTAMP).error_code:
+            create_ready_topic(wire, TOPIC, PARTITION_COUNT)
         wires = [connections.enter_context(Wire(contender.server.address)) for _ in range(MEMBER_COUNT)]
         times_ms: list[float] = []
         started = time.perf_counter()
         while not times_ms or time.perf_counter() - started < duration_s:
             group = ready_group(wire)
             members = [WireConsumer(own, f"member-{number}", group) for number, own in enumerate(wires)]
-            times_ms.append(form(members, topic))
+            times_ms.append(form(members))
             assert describe(wire, group).group_state == "Stable"
             exchange(members, member_epoch=-1)
     return median(times_ms)
@@ -49,9 +52,9 @@ def ready_group(wire: Wire) -> str:
     return group
 
 
-def form(members: list[WireConsumer], topic: str) -> float:
+def form(members: list[WireConsumer]) -> float:
     started = time.perf_counter()
-    exchange(members, rebalance_timeout_ms=REBALANCE_MS, subscribed_topic_names=[topic])
+    exchange(members, rebalance_timeout_ms=REBALANCE_MS, subscribed_topic_names=[TOPIC])
     while not is_stable(members):
         assert time.perf_counter() - started < PATIENCE_S, "the group did not settle"
         exchange(members)
@@ -79,5 +82,6 @@ ROWS = [
         unit="ms",
         measure=ms_until_stable,
         target=AtMost(1),
+        leaves_data=True,
     )
 ]
