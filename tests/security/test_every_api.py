@@ -151,13 +151,14 @@ def comparable(value):
 @pytest.mark.timeout(300)
 def test_a_stranger_is_answered_as_kafka_answers(ours, kafka):
     kafka.give([])
-    differences = [
-        (type(row.request).__name__, version, *replies)
-        for row, twin in zip(ours.furnish("private"), kafka.furnish("private"), strict=True)
-        for version in row.versions(ours.alice, kafka.alice)
-        if (replies := (ours.alice.call(row.request, version), kafka.alice.call(twin.request, version)))
-        and comparable(replies[0]) != comparable(replies[1])
-    ]
+    differences = []
+    for row, twin in zip(ours.furnish("private"), kafka.furnish("private"), strict=True):
+        for version in row.versions(ours.alice, kafka.alice):
+            if row.request.API_KEY == ApiKey.PRODUCE and version < 3:
+                continue  # Kafka advertises these, and hangs up on them
+            replies = ours.alice.call(row.request, version), kafka.alice.call(twin.request, version)
+            if comparable(replies[0]) != comparable(replies[1]):
+                differences.append((version, *replies))
     assert not differences, "\n".join(map(str, differences))
 
 
