@@ -17,7 +17,8 @@ _LEAVE_BATCHES_SINCE = 3
 
 
 def _refuse_join(call: Call, request: JoinGroupRequest, error: KafkaError) -> JoinGroupResponse:
-    return join_refusal(coordinator_code(error), request.member_id)
+    member_id = "" if error.code == ErrorCode.GROUP_AUTHORIZATION_FAILED else request.member_id
+    return join_refusal(coordinator_code(error), member_id)
 
 
 def _refuse_sync(call: Call, request: SyncGroupRequest, error: KafkaError) -> SyncGroupResponse:

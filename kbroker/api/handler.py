@@ -53,6 +53,8 @@ class Handler(msgspec.Struct, frozen=True):
     handle: Callable[[Call, Any], Answer]
     access_key: Callable[[Call, Any], Hashable] | None
     """For the hot path: all that `access` reads of a request, by which an earlier decision is found again."""
+    keep_records: Callable[[Any], None] | None
+    """For a request with records: copies them, so that a long ACL check can pause before the handler runs."""
 
 
 def handles(
@@ -62,5 +64,6 @@ def handles(
     access: Access,
     refuse: Callable[[Call, RequestT, KafkaError], Message | None],
     access_key: Callable[[Call, RequestT], Hashable] | None = None,
+    keep_records: Callable[[RequestT], None] | None = None,
 ) -> Callable[[Callable[[Call, RequestT], Answer]], Handler]:
-    return lambda handle: Handler(request_type, versions, access, refuse, handle, access_key)
+    return lambda handle: Handler(request_type, versions, access, refuse, handle, access_key, keep_records)

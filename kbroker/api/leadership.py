@@ -61,7 +61,17 @@ def _elect(call: Call, topic_name: str, index: int) -> PartitionResult:
 def _refuse_reassignment(
     call: Call, request: AlterPartitionReassignmentsRequest, error: KafkaError
 ) -> AlterPartitionReassignmentsResponse:
-    return AlterPartitionReassignmentsResponse(error_code=error.code, error_message=error.message)
+    responses = [
+        ReassignableTopicResponse(
+            topic.name,
+            [
+                ReassignablePartitionResponse(each.partition_index, error.code, error.message)
+                for each in topic.partitions
+            ],
+        )
+        for topic in request.topics
+    ]
+    return AlterPartitionReassignmentsResponse(error_code=error.code, error_message=error.message, responses=responses)
 
 
 @handles(

@@ -57,7 +57,22 @@ def _access_key(call: Call, request: ProduceRequest) -> Hashable:
     return request.transactional_id, *[topic.name or topic.topic_id for topic in topics]
 
 
-@handles(ProduceRequest, versions=range(14), access=_ACCESS, refuse=_refuse, access_key=_access_key)
+def _copy_records(request: ProduceRequest) -> None:
+    """The receive buffer will be used again while the request is paused."""
+    for topic in request.topic_data:
+        for data in topic.partition_data:
+            if isinstance(data.records, memoryview):
+                data.records = memoryview(bytearray(data.records))
+
+
+@handles(
+    ProduceRequest,
+    versions=range(14),
+    access=_ACCESS,
+    refuse=_refuse,
+    access_key=_access_key,
+    keep_records=_copy_records,
+)
 def produce(call: Call, request: ProduceRequest) -> Answer:
     if len(request.topic_data) == 1 == len((topic := request.topic_data[0]).partition_data):
         try:  # the hot path has nowhere to pause, and does without steps
@@ -94,14 +109,6 @@ def _append_patiently(
         checked = _check_off_loop(call, topic, data)
     yield checked
     return _append(call, request, topic, data, checked)
-
-
-def _copy_records(request: ProduceRequest) -> None:
-    """The receive buffer will be used again while the request is paused."""
-    for topic in request.topic_data:
-        for data in topic.partition_data:
-            if isinstance(data.records, memoryview):
-                data.records = memoryview(bytearray(data.records))
 
 
 def _check_off_loop(call: Call, topic: TopicProduceData, data: PartitionProduceData) -> asyncio.Future[CheckedBatch]:

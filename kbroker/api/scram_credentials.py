@@ -20,10 +20,7 @@ _Change = alter.ScramCredentialDeletion | alter.ScramCredentialUpsertion
 def _refuse_description(
     call: Call, request: describe.DescribeUserScramCredentialsRequest, error: KafkaError
 ) -> describe.DescribeUserScramCredentialsResponse:
-    results = [
-        describe.DescribeUserScramCredentialsResult(user.name, error.code, error.message)
-        for user in request.users or ()
-    ]
+    results = [describe.DescribeUserScramCredentialsResult("", error.code, error.message) for _ in request.users or ()]
     return describe.DescribeUserScramCredentialsResponse(0, error.code, error.message, results)
 
 

@@ -51,4 +51,5 @@ OPERATIONS_ON = {
     ResourceType.TOPIC: _ADMINISTER | {Operation.READ, Operation.WRITE, Operation.DELETE},
     ResourceType.GROUP: _DESCRIBE_AND_CONFIGURE | {Operation.READ, Operation.DELETE},
     ResourceType.CLUSTER: _ADMINISTER | {Operation.CLUSTER_ACTION, Operation.IDEMPOTENT_WRITE},
+    ResourceType.TRANSACTIONAL_ID: {Operation.WRITE, Operation.DESCRIBE},
 }

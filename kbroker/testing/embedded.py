@@ -120,6 +120,28 @@ class EmbeddedBroker:
 
         self._call(create)
 
+    def allow(
+        self,
+        user: str,
+        *operations: str,
+        topic: str | None = None,
+        group: str | None = None,
+        transactional_id: str | None = None,
+    ) -> None:
+        """Adds ACLs, such as `allow("alice", "Read", topic="orders-*")`. With no resource, they are on the cluster."""
+        self._add_acls(user, operations, (topic, group, transactional_id), is_allowed=True)
+
+    def deny(
+        self,
+        user: str,
+        *operations: str,
+        topic: str | None = None,
+        group: str | None = None,
+        transactional_id: str | None = None,
+    ) -> None:
+        """As `allow`, which it outranks."""
+        self._add_acls(user, operations, (topic, group, transactional_id), is_allowed=False)
+
     def produce(
         self,
         topic: str,
@@ -216,6 +238,13 @@ class EmbeddedBroker:
     def snapshot(self) -> Snapshot:
         """A copy of the data and settings as they are now, for `EmbeddedBroker(snapshot=...)`."""
         return self._host.take_snapshot()
+
+    def _add_acls(
+        self, user: str, operations: tuple[str, ...], names: tuple[str | None, ...], *, is_allowed: bool
+    ) -> None:
+        from kbroker.testing.acls import add_acls
+
+        self._call(lambda broker: add_acls(broker, user, operations, names, is_allowed=is_allowed))
 
     def _call(self, function: Callable[[Broker], ResultT]) -> ResultT:
         try:

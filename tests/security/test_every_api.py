@@ -164,7 +164,6 @@ def test_a_stranger_is_answered_as_kafka_answers(ours, kafka):
 
 RIGHTS = [(resource_type, each) for resource_type, operations in OPERATIONS_ON.items() for each in sorted(operations)]
 RIGHTS += [(ResourceType.CLUSTER, Operation.DELETE)]  # which stands for Delete on every topic
-RIGHTS += [(ResourceType.TRANSACTIONAL_ID, each) for each in (Operation.WRITE, Operation.DESCRIBE)]
 
 
 def rights_shown(value, name):

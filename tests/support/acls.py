@@ -2,7 +2,8 @@
 
 from msgspec.structs import astuple
 
-from kbroker.security.acls import Acl, AclFilter, PatternType, Permission
+from kbroker.security.acls import Acl, AclFilter, Permission
+from kbroker.testing.acls import pattern_of
 from kbroker_protocol.messages.create_acls import AclCreation, CreateAclsRequest
 from kbroker_protocol.messages.delete_acls import DeleteAclsFilter, DeleteAclsRequest
 from kbroker_protocol.messages.describe_acls import DescribeAclsRequest
@@ -12,9 +13,7 @@ AUTHORIZER = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.Sta
 
 def allow(operation, resource_type, name, *, principal="User:alice", host="*", permission=Permission.ALLOW):
     """A name such as `orders-*` is a prefix."""
-    is_prefix = name.endswith("*") and name != "*"
-    pattern = (name[:-1], PatternType.PREFIXED) if is_prefix else (name, PatternType.LITERAL)
-    return Acl(resource_type, *pattern, principal, host, operation, permission)
+    return Acl(resource_type, *pattern_of(name), principal, host, operation, permission)
 
 
 def deny(*what, **who):
