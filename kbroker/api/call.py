@@ -1,5 +1,6 @@
 """What a handler knows besides its request: the broker, the version, and who is asking."""
 
+import logging
 from collections.abc import Generator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
     from kbroker.api.login import Login
+
+logger = logging.getLogger(__name__)
 
 _DENIAL_CODES = {
     ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
@@ -89,6 +92,7 @@ class Call(msgspec.Struct, gc=False):
 
     def report_denial(self, operation: Operation, resource: Resource) -> None:
         denial = AccessDenied(self.session.principal, self.client_host, self.client_id, operation, resource)
+        logger.warning("%s", denial)
         self.broker.events.publish(denial)
 
     def refusal(self, operation: Operation, resource_type: ResourceType) -> KafkaError:

@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from kbroker.config.entry import shorten
 from kbroker.events import Event
 from kbroker.faults import FaultRule
 from kbroker.security.resources import Operation, Resource
 
 if TYPE_CHECKING:
     from kbroker.security.acls import Acl
+
+_MAX_NAME_CHARS = 255  # enough to write the missing ACL from
 
 
 class RecordsAppended(Event, frozen=True):
@@ -39,3 +42,7 @@ class AccessDenied(Event, frozen=True):
     client_id: str
     operation: Operation
     resource: Resource
+
+    def __str__(self) -> str:
+        who = f"{self.principal[:_MAX_NAME_CHARS]!r} at {self.host} (client {shorten(self.client_id)!r})"
+        return f"denied: {who} lacks {self.operation} on {self.resource.type} {self.resource.name[:_MAX_NAME_CHARS]!r}"

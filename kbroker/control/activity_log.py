@@ -4,7 +4,7 @@ import logging
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.dynamic_config import BrokerConfigChanged
-from kbroker.broker.events import AccessDenied, AclChanged
+from kbroker.broker.events import AclChanged
 from kbroker.control.timeline import describe, error_codes
 from kbroker.control.wording import listed, quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Event, Peer, RequestAnswered, RequestWatch
@@ -31,7 +31,6 @@ def log_activity(broker: Broker) -> None:
         TransactionEvent,
     ):
         events.subscribe(event_type, _log_event)
-    events.subscribe(AccessDenied, lambda event: logger.warning("%s", describe(event)))
     if logger.isEnabledFor(logging.DEBUG):
         events.subscribe(ConnectionOpened, lambda event: logger.debug("%s connected", _address(event.peer)))
         events.subscribe(ConnectionClosed, lambda event: logger.debug("%s disconnected", _address(event.peer)))

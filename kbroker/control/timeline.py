@@ -153,9 +153,8 @@ def describe(event: Event) -> str | None:
             return f"transaction {quoted(event.transactional_id)} was aborted, because {event.cause.value}"
         case FaultFired():
             return f"fault: {event.rule}, met by client {quoted(event.client_id)}"
-        case AccessDenied(resource=resource):
-            who = f"{quoted(event.principal)} at {event.host} (client {quoted(event.client_id)})"
-            return f"denied: {who} lacks {event.operation} on {resource.type} {quoted(resource.name)}"
+        case AccessDenied():
+            return str(event)
         case AclChanged(acl=acl):
             who = f"{quoted(acl.principal)} at {quoted(acl.host)}"
             what = f"{acl.operation} on {acl.pattern_type} {acl.resource_type} {quoted(acl.resource_name)}"

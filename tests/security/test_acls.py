@@ -20,9 +20,7 @@ from kbroker_protocol.messages.produce import PartitionProduceData, ProduceReque
 from tests.support.acls import AUTHORIZER, allow, create_acls, delete_acls, deny, describe_acls
 from tests.support.batches import batch_of, values_in
 from tests.support.java import run_kafka_tool
-from tests.support.processes import BrokerProcess
-from tests.support.waiting import wait_until
-from tests.support.wire import Wire, fetch_request, produce_request
+from tests.support.wire import fetch_request, produce_request
 
 TOPIC, GROUP, READ, WRITE = ResourceType.TOPIC, ResourceType.GROUP, Operation.READ, Operation.WRITE
 DENIED = ErrorCode.TOPIC_AUTHORIZATION_FAILED
@@ -147,11 +145,11 @@ def test_naming_a_topic_creates_it_only_for_a_user_who_may_create_it(root, alice
     assert alice.call(request).topics[0].error_code == ErrorCode.NONE
 
 
-def test_the_log_says_who_lacked_which_permission(tmp_path):
-    with BrokerProcess(tmp_path, AUTHORIZER) as process, Wire(process.address, "shop") as wire:
-        wire.produce("orders\x1b[2J", batch_of(b"x"))
-        wait_until(lambda: "denied" in process.log, "the denial")
-    assert r"'User:ANONYMOUS' at 127.0.0.1 (client 'shop') lacks Write on Topic 'orders\x1b[2J'" in process.log
+def test_a_warning_says_who_lacked_which_permission(alice, caplog):
+    alice.produce("orders\x1b[2J", batch_of(b"x"))
+    assert [(record.levelname, record.message) for record in caplog.records] == [
+        ("WARNING", r"denied: 'User:alice' at 127.0.0.1 (client 'wire') lacks Write on Topic 'orders\x1b[2J'")
+    ]
 
 
 @pytest.mark.parametrize(
