@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from enum import IntEnum
+from functools import partial
 
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
+from kbroker.broker.batch_work import BatchWork
 from kbroker.broker.parked_fetch import READ_COMMITTED
 from kbroker.broker.partition import Partition
 from kbroker.security.resources import Operation, ResourceType
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.messages.list_offsets import (
     ListOffsetsPartition,
     ListOffsetsPartitionResponse,
@@ -71,14 +73,14 @@ def _refuse_list_offsets(call: Call, request: ListOffsetsRequest, error: KafkaEr
 def list_offsets(call: Call, request: ListOffsetsRequest) -> Steps[ListOffsetsResponse]:
     mentions = Counter((topic.name, wanted.partition_index) for topic in request.topics for wanted in topic.partitions)
 
-    def answer(name: str, wanted: ListOffsetsPartition) -> ListOffsetsPartitionResponse:
+    def answer(name: str, wanted: ListOffsetsPartition) -> Steps[ListOffsetsPartitionResponse]:
         try:
             call.check(ResourceType.TOPIC, name)
             if call.version == 0:
                 return _segment_offsets(call, name, wanted)
             if mentions[name, wanted.partition_index] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST)
-            found = _find_offset(call, name, wanted, request.isolation_level)
+            found = yield from _find_patiently(call, name, wanted, request.isolation_level)
         except KafkaError as error:
             return ListOffsetsPartitionResponse(wanted.partition_index, error.code)
         if found is None:
@@ -91,7 +93,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> Steps[ListOffsetsRe
     for topic in request.topics:
         for wanted in topic.partitions:
             yield None
-            answers[topic.name][wanted.partition_index] = answer(topic.name, wanted)
+            answers[topic.name][wanted.partition_index] = yield from answer(topic.name, wanted)
     return ListOffsetsResponse(
         topics=[ListOffsetsTopicResponse(name, list(by_index.values())) for name, by_index in answers.items()]
     )
@@ -105,12 +107,27 @@ def _segment_offsets(call: Call, name: str, wanted: ListOffsetsPartition) -> Lis
     return ListOffsetsPartitionResponse(wanted.partition_index, old_style_offsets=offsets)
 
 
-def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int) -> TimestampOffset | None:
+def _find_patiently(
+    call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int
+) -> Steps[TimestampOffset | None]:
+    work = BatchWork[TimestampOffset | None](call.broker)
+    while True:
+        try:
+            return _find_offset(call, name, wanted, isolation_level, work)
+        except NeedsTime:
+            pass
+        yield work.pending
+
+
+def _find_offset(
+    call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int, work: BatchWork[TimestampOffset | None]
+) -> TimestampOffset | None:
     if wanted.timestamp < 0 and call.version < _FIRST_VERSION_OF.get(wanted.timestamp, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
     partition = call.partition(name, wanted.partition_index)
     partition.check_leader_epoch(wanted.current_leader_epoch)
     end_offset = partition.last_stable_offset if isolation_level == READ_COMMITTED else partition.high_watermark
+    searcher = partial(work.result_of, key=partition)
     match wanted.timestamp:
         case _Marker.LATEST:
             return TimestampOffset(_NO_TIMESTAMP, end_offset, partition.leader_epoch)
@@ -119,9 +136,9 @@ def _find_offset(call: Call, name: str, wanted: ListOffsetsPartition, isolation_
         case _Marker.LATEST_TIERED | _Marker.EARLIEST_PENDING_UPLOAD:
             return None
         case _Marker.MAX_TIMESTAMP:
-            found = partition.log.offset_of_max_timestamp()
+            found = partition.log.offset_of_max_timestamp(searcher)
         case timestamp_ms:
-            found = partition.log.offset_for_time(timestamp_ms)
+            found = partition.log.offset_for_time(timestamp_ms, searcher)
     return found if found and found.offset < end_offset else None
 
 

@@ -8,12 +8,11 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from kbroker.broker.batch_work import BatchWork
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
-from kbroker.config.value_types import INT_MAX
-from kbroker_protocol.batch import HEADER_BYTES, MAGIC, MAGIC_POSITION, BatchHeader, WritableBuffer, split_batches
-from kbroker_protocol.compression import decompress_in_a_hurry
-from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
+from kbroker_protocol.batch import MAGIC, MAGIC_POSITION, BatchHeader, WritableBuffer, split_batches
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.legacy import to_batch, to_messages
 
 logger = logging.getLogger(__name__)
@@ -24,9 +23,6 @@ _LATEST, _EARLIEST = -1, -2
 # Conversion holds up every other client. A fetch takes no further batch after this many records or decompressed bytes.
 _RECORDS_PER_FETCH = 5000
 _BYTES_PER_FETCH = 4 * 2**20
-# A larger batch is converted on another thread.
-_QUICK_RECORDS = 2000
-_QUICK_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024
 
 
@@ -52,10 +48,9 @@ class LegacyFetch:
     """Reads the partitions of one fetch, which share one allowance of work."""
 
     def __init__(self, broker: Broker, version: int) -> None:
-        self._broker = broker
         self._version = version
         self._magic = 1 if version >= _FORMAT_1_SINCE_FETCH else 0
-        self._conversions: dict[tuple[Partition, int, int], asyncio.Future[list[bytes]]] = {}
+        self._work = BatchWork[list[bytes]](broker)
         self._records_left = _RECORDS_PER_FETCH
         self._bytes_left = _BYTES_PER_FETCH
 
@@ -63,7 +58,8 @@ class LegacyFetch:
         """Follows NeedsTime. Returns the conversion to wait for, before the partitions are all read again."""
         self._records_left = _RECORDS_PER_FETCH
         self._bytes_left = _BYTES_PER_FETCH
-        return next(reversed(self._conversions.values()))
+        self._work.expanded_bytes = 0
+        return self._work.pending
 
     def read(self, partition: Partition, offset: int, max_bytes: int, is_first: bool) -> MessageSet:
         """`is_first` says that no earlier partition has given anything. Raises KafkaError or NeedsTime."""
@@ -88,19 +84,9 @@ class LegacyFetch:
         return MessageSet(bytes(data), offset)
 
     def _convert(self, partition: Partition, header: BatchHeader, batch: memoryview, offset: int) -> Iterable[bytes]:
-        messages = to_messages(header, batch, self._magic, offset)
-        try:
-            size_bytes = len(decompress_in_a_hurry(header.compression, batch[HEADER_BYTES:], INT_MAX, _QUICK_BYTES))
-        except NeedsTime:
-            size_bytes = _QUICK_BYTES
-        self._bytes_left -= max(size_bytes - header.size_bytes, 0)
-        if size_bytes < _QUICK_BYTES and header.record_count <= _QUICK_RECORDS:
-            return messages
-        place = partition, header.base_offset, offset
-        if place not in self._conversions:
-            self._conversions[place] = self._broker.on_batch_thread(lambda: list(messages))
-            raise NeedsTime
-        return self._conversions[place].result()
+        return self._work.result_of(
+            lambda: list(to_messages(header, batch, self._magic, offset)), batch, (partition, offset)
+        )
 
     def _batches(self, partition: Partition, offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
         while stored := partition.log.read(offset, _READ_BYTES, at_least_one=True, end_offset=partition.high_watermark):
@@ -113,7 +99,7 @@ class LegacyFetch:
                 offset = header.last_offset + 1
 
     def _is_spent(self) -> bool:
-        return self._records_left <= 0 or self._bytes_left <= 0
+        return self._records_left <= 0 or self._bytes_left <= self._work.expanded_bytes
 
     def _oversized(self, message: bytes, header: BatchHeader, max_bytes: int, is_first: bool) -> bytes:
         """What a partition gives when even its first message is over the limit."""

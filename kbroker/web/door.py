@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import logging
 import socket
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +15,10 @@ from kbroker.web.history import History
 
 if TYPE_CHECKING:
     from kbroker.web.site import Site
+
+logger = logging.getLogger(__name__)
+
+_RETRY_DELAY_MS = 1000
 
 
 class ConsoleOptions(msgspec.Struct, frozen=True):
@@ -51,7 +56,8 @@ class Door:
     async def close(self) -> None:
         if self._opening:
             await self._opening
-        else:
+        self._broker.timers.cancel(self)
+        if not self._site:
             self._stop_watching()
         if self._site:
             await self._site.close()
@@ -64,7 +70,13 @@ class Door:
 
     async def _open(self, bootstrap_servers: str, hints: Hints) -> None:
         # On a thread, so that Kafka's clients are served meanwhile.
-        await asyncio.to_thread(importlib.import_module, "kbroker.web.site")
+        try:
+            await asyncio.to_thread(importlib.import_module, "kbroker.web.site")
+        except OSError as error:  # as when descriptors have run out
+            logger.error("cannot open the console for now: %s", error)
+            retry_ms = self._broker.clock.monotonic_ms() + _RETRY_DELAY_MS
+            self._broker.timers.set(self, retry_ms, lambda: self.answer(bootstrap_servers, hints))
+            return
         from kbroker.web.console import Console
         from kbroker.web.site import Site
 

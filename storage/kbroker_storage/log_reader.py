@@ -1,7 +1,8 @@
 """Finding things in a partition's segments: by offset, size, time and transaction. All of it may raise OSError."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from operator import attrgetter
 
 import msgspec
@@ -22,6 +23,11 @@ class TimestampOffset(msgspec.Struct, frozen=True):
     timestamp_ms: int
     offset: int
     leader_epoch: int
+
+
+Search = Callable[[], TimestampOffset | None]
+Searcher = Callable[[Search, memoryview], TimestampOffset | None]
+"""Runs the search of one batch, which any thread may do."""
 
 
 class LogReader:
@@ -96,13 +102,15 @@ class LogReader:
             yield header, batch
         self._require_no_loss(segment, next_offset, end_offset)
 
-    def offset_for_time(self, timestamp_ms: int, log_start_offset: int) -> TimestampOffset | None:
+    def offset_for_time(
+        self, timestamp_ms: int, log_start_offset: int, searcher: Searcher | None
+    ) -> TimestampOffset | None:
         for segment in self._segments:
             for position, found in segment.headers_reaching_time(timestamp_ms):
                 _, header, batch = next(walk_batches(segment.file, position, position + found.size_bytes))
-                for record in read_records(batch, with_headers=False):
-                    if record.timestamp_ms >= timestamp_ms and record.offset >= log_start_offset:
-                        return TimestampOffset(record.timestamp_ms, record.offset, header.leader_epoch)
+                search = partial(_first_reaching_time, header, batch, timestamp_ms, log_start_offset)
+                if result := searcher(search, batch) if searcher else search():
+                    return result
         return None
 
     def max_timestamp_ms(self) -> int:
@@ -166,3 +174,12 @@ class LogReader:
         if len(self._bookmarks) >= _MAX_BOOKMARKS:
             del self._bookmarks[next(iter(self._bookmarks))]
         self._bookmarks[offset] = segment, position
+
+
+def _first_reaching_time(
+    header: BatchHeader, batch: memoryview, timestamp_ms: int, first_offset: int
+) -> TimestampOffset | None:
+    for record in read_records(batch, with_headers=False):
+        if record.timestamp_ms >= timestamp_ms and record.offset >= first_offset:
+            return TimestampOffset(record.timestamp_ms, record.offset, header.leader_epoch)
+    return None

@@ -9,7 +9,7 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.log_file import LogSlice
 from kbroker_storage.log_folder import LogFolder
-from kbroker_storage.log_reader import LogReader, TimestampOffset
+from kbroker_storage.log_reader import LogReader, Searcher, TimestampOffset
 from kbroker_storage.recovery import LogContents
 from kbroker_storage.segment import Segment
 
@@ -80,19 +80,19 @@ class ReadableLog:
         except OSError as error:
             raise DataFolderError(f"cannot read {self.folder}: {error}; restore it from a copy") from error
 
-    def offset_for_time(self, timestamp_ms: int) -> TimestampOffset | None:
+    def offset_for_time(self, timestamp_ms: int, searcher: Searcher | None = None) -> TimestampOffset | None:
         """The first record, in offset order, that is stamped at or after `timestamp_ms`."""
         try:
-            return self.reader.offset_for_time(timestamp_ms, self.log_start_offset)
+            return self.reader.offset_for_time(timestamp_ms, self.log_start_offset, searcher)
         except OSError as error:
             raise self._storage_error("read", error) from error
 
-    def offset_of_max_timestamp(self) -> TimestampOffset | None:
+    def offset_of_max_timestamp(self, searcher: Searcher | None = None) -> TimestampOffset | None:
         """The first record that has the log's largest timestamp."""
         try:
             timestamp_ms = self.reader.max_timestamp_ms()
             # As in Kafka, even if DeleteRecords has hidden it.
-            return None if timestamp_ms == NO_TIMESTAMP else self.reader.offset_for_time(timestamp_ms, 0)
+            return None if timestamp_ms == NO_TIMESTAMP else self.reader.offset_for_time(timestamp_ms, 0, searcher)
         except OSError as error:
             raise self._storage_error("read", error) from error
 

@@ -3,6 +3,7 @@
 import contextlib
 import resource
 import select
+import socket
 import struct
 
 import pytest
@@ -13,12 +14,12 @@ from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.framing import encode_request
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
+from kbroker_protocol.messages.list_offsets import ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from kbroker_protocol.messages.produce import PartitionProduceData
 from tests.support.batches import batch_of, values_in
 from tests.support.message_sets import message_set
 from tests.support.processes import BrokerProcess
-from tests.support.waiting import wait_until
 from tests.support.wire import Wire, fetch_request, produce_request
 
 pytestmark = pytest.mark.full  # only Linux can cap another process
@@ -69,10 +70,10 @@ def connect(broker):
 
 @pytest.fixture
 def call_while_others_are_served(wire, serve_bystander):
-    def call(request, version=None):
-        """A broker that did the work in one go would serve the bystander once or twice, before it began."""
+    def call(request, version=None, rounds=3):
+        """A broker that did the work in one go could slip in a request or two before it began, and no more."""
         wire.send(request, version)
-        for _ in range(3):
+        for _ in range(rounds):
             serve_bystander()
         assert not select.select([wire.socket], [], [], 0)[0], "the others had to wait for it"
         return wire.receive()
@@ -138,8 +139,14 @@ def test_many_consumers_wake_together_and_never_read(broker, wire, connect, serv
     serve_bystander()
     wire.produce("large", batch_of(bytes(19 * MIB)))
     serve_bystander()
-    wait_until(lambda: broker.log.count("queued.max.response.bytes") > 50, "the silent consumers to be dropped")
-    serve_bystander()
+    whole_replies = 0
+    for consumer in consumers:
+        consumer.socket.recv(1, socket.MSG_PEEK)  # waits until its reply has been begun
+    for consumer in consumers:
+        with contextlib.suppress(ConnectionError):
+            whole_replies += len(consumer.read_frame()) > 19 * MIB
+    assert 1 <= whole_replies <= 5
+    assert "queued.max.response.bytes" in broker.log
 
 
 def test_a_vast_misnumbered_batch_is_stored_and_converted_for_an_old_client(call_while_others_are_served):
@@ -150,10 +157,12 @@ def test_a_vast_misnumbered_batch_is_stored_and_converted_for_an_old_client(call
     assert int.from_bytes(fetched.records[:8]) == 149_999  # a wrapper has its last message's offset
 
 
-def test_an_old_clients_vast_message_set_is_converted(wire, call_while_others_are_served):
+def test_an_old_clients_vast_message_set_is_converted_and_searched(call_while_others_are_served):
     messages = message_set([b""] * 90_000, 1, Compression.GZIP)
     assert not outcomes(call_while_others_are_served(produce_request("orders", messages), 2))[0].error_code
-    assert wire.list_offset("orders", -1).offset == 90_000
+    last = ListOffsetsTopic("orders", [ListOffsetsPartition(0, timestamp=1000 + 89_999)])
+    [found] = call_while_others_are_served(ListOffsetsRequest(-1, topics=[last]), rounds=1).topics[0].partitions
+    assert found.offset == 89_999
 
 
 def test_a_batch_is_recompressed_at_a_slow_level(wire, call_while_others_are_served):
