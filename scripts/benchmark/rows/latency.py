@@ -26,7 +26,7 @@ def microseconds_to_consumer(contender: Contender, duration_s: float) -> tuple[f
     with contender.fresh_topic() as (producer, topic), Wire(contender.server.address) as consumer:
         produce = encode_request(produce_request(topic, batch_of(1, 100), acks=1), PRODUCE_VERSION)
         deadline = time.perf_counter() + duration_s
-        while time.perf_counter() < deadline:
+        while time.perf_counter() < deadline or len(delays_us) < 100:
             offset = len(delays_us)
             fetch = fetch_request(topic, offset, min_bytes=1, max_wait_ms=10_000)
             consumer.socket.sendall(encode_request(fetch, FETCH_VERSION))

@@ -16,7 +16,7 @@ from scripts.benchmark.row import AtLeast, Figure, Row
 from tests.support.java import kafka_jars
 
 PARTITION_COUNT = 12
-RECORDS_FOR_A_SECOND = 800_000
+RECORDS_FOR_A_SECOND = 500_000
 
 
 @functools.cache
