@@ -15,7 +15,7 @@ from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, Resour
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
-    from kbroker.api.login import Login
+    from kbroker.broker.login import Login
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest,
 from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest, SaslHandshakeResponse
 
 if TYPE_CHECKING:
-    from kbroker.api.login import Login
+    from kbroker.broker.login import Login
 
 
 def _login_of(call: Call) -> "Login":

@@ -7,7 +7,7 @@ from pathlib import Path
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.entry import ConfigError, Entry
 from kbroker.config.listeners import protocol_of
-from kbroker.config.properties import read_text
+from kbroker.config.text_file import read_text
 
 _SECRETS = "etc/kafka/secrets"
 _FILES = {

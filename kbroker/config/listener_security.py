@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from kbroker.config import jaas
 from kbroker.config.entry import ConfigError, Entry, as_text
 from kbroker.config.listeners import Listener
-from kbroker.config.properties import read_text
 from kbroker.config.setting import table_of
 from kbroker.config.settings.sasl import Mechanism, SaslSettings
 from kbroker.config.settings.tls import TlsSettings
+from kbroker.config.text_file import read_text
 
 TLS_VERSIONS = ("TLSv1.2", "TLSv1.3")
 LOGIN_MODULES = {

@@ -5,15 +5,7 @@ from pathlib import Path
 import javaproperties
 
 from kbroker.config.entry import ConfigError, Entry
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+from kbroker.config.text_file import read_text
 
 
 def read_properties(path: Path) -> list[Entry]:

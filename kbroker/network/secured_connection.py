@@ -11,8 +11,8 @@ from functools import partial
 from kbroker.api.call import Session
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.api.handler import Disconnect, Parked, Reply
-from kbroker.api.login import Login, Stage
 from kbroker.broker.broker import Broker
+from kbroker.broker.login import Login, Stage
 from kbroker.config import Listener
 from kbroker.network.connection import Connection, OpenConnections
 from kbroker_protocol.errors import KafkaError
