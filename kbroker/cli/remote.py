@@ -105,7 +105,8 @@ yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> Connection:
     """With the running command's --command-config. Raises ClientError."""
-    return Connection(address, timeout_s, click.get_current_context().meta.get(_SECURITY))
+    context = click.get_current_context(silent=True)
+    return Connection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
 
 
 @contextmanager

@@ -26,8 +26,8 @@ def test_ready_says_who_answered(kbroker):
 def test_ready_waits_for_a_broker_that_starts_later(tmp_path, monkeypatch):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     attempts = threading.Semaphore(0)
-    connect = ready.Connection
-    monkeypatch.setattr(ready, "Connection", lambda *arguments: attempts.release() or connect(*arguments))
+    connect = ready.connect
+    monkeypatch.setattr(ready, "connect", lambda *arguments: attempts.release() or connect(*arguments))
     with ThreadPoolExecutor(1) as executor:
         waiting = executor.submit(ready.wait_until_ready, address, PATIENCE_S)
         assert all(attempts.acquire(timeout=PATIENCE_S) for _ in range(2))
