@@ -35,8 +35,13 @@ SETTINGS = AUTHORIZER | {
     "listener.name.users.plain.sasl.jaas.config": (
         'org.apache.kafka.common.security.plain.PlainLoginModule required user_alice="secret";'
     ),
-    "offsets.topic.num.partitions": 1,
-    "transaction.state.log.num.partitions": 1,
+}
+TIME_SAVERS = {
+    **{
+        f"{log}.num.partitions": 1
+        for log in ("offsets.topic", "transaction.state.log", "share.coordinator.state.topic")
+    },
+    **{f"{log}.append.linger.ms": 0 for log in ("controller.quorum", "group.coordinator", "share.coordinator")},
 }
 
 
@@ -126,7 +131,7 @@ def test_a_topic_asked_for_by_its_id_does_not_give_away_its_name(ours):
 
 @pytest.fixture(scope="module")
 def kafka(tmp_path_factory):
-    server = ApacheKafka(tmp_path_factory.mktemp("apache-kafka"), SETTINGS)
+    server = ApacheKafka(tmp_path_factory.mktemp("apache-kafka"), SETTINGS | TIME_SAVERS)
     [users_port] = free_ports(1)
     server.settings["listeners"] = (
         f"PLAINTEXT://{server.address},USERS://127.0.0.1:{users_port},CONTROLLER://127.0.0.1:{server.controller_port}"
