@@ -22,6 +22,10 @@ class BugFound(Event, frozen=True):
     exception: BaseException | None
 
 
+class BrokerStopping(Event, frozen=True):
+    """The connections that close from now on are closed by the broker."""
+
+
 class Peer(msgspec.Struct, eq=False):
     """One client's connection. It is the same object in every event, so it can be a key."""
 

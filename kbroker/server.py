@@ -9,7 +9,7 @@ from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
-from kbroker.events import BugFound, EventBus
+from kbroker.events import BrokerStopping, BugFound, EventBus
 from kbroker.network.listeners import ListenError, Listeners
 from kbroker.zookeeper.errors import ForeignZooKeeper
 from kbroker_protocol.errors import KafkaError
@@ -108,6 +108,7 @@ class Server:
     async def _stop_work(self) -> LogManager | None:
         listeners, registration, broker = self._listeners, self._registration, self._broker
         self._listeners = self._registration = self._broker = None
+        self.events.publish(BrokerStopping())
         if listeners:
             await listeners.close()
         if registration:

@@ -16,7 +16,7 @@ from kbroker.broker.timers import Timers
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import HOUR_MS
-from kbroker.events import ConnectionClosed, EventBus
+from kbroker.events import BrokerStopping, ConnectionClosed, EventBus
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, acknowledge
 from kbroker.groups.share.acquisition import Delivery, Demand, acquire, batches_holding, skip_to
 from kbroker.groups.share.events import DeliveryLimitReached
@@ -58,6 +58,8 @@ class ShareDelivery:
         self._events = events
         self._config_of = configs.of
         events.subscribe(ConnectionClosed, self._on_connection_closed)
+        # A restart is not the members' doing, and must not use up their records' deliveries.
+        events.subscribe(BrokerStopping, lambda _: events.unsubscribe(ConnectionClosed, self._on_connection_closed))
         housekeeping.every(HOUR_MS, self._expire_all)  # for jumps in time; otherwise each window has its timer
 
     def start(self, share: SharePartition) -> None:

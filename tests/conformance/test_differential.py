@@ -15,6 +15,7 @@ from tests.conformance.differential.groups import Groups
 from tests.conformance.differential.peers import KAFKA_SETTINGS, KBROKER_SETTINGS, Peer, common_versions, error_codes
 from tests.conformance.differential.records import Records
 from tests.conformance.differential.search import compare
+from tests.conformance.differential.share_groups import ShareGroups, ShareGroupsThatReadCommitted
 from tests.conformance.differential.topics import Topics
 from tests.conformance.differential.transactions import TransactionsVersion1, TransactionsVersion2
 from tests.support.embedded import BrokerThread
@@ -26,6 +27,8 @@ SEED_COUNTS = {
     Records: 24,
     Groups: 24,
     ConsumerGroups: 24,
+    ShareGroups: 10,
+    ShareGroupsThatReadCommitted: 5,
     TransactionsVersion1: 16,
     TransactionsVersion2: 16,
 }

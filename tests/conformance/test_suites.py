@@ -10,8 +10,8 @@ import pytest
 from tests.support.processes import free_ports
 
 RUNNER = Path(__file__).parents[2] / "scripts/suites/run"
-# These test what kbroker does not serve: ACLs and share groups.
-NOT_SERVED = "(?i)acls|share"
+# These test what kbroker does not serve: ACLs.
+NOT_SERVED = "(?i)acls"
 
 
 @pytest.mark.full

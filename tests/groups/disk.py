@@ -6,8 +6,9 @@ from kbroker_storage.filesystem import FileSystem
 
 
 class Disk(FileSystem):
-    """Runs out of room, or fails to sync, for `__consumer_offsets` alone."""
+    """Runs out of room, or fails to sync, for one internal topic alone."""
 
+    topic = "__consumer_offsets"
     is_full = False
     cannot_sync = False
 
@@ -21,10 +22,10 @@ class Disk(FileSystem):
         return descriptor
 
     def write(self, descriptor, position, data):
-        if self.is_full and "__consumer_offsets" in self._paths.get(descriptor, ""):
+        if self.is_full and self.topic in self._paths.get(descriptor, ""):
             raise OSError(errno.ENOSPC, "No space left on device")
         super().write(descriptor, position, data)
 
     def sync(self, path):
-        if self.cannot_sync and "__consumer_offsets" in path:
+        if self.cannot_sync and self.topic in path:
             raise OSError(errno.EIO, "Input/output error")

@@ -24,7 +24,7 @@ from tests.support.wire import Wire
 
 GAP, ACCEPT, RELEASE, REJECT, RENEW = range(5)
 CLOSE = -1
-_GROUP_RESOURCE = 32
+GROUP_RESOURCE = 32
 
 
 class ShareMember(Wire):
@@ -102,7 +102,7 @@ def acquired_in(reply):
 def configure_group(wire, group, settings):
     configs = [AlterableConfig(name, value=str(value)) for name, value in settings.items()]
     [result] = wire.call(
-        IncrementalAlterConfigsRequest([AlterConfigsResource(_GROUP_RESOURCE, group, configs)])
+        IncrementalAlterConfigsRequest([AlterConfigsResource(GROUP_RESOURCE, group, configs)])
     ).responses
     return ErrorCode(result.error_code)
 

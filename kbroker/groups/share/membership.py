@@ -59,7 +59,10 @@ def admit(request: ShareGroupHeartbeatRequest, client_id: str, client_host: str,
             message = f"The member's epoch is {known.epoch}, not {request.member_epoch}. It must join again."
             raise KafkaError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
-    before, names = known.profile if known else ShareGroupMemberMetadataValue(), request.subscribed_topic_names
+    before, names = (
+        known.profile if known else ShareGroupMemberMetadataValue(rack_id=None),
+        request.subscribed_topic_names,
+    )
     names = before.subscribed_topic_names if names is None else sorted(set(names))
     profile = ShareGroupMemberMetadataValue(request.rack_id or before.rack_id, client_id, client_host, names)
     if profile != before:
@@ -87,7 +90,7 @@ def reconcile(request: ShareGroupHeartbeatRequest, shard: GroupShard, step: Step
         member_id=member.member_id, member_epoch=target.epoch, heartbeat_interval_ms=interval_ms
     )
     # A client names its topics again when it is in doubt, as after a lost reply.
-    if is_news or request.subscribed_topic_names is not None or request.member_epoch != member.epoch:
+    if is_news or request.subscribed_topic_names is not None:
         response.assignment = Assignment([TopicPartitions(*topic) for topic in by_topic(assigned)])
     return response
 

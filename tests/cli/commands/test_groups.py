@@ -3,6 +3,7 @@ from contextlib import closing, contextmanager
 import confluent_kafka
 import pytest
 
+from tests.support.share import ACCEPT, ShareMember, configure_group
 from tests.support.waiting import wait_until
 
 
@@ -49,6 +50,22 @@ def test_a_group_of_the_consumer_protocol_is_shown(request, commands_at, server,
     with member(kbroker.address, group, topic, {"group.protocol": "consumer"}):
         described = kbroker.json("groups", "describe", group)
     assert (described["protocol"], described["members"][0]["assignment"]) == ("consumer", {topic: [0, 1]})
+
+
+def test_a_share_group_is_shown_reset_and_deleted(commands_at, shared_broker, topic, group):
+    kbroker = commands_at(shared_broker.address)
+    kbroker.produce(topic, [{"value": "job"}] * 4)
+    with ShareMember(kbroker.address, group, topic) as worker:
+        configure_group(worker, group, {"share.auto.offset.reset": "earliest"})
+        worker.join().acquire()
+        worker.acknowledge((0, 0, ACCEPT), (2, 2, ACCEPT))
+        assert [group, "share", "Stable", "1", "2", topic] in kbroker.rows("groups", "list")
+        assert [topic, "0", "1", "4", "2", "wire"] in kbroker.rows("groups", "describe", group)
+        worker.leave()
+        kbroker("groups", "reset", group, "--to", "3")
+        assert worker.acquire() == [(3, 3, 1)]
+    kbroker("groups", "delete", group, "--yes")
+    assert group not in kbroker("groups", "list")
 
 
 def test_reset_moves_the_offsets_unless_it_is_a_dry_run(kbroker, orders, group):

@@ -23,6 +23,7 @@ _IGNORED = {
     "port",
     "cluster_id",
     "error_message",
+    "acknowledge_error_message",
     "batch_index_error_message",
     "documentation",
     "session_id",  # Kafka draws it at random

@@ -26,6 +26,7 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.messages.produce import ProduceRequest
+from tests.support.share import alter_share_offsets
 from tests.support.transactions import WireProducer
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
@@ -34,6 +35,8 @@ _WEEK_MS = "604800000"
 _SHARED_SETTINGS = {
     "group.consumer.assignors": "range,uniform",
     "group.consumer.heartbeat.interval.ms": "5000",
+    "group.share.heartbeat.interval.ms": "5000",
+    "group.share.record.lock.duration.ms": "60000",
     # No periodic work in the middle of a sequence.
     "log.retention.check.interval.ms": _WEEK_MS,
     "offsets.retention.check.interval.ms": _WEEK_MS,
@@ -50,12 +53,15 @@ KAFKA_SETTINGS = _SHARED_SETTINGS | {
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
     "group.consumer.assignment.interval.ms": 0,
+    "share.coordinator.state.topic.num.partitions": 1,
+    "group.share.assignment.interval.ms": 0,
     "group.consumer.migration.policy": "disabled",
     # The first retention check comes after this, whatever the interval. At 0 it is over before any sequence.
     "log.initial.task.delay.ms": 0,
     # These only save time.
     "controller.quorum.append.linger.ms": 0,
     "group.coordinator.append.linger.ms": 0,
+    "share.coordinator.append.linger.ms": 0,
 }
 TOPIC_RESOURCE, _BROKER_RESOURCE = 2, 4
 CLOSED, SILENT, TAKEN = "closed the connection", "gave no reply", "took it without a reply"
@@ -110,6 +116,7 @@ class Peer:
         self.wire.call(FindCoordinatorRequest(self._name), 0)
         WireProducer(self.wire).start()
         self.await_groups()
+        wait_until(self._has_share_coordinator, "the share coordinator")
 
     def await_arrival(self):
         """Returns once the broker has taken up all that was sent to it.
@@ -145,6 +152,10 @@ class Peer:
             return not any(state.transaction_state.startswith("Prepare") for state in states)
 
         wait_until(are_written, "transaction markers", interval_s=0.002)
+
+    def _has_share_coordinator(self):
+        reply = alter_share_offsets(self.wire, f"{self._name}-share", self._name, {0: 0})
+        return error_codes(reply) == {ErrorCode.NONE}
 
     def _set(self, resource_type, resource_name, name, value):
         setting = AlterableConfig(name, value=value)

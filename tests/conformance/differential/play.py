@@ -152,6 +152,7 @@ class Play:
     def _compare(self, exchange):
         if self._scenario.is_left_to_chance(exchange):
             raise LeftToChance
+        exchange.ours, exchange.theirs = map(self._scenario.comparable, (exchange.ours, exchange.theirs))
         if exchange.ours != exchange.theirs:
             raise Differs(exchange)
         if not isinstance(exchange.ours, str):

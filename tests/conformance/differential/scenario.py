@@ -92,6 +92,10 @@ class Scenario:
         if has_ids and {topic.name for topic in reply.topics} == set(self.topics):
             self.topic_ids = {topic.name: topic.topic_id for topic in reply.topics if not topic.error_code}
 
+    def comparable(self, reply):
+        """Without whatever depends on Kafka's timing."""
+        return reply
+
     def is_left_to_chance(self, exchange):
         return False
 
