@@ -8,6 +8,7 @@ services:
     ports:
       # Without the address, anyone who can reach this machine gets in, with no password.
       - "127.0.0.1:9092:9092"
+      - "127.0.0.1:9644:9644" # the console
     environment:
       KAFKA_CREATE_TOPICS: "orders:3:1,customers:1:1:compact"
     volumes:

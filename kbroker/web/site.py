@@ -41,10 +41,7 @@ class Site:
         app[CONSOLE] = console
         for module in (overview, topics, messages, groups, connections, controls, metrics):
             app.add_routes(module.routes)
-        for path in _STATIC.rglob("*"):
-            if path.suffix in _CONTENT_TYPES:
-                url = "/" if path.name == "index.html" else f"/static/{path.relative_to(_STATIC)}"
-                app.router.add_get(url, _file_handler(path))
+        _add_files(app)
         app.on_response_prepare.append(_add_headers)
         # Cancellation ends a search or a wait whose caller has gone.
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_TIMEOUT_S)
@@ -113,8 +110,19 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers["WWW-Authenticate"] = "Bearer"
 
 
-def _file_handler(path: Path) -> Handler:
+def _add_files(app: web.Application) -> None:
+    files = {f"static/{path.relative_to(_STATIC)}": path for path in _STATIC.rglob("*")}
+    # Or the browser would learn of the modules one level of imports at a time.
+    preloads = ", ".join(f"<{url}>; rel=modulepreload" for url in files if url.endswith(".js"))
+    app.router.add_get("/", _file_handler(files.pop("static/index.html"), {"Link": preloads}))
+    for url, path in files.items():
+        if path.suffix in _CONTENT_TYPES:
+            app.router.add_get(f"/{url}", _file_handler(path, {}))
+
+
+def _file_handler(path: Path, headers: dict[str, str]) -> Handler:
     async def send(_: web.Request) -> web.Response:
-        return web.Response(body=path.read_bytes(), content_type=_CONTENT_TYPES[path.suffix], charset="utf-8")
+        content_type = _CONTENT_TYPES[path.suffix]
+        return web.Response(body=path.read_bytes(), headers=headers, content_type=content_type, charset="utf-8")
 
     return send

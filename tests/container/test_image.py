@@ -1,6 +1,9 @@
 """The Dockerfile, built and run. The tests are one, so that only one test worker builds the image."""
 
 import json
+import re
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -87,6 +90,11 @@ def check_life_cycle(podman, librdkafka):
     volume = "--volume=data:/var/lib/kafka/data"
     with Client(librdkafka, start(podman, "first", volume, "--env=KAFKA_CREATE_TOPICS=orders:2:1")) as client:
         assert client.produce("orders", [Record("kept", partition=1)]) == [0]
+    # 127.0.0.2 reaches only a port that is bound to every interface.
+    port = wait_until(lambda: re.search(r"Console at http://localhost:(\d+)", logs(podman, "first")), "the console")[1]
+    with closing(HTTPConnection("127.0.0.2", int(port), timeout=PATIENCE_S)) as console:
+        console.request("GET", "/static/app.js")
+        assert console.getresponse().status == 200
     assert podman("exec", "first", "id", "-u").stdout == "1000\n"
     # Start-up compiles nothing: the image has bytecode for all that it imports.
     imports = podman("exec", "first", "python", "-v", "-c", "import kbroker.cli.serve, kbroker.cli.foreground").stderr

@@ -26,9 +26,12 @@ RECORD_COUNT = 10_000_000
 RECORDS_PER_BATCH = 500
 RECORDS = f"/api/topics/{TOPIC}/records"
 NEEDLE = "a needle in the haystack"
+# The page reports by itself: polling it would run Playwright's own large script in it while it loads.
 NOTE_WHEN_SHOWN = """
-new MutationObserver(() => {
-  if (document.querySelectorAll(".record").length === 50) window.shownMs ??= performance.now();
+new MutationObserver((_, observer) => {
+  if (document.querySelectorAll(".record").length < 50) return;
+  observer.disconnect();
+  console.log(performance.now());
 }).observe(document, { childList: true, subtree: true });
 """
 
@@ -55,8 +58,9 @@ def page_times_ms(contender: Contender, quick: bool) -> list[float]:
         times_ms = []
         for _ in range(2 if quick else 10):
             page.goto("about:blank")
-            page.goto(f"{console.url}/#/topics/{TOPIC}")
-            times_ms.append(page.wait_for_function("() => window.shownMs").json_value())
+            with page.expect_console_message(lambda message: message.type == "log") as shown:
+                page.goto(f"{console.url}/#/topics/{TOPIC}")
+            times_ms.append(float(shown.value.text))
         return times_ms[1:]
 
 
