@@ -10,8 +10,6 @@ import pytest
 from tests.support.processes import free_ports
 
 RUNNER = Path(__file__).parents[2] / "scripts/suites/run"
-# These test what kbroker does not serve: ACLs.
-NOT_SERVED = "(?i)acls"
 
 
 @pytest.mark.full
@@ -19,7 +17,7 @@ NOT_SERVED = "(?i)acls"
 @pytest.mark.parametrize("suite", ["franz-go", "kafka-go", "kafka-python-2", "kafka-python-3"])
 def test_the_clients_own_tests_pass(suite):
     port = 9092 if suite == "kafka-go" else free_ports(1)[0]  # kafka-go's tests have that port written into them
-    command = [sys.executable, RUNNER, "--port", str(port), "--except", NOT_SERVED, suite]
+    command = [sys.executable, RUNNER, "--port", str(port), suite]
     result = subprocess.run([*command, "--", sys.executable, "-m", "kbroker", "serve"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     broker_log = Path(re.search(r"^logs: .* (\S+)$", result.stdout, re.M)[1])

@@ -81,6 +81,8 @@ def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShar
     """Creates the group if need be. An offset of -1 leaves the start to share.auto.offset.reset."""
     group_id = request.group_id
     require_group_id(group_id)
+    if not any(_is_within_reach(call, asked.topic_name) for asked in request.topics):  # then no group is created
+        return AlterShareGroupOffsetsResponse(responses=[_alter_topic(call, group_id, each) for each in request.topics])
     _require_empty(call.broker.groups.run(group_id, lambda shard, step: find_or_found(shard, step, group_id)))
     response = AlterShareGroupOffsetsResponse()
     for asked in request.topics:
@@ -88,6 +90,14 @@ def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShar
         response.responses.append(_alter_topic(call, group_id, asked))
         yield None
     return response
+
+
+def _is_within_reach(call: Call, topic_name: str) -> bool:
+    try:
+        call.topic(topic_name)
+    except KafkaError:
+        return False
+    return True
 
 
 def _alter_topic(
