@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 _TOKEN = re.compile(
-    r"""(?:\s | //[^\n]* | /\*.*?\*/)*+
+    r"""(?:\s | (?://|(?<!\S)\#)[^\n]* | /\*.*?\*/)*+
     (?: (?P<mark>[{};=]) | (?P<word>[\w.$*@+-]+) | (?P<quoted>"(?:\\.|[^\\"\n])*" | '(?:\\.|[^\\'\n])*') | \Z )""",
     re.VERBOSE | re.DOTALL,
 )

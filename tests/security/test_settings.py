@@ -18,6 +18,7 @@ KafkaServer {{
     user_admin = "a//b;c\\"d"
     user_bob=unquoted;
 }};
+# Java has no such comments, but people write them
 inside.KafkaServer {{ {PLAIN} REQUIRED user_carol='single'; }};
 """
 
