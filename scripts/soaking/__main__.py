@@ -55,7 +55,9 @@ def _work_done(history: History) -> dict[str, int]:
         removed = (write.place.topic == topic and write.label not in kept for write in acknowledged)
         work[f"records removed by {cleanup}"] = sum(removed)
     for group, events in history.groups.items():
-        work[f"commits of the {group} group"] = sum(isinstance(event, Committed | Accepted) for event in events)
+        work[f"commits or acceptances in the {group} group"] = sum(
+            isinstance(event, Committed | Accepted) for event in events
+        )
     return work
 
 

@@ -1,13 +1,23 @@
 """Members of each kind of group, which come and go, and note what they were given and what they committed."""
 
+import random
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    AcknowledgeType,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    ShareConsumer,
+    TopicPartition,
+)
 
-from scripts.soaking.history import CONSUMED_TOPICS, COPIED, PLAIN, Assigned, Committed, Delivered, Log, Place
+from scripts.soaking.history import CONSUMED_TOPICS, COPIED, PLAIN, Accepted, Assigned, Committed, Delivered, Log, Place
 from scripts.soaking.scene import TIMEOUT_S, Scene, label_of, place_of
 from scripts.soaking.writers import insist, transactional_producer
 
@@ -22,6 +32,8 @@ _READING = {
 }
 _LIFE_S = (2, 20)
 _TURN_S = 0.2
+_RELEASED_CHANCE = 0.05
+_ABORTED_CHANCE = 0.05
 
 
 def read_in_group(scene: Scene, name: str, group: str, protocol: dict[str, Any]) -> None:
@@ -38,8 +50,7 @@ def read_in_group(scene: Scene, name: str, group: str, protocol: dict[str, Any])
     while not scene.reading_is_over.is_set():
         with closing(Consumer(scene.settings(name, _READING | protocol | {"group.id": group}))) as consumer:
             consumer.subscribe(CONSUMED_TOPICS, on_assign=on_assign, on_revoke=on_revoke)
-            leaves_s = time.monotonic() + dice.uniform(*_LIFE_S)
-            while time.monotonic() < leaves_s and not scene.reading_is_over.is_set():
+            for _ in _lifetime(scene, dice):
                 for message in _one_turn(scene, name, consumer):
                     events.append(Delivered(name, place_of(message), message.offset(), label_of(message)))
                     uncommitted[place_of(message)] = message.offset() + 1
@@ -54,6 +65,40 @@ def _commit(scene: Scene, name: str, consumer: Consumer, offsets: dict[Place, in
         scene.note(name, failure.args[0])
         return []
     return [Committed(Place(one.topic, one.partition), one.offset) for one in results if not one.error]
+
+
+def read_in_share_group(scene: Scene, name: str, group: str) -> None:
+    """Accepts its records, but for a few that it releases at their first delivery."""
+    events = scene.history.groups[group]
+    dice = scene.dice(name)
+    settings = scene.settings(name, {"group.id": group, "share.acknowledgement.mode": "explicit"})
+    while not scene.reading_is_over.is_set():
+        with closing(ShareConsumer(settings)) as consumer:
+            consumer.subscribe(CONSUMED_TOPICS)
+            for _ in _lifetime(scene, dice):
+                try:
+                    accepted = []
+                    for message in consumer.poll(_TURN_S):
+                        assert not message.error(), message.error()
+                        events.append(Delivered(name, place_of(message), message.offset(), label_of(message)))
+                        if message.delivery_count() == 1 and dice.random() < _RELEASED_CHANCE:
+                            consumer.acknowledge(message, AcknowledgeType.RELEASE)
+                        else:
+                            consumer.acknowledge(message, AcknowledgeType.ACCEPT)
+                            accepted.append(Accepted(place_of(message), message.offset()))
+                    results = consumer.commit_sync(TIMEOUT_S)
+                except KafkaException as failure:
+                    scene.note(name, failure.args[0])
+                    continue
+                stored = {(one.topic, one.partition) for one, failure in results.items() if failure is None}
+                events.extend([one for one in accepted if one.place in stored])
+
+
+def _lifetime(scene: Scene, dice: random.Random) -> Iterator[None]:
+    """Yields until it is time for a member to leave."""
+    leaves_s = time.monotonic() + dice.uniform(*_LIFE_S)
+    while time.monotonic() < leaves_s and not scene.reading_is_over.is_set():
+        yield
 
 
 def copy_exactly_once(scene: Scene, name: str) -> None:
@@ -77,7 +122,7 @@ def copy_exactly_once(scene: Scene, name: str) -> None:
                         producer.produce(COPIED, label_of(message), partition=message.partition())
                     offsets = _for_client({place_of(message): message.offset() + 1 for message in turn})
                     producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), TIMEOUT_S)
-                    if dice.random() < 0.05:
+                    if dice.random() < _ABORTED_CHANCE:
                         insist(producer.abort_transaction)
                         break
                     insist(producer.commit_transaction)

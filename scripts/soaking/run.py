@@ -24,6 +24,7 @@ from scripts.soaking.history import (
 )
 from scripts.soaking.scene import TIMEOUT_S, Scene
 from tests.support.processes import BrokerProcess, answers, free_ports
+from tests.support.share import configure_group
 from tests.support.transactions import LATEST, last_stable_offset
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
@@ -33,6 +34,10 @@ _BROKER_SETTINGS = {
     "log.retention.check.interval.ms": 200,
     "log.cleaner.backoff.ms": 200,
     "group.consumer.session.timeout.ms": 6000,
+    "group.share.session.timeout.ms": 6000,
+    "group.share.record.lock.duration.ms": 10_000,
+    "group.share.delivery.count.limit": 10,
+    "share.coordinator.state.topic.segment.bytes": _SEGMENT_BYTES,
     "offsets.topic.segment.bytes": _SEGMENT_BYTES,
     "transaction.state.log.segment.bytes": _SEGMENT_BYTES,
 }
@@ -55,7 +60,10 @@ _GROUPS = {
     "cooperative": readers.CLASSIC | {"partition.assignment.strategy": "cooperative-sticky"},
     "consumer": {"group.protocol": "consumer"},
 }
-_SHARE_OF_KILLS_WHILE_STARTING = 0.15
+_SHARE_GROUP = "share"
+_SHARE_GROUP_SETTINGS = {"share.auto.offset.reset": "earliest", "share.isolation.level": "read_committed"}
+_CHANCE_OF_KILL_WHILE_STARTING = 0.15
+_MIN_UPTIME_S = 0.5
 _RUSH_S = (0.02, 0.2)
 
 
@@ -66,6 +74,7 @@ def soak(folder: Path, duration_s: float, kills: int, seed: int) -> Scene:
         with Wire(broker.address) as wire:
             for topic, settings in _TOPICS.items():
                 wire.create_topic(topic, PARTITION_COUNT, settings | {"internal.segment.bytes": _SEGMENT_BYTES})
+            assert not configure_group(wire, _SHARE_GROUP, _SHARE_GROUP_SETTINGS)
         try:
             writing, reading = _start_writers(scene), _start_readers(scene)
             _kill_at_random(scene, broker, duration_s, kills, writing + reading)
@@ -99,7 +108,8 @@ def _start_readers(scene: Scene) -> list[Future[None]]:
     for group, protocol in _GROUPS.items():
         scene.history.groups[group] = []
         clients += [_start(readers.read_in_group, scene, f"{group}-{number}", group, protocol) for number in (1, 2)]
-    return clients
+    scene.history.groups[_SHARE_GROUP] = []
+    return clients + [_start(readers.read_in_share_group, scene, f"share-{number}", _SHARE_GROUP) for number in (1, 2)]
 
 
 def _start(client: Callable[..., None], scene: Scene, name: str, *arguments: object) -> Future[None]:
@@ -130,13 +140,14 @@ def _kill_at_random(
     began_s = time.monotonic()
     start_took_s = 0.0
     for count, due_s in enumerate(sorted(dice.uniform(0, duration_s) for _ in range(kills)), 1):
-        if dice.random() < _SHARE_OF_KILLS_WHILE_STARTING and start_took_s:
+        if dice.random() < _CHANCE_OF_KILL_WHILE_STARTING and start_took_s:
             time.sleep(start_took_s * dice.uniform(0.5, 1))
         else:
             launched_s = time.monotonic()
             _await_service(broker)
             start_took_s = time.monotonic() - launched_s
-            time.sleep(max(0, began_s + due_s - time.monotonic()))
+            # On a slow machine the run gets longer, or the kills would leave the clients no time to reconnect.
+            time.sleep(max(_MIN_UPTIME_S, start_took_s, began_s + due_s - time.monotonic()))
             scene.rush.set()
             time.sleep(dice.uniform(*_RUSH_S))
         assert broker.process.poll() is None, f"the broker exited by itself:\n{broker.log}"

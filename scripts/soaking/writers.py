@@ -16,9 +16,9 @@ from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
 _CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
-_ABORTED_SHARE = 0.25
-_ABANDONED_SHARE = 0.02
-_TOMBSTONE_SHARE = 0.1
+_ABORTED_CHANCE = 0.25
+_ABANDONED_CHANCE = 0.02
+_TOMBSTONE_CHANCE = 0.1
 
 
 class Plan:
@@ -35,7 +35,7 @@ class Plan:
         for number in itertools.islice(self._numbers, self.dice.randint(1, 8)):
             # The keys in use drift, so that an old key's last value has to outlive many compactions.
             key = f"{self._name}/{number // 100 + self.dice.randrange(5)}".encode()
-            is_tombstone = self.dice.random() < _TOMBSTONE_SHARE
+            is_tombstone = self.dice.random() < _TOMBSTONE_CHANCE
             write = Write(
                 self._name, number, self.dice.choice(self._places), time.time(), key, is_tombstone, transaction
             )
@@ -73,9 +73,9 @@ def write_transactions(scene: Scene, name: str, topics: list[str]) -> None:
                 writes.append(write)
                 _send(scene, producer, write)
             producer.flush(TIMEOUT_S)
-            if fate < _ABANDONED_SHARE:
+            if fate < _ABANDONED_CHANCE:
                 producer = successor()
-            elif fate < _ABORTED_SHARE:
+            elif fate < _ABORTED_CHANCE:
                 insist(producer.abort_transaction)
             else:
                 outcome = Outcome.UNKNOWN
@@ -115,7 +115,7 @@ def write_version_2_transactions(scene: Scene, name: str) -> None:
         writes = list(plan.some_writes(transaction))
         for write in writes:
             send(partial(producer.produce, TRANSACTIONAL, write.label.encode(), write.place.partition))
-        commits = plan.dice.random() >= _ABORTED_SHARE
+        commits = plan.dice.random() >= _ABORTED_CHANCE
         send(partial(producer.end, commits))
         for write in writes:
             write.outcome = Outcome.ACKNOWLEDGED if commits else Outcome.ABORTED
