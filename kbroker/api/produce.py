@@ -34,6 +34,7 @@ _VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
 _ADMIN_CLIENT_ID = "__admin_client"
 _TRANSACTION_V2_SINCE = 12
 _ERRORS_WITHOUT_LOG_START = (ErrorCode.CORRUPT_MESSAGE, ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.KAFKA_STORAGE_ERROR)
+_BATCHES_PER_STEP = 4
 _FLAGS_POSITION = 22  # the low byte of a batch's attributes, which is 0 in a plain one
 
 _ACCESS = all_of(
@@ -87,28 +88,26 @@ def produce(call: Call, request: ProduceRequest) -> Answer:
 
 def _append_each(call: Call, request: ProduceRequest) -> Steps[ProduceResponse | None]:
     topics = []
+    batch_count = 0
     for topic in request.topic_data:
         results = []
         for data in topic.partition_data:
-            yield None
+            batch_count += 1
+            if not batch_count % _BATCHES_PER_STEP:
+                yield None
             try:
-                results.append((yield from _append_patiently(call, request, topic, data)))
+                try:
+                    results.append(_append(call, request, topic, data))
+                    continue
+                except NeedsTime:
+                    checked = _check_off_loop(call, topic, data)
+                yield checked
+                results.append(_append(call, request, topic, data, checked))
             except KafkaError as error:
                 results.append(_failure(data, error))
         if results:
             topics.append(TopicProduceResponse(topic.name, topic.topic_id, results))
     return _acknowledge(request, topics)
-
-
-def _append_patiently(
-    call: Call, request: ProduceRequest, topic: TopicProduceData, data: PartitionProduceData
-) -> Steps[PartitionProduceResponse]:
-    try:
-        return _append(call, request, topic, data)
-    except NeedsTime:
-        checked = _check_off_loop(call, topic, data)
-    yield checked
-    return _append(call, request, topic, data, checked)
 
 
 def _check_off_loop(call: Call, topic: TopicProduceData, data: PartitionProduceData) -> asyncio.Future[CheckedBatch]:

@@ -5,6 +5,7 @@ from collections import Counter
 from kbroker.api.access import on_cluster
 from kbroker.api.call import Call
 from kbroker.api.handler import handles
+from kbroker.api.pacing import Steps, paced
 from kbroker.config.settings.sasl import Mechanism
 from kbroker.security.resources import Operation
 from kbroker.security.scram_credential import MAX_ITERATIONS, MIN_ITERATIONS
@@ -78,11 +79,13 @@ def _refuse_alteration(
     access=on_cluster(Operation.ALTER),
     refuse=_refuse_alteration,
 )
+@paced
 def alter_user_scram_credentials(
     call: Call, request: alter.AlterUserScramCredentialsRequest
-) -> alter.AlterUserScramCredentialsResponse:
+) -> Steps[alter.AlterUserScramCredentialsResponse]:
     response = alter.AlterUserScramCredentialsResponse()
     for user, (change, *others) in _changes_by_user(request).items():
+        yield None
         try:
             _check(call, change)
             if others:

@@ -12,6 +12,7 @@ import msgspec
 
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.progress import UNREADABLE_JSON
 from kbroker_storage.recovery import CleanStop
 
 FORMAT_VERSION = 1
@@ -97,7 +98,7 @@ class DataFolder:
         self._filesystem.sync(self.path)
         try:
             return msgspec.json.decode(data, type=dict[str, CleanStop])
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except UNREADABLE_JSON:
             return {}
 
     def write_clean_stops(self, stops: dict[str, CleanStop]) -> None:

@@ -3,6 +3,8 @@
 It lives in the partition's own folder, so that it follows the log and no later topic of that name inherits it.
 """
 
+from typing import Annotated
+
 import msgspec
 
 from kbroker_storage.errors import DataFolderError
@@ -10,21 +12,24 @@ from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.segment import Segment
 
 PROGRESS_NAME = "kbroker.progress"
+UNREADABLE_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+Offset = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Horizon(msgspec.Struct, frozen=True, array_like=True):
     """When the tombstones or the marker in the batch at an offset may go."""
 
-    offset: int
+    offset: Offset
     time_ms: int
 
 
 class Progress(msgspec.Struct, frozen=True):
-    log_start_offset: int = 0
+    log_start_offset: Offset = 0
     # Stored before compaction begins. Offsets below it may be missing; from it on, a gap is lost data.
-    gaps_until_offset: int = 0
+    gaps_until_offset: Offset = 0
     # Stored when compaction ends. Below it no key has two records.
-    cleaner_offset: int = 0
+    cleaner_offset: Offset = 0
     # Each one that is earlier than all before it in the log.
     horizons: tuple[Horizon, ...] = ()
     # The size of each `.txnindex` that has been synced, by its segment's base offset.
@@ -58,5 +63,5 @@ def read_progress(filesystem: FileSystem, folder: str) -> Progress:
     path = progress_path(folder)
     try:
         return msgspec.json.decode(filesystem.read_file(path) or b"", type=Progress)
-    except msgspec.DecodeError as error:
+    except UNREADABLE_JSON as error:
         raise DataFolderError(f"{path} is damaged ({error}); restore it from a copy") from error

@@ -31,6 +31,12 @@ class CleanStop(msgspec.Struct, array_like=True, frozen=True):
     active_size_bytes: int
     has_producers: bool
 
+    @property
+    def is_possible(self) -> bool:
+        """Its file has no checksum."""
+        offset_count = self.log_end_offset - self.active_base_offset
+        return 0 < offset_count <= MAX_RELATIVE + 1 if self.active_size_bytes else offset_count == 0
+
 
 class LogContents(msgspec.Struct):
     segments: list[Segment]
@@ -61,6 +67,8 @@ def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: C
     if segments and segments[0].base_offset > progress.log_start_offset:
         logger.warning("%s has no segment before offset %d, so it now starts there", folder, segments[0].base_offset)
     trusted = _with_whole_transaction_indexes(segments, progress)
+    if stop and not (stop.is_possible and progress.log_start_offset <= stop.log_end_offset):
+        stop = None
     if stop and len(trusted) == len(segments) and (producers := _as_left(filesystem, folder, segments, stop)):
         return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset, progress)
     recovery = _Recovery(open_files, folder, config, segments, progress.gaps_until_offset)

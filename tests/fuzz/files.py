@@ -1,5 +1,6 @@
 """The target for a data folder: segments, indexes, snapshots, progress, the clean stop and the folder's own files."""
 
+import re
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -46,6 +47,17 @@ class Files:
             if name.endswith(".index"):  # these segments are too small to have an entry
                 content = (1).to_bytes(4) + (79).to_bytes(4)
             yield from (bytes([number, crashed]) + content for crashed in (0, 1))
+        yield from self.odd_json()
+
+    def odd_json(self):
+        """What changes to single bytes would hardly find."""
+        for number, (name, content) in enumerate(_golden_files()):
+            if name.endswith(("orders-0/kbroker.progress", ".clean-stop")):
+                for odd in (b"-1", b"9" * 18, b"9" * 25):
+                    yield bytes([number, 0]) + re.sub(
+                        rb'("orders-0":\[|"log_start_offset":)\d+', rb"\g<1>" + odd, content
+                    )
+                yield bytes([number, 0]) + b'{"nested":' + b"[" * 3000
 
     def check(self, data):
         if len(data) < 2:

@@ -51,7 +51,7 @@ class InProcessBroker:
             return self._loop.run_until_complete(coroutine)
         finally:
             if self._bugs:
-                raise AssertionError(self._bugs[0].message) from self._bugs[0].exception
+                raise AssertionError(self._bugs[0].description) from self._bugs[0].exception
 
     def answer(self, frame):
         """The reply's frame, or nothing. Raises what would close a connection."""

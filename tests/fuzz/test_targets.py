@@ -6,7 +6,7 @@ import pytest
 
 from tests.fuzz.targets import TARGETS
 
-INPUT_COUNTS = {"requests": 400, "files": 20}
+INPUT_COUNTS = {"requests": 400, "files": 12}
 EXTREMES = [b"\0", b"\1", b"\x7f", b"\x80", b"\xff", b"\x7f\xff\xff\xff", b"\xff" * 4, b"\x7f" + b"\xff" * 7, b"-1"]
 
 
@@ -26,3 +26,9 @@ def test_mutated_input_shows_no_fault(name):
         target.check(mutated(chance.choice(seeds), chance))
     if hasattr(target, "close"):
         target.close()
+
+
+def test_impossible_json_in_a_data_folder_shows_no_fault():
+    target = TARGETS["files"]()
+    for data in target.odd_json():
+        target.check(data)
