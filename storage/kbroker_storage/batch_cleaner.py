@@ -12,7 +12,6 @@ from kbroker_protocol.records import wrap_int64
 from kbroker_storage.chores import FOR_EVER_MS, TimeAt
 from kbroker_storage.key_map import KeyMap
 from kbroker_storage.paced_reader import PacedReader
-from kbroker_storage.producer_state import ProducerState
 from kbroker_storage.progress import Horizon
 
 
@@ -22,7 +21,7 @@ class BatchCleaner:
     def __init__(
         self,
         reader: PacedReader,
-        producers: ProducerState,
+        last_batch_ends: set[int],
         keys: KeyMap,
         end_offset: int,
         delete_retention_ms: int,
@@ -30,7 +29,7 @@ class BatchCleaner:
     ) -> None:
         self.horizons: list[Horizon] = []
         self._reader = reader
-        self._producers = producers
+        self._last_batch_ends = last_batch_ends
         self._keys = keys
         self._end_offset = end_offset
         self._delete_retention_ms = delete_retention_ms
@@ -53,7 +52,7 @@ class BatchCleaner:
 
     def _is_landmark(self, header: BatchHeader) -> bool:
         """The last batch of the pass lets a consumer reach the end, and a producer's last keeps its sequence."""
-        return header.last_offset + 1 == self._end_offset or self._producers.is_last_batch(header)
+        return header.last_offset + 1 == self._end_offset or header.last_offset in self._last_batch_ends
 
     def _is_past_horizon(self, header: BatchHeader) -> bool:
         has_horizon = bool(header.attributes & DELETE_HORIZON_FLAG)

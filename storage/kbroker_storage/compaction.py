@@ -82,9 +82,11 @@ class _Pass:
 
     async def _rewrite(self, end_offset: int) -> list[Horizon]:
         log = self._log
+        # As they are before the sync: a power loss could take a batch that comes after it.
+        last_batch_ends = log.producers.last_batch_ends()
         await self._allow_gaps_until(end_offset)
         cleaner = BatchCleaner(
-            self._reader, log.producers, self._keys, end_offset, self._config.delete_retention_ms, self._time_at
+            self._reader, last_batch_ends, self._keys, end_offset, self._config.delete_retention_ms, self._time_at
         )
         waiting = [found for found in log.segment_ranges() if found[0].base_offset < end_offset]
         while waiting:

@@ -117,12 +117,9 @@ class ProducerState:
                 del producer.batches[0]
         return None
 
-    def is_last_batch(self, header: BatchHeader) -> bool:
-        """Whether a replay of the log needs this batch to find its producer's epoch and next sequence."""
-        producer = self.by_id.get(header.producer_id)
-        if producer is None:
-            return False
-        return header.last_offset == (producer.batches[-1] if producer.batches else producer).last_offset
+    def last_batch_ends(self) -> set[int]:
+        """Where the batches end that a replay of the log needs, to find each producer's epoch and next sequence."""
+        return {(each.batches[-1] if each.batches else each).last_offset for each in self.by_id.values()}
 
     def _end_transaction(self, producer: Producer, header: BatchHeader, batch: Buffer) -> Abort | None:
         marker = read_marker(batch)

@@ -177,6 +177,21 @@ def test_the_compacted_log_alone_still_gives_each_producers_next_sequence(new_di
     assert disk.log.stable_offset == 5
 
 
+def test_a_producers_last_synced_batch_stays_when_it_writes_more_meanwhile(new_disk):
+    """A power loss could take the newer ones."""
+    disk, sequences = new_disk(), count()
+
+    def produce():
+        put(disk, "a=1", producer_id=1, producer_epoch=0, base_sequence=next(sequences))
+
+    produce()
+    put(disk, "a=2")
+    disk.log.roll(NOW_MS)
+    compact(disk.log, pacer=InlinePacer(lambda: disk.log.progress.gaps_until_offset and produce()))
+    [(first, _), *_] = disk.log.batches(0)
+    assert (first.base_sequence, first.record_count) == (0, 0)
+
+
 def read_committed(disk, max_bytes):
     """Each key's value, as a consumer that filters by the listed aborts finds it."""
     table, offset, log = {}, 0, disk.log
