@@ -18,6 +18,8 @@ from scripts.benchmark.row import OwnRow, Row
 from scripts.benchmark.rows import ROWS
 
 ROWS_BY_NAME = {row.name: row for row in ROWS}
+# The rows that Kafka takes part in share this time.
+COMPARISONS_S = 11 * 60
 
 
 @click.command()
@@ -44,7 +46,10 @@ def bench(names: tuple[str, ...], quick: bool, alone: bool, profile: Path | None
             with apache_kafka() as kafka:
                 theirs = None if alone or profile else kafka
                 click.echo(report.heading(with_kafka=theirs is not None))
-                outcomes += [_run(row, partial(run_rounds, row, effort, ours, theirs), ours, kafka) for row in compared]
+                ends_s = time.monotonic() + COMPARISONS_S
+                for index, row in enumerate(compared):
+                    deadline_s = time.monotonic() + (ends_s - time.monotonic()) / (len(compared) - index)
+                    outcomes.append(_run(row, partial(run_rounds, row, effort, deadline_s, ours, theirs), ours, kafka))
             click.echo(f"\n{report.method(effort)}\n" if theirs else "")
         if own := [row for row in rows if isinstance(row, OwnRow)]:  # with Kafka gone, the machine is quiet
             click.echo(report.heading(with_kafka=False))

@@ -12,7 +12,7 @@ from tests.support.java import kafka_jars
 
 
 def heading(with_kafka: bool) -> str:
-    ratios = ["Kafka", "kbroker / Kafka", "Target", "Control: Kafka / Kafka"]
+    ratios = ["Kafka", "kbroker / Kafka", "Target", "Control: Kafka / Kafka", "Rounds"]
     cells = ["Work", "kbroker", *(ratios if with_kafka else ["Target"])]
     return f"{_line(*cells)}\n{_line(*['---'] * len(cells))}"
 
@@ -28,6 +28,7 @@ def result_line(result: Result) -> str:
         _spread(result.ratios_to_kafka(result.kbroker)),
         _verdict(result),
         _spread(result.ratios_to_kafka(result.control)),
+        str(len(result.kafka)),
     )
 
 
@@ -40,7 +41,7 @@ def method(effort: Effort) -> str:
     java = subprocess.run(["java", "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
     warning = "" if effort.warms_kafka else " **Not a result: Kafka was cold.**"
     return (
-        f"Medians of {effort.rounds} rounds, with the lowest and highest in brackets.{warning}\n"
+        f"Medians of the rounds, with the lowest and highest in brackets.{warning}\n"
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB; "
         f"Python {platform.python_version()}; Apache Kafka {kafka_jars().parent.name} on Java {java}."
     )

@@ -22,14 +22,14 @@ _SETTLED_WITHIN = 0.1
 
 
 class Effort(Struct, frozen=True):
-    rounds: int
-    """Even, so that each order is run equally often."""
+    max_rounds: int
+    """Rounds come in pairs, so that each order is run equally often."""
     measurement_s: float
     warms_kafka: bool
 
 
-FULL = Effort(rounds=4, measurement_s=1, warms_kafka=True)
-QUICK = Effort(rounds=2, measurement_s=0.3, warms_kafka=False)
+FULL = Effort(max_rounds=6, measurement_s=1, warms_kafka=True)
+QUICK = Effort(max_rounds=2, measurement_s=0.3, warms_kafka=False)
 
 
 class Result(Struct):
@@ -55,15 +55,20 @@ def run_alone(row: OwnRow, quick: bool, kbroker: Contender) -> list[Result]:
     return _by_figure(row, [row.measure(kbroker, quick)], is_judged=True)
 
 
-def run_rounds(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> list[Result]:
+def run_rounds(
+    row: Row, effort: Effort, deadline_s: float, kbroker: Contender, kafka: Contender | None
+) -> list[Result]:
+    """The first pair of rounds is always run, and each further one if most of it fits before the deadline."""
     with ExitStack() as stack:
         if row.own_broker:
             kbroker = stack.enter_context(row.own_broker(kbroker))
             kafka = kafka and stack.enter_context(row.own_broker(kafka))
-        return _take_turns(row, effort, kbroker, kafka)
+        return _take_turns(row, effort, deadline_s, kbroker, kafka)
 
 
-def _take_turns(row: Row, effort: Effort, kbroker: Contender, kafka: Contender | None) -> list[Result]:
+def _take_turns(
+    row: Row, effort: Effort, deadline_s: float, kbroker: Contender, kafka: Contender | None
+) -> list[Result]:
     sides: list[tuple[Contender, list[Measurement]]] = [(kbroker, [])]
     # A first measurement pays for starting the broker and loading its code, so it is thrown away.
     row.measure(kbroker, effort.measurement_s)
@@ -72,7 +77,11 @@ def _take_turns(row: Row, effort: Effort, kbroker: Contender, kafka: Contender |
         row.measure(kafka, effort.measurement_s)
         if effort.warms_kafka and row.warms_kafka:
             _warm_up(row, effort, kafka)
-    for number in range(effort.rounds):
+    started_s = time.monotonic()
+    for number in range(effort.max_rounds):
+        now_s = time.monotonic()
+        if number and not number % 2 and now_s + (now_s - started_s) / number > deadline_s:
+            break
         for contender, measurements in reversed(sides) if number % 2 else sides:
             measurements.append(row.measure(contender, effort.measurement_s))
         taken = ", ".join(f"{contender.name} {_values(taken[-1])[0]:,.0f}" for contender, taken in sides)
