@@ -257,7 +257,8 @@ class ShareGroups(Scenario):
     def describe_offsets(self, draw):
         names = draw.some([*self.topics, self.prefix + "missing"])
         topics = [DescribeShareGroupOffsetsRequestTopic(name, draw.choice([[0], [1], [0, 1]])) for name in names]
-        group = DescribeShareGroupOffsetsRequestGroup(self._some_group(draw), draw.choice([None, topics]))
+        # Kafka fails inside on an empty group id.
+        group = DescribeShareGroupOffsetsRequestGroup(self._some_group(draw) or self.group, draw.choice([None, topics]))
         return DescribeShareGroupOffsetsRequest([group])
 
     @action(2)
