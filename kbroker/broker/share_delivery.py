@@ -16,10 +16,11 @@ from kbroker.broker.timers import Timers
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import HOUR_MS
+from kbroker.config.settings.share import OffsetReset
 from kbroker.events import BrokerStopping, ConnectionClosed, EventBus
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, acknowledge
 from kbroker.groups.share.acquisition import Delivery, Demand, acquire, batches_holding, skip_to
-from kbroker.groups.share.events import DeliveryLimitReached
+from kbroker.groups.share.events import DeliveryLimitReached, StartedAtEnd
 from kbroker.groups.share.sessions import ShareSession, ShareSessions
 from kbroker.groups.share.window import Change, Lock, Window
 from kbroker_protocol.errors import KafkaError
@@ -64,9 +65,13 @@ class ShareDelivery:
 
     def start(self, share: SharePartition) -> None:
         """Applies share.auto.offset.reset, unless the group already has a start offset here."""
-        if not share.has_started:
-            offset = starting_offset(share.partition, self._config_of(share.group_id), self._clock)
-            self.state.update(share, Window(offset))
+        if share.has_started:
+            return
+        config = self._config_of(share.group_id)
+        offset = starting_offset(share.partition, config, self._clock)
+        self.state.update(share, Window(offset))
+        if config.share_auto_offset_reset == OffsetReset.LATEST:
+            self._events.publish(StartedAtEnd(share.group_id, share.topic_name, share.place.partition, offset))
 
     def acquirable(self, share: SharePartition) -> range:
         """From the next offset to hand out, if there is one, to the end of what the group may see."""

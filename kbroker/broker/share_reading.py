@@ -8,6 +8,7 @@ from kbroker.clock import Clock
 from kbroker.config.group import GroupConfig
 from kbroker.config.settings.share import IsolationLevel, OffsetReset
 from kbroker.groups.share.acquisition import LogBatch
+from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
 def starting_offset(partition: Partition, config: GroupConfig, clock: Clock) -> int:
@@ -31,11 +32,14 @@ def read_batches(
     if records is None:
         return {}
     stored = records.batches()
-    wanted = [next(stored), *takewhile(lambda batch: batch[0].base_offset < horizon, stored)]
+    try:
+        wanted = [next(stored), *takewhile(lambda batch: batch[0].base_offset < horizon, stored)]
+    except OSError as error:
+        raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"Cannot read {partition.log.folder}: {error}") from error
     end_offset = wanted[-1][0].last_offset + 1
     aborts = partition.log.aborted_transactions(offsets.start, end_offset) if _reads_committed(config) else []
     return {
-        LogBatch(header.base_offset, header.last_offset + 1, is_aborted): batch
+        LogBatch(header.base_offset, header.last_offset + 1, is_aborted or not header.record_count): batch
         for header, batch, is_aborted in with_outcomes(wanted, aborts)
     }
 

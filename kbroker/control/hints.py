@@ -17,6 +17,7 @@ from kbroker.control.near_misses import essence, is_near
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.events import RebalanceCompleted
+from kbroker.groups.share.events import StartedAtEnd
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.fetch import FetchRequest
@@ -68,6 +69,7 @@ class Hints:
         broker.events.subscribe(ConnectionOpened, self._on_connection)
         broker.events.subscribe(ConnectionClosed, self._on_disconnection)
         broker.events.subscribe(RebalanceCompleted, self._on_rebalance)
+        broker.events.subscribe(StartedAtEnd, self._on_share_start)
         broker.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
 
     def current(self) -> list[Hint]:
@@ -149,6 +151,15 @@ class Hints:
             "records were written, and will never see them; set auto.offset.reset=earliest, as the default is latest"
         )
         _remember(self._late_starts, topic.name, text)
+
+    def _on_share_start(self, event: StartedAtEnd) -> None:
+        if event.offset > self._broker.topics.get(event.topic).partitions[event.partition].log.log_start_offset:
+            text = (
+                f"share group {quoted(event.group_id)} began to read {quoted(event.topic)} at its end (offset "
+                f"{event.offset} of partition {event.partition}), after records were written, and will never see them; "
+                "set share.auto.offset.reset=earliest on the group, as the default is latest"
+            )
+            _remember(self._late_starts, event.topic, text)
 
     def _near_misses(self) -> Iterator[Hint]:
         topics = self._broker.topics

@@ -30,7 +30,7 @@ def test_a_group_that_was_waited_for_gets_every_later_record_and_catches_up_by_f
     assert member.acquire() == [(1, 3, 1)]
     member.acknowledge((2, 3, ACCEPT))
     assert (embedded.lag("g"), embedded.committed("g")) == (1, {("jobs", 0): 1})
-    with pytest.raises(Exception, match="behind by 1 in jobs-0"):
+    with pytest.raises(AssertionError, match=r"(?s)behind by 1 in jobs-0.*share\.auto\.offset\.reset=earliest"):
         embedded.wait_until_caught_up("g", timeout=0.01)
     member.acknowledge((1, 1, ACCEPT))
     embedded.wait_until_caught_up("g")

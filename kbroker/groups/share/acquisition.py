@@ -17,7 +17,7 @@ class LogBatch(NamedTuple):
     first_offset: int
     end_offset: int
     is_withheld: bool = False
-    """It was aborted, and the group reads only what is committed."""
+    """Compaction has emptied it, or it was aborted and the group reads only what is committed."""
 
 
 class Demand(NamedTuple):

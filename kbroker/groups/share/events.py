@@ -9,6 +9,15 @@ class ShareProgressed(Event, frozen=True):
     group_id: str
 
 
+class StartedAtEnd(Event, frozen=True):
+    """A group has begun on a partition by share.auto.offset.reset=latest."""
+
+    group_id: str
+    topic: str
+    partition: int
+    offset: int
+
+
 class DeliveryLimitReached(Event, frozen=True):
     """Records have come back once too often, and the group will not get them again."""
 
