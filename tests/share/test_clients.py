@@ -53,8 +53,20 @@ def test_a_worker_settles_each_record_and_carries_on_through_a_crash_of_the_brok
             broker.start()
 
             expected += work_through(2, broker, worker, group, topic)
-            assert sorted(re.findall(r"^delivered (\S+) (\d+)$", worker.log, re.MULTILINE)) == sorted(expected)
+            assert sorted(re.findall(r"^delivered (\S+) (\d+)$", worker.printed, re.MULTILINE)) == sorted(expected)
         assert f"gave up on 1 record of {topic}-0 from offset 4, at the delivery limit" in broker.log
+
+
+@pytest.mark.full
+@pytest.mark.kafka_chaos(runs=3)
+def test_a_worker_gets_every_record_under_chaos(kafka_broker):
+    kafka_broker.create_topic("jobs")
+    with confluent_worker(kafka_broker.bootstrap_servers, "g", "jobs") as worker:
+        kafka_broker.wait_for_group("g", timeout=60)
+        for number in range(10):
+            kafka_broker.produce("jobs", f"accept-{number}")
+            kafka_broker.wait_until_caught_up("g", timeout=60)
+        assert set(re.findall(r"accept-(\d)", worker.printed)) == set("0123456789")
 
 
 @pytest.mark.full

@@ -24,9 +24,13 @@ class Program:
         self._output.close()
 
     @property
+    def printed(self):
+        return Path(self._output.name).read_text()
+
+    @property
     def log(self):
         """The end of what it has printed."""
-        return Path(self._output.name).read_text()[-_LOG_TAIL_CHARS:]
+        return self.printed[-_LOG_TAIL_CHARS:]
 
     def revive(self):
         """Starts it unless it is running."""

@@ -109,6 +109,8 @@ class Play:
     def _ask_kafka(self, exchange):
         """None if Kafka says "not yet"."""
         reply = self._lines[1].call(exchange.request, exchange.version)
+        if self._scenario.is_premature(exchange.request, reply):
+            return None
         return None if _NOT_YET & (error_codes(reply) - error_codes(exchange.ours)) else reply
 
     def _await_auto_creation(self, exchange):

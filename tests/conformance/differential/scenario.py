@@ -96,6 +96,10 @@ class Scenario:
         """Without whatever depends on Kafka's timing."""
         return reply
 
+    def is_premature(self, request, kafkas_reply):
+        """Whether to ask Kafka again, since the reply shows that it has not yet done its background work."""
+        return False
+
     def is_left_to_chance(self, exchange):
         return False
 

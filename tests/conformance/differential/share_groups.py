@@ -94,7 +94,7 @@ class ShareGroups(Scenario):
         yield produce_request(other, Batch([self.earlier_ms] * 3)), 11
         yield self._fetch("closes", topic=other, max_wait_ms=_UNTIL_READY_MS), 2
         yield replace(self._acknowledge("closes", [(1, 1, [REJECT])], other), share_session_epoch=CLOSE), 2
-        yield self._fetch("inherits", topic=other, max_wait_ms=_UNTIL_READY_MS), 2
+        yield self._fetch("inherits", topic=other), 2
         for member_id in list(self.member_epochs):
             yield ShareGroupHeartbeatRequest(self.group, member_id, -1), 1
         everything = DescribeShareGroupOffsetsRequest([DescribeShareGroupOffsetsRequestGroup(self.group, None)])
@@ -107,7 +107,8 @@ class ShareGroups(Scenario):
     def comparable(self, reply):
         """Kafka cuts runs of records differently, sends batches between them, and mentions idle partitions at will.
 
-        It also stores the start offset of a partition in use one acknowledgement late. The lag is right all the same.
+        It also stores the start offset of a partition in use one acknowledgement late. The lag is right all the same,
+        unless it has passed over aborted records since.
         """
         if isinstance(reply, ShareFetchResponse | ShareAcknowledgeResponse):
             is_fetch = isinstance(reply, ShareFetchResponse)
@@ -116,8 +117,15 @@ class ShareGroups(Scenario):
             reply.responses = [topic for topic in reply.responses if topic.partitions]
         if isinstance(reply, DescribeShareGroupOffsetsResponse):
             for partition in (one for group in reply.groups for topic in group.topics for one in topic.partitions):
-                partition.start_offset = partition.start_offset if partition.partition_index else None
+                if partition.partition_index == 0:
+                    partition.start_offset = None
+                    partition.lag = partition.lag if self.ISOLATION_LEVEL == "read_uncommitted" else None
         return reply
+
+    def is_premature(self, request, kafkas_reply):
+        if not isinstance(request, ShareFetchRequest) or request.member_id != "inherits":
+            return False
+        return not any(_has_news(one) for topic in kafkas_reply.responses for one in topic.partitions)
 
     def learn(self, request, version, reply):
         super().learn(request, version, reply)
