@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from kbroker.api.access import Need, each_group, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.group_descriptions import describe_each, require_visible_topics
 from kbroker.api.handler import handles
-from kbroker.api.pacing import check_repeats
-from kbroker.groups.shard import require_group_id
+from kbroker.api.pacing import Steps, paced
 from kbroker.security.resources import Operation, Resource, ResourceType
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.messages.consumer_group_describe import (
     Assignment,
     ConsumerGroupDescribeRequest,
@@ -74,32 +74,22 @@ def _refuse_describe(
     access=each_group(Operation.DESCRIBE, lambda request: request.group_ids),
     refuse=_refuse_describe,
 )
-def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -> ConsumerGroupDescribeResponse:
-    """Each group succeeds or fails alone. A group of another kind is not found."""
-    check_repeats(call, request.group_ids)
-    response = ConsumerGroupDescribeResponse()
-    for group_id in request.group_ids:
-        try:
-            described = _describe(call, group_id)
-            if request.include_authorized_operations:
-                described.authorized_operations = call.authorized_operations(Resource(ResourceType.GROUP, group_id))
-        except KafkaError as error:
-            described = _not_described(group_id, error)
-        response.groups.append(described)
-    return response
+@paced
+def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -> Steps[ConsumerGroupDescribeResponse]:
+    with_operations = request.include_authorized_operations
+    groups = yield from describe_each(call, request.group_ids, with_operations, _describe, DescribedGroup)
+    return ConsumerGroupDescribeResponse(groups=groups)
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
     from kbroker.groups.consumer.group import ConsumerGroup
 
-    call.check(ResourceType.GROUP, group_id)
-    require_group_id(group_id)
     group = call.broker.groups.shard_of(group_id).get_as(ConsumerGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     assignments = [each for member in members for each in (member.assignment, member.target_assignment)]
-    names = {topic.topic_name for assignment in assignments for topic in assignment.topic_partitions}
-    if not all(call.may_see(ResourceType.TOPIC, name) for name in names):
-        raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, "The group reads a topic that you may not describe.")
+    require_visible_topics(
+        call, (topic.topic_name for assignment in assignments for topic in assignment.topic_partitions)
+    )
     return DescribedGroup(
         group_id=group_id,
         group_state=group.state.value,

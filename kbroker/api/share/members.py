@@ -3,12 +3,10 @@
 from functools import partial
 
 from kbroker.api.call import Call
-from kbroker.api.pacing import Steps, check_repeats, paced
-from kbroker.groups.shard import require_group_id
+from kbroker.api.group_descriptions import describe_each, require_visible_topics
+from kbroker.api.pacing import Steps, paced
 from kbroker.groups.share import membership
 from kbroker.groups.share.group import Member, ShareGroup, by_topic
-from kbroker.security.resources import Resource, ResourceType
-from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_group_describe import (
     Assignment,
     DescribedGroup,
@@ -38,29 +36,17 @@ def heartbeat(call: Call, request: ShareGroupHeartbeatRequest) -> ShareGroupHear
 
 @paced
 def describe(call: Call, request: ShareGroupDescribeRequest) -> Steps[ShareGroupDescribeResponse]:
-    """Each group succeeds or fails alone. A group of another kind is not found."""
-    check_repeats(call, request.group_ids)
-    response = ShareGroupDescribeResponse()
-    for group_id in request.group_ids:
-        try:
-            described = _describe(call, group_id)
-            if request.include_authorized_operations:
-                described.authorized_operations = call.authorized_operations(Resource(ResourceType.GROUP, group_id))
-        except KafkaError as error:
-            described = DescribedGroup(error.code, error.message, group_id)
-        response.groups.append(described)
-        yield None
-    return response
+    with_operations = request.include_authorized_operations
+    groups = yield from describe_each(call, request.group_ids, with_operations, _describe, DescribedGroup)
+    return ShareGroupDescribeResponse(groups=groups)
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
-    call.check(ResourceType.GROUP, group_id)
-    require_group_id(group_id)
     group = call.broker.groups.shard_of(group_id).get_as(ShareGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
-    names = {topic.topic_name for member in members for topic in member.assignment.topic_partitions}
-    if not all(call.may_see(ResourceType.TOPIC, name) for name in names):
-        raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED, "The group reads a topic that you may not describe.")
+    require_visible_topics(
+        call, (topic.topic_name for member in members for topic in member.assignment.topic_partitions)
+    )
     return DescribedGroup(
         group_id=group_id,
         group_state=group.state.value,
