@@ -70,9 +70,6 @@ def _run(row: Row | OwnRow, measure: Callable[[], list[Result]], *contenders: Co
             with suppress(Exception):
                 contender.close()
         return []
-    if isinstance(row, Row) and row.leaves_data:
-        for contender in contenders:
-            contender.close()
     click.echo("\n".join(map(report.result_line, results)))
     click.echo(f"{row.name}: took {time.monotonic() - started_s:.0f} s", err=True)
     return results

@@ -49,10 +49,8 @@ class Row(Figure, frozen=True, kw_only=True):
     also: list[Figure] = []
     warms_kafka: bool = True
     """False where each measurement starts a JVM of its own, so that there is nothing to keep warm."""
-    leaves_data: bool = False
-    """True where the measurements share data that is slow to make. The next row then gets new brokers."""
     own_broker: Callable[[Contender], Contender] | None = None
-    """For a row that needs other settings: makes the broker that all its measurements share."""
+    """For a row that needs other settings, or leaves data behind: makes the broker that all its measurements share."""
 
 
 class OwnRow(Figure, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ import uuid
 from contextlib import ExitStack
 from statistics import median
 
+from kbroker.groups.consumer.member import flattened
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
 from scripts.benchmark.contenders import LATEST_TIMESTAMP, Contender, create_ready_topic
@@ -20,7 +21,7 @@ from tests.support import admin_requests as admin
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
-TOPIC = "bench-consumer-group"
+TOPICS = [f"orders-{number}" for number in range(20)]
 MEMBER_COUNT = 200
 PARTITION_COUNT = 2000
 ASSIGNMENT_INTERVAL = "consumer.assignment.interval.ms", "20"
@@ -28,8 +29,10 @@ ASSIGNMENT_INTERVAL = "consumer.assignment.interval.ms", "20"
 
 def ms_until_stable(contender: Contender, duration_s: float) -> float:
     with Wire(contender.server.address) as wire, ExitStack() as connections:
-        if wire.list_offset(TOPIC, LATEST_TIMESTAMP).error_code:
-            create_ready_topic(wire, TOPIC, PARTITION_COUNT)
+        # Kafka is slow to make so many partitions, so all its measurements share them.
+        for topic in TOPICS:
+            if wire.list_offset(topic, LATEST_TIMESTAMP).error_code:
+                create_ready_topic(wire, topic, PARTITION_COUNT // len(TOPICS))
         wires = [connections.enter_context(Wire(contender.server.address)) for _ in range(MEMBER_COUNT)]
         times_ms: list[float] = []
         started = time.perf_counter()
@@ -54,12 +57,12 @@ def ready_group(wire: Wire) -> str:
 
 def form(members: list[WireConsumer]) -> float:
     started = time.perf_counter()
-    exchange(members, rebalance_timeout_ms=REBALANCE_MS, subscribed_topic_names=[TOPIC])
+    exchange(members, rebalance_timeout_ms=REBALANCE_MS, subscribed_topic_names=TOPICS)
     while not is_stable(members):
         assert time.perf_counter() - started < PATIENCE_S, "the group did not settle"
         exchange(members)
     elapsed_ms = 1000 * (time.perf_counter() - started)
-    assert sorted(index for member in members for index in member.partitions) == list(range(PARTITION_COUNT))
+    assert len(flattened(topic for member in members for topic in member.assigned)) == PARTITION_COUNT
     return elapsed_ms
 
 
@@ -82,6 +85,6 @@ ROWS = [
         unit="ms",
         measure=ms_until_stable,
         target=AtMost(1),
-        leaves_data=True,
+        own_broker=Contender.another,
     )
 ]
