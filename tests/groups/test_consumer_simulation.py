@@ -170,7 +170,7 @@ class Run:
         weights = {"beat": 50, "let go": 20, "join": 7, "leave": 2, "die": 1, "resubscribe": 2}
         weights |= {"wait": 6, "topic": 2, "restart": 2, "force": 1}
         match rng.choices(list(weights), list(weights.values()))[0]:
-            case "join" if len(self.clients) < 6:
+            case "join" if len(self.clients) < 9:
                 instance_id = rng.choice([None, None, "pod1", "pod2"])
                 self.clients.append(Client(broker, f"m{next(self.numbers)}", instance_id, rng.choice(self.choices)))
             case "beat" if client and not client.beat(loses_reply=rng.random() < 0.1):
@@ -243,6 +243,21 @@ def test_no_partition_has_two_owners_and_the_group_converges_on_a_balanced_assig
         met.update(map(type, run.broker.events))
     wanted = Cause.SESSION_TIMED_OUT, Cause.REVOCATION_TIMED_OUT, Cause.MEMBER_LEFT, Cause.TOPICS_CHANGED, Cause.FORCED
     assert all(met[each] for each in (*wanted, StaticMemberReplaced)), met
+
+
+def test_a_crowd_that_joins_at_once_costs_records_in_proportion_to_its_size():
+    broker = Broker(random.Random(0), "uniform")
+    broker.failure_rate = 0
+    broker.change_topic("a1")
+    broker.topics["a1"].partition_count = 1000
+    clients = [Client(broker, f"m{number}", None, 0) for number in range(200)]
+    for _ in range(5):
+        for client in clients:
+            broker.advance(10)
+            client.beat()
+            client.let_go()
+    assert {len(client.owned) for client in clients} == {5}
+    assert len(broker.log) < 10 * len(clients)
 
 
 def test_uniform_moves_only_what_a_newcomer_takes_or_a_leaver_had():

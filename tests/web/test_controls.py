@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.errors import ErrorCode
+from tests.groups.consumers import WireConsumer
 from tests.support.batches import batch_of
 from tests.support.java import SHORT_LIVED_JVM, client_jars
 from tests.support.transactions import WireProducer
@@ -60,6 +61,17 @@ def test_a_reset_leaves_nothing_and_names_the_faults_that_never_fired(console, w
     assert console.get("/api/groups") == {"groups": []}
     assert producer.commit() == ErrorCode.INVALID_PRODUCER_ID_MAPPING
     wire.create_topic("t")
+
+
+def test_a_group_of_the_consumer_protocol_is_shown_and_measured(console, wire):
+    wire.create_topic("t", 2)
+    wire.produce("t", batch_of(b"a"))
+    WireConsumer(wire, "a", "g").join("t")
+    [summary], shown = console.get("/api/groups")["groups"], console.get("/api/group", id="g")
+    assert (summary["kind"], summary["state"], summary["topics"], summary["lag"]) == ("consumer", "Stable", ["t"], 1)
+    assert (shown["protocol"], shown["members"][0]["assignment"]) == ("uniform", {"t": [0, 1]})
+    assert [(each["reason"], each["generation"]) for each in shown["rebalances"]] == [("a member joined", 2)]
+    assert b'kbroker_group_members{group="g"} 1' in console.send("GET", "/metrics")[1]
 
 
 def test_prometheus_reads_the_metrics_whatever_a_group_is_called(console, wire):

@@ -7,18 +7,14 @@ from kbroker.groups.events import Cause, RebalanceStarted
 from kbroker.groups.group import KnownTopics, Surroundings
 from kbroker.groups.step import Step
 
-# An assignment takes time in proportion to the members and partitions. A pause in the same proportion makes a crowd
-# that joins at once share a few assignments, and is nothing for a small group.
-_SIZE_PER_PAUSE_MS = 100
+_SMALL_GROUP = 4
 
 
 def assign(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> None:
-    if group.generation <= group.assignment_epoch or (group.draining_epoch == group.assignment_epoch and group.holders):
+    group.heartbeats_since_assignment += 1
+    if group.generation <= group.assignment_epoch or not _is_due(step, group, surroundings):
         return
-    interval_ms = surroundings.config_of(group.group_id).consumer_assignment_interval_ms
-    pause_ms = max(interval_ms, (len(group.members) + len(group.holders)) // _SIZE_PER_PAUSE_MS)
-    if 0 <= step.wall_ms - group.assigned_wall_ms < pause_ms:
-        return
+    group.heartbeats_since_assignment = 0
     targets = ASSIGNORS[group.protocol_name](_pools(group, surroundings.topics))
     for member_id, member in group.members.items():
         if (target := frozenset(targets.get(member_id, ()))) != member.target:
@@ -33,6 +29,17 @@ def start_over(step: Step, group: ConsumerGroup) -> None:
     step.records += [group.target_record(member_id, ()) for member_id in group.members]
     step.records.append(group.assignment_record(group.draining_epoch, 0))
     step.events_once_stored.append(RebalanceStarted(group.group_id, Cause.FORCED))
+
+
+def _is_due(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> bool:
+    if group.draining_epoch == group.assignment_epoch and group.holders:
+        return False
+    # An assignment costs in proportion to the group, so a large one has at most one for each round of heartbeats.
+    # A crowd that joins at once is then assigned together, and not once for each member.
+    if group.heartbeats_since_assignment < len(group.members) - _SMALL_GROUP:
+        return False
+    interval_ms = surroundings.config_of(group.group_id).consumer_assignment_interval_ms
+    return not 0 <= step.wall_ms - group.assigned_wall_ms < interval_ms
 
 
 def _pools(group: ConsumerGroup, topics: KnownTopics) -> list[Pool]:

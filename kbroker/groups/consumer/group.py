@@ -84,6 +84,7 @@ class ConsumerGroup(msgspec.Struct):
     outdated: set[str] = set()
     """The expressions whose topics have changed since the last heartbeat. The empty one stands for named topics."""
     matched_until_ms: dict[str, int] = {}
+    heartbeats_since_assignment: int = 0
     draining_epoch: int | None = None
     """An assignment of nothing, which is not replaced until every partition has been given up."""
 

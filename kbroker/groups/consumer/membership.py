@@ -67,8 +67,11 @@ def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, surroundings: Surro
     group.outdated -= {"", after.regex}
     has_new_wishes = after != before or _sways_election(group, old_profile, profile)
     if has_new_wishes or is_outdated or new_matches:
-        subscriptions = group.subscriptions - Counter([before] if known else []) + Counter([after])
-        topics_hash = _follow(step, group, subscriptions, new_matches, surroundings.topics)
+        topics_hash = group.topics_hash
+        # Most newcomers subscribe as the others do.
+        if known or is_outdated or new_matches or after not in group.subscriptions:
+            subscriptions = group.subscriptions - Counter([before] if known else []) + Counter([after])
+            topics_hash = _follow(step, group, subscriptions, new_matches, surroundings.topics)
         if has_new_wishes:
             cause = Cause.METADATA_CHANGED if known else Cause.MEMBER_JOINED
             _raise_epoch(step, group, topics_hash, cause, request.member_id)
