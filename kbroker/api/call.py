@@ -30,7 +30,6 @@ _DENIAL_CODES = {
 class Session(Peer):
     """What lasts as long as a connection."""
 
-    served_versions: Mapping[int, range]
     principal: str = "User:ANONYMOUS"
     """Who the client has proved to be, as ACLs name it."""
     login: "Login | None" = None

@@ -1,16 +1,19 @@
-"""Every API that the broker serves: the handlers in this package's modules. ApiVersions advertises exactly these."""
+"""Finds an API's handler. Its module is imported at the first request for it, since start-up time counts."""
 
-import pkgutil
-from functools import cache
 from importlib import import_module
 
-from kbroker import api
 from kbroker.api.handler import Handler
+from kbroker.api.served import SERVED
+
+SERVED_VERSIONS: dict[int, range] = {api_key: versions for api_key, (versions, _) in SERVED.items()}
+"""By API key, in order. ApiVersions advertises exactly these."""
 
 
-@cache
+def handler_for(api_key: int) -> Handler:
+    module, name = SERVED[api_key][1].split(":")
+    handler: Handler = getattr(import_module(f"{__package__}.{module}"), name)
+    return handler
+
+
 def all_handlers() -> dict[int, Handler]:
-    """By API key, in order."""
-    modules = [import_module(f"{api.__name__}.{found.name}") for found in pkgutil.iter_modules(api.__path__)]
-    handlers = [member for module in modules for member in vars(module).values() if isinstance(member, Handler)]
-    return dict(sorted({handler.request_type.API_KEY: handler for handler in handlers}.items()))
+    return {api_key: handler_for(api_key) for api_key in SERVED}

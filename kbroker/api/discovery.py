@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from kbroker.api.access import Need, anyone, each
 from kbroker.api.call import Call
+from kbroker.api.catalog import SERVED_VERSIONS
 from kbroker.api.handler import handles
 from kbroker.security.resources import Operation, ResourceType
 from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
@@ -30,9 +31,8 @@ def _refuse_api_versions(call: Call, request: ApiVersionsRequest, error: KafkaEr
 def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
     if call.version >= 3 and not all(map(_is_label, (request.client_software_name, request.client_software_version))):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
-    served = call.session.served_versions
     response = ApiVersionsResponse(
-        api_keys=[ApiVersion(key, served[key][0], served[key][-1]) for key in served],
+        api_keys=[ApiVersion(key, versions[0], versions[-1]) for key, versions in SERVED_VERSIONS.items()],
         finalized_features_epoch=0,
         finalized_features=[FinalizedFeatureKey(name, level, level) for name, level in _FEATURE_LEVELS.items()],
     )

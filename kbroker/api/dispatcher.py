@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 
 from kbroker.api.call import Call, Session
-from kbroker.api.catalog import all_handlers
+from kbroker.api.catalog import SERVED_VERSIONS, handler_for
 from kbroker.api.discovery import unsupported_api_versions
 from kbroker.api.error_detection import error_detector
 from kbroker.api.handler import Answer, Disconnect, Handler, Parked, Reply
@@ -85,11 +85,9 @@ class _Exchange(msgspec.Struct, gc=False):
 class Dispatcher:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._handlers = all_handlers()
         self._routes: dict[tuple[int, int], _Route] = {}
         self._owed_syncs = broker.flusher.owed
         self._max_elements = broker.config.request_max_elements
-        self.served_versions = {api_key: handler.versions for api_key, handler in self._handlers.items()}
         self._sessions: set[Session] = set()
         self._enforcer = None
         if broker.acls:
@@ -117,7 +115,7 @@ class Dispatcher:
         api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
         route = plain_route = session.plain_routes.get((api_key, version))
         if route is None:
-            if api_key == ApiKey.API_VERSIONS and version not in self.served_versions[api_key]:
+            if api_key == ApiKey.API_VERSIONS and version not in SERVED_VERSIONS[api_key]:
                 return self._route(api_key, 0).frame(correlation_id, unsupported_api_versions())
             route = self._route(api_key, version)
         position = REQUEST_HEADER.size + (client_id_size if client_id_size > 0 else 0)
@@ -154,9 +152,9 @@ class Dispatcher:
     def _route(self, api_key: int, version: int) -> _Route:
         if route := self._routes.get((api_key, version)):
             return route
-        handler = self._handlers.get(api_key)
-        if handler is None:
+        if api_key not in SERVED_VERSIONS:
             raise MalformedRequest(f"it asked for API key {api_key}, which this broker does not serve")
+        handler = handler_for(api_key)
         request_type, versions = handler.request_type, handler.versions
         if version not in versions:
             raise MalformedRequest(

@@ -85,7 +85,6 @@ class Connection(asyncio.BufferedProtocol):
             advertised_port=self._listener.advertised_port or reached_port,
             client_host=client_host,
             client_port=client_port,
-            served_versions=self._dispatcher.served_versions,
         )
         self._open_connections.add(self)
         self._dispatcher.open_session(self.session)

@@ -1,10 +1,9 @@
 """Faults as a test sets them."""
 
-from collections.abc import Collection
 from types import TracebackType
 from typing import Self, TypedDict, Unpack
 
-from kbroker.api.catalog import all_handlers
+from kbroker.api.catalog import SERVED_VERSIONS
 from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.faults import Effect, FaultRule
 from kbroker.testing.arguments import Duration, at_least, check_name, seconds
@@ -82,8 +81,7 @@ class Faults:
     ) -> Fault:
         if unknown := narrowing.keys() - Narrowing.__optional_keys__:
             raise TypeError(f"a fault takes topic, group, client_id and times, and not {min(unknown)}")
-        served: Collection[int] = self._host.call(lambda _: all_handlers())
-        rule = FaultRule(find_api(api, served), effect, code, delay_ms, **narrowing)
+        rule = FaultRule(find_api(api, SERVED_VERSIONS), effect, code, delay_ms, **narrowing)
         for what, name in (("a topic", rule.topic), ("a group", rule.group), ("a client", rule.client_id)):
             if name is not None:
                 check_name(what, name)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from kbroker.api.catalog import all_handlers
+from kbroker.api.catalog import SERVED_VERSIONS
 from kbroker.broker.events import TimeAdvanced
 from kbroker.control import groups, waits
 from kbroker.control.fault_rules import check_rule, find_api, find_error
@@ -180,7 +180,7 @@ def _rule(wanted: _NewFault) -> FaultRule:
         if (wanted.effect == effect) != (value is not None):
             raise ValueError(f'give "{field}" when "effect" is "{effect}", and only then')
     rule = FaultRule(
-        find_api(wanted.api, all_handlers()),
+        find_api(wanted.api, SERVED_VERSIONS),
         Effect[wanted.effect.upper()],
         ErrorCode.NONE if wanted.error is None else find_error(wanted.error),
         wanted.delay_ms or 0,

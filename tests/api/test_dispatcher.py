@@ -16,7 +16,7 @@ from tests.support.wire import fetch_request
 
 
 def call_on(broker, version):
-    return Call(broker.server.broker, Session("PLAINTEXT", "localhost", 9092, "127.0.0.1", 1, {}), version, "test")
+    return Call(broker.server.broker, Session("PLAINTEXT", "localhost", 9092, "127.0.0.1", 1), version, "test")
 
 
 def test_a_future_version_of_api_versions_is_told_our_range_and_stays_connected(wire):

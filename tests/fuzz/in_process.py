@@ -68,7 +68,6 @@ class InProcessBroker:
             advertised_port=9092,
             client_host="127.0.0.1",
             client_port=50000,
-            served_versions=self.dispatcher.served_versions,
         )
         reply = self.dispatcher.dispatch(session, frame)
         while isinstance(reply, Parked):

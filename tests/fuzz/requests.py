@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from itertools import cycle
 from pathlib import Path
 
-from kbroker.api.catalog import all_handlers
+from kbroker.api.catalog import all_handlers, handler_for
 from kbroker.api.handler import Disconnect
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker_protocol.errors import MalformedRequest
@@ -81,7 +81,7 @@ class Requests:
             reply = self._broker.answer(data)
         if reply:
             api_key, version, correlation_id, _ = REQUEST_HEADER.unpack_from(data)
-            handler = all_handlers()[api_key]
+            handler = handler_for(api_key)
             version = 0 if api_key == ApiKey.API_VERSIONS and version not in handler.versions else version
             assert SIZE_PREFIX.unpack_from(reply)[0] == len(reply) - SIZE_PREFIX.size
             assert decode_response(handler.request_type, version, reply[SIZE_PREFIX.size :])[0] == correlation_id
