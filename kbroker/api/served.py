@@ -1,4 +1,4 @@
-"""Each API's versions, and where its handler is. Written by scripts/generate-api-table; do not edit."""
+"""Each API's versions and handler. Written by scripts/generate-api-table; do not edit."""
 
 from kbroker_protocol.messages import ApiKey
 
