@@ -111,6 +111,3 @@ class EventBus:
     def watch(self, watch: RequestWatch) -> None:
         self.request_watches += (watch,)
         self.publish(WatchAdded())
-
-    def unwatch(self, watch: RequestWatch) -> None:
-        self.request_watches = tuple(other for other in self.request_watches if other is not watch)
