@@ -94,6 +94,7 @@ def test_only_an_empty_group_has_its_offsets_altered_or_deleted(broker, wire, jo
     member.acquire()
     member.acknowledge((0, 2, ACCEPT))
     assert alter_share_offsets(wire, "g", "jobs", {0: 1}).error_code == ErrorCode.NON_EMPTY_GROUP
+    assert alter_share_offsets(wire, "g", "missing", {0: 1}).error_code == ErrorCode.NON_EMPTY_GROUP
     assert wire.call(delete_offsets).error_code == ErrorCode.NON_EMPTY_GROUP
     assert wire.call(DeleteGroupsRequest(["g"])).results[0].error_code == ErrorCode.NON_EMPTY_GROUP
     member.leave()
@@ -108,3 +109,9 @@ def test_only_an_empty_group_has_its_offsets_altered_or_deleted(broker, wire, jo
     alter_share_offsets(wire, "g", "jobs", {0: 2})
     assert wire.call(DeleteGroupsRequest(["g"])).results[0].error_code == ErrorCode.NONE
     assert share_offsets(wire, "g") == share_offsets(broker.restart(), "g") == {}
+
+
+def test_altering_the_offsets_of_a_missing_topic_creates_no_group(wire):
+    [altered] = alter_share_offsets(wire, "g", "missing", {0: 1}).responses
+    assert [one.error_code for one in altered.partitions] == [ErrorCode.UNKNOWN_TOPIC_OR_PARTITION]
+    assert wire.call(DeleteGroupsRequest(["g"])).results[0].error_code == ErrorCode.GROUP_ID_NOT_FOUND

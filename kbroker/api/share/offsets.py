@@ -81,7 +81,7 @@ def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShar
     """Creates the group if need be. An offset of -1 leaves the start to share.auto.offset.reset."""
     group_id = request.group_id
     require_group_id(group_id)
-    if not any(_is_within_reach(call, asked.topic_name) for asked in request.topics):  # then no group is created
+    if not _concerns_the_group(call, request):
         return AlterShareGroupOffsetsResponse(responses=[_alter_topic(call, group_id, each) for each in request.topics])
     _require_empty(call.broker.groups.run(group_id, lambda shard, step: find_or_found(shard, step, group_id)))
     response = AlterShareGroupOffsetsResponse()
@@ -92,12 +92,20 @@ def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShar
     return response
 
 
-def _is_within_reach(call: Call, topic_name: str) -> bool:
+def _concerns_the_group(call: Call, request: AlterShareGroupOffsetsRequest) -> bool:
+    """As in Kafka, refused topics never reach a group, and missing ones create none."""
+    names = [asked.topic_name for asked in request.topics if not _is_refused(call, asked.topic_name)]
+    if request.group_id in call.broker.groups.shard_of(request.group_id).groups:
+        return bool(names)
+    return any(map(call.broker.topics.find, names))
+
+
+def _is_refused(call: Call, topic_name: str) -> bool:
     try:
-        call.topic(topic_name)
+        call.check(ResourceType.TOPIC, topic_name)
     except KafkaError:
-        return False
-    return True
+        return True
+    return False
 
 
 def _alter_topic(
