@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+import zlib
 from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
@@ -22,6 +23,7 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 _ACCESS_LOG = logging.Logger("kbroker.web.access", logging.WARNING)
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_KEEP_FOR_GOOD = {"Cache-Control": "max-age=31536000, immutable"}
 _MAX_BODY_BYTES = 16 * 1024 * 1024
 _MAX_URL_BYTES = 256 * 1024  # a cursor has an offset for each partition
 _SHUTDOWN_TIMEOUT_S = 0.1  # or a wait would hold up the broker's exit
@@ -105,24 +107,27 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(RESPONSE_HEADERS)
+    for name, value in RESPONSE_HEADERS.items():
+        response.headers.setdefault(name, value)
     if response.status == HTTPStatus.UNAUTHORIZED:
         response.headers["WWW-Authenticate"] = "Bearer"
 
 
 def _add_files(app: web.Application) -> None:
-    files = {f"static/{path.relative_to(_STATIC)}": path for path in _STATIC.rglob("*")}
+    """The page's files are in a folder named after their contents, so a browser may keep them for good."""
+    paths = sorted(path for path in _STATIC.rglob("*") if path.suffix in _CONTENT_TYPES)
+    files = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
+    folder = f"static/{zlib.crc32(b''.join(files.values())):08x}/"
+    page = files.pop("index.html").replace(b"static/", folder.encode())
     # Or the browser would learn of the modules one level of imports at a time.
-    preloads = ", ".join(f"<{url}>; rel=modulepreload" for url in files if url.endswith(".js"))
-    app.router.add_get("/", _file_handler(files.pop("static/index.html"), {"Link": preloads}))
-    for url, path in files.items():
-        if path.suffix in _CONTENT_TYPES:
-            app.router.add_get(f"/{url}", _file_handler(path, {}))
+    preloads = ", ".join(f"<{folder}{name}>; rel=modulepreload" for name in files if name.endswith(".js"))
+    app.router.add_get("/", _file_handler("index.html", page, {"Link": preloads}))
+    for name, body in files.items():
+        app.router.add_get(f"/{folder}{name}", _file_handler(name, body, _KEEP_FOR_GOOD))
 
 
-def _file_handler(path: Path, headers: dict[str, str]) -> Handler:
+def _file_handler(name: str, body: bytes, headers: dict[str, str]) -> Handler:
     async def send(_: web.Request) -> web.Response:
-        content_type = _CONTENT_TYPES[path.suffix]
-        return web.Response(body=path.read_bytes(), headers=headers, content_type=content_type, charset="utf-8")
+        return web.Response(body=body, headers=headers, content_type=_CONTENT_TYPES[Path(name).suffix], charset="utf-8")
 
     return send

@@ -93,7 +93,7 @@ def check_life_cycle(podman, librdkafka):
     # 127.0.0.2 reaches only a port that is bound to every interface.
     port = wait_until(lambda: re.search(r"Console at http://localhost:(\d+)", logs(podman, "first")), "the console")[1]
     with closing(HTTPConnection("127.0.0.2", int(port), timeout=PATIENCE_S)) as console:
-        console.request("GET", "/static/app.js")
+        console.request("GET", "/")
         assert console.getresponse().status == 200
     assert podman("exec", "first", "id", "-u").stdout == "1000\n"
     # Start-up compiles nothing: the image has bytecode for all that it imports.

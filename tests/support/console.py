@@ -38,3 +38,6 @@ class Console:
 
     def post(self, path, **body):
         return self.call("POST", path, body)
+
+    def script_path(self):
+        return "/" + re.search(r'<script type="module" src="(.*?)"', self.send("GET", "/")[1].decode())[1]

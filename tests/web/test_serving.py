@@ -1,5 +1,6 @@
 import json
 import socket
+from urllib.request import urlopen
 
 import pytest
 
@@ -41,6 +42,15 @@ def test_a_bad_request_is_told_the_cause(console, method, path, body, status, ca
     assert answered == status
     assert cause in json.loads(data)["error"]
     assert console.send("GET", "/api/topics/t")[0] == 200
+
+
+def test_a_browser_may_keep_the_scripts_but_not_the_page_that_names_them(console):
+    def cache_control(path):
+        with urlopen(console.url + path, timeout=PATIENCE_S) as response:
+            return response.headers["Cache-Control"]
+
+    assert "immutable" in cache_control(console.script_path())
+    assert cache_control("/") == cache_control("/api/topics") == "no-cache"
 
 
 def test_bytes_that_are_not_http_are_answered_in_json(console):

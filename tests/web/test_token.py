@@ -22,7 +22,7 @@ def test_nothing_is_read_or_changed_without_the_token(secured_console, authoriza
     headers = {"Authorization": authorization.format(secured_console.token)}
     for method, path in [("GET", "/api/topics"), ("GET", "/metrics"), ("POST", "/api/topics"), ("GET", "/nowhere")]:
         assert secured_console.send(method, path, {"name": "t"}, headers)[0] == 401
-    for path in ("/", "/static/app.js", "/health"):
+    for path in ("/", secured_console.script_path(), "/health"):
         assert secured_console.send("GET", path, headers=headers)[0] == 200
     assert secured_console.send("GET", "/api/topics/t")[0] == 404
 

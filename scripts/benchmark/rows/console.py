@@ -1,7 +1,7 @@
 """The console on a topic of ten million records: 32 bytes each, in batches of 500, in one partition.
 
 Page: Chromium, already running, loads the topic's address into a blank tab. The figure is the page's own clock when
-its fifty newest records are in it. A first load, which makes the broker import its web server, is not counted.
+its fifty newest records are in it. A first load, which fills the browser's cache with the scripts, is not counted.
 
 Search: the whole topic is searched for text that only its oldest record has. Meanwhile one connection produces single
 records to the same partition, one at a time. One figure is the slowest round trip. The other is how far the search
