@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("kbroker.workers")
 
 # A poll cannot be interrupted, so its length is how late a stop, or room in a paused partition, may be noticed.
-# The number of polls is what an idle consumer costs.
+# The number of polls is what an idle consumer costs, so they grow longer once no record has come for a while.
 _POLL_MS = 500
+_IDLE_POLL_MS = 1000
+_IDLE_AFTER_MS = 3000
 _SHORT_POLL_MS = 25
 _STALE_END_MS = 1000
 
@@ -40,9 +42,8 @@ class Poller:
         """Since when the end of each paused partition has not been seen."""
         self._revoking = threading.Lock()
         self._next_commit_ms = 0.0
-        self._poll_ms = max(
-            _SHORT_POLL_MS, min(_POLL_MS, settings.commit_interval_ms, client.max_poll_interval_ms // 4)
-        )
+        self._last_record_ms = now_ms()
+        self._longest_poll_ms = max(_SHORT_POLL_MS, min(settings.commit_interval_ms, client.max_poll_interval_ms // 4))
         # The group waits max_poll_interval_ms for a member that is not polling, and some of that has already passed.
         self._handover_ms = min(settings.drain_timeout_ms, client.max_poll_interval_ms // 2)
 
@@ -94,6 +95,11 @@ class Poller:
                 self._scheduler.release(partition)
                 del self._held[partition]
 
+    @property
+    def _poll_ms(self) -> int:
+        is_idle = now_ms() - self._last_record_ms > _IDLE_AFTER_MS
+        return min(_IDLE_POLL_MS if is_idle else _POLL_MS, self._longest_poll_ms)
+
     def _step(self) -> None:
         self._pool.forget_news()
         paused = self._pause_and_resume()
@@ -143,6 +149,7 @@ class Poller:
             if partition not in self._held:  # fetched between a revocation and the next assignment
                 self._client.seek(partition, records[0].offset)
                 continue
+            self._last_record_ms = now_ms()
             end_offset = self._client.end_offset(partition)
             with self._pool.lock:
                 self._scheduler.add(partition, records)
