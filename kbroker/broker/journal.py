@@ -3,6 +3,7 @@
 import logging
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from kbroker.broker.partition import Partition
@@ -101,6 +102,7 @@ class InternalTopic:
         return {index: self.journal(index) for index in range(topic.partition_count if topic else 0)}
 
 
+@lru_cache(maxsize=256)  # every step of a group or a transaction asks
 def _java_absolute_hash(text: str) -> int:
     value = 0
     for code_unit in memoryview(text.encode("utf-16"))[2:].cast("H"):

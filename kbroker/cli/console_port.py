@@ -2,7 +2,6 @@
 
 import logging
 import re
-import secrets
 import socket
 from collections.abc import Mapping
 
@@ -44,7 +43,7 @@ def open_door(broker: Broker, plan: ConsolePlan) -> Door | None:
     config = broker.config
     if _is_withheld(config, plan):
         return None
-    token = plan.token or (secrets.token_urlsafe(24) if config.is_secured else None)
+    token = plan.token or (_new_token() if config.is_secured else None)
     allowed_hosts = set(plan.allowed_hosts)
     if plan.serves_every_interface:
         # The names by which Kafka's clients reach the container.
@@ -79,3 +78,9 @@ def console_lines(config: BrokerConfig, plan: ConsolePlan | None, door: Door | N
 
 def _is_withheld(config: BrokerConfig, plan: ConsolePlan) -> bool:
     return config.is_secured and not plan.is_asked_for
+
+
+def _new_token() -> str:
+    import secrets  # here, as it loads the hash functions, which a plain start does not need
+
+    return secrets.token_urlsafe(24)
