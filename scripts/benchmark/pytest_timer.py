@@ -1,6 +1,7 @@
 """A program that prints how many more milliseconds of processor time pytest takes in one folder than in another.
 
-Its arguments are the two folders, the number of pairs of runs, and pytest's options. It imports nothing of kbroker.
+Its arguments are the two folders, the number of pairs of runs, and pytest's options. Each folder has a site-packages of
+its own. It imports nothing of kbroker.
 """
 
 import gc
@@ -17,7 +18,7 @@ def pytest_ms(folder: str, options: list[str]) -> float:
     reading, writing = os.pipe()
     if not (child := os.fork()):
         os.chdir(folder)
-        sys.path.insert(0, folder)
+        sys.path.append(os.path.join(folder, "site-packages"))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         started = time.process_time()
         status = pytest.main(["-q", *options, "test_nothing.py"])

@@ -37,7 +37,7 @@ def milliseconds_to_start_and_stop(_contender: Contender, quick: bool) -> list[f
 def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[float]:
     with scratch_folder() as folder:
         with_plugin, without = _project(folder / "with"), _project(folder / "without")
-        _install_entry_point(with_plugin)
+        _install_entry_point(with_plugin / "site-packages")
         others = [f"-pno:{plugin.name}" for plugin in entry_points(group="pytest11")]
         # Users' runs find the plugin compiled, and find it only through its entry point.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
@@ -48,7 +48,7 @@ def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[flo
 
 
 def _project(folder: Path) -> Path:
-    folder.mkdir()
+    (folder / "site-packages").mkdir(parents=True)
     is_loaded = folder.name == "with"
     source = f"import sys\ndef test_nothing():\n    assert ('kbroker.testing.plugin' in sys.modules) is {is_loaded}\n"
     (folder / "test_nothing.py").write_text(source)
