@@ -87,7 +87,9 @@ def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: C
 def _with_whole_transaction_indexes(segments: list[Segment], progress: Progress) -> list[Segment]:
     """The segments before the first that has lost any of its aborts, which would then pass for commits."""
     for number, segment in enumerate(segments):
-        if segment.abort_bytes < progress.abort_bytes.get(segment.base_offset, 0):
+        # A power loss can bring back a part of what retention removed. Nobody reads it, so it costs no snapshot.
+        is_deleted = segment is not segments[-1] and segments[number + 1].base_offset <= progress.log_start_offset
+        if not is_deleted and segment.abort_bytes < progress.abort_bytes.get(segment.base_offset, 0):
             logger.warning("Rebuilding %s, which is missing or shorter than it was", segment.aborts_path)
             return segments[:number]
     return segments

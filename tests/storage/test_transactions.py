@@ -118,6 +118,24 @@ def test_a_transaction_index_that_has_lost_entries_is_rebuilt(new_disk, stop, wh
     assert not caplog.records
 
 
+def test_a_deleted_segment_that_comes_back_without_its_transaction_index_costs_no_producer_its_sequence(new_disk):
+    disk = new_disk()
+    write(disk, 1, 0)
+    disk.log.roll(NOW_MS)
+    write(disk, 2, 0)
+    end(disk, 2, committed=False)
+    end(disk, 1, committed=True)
+    disk.log.roll(NOW_MS)
+    disk.log.raise_start_offset(4)
+    disk.sync()
+    disk.manager.abandon()
+    for path in (disk.files(".log")[0], *disk.files(".txnindex")):
+        path.unlink()
+    disk.start()
+    write(disk, 1, 1)
+    assert disk.log.producers.open_transactions == {1: 4}
+
+
 def test_a_garbled_transaction_index_is_reported_rather_than_let_aborted_records_pass(new_disk):
     disk = new_disk()
     write(disk, 1, 0)
