@@ -147,6 +147,10 @@ def test_a_topic_that_filled_the_disk_can_be_deleted(disk):
 def test_with_no_descriptor_left_open_connections_are_answered_and_all_resumes_later(tmp_path):
     with BrokerProcess(tmp_path, SETTINGS, arguments=["--topic", "orders"]) as broker, Wire(broker.address) as wire:
         console = re.search(r"http://localhost:(\d+)", broker.log)
+        assert wire.call(MetadataRequest(None)).topics
+        assert wire.produce("absent", batch_of(b"lost")).error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        assert creation_code(wire, "orders") == ErrorCode.TOPIC_ALREADY_EXISTS
+        assert wire.call(OffsetCommitRequest("billing"), 8).topics == []
         with contextlib.ExitStack() as waiting, no_descriptors(broker):
             for port in (broker.port, int(console[1])):
                 waiting.enter_context(socket.create_connection(("127.0.0.1", port)))
@@ -163,3 +167,12 @@ def test_with_no_descriptor_left_open_connections_are_answered_and_all_resumes_l
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(console[0], timeout=PATIENCE_S) as page:
             assert page.status == 200
         assert broker.stop() == 0
+
+
+def test_with_no_descriptor_left_the_first_use_of_an_api_costs_only_its_connection(tmp_path):
+    with BrokerProcess(tmp_path, arguments=["--topic", "orders"]) as broker:
+        with Wire(broker.address) as wire, no_descriptors(broker), pytest.raises(ConnectionError):
+            wire.call(MetadataRequest(None))
+        assert os.strerror(errno.EMFILE) in broker.log
+        with Wire(broker.address) as wire:
+            assert wire.call(MetadataRequest(None)).topics
