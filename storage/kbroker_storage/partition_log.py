@@ -69,7 +69,7 @@ class PartitionLog(ReadableLog):
         # None whenever the next append must look at the active segment afresh.
         self._limits: RollLimits | None = None
         self._needs_trim = False
-        self._needs_closing_sync = contents.recovery_point < contents.log_end_offset
+        self._needs_closing_sync = contents.recovery_point < contents.log_end_offset or contents.is_progress_in_doubt
 
     @property
     def config(self) -> LogConfig:

@@ -47,6 +47,8 @@ class LogContents(msgspec.Struct):
     progress: Progress = Progress()
     # To be written once the segments before it are synced.
     pending_snapshot: Snapshot | None = None
+    # A process that was killed may have put the progress file in place, and not yet synced its name.
+    is_progress_in_doubt: bool = False
 
 
 def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> LogContents:
@@ -79,6 +81,7 @@ def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: C
             *(folder, stop.log_end_offset, contents.log_end_offset),
         )
     contents.progress = progress.cut_to(contents.segments, contents.log_end_offset)
+    contents.is_progress_in_doubt = PROGRESS_NAME in names
     if contents.progress != progress:
         filesystem.replace_file(progress_path(folder), msgspec.json.encode(contents.progress))
     return contents

@@ -167,8 +167,8 @@ class LogMachine(RuleBasedStateMachine):
             self.has_lost_power = False
             self._reboot()
             self._keep_trying(self._open_log)
-            log = self.log
-            self.model.accept_recovery(log.log_start_offset, log.log_end_offset, lost_power=self.has_lost_power)
+            offsets = self.log.log_start_offset, self.log.log_end_offset, self.log.segments[0].base_offset
+            self.model.accept_recovery(*offsets, lost_power=self.has_lost_power)
         self.disk.operations_left = None
 
     def _keep_trying(self, start):

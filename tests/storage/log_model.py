@@ -64,14 +64,14 @@ class LogModel:
     def note_compaction(self, now_ms):
         self.first_compacted_ms = dict.fromkeys(range(self.end_offset), now_ms) | self.first_compacted_ms
 
-    def accept_recovery(self, start_offset, end_offset, *, lost_power):
+    def accept_recovery(self, start_offset, end_offset, first_stored_offset, *, lost_power):
         """Checks that the log came back no shorter than it had to, and goes on from where it is."""
         assert (self.synced_end if lost_power else self.acknowledged_end) <= end_offset, "the log's end went back"
         assert self.synced_start <= start_offset, "deleted records came back"
-        if start_offset > self.start_offset:
+        if lost_power and not self.synced_end:
             # Until a log's first sync, a power loss can take its first segment and spare a later one.
-            assert (lost_power, self.synced_end) == (True, 0), "the log lost its oldest records"
-            self.batches = [batch for batch in self.batches if batch.base_offset >= start_offset]
+            self.batches = [batch for batch in self.batches if batch.base_offset >= first_stored_offset]
+        assert start_offset <= self.start_offset or (lost_power and not self.synced_end), "the oldest records are lost"
         self.batches = [batch for batch in self.batches if batch.end_offset <= end_offset]
         self.start_offset, self.acknowledged_end = start_offset, end_offset
         assert end_offset == self.end_offset, "the log ends where no batch did"

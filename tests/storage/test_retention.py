@@ -80,6 +80,15 @@ def test_retention_makes_room_on_a_full_disk(disk):
     assert base_offsets(disk) == [9]
 
 
+def test_a_clean_stop_syncs_a_log_start_that_a_killed_process_may_have_left_unsynced(disk):
+    disk.log.roll(NOW_MS)
+    disk.log.raise_start_offset(1)
+    disk.sync()
+    disk.manager.abandon()
+    disk.start()
+    assert disk.log.begin_closing_sync() is not None
+
+
 def test_a_sync_under_way_does_not_miss_deleted_segments(disk):
     sync = disk.log.begin_sync()
     disk.filesystem.free_bytes = 0
