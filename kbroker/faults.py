@@ -39,6 +39,11 @@ class Target(msgspec.Struct, frozen=True):
     topics: Collection[str]
     groups: Collection[str]
 
+    @property
+    def committer(self) -> tuple[str, int]:
+        """The member that sent an OffsetCommit, and its generation."""
+        return self.request.member_id, self.request.generation_id_or_member_epoch
+
 
 class FaultRule(msgspec.Struct, eq=False):
     api_key: ApiKey
@@ -53,6 +58,8 @@ class FaultRule(msgspec.Struct, eq=False):
     condition: Callable[[Target], bool] | None = None
     """Asked last, and once for each request that the rule would otherwise fire on."""
     fired: int = 0
+    overtaken: set[tuple[str, int]] = set()
+    """The committers that its rebalances have left behind. It fires on them whatever the condition says."""
 
     @property
     def is_spent(self) -> bool:
@@ -63,8 +70,11 @@ class FaultRule(msgspec.Struct, eq=False):
             self.client_id in (None, target.client_id)
             and (self.topic is None or self.topic in target.topics)
             and (self.group is None or self.group in target.groups)
-            and (self.condition is None or self.condition(target))
+            and (self.condition is None or self.condition(target) or self._has_overtaken(target))
         )
+
+    def _has_overtaken(self, target: Target) -> bool:
+        return bool(self.overtaken) and target.committer in self.overtaken
 
     def __str__(self) -> str:
         what = {

@@ -103,7 +103,7 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     if rule.effect is Effect.DISCONNECT:
         _disconnect(rule)
     if rule.effect is Effect.REBALANCE:
-        _rebalance(call, target)
+        _rebalance(call, target, rule)
     concerns_one_topic = rule.topic is not None and (not target.groups or rule.code in _COMMIT_TOPIC_ERRORS)
     if concerns_one_topic and rule.api_key in _CUT_BY_TOPIC:
         return _refuse_one_topic(handler, call, target.request, rule)
@@ -117,13 +117,16 @@ def _answer(handler: Handler, call: Call, target: Target, rule: FaultRule | None
     return handler.handle(RestrictedCall.of(call, refusals), target.request)
 
 
-def _rebalance(call: Call, target: Target) -> NoReturn:
+def _rebalance(call: Call, target: Target, rule: FaultRule) -> NoReturn:
     code = ErrorCode.REBALANCE_IN_PROGRESS
     for group_id in target.groups:
         with contextlib.suppress(KafkaError):  # the group has gone
             call.broker.groups.force_rebalance(group_id)
             if call.broker.groups.shard_of(group_id).get(group_id).KIND is GroupKind.CONSUMER:
-                code = ErrorCode.STALE_MEMBER_EPOCH
+                code = ErrorCode.STALE_MEMBER_EPOCH  # its client retries, and will not rejoin before it gets through
+            else:
+                # Or a commit that beat the member's next heartbeat would be taken, and undo the fault.
+                rule.overtaken.add(target.committer)
     raise KafkaError(code)
 
 

@@ -95,22 +95,6 @@ def _rule(seed: int, api_key: ApiKey, trouble: _Trouble) -> FaultRule:
         chance = trouble.rate * min(1, _FULL_RATE_REQUESTS / request_count)
         return dice.random() < chance and trouble.is_possible(target)
 
-    if trouble.what is Effect.REBALANCE:
-        return FaultRule(api_key, trouble.what, times=None, condition=_until_rejoined(is_due))
     if isinstance(trouble.what, ErrorCode):
         return FaultRule(api_key, Effect.ERROR, trouble.what, times=None, condition=is_due)
     return FaultRule(api_key, trouble.what, delay_ms=_DELAY_MS, times=None, condition=is_due)
-
-
-def _until_rejoined(is_due: Callable[[Target], bool]) -> Callable[[Target], bool]:
-    """Refuses a generation's later commits too, or one that beat the member's next heartbeat would undo the trouble."""
-    overtaken: set[tuple[str, str, int]] = set()
-
-    def is_refused(target: Target) -> bool:
-        request = target.request
-        sender = request.group_id, request.member_id, request.generation_id_or_member_epoch
-        if is_due(target):
-            overtaken.add(sender)
-        return sender in overtaken
-
-    return is_refused
