@@ -3,7 +3,7 @@
 import http.client
 import json
 import re
-from contextlib import closing
+from contextlib import closing, contextmanager
 from urllib.parse import urlencode
 
 from tests.support.waiting import PATIENCE_S, wait_until
@@ -19,13 +19,18 @@ class Console:
         self.port, self.token = int(found[1]), found[3]
         self.url = f"http://127.0.0.1:{self.port}"
 
-    def send(self, method, path, body=None, headers=None):
-        """Returns the status and the body. A `body` that is not bytes goes as JSON."""
+    @contextmanager
+    def response_to(self, method, path, body=None, headers=None):
+        """A `body` that is not bytes goes as JSON."""
         data = body if isinstance(body, bytes | None) else json.dumps(body)
         login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)) as connection:
             connection.request(method, path, data, login | (headers or {}))
-            response = connection.getresponse()
+            yield connection.getresponse()
+
+    def send(self, method, path, body=None, headers=None):
+        """Returns the status and the body."""
+        with self.response_to(method, path, body, headers) as response:
             return response.status, response.read()
 
     def call(self, method, path, body=None):

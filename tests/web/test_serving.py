@@ -1,6 +1,5 @@
 import json
 import socket
-from urllib.request import urlopen
 
 import pytest
 
@@ -46,7 +45,8 @@ def test_a_bad_request_is_told_the_cause(console, method, path, body, status, ca
 
 def test_a_browser_may_keep_the_scripts_but_not_the_page_that_names_them(console):
     def cache_control(path):
-        with urlopen(console.url + path, timeout=PATIENCE_S) as response:
+        with console.response_to("GET", path) as response:
+            assert response.status == 200
             return response.headers["Cache-Control"]
 
     assert "immutable" in cache_control(console.script_path())
