@@ -147,6 +147,7 @@ def test_a_topic_that_filled_the_disk_can_be_deleted(disk):
 def test_with_no_descriptor_left_open_connections_are_answered_and_all_resumes_later(tmp_path):
     with BrokerProcess(tmp_path, SETTINGS, arguments=["--topic", "orders"]) as broker, Wire(broker.address) as wire:
         console = re.search(r"http://localhost:(\d+)", broker.log)
+        # Each API is used once beforehand, as loading its code takes a descriptor.
         assert wire.call(MetadataRequest(None)).topics
         assert wire.produce("absent", batch_of(b"lost")).error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         assert creation_code(wire, "orders") == ErrorCode.TOPIC_ALREADY_EXISTS

@@ -71,7 +71,8 @@ class LogModel:
         if lost_power and not self.synced_end:
             # Until a log's first sync, a power loss can take its first segment and spare a later one.
             self.batches = [batch for batch in self.batches if batch.base_offset >= first_stored_offset]
-        assert start_offset <= self.start_offset or (lost_power and not self.synced_end), "the oldest records are lost"
+        else:
+            assert start_offset <= self.start_offset, "the log lost its oldest records"
         self.batches = [batch for batch in self.batches if batch.end_offset <= end_offset]
         self.start_offset, self.acknowledged_end = start_offset, end_offset
         assert end_offset == self.end_offset, "the log ends where no batch did"
