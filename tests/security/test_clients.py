@@ -98,19 +98,23 @@ def test_confluent_kafka_logs_in_by_token_and_by_certificate(settings_for, ca, t
         assert topic in producer.list_topics(topic, timeout=30).topics
 
 
-def test_confluent_kafka_is_kept_out(settings_for, tmp_path):
-    other_ca = Authority(tmp_path).path
-    cases = [
-        (settings_for("confluent-kafka", "SASL_SSL", each, password="guess"), "_AUTHENTICATION") for each in BY_PASSWORD
-    ]
-    for settings, code in [
-        *cases,
-        (settings_for("confluent-kafka", "SASL_SSL", Mechanism.PLAIN, trusted=other_ca), "_SSL"),
-    ]:
-        errors = []
-        producer = confluent_kafka.Producer(settings | {"error_cb": errors.append, "log_level": 0})
-        wait_until(lambda: (producer.poll(0.01), errors)[1], "an error")  # noqa: B023 (called at once)
-        assert errors[0].name() == code
+def first_error_of_confluent_kafka(settings):
+    errors = []
+    producer = confluent_kafka.Producer(settings | {"error_cb": errors.append, "log_level": 0})
+    wait_until(lambda: (producer.poll(0.01), errors)[1], "an error")
+    return errors[0]
+
+
+@pytest.mark.parametrize("mechanism", BY_PASSWORD)
+def test_confluent_kafka_is_kept_out_by_a_wrong_password(settings_for, mechanism):
+    settings = settings_for("confluent-kafka", "SASL_SSL", mechanism, password="guess")
+    assert first_error_of_confluent_kafka(settings).name() == "_AUTHENTICATION"
+
+
+def test_confluent_kafka_refuses_the_certificate_of_another_ca(settings_for, tmp_path):
+    settings = settings_for("confluent-kafka", "SASL_SSL", Mechanism.PLAIN, trusted=Authority(tmp_path).path)
+    # The code is _TRANSPORT if the certificate arrives within librdkafka's first call of SSL_connect, else _SSL.
+    assert "certificate verify failed" in first_error_of_confluent_kafka(settings).str()
 
 
 def test_kafka_python_logs_in_by_token_and_by_certificate(settings_for, ca, topic):
