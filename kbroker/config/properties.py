@@ -15,6 +15,9 @@ def read_properties(path: Path) -> list[Entry]:
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
+                # Its other lines would be read as names, and a private key logged in the warnings about them.
+                if element.source.count("-----BEGIN ") > element.source.count("-----END "):
+                    raise ConfigError(f"{path}, line {line}: the PEM text is cut off; end its lines with a backslash")
                 entries.append(Entry(element.key.strip(), element.value, f"{path}, line {line}"))
             line += element.source.count("\n")
     except javaproperties.InvalidUEscapeError:

@@ -4,6 +4,7 @@ import pytest
 
 from kbroker.config import BrokerConfig, ConfigError
 from kbroker.config.kafka_images import read_image_environment
+from kbroker.config.properties import read_properties
 
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule"
@@ -139,3 +140,13 @@ def test_bitnamis_users_serve_its_sasl_listeners_only(tmp_path):
     assert not from_image(tmp_path, **users).is_secured
     with pytest.raises(ConfigError, match="one for each user"):
         from_image(tmp_path, **sasl, KAFKA_CLIENT_USERS="alice")
+
+
+def test_a_key_pasted_without_backslashes_is_refused_before_its_lines_are_logged_as_unknown_names(tmp_path):
+    lines = ["ssl.keystore.key=-----BEGIN PRIVATE KEY-----", "hunter2", "-----END PRIVATE KEY-----"]
+    (path := tmp_path / "server.properties").write_text("\n".join(lines))
+    with pytest.raises(ConfigError, match=r"line 1: .* with a backslash") as refusal:
+        read_properties(path)
+    assert "hunter2" not in str(refusal.value)
+    path.write_text(" \\\n".join(lines))
+    assert [entry.name for entry in read_properties(path)] == ["ssl.keystore.key"]
