@@ -2,7 +2,8 @@
 
 import pytest
 
-from kbroker.config import BrokerConfig, ConfigError
+from kbroker.config import BrokerConfig, ConfigError, Entry
+from kbroker.config.broker import BROKER_SETTINGS
 from kbroker.config.kafka_images import read_image_environment
 from kbroker.config.properties import read_properties
 
@@ -150,3 +151,8 @@ def test_a_key_pasted_without_backslashes_is_refused_before_its_lines_are_logged
     assert "hunter2" not in str(refusal.value)
     path.write_text(" \\\n".join(lines))
     assert [entry.name for entry in read_properties(path)] == ["ssl.keystore.key"]
+
+
+def test_what_describe_configs_hides_is_hidden_in_messages_and_reports_too():
+    names = [name for name, row in BROKER_SETTINGS.items() if row.value_type.kafka_type == "PASSWORD"]
+    assert {Entry(name, "hunter2").shown_value for name in names} == {"[hidden]"}
