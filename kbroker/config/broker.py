@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from kbroker.config import listeners
-from kbroker.config.entry import Entry
+from kbroker.config.entry import ConfigError, Entry
 from kbroker.config.listeners import Listener, SecurityProtocol
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.cleanup import CleanupSettings
@@ -117,6 +117,8 @@ class BrokerConfig(
     def warnings(self) -> list[str]:
         """What a person should hear about settings that do not stop start-up."""
         warnings = warn_of_unknown(self.entries.values(), BROKER_SETTINGS)
+        if self.listener_security:
+            warnings += self._stray_security(self.listeners)
         is_asked = any(each.asks_for_certificate for each in self.listener_security.values())
         if self.ssl_client_auth.lower() != "none" and not is_asked:
             message = "ssl.client.auth has no effect: it is for SSL listeners, and a SASL_SSL one needs it prefixed"
@@ -142,7 +144,24 @@ class BrokerConfig(
         listeners.check_served(self._entry(BrokerConfig.bound_endpoints), served, self.listener_security_protocol_map)
         listeners.check_advertised(self._entry(BrokerConfig.advertised_endpoints), advertised, served)
         paired = listeners.pair_up(served, advertised, self.listener_security_protocol_map)
-        return listeners.secure(paired, sasl=bool(self.sasl_users), tls=self.ssl_local_ca)
+        secured = listeners.secure(paired, sasl=bool(self.sasl_users), tls=self.ssl_local_ca)
+        # A listener that is secured this way keeps its name, and people take its new protocol for that.
+        if list(secured) != paired and (strays := self._stray_security(secured)):
+            raise ConfigError(strays[0])
+        return secured
+
+    def _stray_security(self, served: Iterable[Listener]) -> list[str]:
+        """A line for each SASL or TLS setting under a prefix that no listener has."""
+        own = [f"listener.name.{endpoint.name.lower()}." for endpoint in self.bound_endpoints]
+        prefixes = (*own, *(prefix.replace("_", ".").replace("-", ".") for prefix in own))
+        advice = " or ".join(f"listener.name.{listener.name.lower()}." for listener in served)
+        return [
+            entry.locate(f"{name} names no listener; use {advice}")
+            for name, entry in self.entries.items()
+            if name.startswith("listener.name.")
+            and not name.startswith(prefixes)
+            and (".ssl." in name or ".sasl." in name)
+        ]
 
     def _listener_security(self) -> "Mapping[str, ListenerSecurity]":
         secured = [each for each in self.listeners if each.protocol is not SecurityProtocol.PLAINTEXT]

@@ -69,6 +69,10 @@ def test_users_and_a_local_ca_secure_every_listener_unless_one_asks_for_them(set
         ({"ssl.local.ca": None}, "has no certificate"),
         ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot narrow"),
         ({"ssl.enabled.protocols": "TLSv1.1"}, "TLSv1.2 or TLSv1.3"),
+        (
+            {"listeners": "PLAINTEXT://:1", "listener.name.sasl_ssl.ssl.client.auth": "required"},
+            "names no listener; use listener.name.plaintext.",
+        ),
         ({"ssl.client.auth": "true"}, "required, requested or none"),
         ({"ssl.principal.mapping.rules": r"RULE:^CN=(\p{L}+)/$1/"}, "Java and Python read alike"),
         ({"ssl.principal.mapping.rules": "RULE:([a-z&&[^b]])/$1/"}, "Java and Python read alike"),
@@ -156,3 +160,13 @@ def test_a_key_pasted_without_backslashes_is_refused_before_its_lines_are_logged
 def test_what_describe_configs_hides_is_hidden_in_messages_and_reports_too():
     names = [name for name, row in BROKER_SETTINGS.items() if row.value_type.kafka_type == "PASSWORD"]
     assert {Entry(name, "hunter2").shown_value for name in names} == {"[hidden]"}
+
+
+def test_security_for_a_listener_that_is_not_there_is_ignored_as_in_kafka_with_a_warning():
+    settings = SECURED | {
+        "listeners": "SASL_SSL://:1,CONTROLLER://:2",
+        "controller.listener.names": "CONTROLLER",
+        **{f"listener.name.{name}.ssl.client.auth": "none" for name in ("sasl.ssl", "controller", "SASL_SSL")},
+    }
+    [warning] = BrokerConfig.from_mapping(settings).warnings()
+    assert warning == "listener.name.SASL_SSL.ssl.client.auth names no listener; use listener.name.sasl_ssl."
