@@ -187,9 +187,14 @@ def _names_or_ids(request: DeleteTopicsRequest) -> list[str | bytes]:
     return [_name_or_id(doomed) for doomed in _doomed(request)]
 
 
+def _names(request: DeleteTopicsRequest) -> list[str]:
+    """As in Kafka, whoever knows a topic's id needs no Describe to delete it."""
+    return [doomed.name for doomed in _doomed(request) if doomed.name is not None]
+
+
 _DELETION_ACCESS = all_of(
     each_topic(Operation.DELETE, _names_or_ids, or_on_cluster=Operation.DELETE),
-    each_topic(Operation.DESCRIBE, _names_or_ids, or_on_cluster=Operation.DELETE),
+    each_topic(Operation.DESCRIBE, _names, or_on_cluster=Operation.DELETE),
 )
 
 

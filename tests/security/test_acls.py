@@ -9,6 +9,7 @@ from kbroker.control.timeline import error_codes
 from kbroker.security.acls import MATCH, PatternType
 from kbroker.security.resources import CLUSTER, Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest, DeleteTopicState
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequest,
@@ -143,6 +144,15 @@ def test_naming_a_topic_creates_it_only_for_a_user_who_may_create_it(root, alice
     assert root.fetch("new").error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     create_acls(root, right)
     assert alice.call(request).topics[0].error_code == ErrorCode.NONE
+
+
+def test_deleting_a_topic_needs_describe_by_its_name_and_not_by_its_id(root, alice):
+    def delete(doomed):
+        return alice.call(DeleteTopicsRequest([doomed]), 6).responses[0].error_code
+
+    topic_id = root.create_topic("old").topic_id
+    create_acls(root, allow(Operation.DELETE, TOPIC, "old"), deny(Operation.DESCRIBE, TOPIC, "old"))
+    assert (delete(DeleteTopicState("old")), delete(DeleteTopicState(None, topic_id))) == (DENIED, 0)
 
 
 def test_a_warning_says_who_lacked_which_permission(alice, caplog):
