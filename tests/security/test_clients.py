@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import time
+from functools import partial
 
 import confluent_kafka
 import kafka
@@ -134,16 +135,17 @@ def test_kafka_python_logs_in_by_token_and_by_certificate(settings_for, ca, topi
 
 
 def test_kafka_python_is_kept_out(settings_for, tmp_path, caplog):
-    other_ca = Authority(tmp_path).path
-    cases = [(settings_for("kafka-python", "SASL_SSL", each, password="guess"), "is wrong") for each in BY_PASSWORD]
-    for settings, logged in [
-        *cases,
-        (settings_for("kafka-python", "SASL_SSL", Mechanism.PLAIN, trusted=other_ca), "does not trust"),
-    ]:
-        caplog.clear()
+    def is_refused(settings, logged):
+        """It tries until its time is up, which on a busy machine may be before it has got as far as the refusal."""
         with pytest.raises(kafka.errors.KafkaError):
             kafka.KafkaAdminClient(**settings, bootstrap_timeout_ms=500)
-        wait_until(lambda: logged in caplog.text, "the broker's warning")  # noqa: B023 (called at once)
+        return logged in caplog.text
+
+    for each in BY_PASSWORD:
+        guessing = settings_for("kafka-python", "SASL_SSL", each, password="guess")
+        wait_until(partial(is_refused, guessing, f"{each} login failed: the password of 'alice' is wrong"), each)
+    untrusting = settings_for("kafka-python", "SASL_SSL", Mechanism.PLAIN, trusted=Authority(tmp_path).path)
+    wait_until(partial(is_refused, untrusting, "does not trust"), "the warning about the certificate")
 
 
 @pytest.mark.full
