@@ -26,6 +26,20 @@ def test_a_crash_keeps_verdicts_and_the_counts_of_released_records_but_not_open_
     assert join().acquire() == [(0, 0, 1), (2, 2, 2), (4, 4, 1)]
 
 
+def test_open_deliveries_that_a_crash_forgot_go_out_again_within_each_fetchs_limit(broker, wire, join):
+    member = join()
+    for _ in range(10):
+        wire.produce("jobs", batch_of(b"job", b"job"))
+    member.acquire()
+    member.acknowledge((18, 19, ACCEPT))
+    broker.restart(crash=True)
+    first, second = join(), join()
+    assert first.acquire(max_records=3) == [(0, 3, 1)]
+    assert second.acquire(max_records=3, share_acquire_mode=1) == [(4, 6, 1)]
+    assert first.acquire((0, 3, RELEASE), max_records=1) == [(0, 3, 2)]
+    assert second.acquire() == [(7, 17, 1)]
+
+
 def test_an_acknowledgement_that_cannot_be_stored_is_refused_and_can_be_repeated(broker, disk, join):
     wire, member = broker.restart(), join()
     wire.produce("jobs", batch_of(b"a", b"b"))

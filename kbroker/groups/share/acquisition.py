@@ -41,7 +41,7 @@ def acquire(window: Window, batches: Sequence[LogBatch], demand: Demand) -> tupl
     window = skip_to(window, batches[0].first_offset)
     room = demand.max_window_size - (window.end_offset - window.start_offset)
     wanted = min(demand.max_records, room) if room > 0 else demand.max_records
-    taken, is_throttled = _returned(window, batches[-1].end_offset, wanted, demand)
+    taken, is_throttled = _returned(window, batches, wanted, demand)
     wanted -= sum(map(len, taken))
     draft = Draft(window)
     if room > 0 and wanted > 0 and not is_throttled and window.end_offset < batches[-1].end_offset:
@@ -74,18 +74,22 @@ def skip_to(window: Window, offset: int) -> Window:
     return draft.window()
 
 
-def _returned(window: Window, end_offset: int, wanted: int, demand: Demand) -> tuple[list[range], bool]:
+def _returned(window: Window, batches: Sequence[LogBatch], wanted: int, demand: Demand) -> tuple[list[range], bool]:
     """The offsets to deliver again, and whether they must go without any others."""
+    end_offset = batches[-1].end_offset
     available = (s for s in window.spans if s.state is RecordState.AVAILABLE and s.first_offset < end_offset)
     taken: list[range] = []
-    for _, grouped in groupby(available, attrgetter("bundle")):
+    for _, grouped in groupby(available, lambda span: span.bundle or span.first_offset):
         if wanted <= 0:
             break
         spans = list(grouped)
         is_suspect = any(span.delivery_count >= _suspect_count(demand) for span in spans)
         if is_suspect and taken:
             return taken, True
-        share = list(_share_of_bundle(spans, end_offset, wanted, demand))
+        if spans[0].bundle:
+            share = list(_share_of_bundle(spans, end_offset, wanted, demand))
+        else:
+            share = [_new_bundle(spans[0], batches, wanted, demand)]
         if is_suspect:
             return share, True
         taken += share
@@ -106,6 +110,14 @@ def _share_of_bundle(spans: list[Span], end_offset: int, wanted: int, demand: De
         offsets = range(span.first_offset, min(span.end_offset, end_offset))[: limit - count]
         count += len(offsets)
         yield offsets
+
+
+def _new_bundle(span: Span, batches: Sequence[LogBatch], wanted: int, demand: Demand) -> range:
+    """As many as a fetch would get of new records."""
+    end_offset = min(span.first_offset + wanted, batches[-1].end_offset)
+    if not demand.is_exact:
+        end_offset = batches[bisect_left(batches, end_offset, key=attrgetter("end_offset"))].end_offset
+    return range(span.first_offset, min(end_offset, span.end_offset))
 
 
 def _suspect_count(demand: Demand) -> int:

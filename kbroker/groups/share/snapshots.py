@@ -6,7 +6,7 @@ snapshots, and kbroker never does. A delivery that is still open is stored as if
 
 import struct
 
-from kbroker.groups.share.window import RecordState, Span, Window
+from kbroker.groups.share.window import NO_BUNDLE, RecordState, Span, Window
 from kbroker_protocol import codec
 from kbroker_protocol.messages.share_state_records import ShareSnapshotKey, ShareSnapshotValue, StateBatch
 
@@ -64,7 +64,7 @@ def decode_snapshot(key: bytes, value: bytes | None) -> tuple[ShareSnapshotKey, 
         if not offset <= batch.first_offset <= batch.last_offset or batch.delivery_state == RecordState.ACQUIRED:
             raise ValueError("not a window")
         if offset < batch.first_offset:
-            spans.append(Span(offset, batch.first_offset, range(offset, batch.first_offset)))
+            spans.append(Span(offset, batch.first_offset, NO_BUNDLE))
         offset = batch.last_offset + 1
         bundle = range(batch.first_offset, offset)
         spans.append(Span(bundle.start, offset, bundle, RecordState(batch.delivery_state), batch.delivery_count))

@@ -19,6 +19,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+NO_BUNDLE = range(0)
+"""Of records whose first delivery a restart has forgotten. Their next delivery bundles them anew."""
+
 _FIRST_OFFSET = attrgetter("first_offset")
 
 
@@ -55,7 +58,8 @@ class Span(msgspec.Struct, frozen=True, gc=False):
         return self.state >= RecordState.ACKNOWLEDGED
 
     def acquired(self, lock: Lock) -> "Span":
-        return replace(self, state=RecordState.ACQUIRED, delivery_count=self.delivery_count + 1, lock=lock)
+        bundle, count = self.bundle or range(self.first_offset, self.end_offset), self.delivery_count + 1
+        return replace(self, bundle=bundle, state=RecordState.ACQUIRED, delivery_count=count, lock=lock)
 
     def accepted(self) -> "Span":
         return replace(self, state=RecordState.ACKNOWLEDGED, lock=None)
