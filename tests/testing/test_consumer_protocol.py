@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Consumer
 
 from kbroker_protocol.errors import ErrorCode
-from tests.groups.consumers import WireConsumer
+from tests.groups.consumers import WireConsumer, settle
 from tests.support import admin_requests as admin
 from tests.support.waiting import wait_until
 from tests.testing.applications import polling
@@ -40,6 +40,24 @@ def test_waits_follow_an_expression_and_a_forced_rebalance_reaches_the_listener(
         kafka_broker.wait_for_group("billing")
         wait_until(lambda: told == ["assigned", "revoked", "assigned"], lambda: told)
     kafka_broker.wait_for_group("billing", members=0)
+
+
+def test_a_forced_rebalance_does_not_wait_for_a_static_member_that_is_away(kafka_broker, connect):
+    kafka_broker.create_topic("orders", 2)
+    stays, away = (WireConsumer(connect(), name, instance_id=name) for name in "ab")
+    for member in (stays, away):
+        member.join("orders", server_assignor="range")
+    assert settle(stays, away) == [[0], [1]]
+    away.leave()
+    kafka_broker.rebalance("billing")
+    stays.beat()
+    assert stays.partitions == []
+    for _ in range(2):
+        stays.beat()
+    assert stays.partitions == [0]
+    successor = WireConsumer(connect(), "c", instance_id="b")
+    successor.join("orders", server_assignor="range")
+    assert settle(stays, successor) == [[0], [1]]
 
 
 def test_a_group_is_not_settled_while_it_has_yet_to_hear_of_new_partitions(kafka_broker, connect):

@@ -2,7 +2,7 @@
 
 from kbroker.groups.consumer.assignors import ASSIGNORS, Pool
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import Member, Subscription
+from kbroker.groups.consumer.member import AWAY_EPOCH, Member, Subscription
 from kbroker.groups.events import Cause, RebalanceStarted
 from kbroker.groups.group import KnownTopics, Surroundings
 from kbroker.groups.step import Step
@@ -32,7 +32,7 @@ def start_over(step: Step, group: ConsumerGroup) -> None:
 
 
 def _is_due(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> bool:
-    if group.draining_epoch == group.assignment_epoch and group.holders:
+    if group.draining_epoch == group.assignment_epoch and _has_holder_to_wait_for(group):
         return False
     # An assignment costs in proportion to the group, so a large one has at most one for each round of heartbeats.
     # A crowd that joins at once is then assigned together, and not once for each member.
@@ -40,6 +40,11 @@ def _is_due(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> boo
         return False
     interval_ms = surroundings.config_of(group.group_id).consumer_assignment_interval_ms
     return not 0 <= step.wall_ms - group.assigned_wall_ms < interval_ms
+
+
+def _has_holder_to_wait_for(group: ConsumerGroup) -> bool:
+    """A static member that is away cannot answer, and has no listener to tell."""
+    return any(group.members[member_id].holding.epoch != AWAY_EPOCH for member_id in group.holders.values())
 
 
 def _pools(group: ConsumerGroup, topics: KnownTopics) -> list[Pool]:

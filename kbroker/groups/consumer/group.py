@@ -86,7 +86,7 @@ class ConsumerGroup(msgspec.Struct):
     matched_until_ms: dict[str, int] = {}
     heartbeats_since_assignment: int = 0
     draining_epoch: int | None = None
-    """An assignment of nothing, which is not replaced until every partition has been given up."""
+    """An assignment of nothing, which is not replaced until the members present have given up every partition."""
 
     @property
     def protocol_type(self) -> str:
