@@ -32,7 +32,8 @@ logger = logging.getLogger(__name__)
 def _parse_override(text: str) -> Entry:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
-        raise ValueError(f"expected KEY=VALUE, such as num.partitions=3, and got {text!r}")
+        shown = re.sub(r"[^\w.-].*", "...", text, flags=re.DOTALL)  # what follows the name may be a secret
+        raise ValueError(f"expected KEY=VALUE, such as num.partitions=3, and got {shown!r}")
     return Entry(name.strip(), value, "--override")
 
 

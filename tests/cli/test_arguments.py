@@ -64,6 +64,16 @@ def test_bad_arguments_exit_2_and_create_nothing(kbroker, tmp_path, arguments, m
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--user", ":hunter2"], "expected NAME:PASSWORD"), (["--override", "sasl.users:a:hunter2"], "'sasl.users...'")],
+)
+def test_a_mistyped_argument_does_not_show_its_password(kbroker, arguments, message):
+    output = kbroker(*arguments).output
+    assert message in output
+    assert "hunter2" not in output
+
+
 def test_a_bad_setting_in_a_file_names_its_line(kbroker, tmp_path):
     (tmp_path / "settings").write_text("# first\ndelete.topic.enable=yes\n")
     result = kbroker("settings")
