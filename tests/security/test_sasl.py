@@ -204,7 +204,7 @@ def test_a_login_that_expires_is_renewed_by_the_same_user_only(broker):
 @pytest.mark.parametrize("more", [{OAUTH_JAAS: f'{OAUTH_MODULE} required unsecuredValidatorRequiredScope="read";'}])
 def test_an_unsigned_token_names_its_user_while_its_claims_hold(broker, wire):
     now_s = broker.clock.wall_ms() / 1000
-    claims = {"sub": "carol", "iat": now_s - 1, "exp": now_s + 600, "scope": ["read"]}
+    claims = {"sub": "carol", "iat": now_s - 1, "exp": now_s + 600, "scope": [" read "]}
     begin(wire, "OAUTHBEARER")
     assert 0 < wire.call(SaslAuthenticateRequest(bearer(claims))).session_lifetime_ms <= 600_001
     assert principals(broker) == {"User:carol"}

@@ -50,7 +50,7 @@ def _validate(claims: Mapping[str, Any], options: Mapping[str, str], now_ms: int
     if now_ms + skew_ms < issued_ms or expires_ms <= issued_ms:
         raise LoginFailed(_INVALID_TOKEN, "its token is not valid yet")
     scope = claims.get(options.get("unsecuredValidatorScopeClaimName", "").strip() or "scope")
-    granted = scope if isinstance(scope, list) else [scope]
+    granted = {each.strip() for each in (scope if isinstance(scope, list) else [scope]) if isinstance(each, str)}
     required = options.get("unsecuredValidatorRequiredScope", "").split()
     if any(each not in granted for each in required):
         told = msgspec.json.encode({"status": "insufficient_scope", "scope": f"[{', '.join(required)}]"}).decode()
