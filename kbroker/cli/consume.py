@@ -19,7 +19,7 @@ from kbroker.cli.remote import (
     protocol_string,
     whole_number,
 )
-from kbroker.cli.terminal import BadInput
+from kbroker.cli.terminal import BadInput, argument_type
 from kbroker.client import topics
 from kbroker.client.consumer import Consumer, Received
 from kbroker.client.errors import ClientError
@@ -36,7 +36,7 @@ _BYTES_PER_WRITE = 256 * 1024
 @click.option(
     "--from",
     "position",
-    type=parse_position,
+    type=argument_type(parse_position),
     default="beginning",
     show_default=True,
     metavar="WHERE",

@@ -16,7 +16,7 @@ from kbroker.cli.remote import (
     protocol_string,
     yes_option,
 )
-from kbroker.cli.terminal import BadInput, Failure
+from kbroker.cli.terminal import BadInput, Failure, argument_type
 from kbroker.client import groups as client
 from kbroker.client import share_offsets, topics
 from kbroker.client.connection import Connection
@@ -113,7 +113,9 @@ def describe(name: str, address: str, as_json: bool) -> None:
 
 @groups.command()
 @_name_argument
-@click.option("--to", "position", type=parse_position, required=True, metavar="WHERE", help=f"One of: {FORMS}.")
+@click.option(
+    "--to", "position", type=argument_type(parse_position), required=True, metavar="WHERE", help=f"One of: {FORMS}."
+)
 @click.option(
     "-t",
     "--topic",

@@ -15,7 +15,7 @@ from kbroker.cli.output import counted, remark
 from kbroker.cli.progress import Progress
 from kbroker.cli.record_json import UnknownField, parse_record
 from kbroker.cli.remote import bootstrap_option, connected, key_and_value, partitions_of, protocol_string, whole_number
-from kbroker.cli.terminal import BadInput, Failure, Interrupted
+from kbroker.cli.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client import configs, topics
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
@@ -47,6 +47,7 @@ class _LineFormat(Struct, frozen=True):
         return Record(key, line, self.headers, now_ms), self.partition
 
 
+@argument_type
 def _separator(text: str) -> bytes:
     if not text:
         raise ValueError("it cannot be empty")

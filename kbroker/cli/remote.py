@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kbroker.cli.terminal import BadInput, Failure, printable
+from kbroker.cli.terminal import BadInput, Failure, argument_type, printable
 from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address, Connection
 from kbroker.client.errors import ClientError, NoSuchPartition
 from kbroker.client.topics import Partition, Topic
@@ -20,8 +20,9 @@ _SECURITY = f"{__name__}.security"
 _MAX_STRING_BYTES = 2**15 - 1
 
 
+@argument_type
 def protocol_string(text: str) -> str:
-    """An argument that goes into a request. Raises ValueError."""
+    """An argument that goes into a request."""
     if len(text.encode()) > _MAX_STRING_BYTES:
         raise ValueError(f"it is longer than {_MAX_STRING_BYTES} bytes")
     return text
@@ -30,6 +31,7 @@ def protocol_string(text: str) -> str:
 def whole_number(lowest: int) -> Callable[[str], int]:
     """click's own range would spell out its bounds in the help."""
 
+    @argument_type
     def parse(text: str) -> int:
         if not text.isdecimal() or not lowest <= int(text) < 2**31:
             raise ValueError(f"expected a whole number from {lowest} to 2^31-1, and got {text!r}")
@@ -38,6 +40,7 @@ def whole_number(lowest: int) -> Callable[[str], int]:
     return parse
 
 
+@argument_type
 def key_and_value(text: str) -> tuple[str, str]:
     key, equals, value = protocol_string(text).partition("=")
     if not equals or not key.strip():
@@ -82,7 +85,7 @@ _address_option = click.option(
     "-b",
     "--bootstrap-server",
     "address",
-    type=lambda text: str(Address.parse(text)),
+    type=argument_type(lambda text: str(Address.parse(text))),
     default="localhost:9092",
     envvar="KBROKER_BOOTSTRAP_SERVER",
     show_default=True,

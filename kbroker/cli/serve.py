@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from kbroker.cli.terminal import BadInput, Failure, log_to_stderr
+from kbroker.cli.terminal import BadInput, Failure, argument_type, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.config.environment import (
     CONSOLE_HOSTS_VARIABLE,
@@ -29,6 +29,7 @@ from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 logger = logging.getLogger(__name__)
 
 
+@argument_type
 def _parse_override(text: str) -> Entry:
     name, equals, value = text.partition("=")
     if not equals or not name.strip():
@@ -37,6 +38,7 @@ def _parse_override(text: str) -> Entry:
     return Entry(name.strip(), value, "--override")
 
 
+@argument_type
 def _parse_user(text: str) -> str:
     name, _, password = text.partition(":")
     if not name.strip() or not password.strip():
@@ -44,6 +46,7 @@ def _parse_user(text: str) -> str:
     return text
 
 
+@argument_type
 def _parse_host_names(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
     if wrong := [name for name in names if not re.fullmatch(r"[a-z0-9_.-]+", name)]:
@@ -74,7 +77,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
 @click.option(
     "--topic",
     "topics",
-    type=parse_topic_flag,
+    type=argument_type(parse_topic_flag),
     multiple=True,
     metavar="NAME[:PARTITIONS]",
     help="Create this topic, unless it exists. May be repeated.",

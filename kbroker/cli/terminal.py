@@ -1,11 +1,15 @@
 """What is written for a person. Text from a client or a file reaches the terminal as text, never as a control."""
 
 import logging
-from typing import IO, Any
+from collections.abc import Callable
+from functools import wraps
+from typing import IO, Any, TypeVar
 
 import click
 
 from kbroker.cli.repeats import RepeatFilter
+
+_Value = TypeVar("_Value")
 
 
 def printable(text: str) -> str:
@@ -13,6 +17,19 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def argument_type(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    """Shows a ValueError's message. Before 8.4, click shows the argument in its place, even a password."""
+
+    @wraps(parse)
+    def convert(text: str) -> _Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return convert
 
 
 class Failure(click.ClickException):
