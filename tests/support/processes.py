@@ -22,11 +22,19 @@ API_VERSIONS_FRAME = struct.pack(">ihhih", 10, 18, 0, 1, -1)
 
 
 def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in sockets]
-    for listener in sockets:
-        listener.close()
-    return ports
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port():
+    """Leaves it in TIME_WAIT: a server can bind it by number, and for a minute nobody who asks for any port gets it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def answers(port):
@@ -189,4 +197,6 @@ class ApacheKafka(ServerProcess):
         return [APACHE_KAFKA_SCRIPT, verb, str(self.port), *self._assignments()]
 
     def _is_ready(self, printed):
-        return answers(self.port)
+        """Kafka opens its listeners one at a time."""
+        ports = map(int, ADDRESS.findall(self.settings.get("listeners", "")))
+        return answers(self.port) and all(map(is_listening, ports))
