@@ -12,6 +12,7 @@ import msgspec
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
 from kbroker_protocol.messages.describe_configs import DescribeConfigsRequest, DescribeConfigsResource
+from kbroker_protocol.messages.describe_groups import DescribeGroupsRequest
 from kbroker_protocol.messages.describe_transactions import DescribeTransactionsRequest
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker_protocol.messages.incremental_alter_configs import (
@@ -152,6 +153,16 @@ class Peer:
             return not any(state.transaction_state.startswith("Prepare") for state in states)
 
         wait_until(are_written, "transaction markers", interval_s=0.002)
+
+    def is_rebalancing(self, group_id):
+        return self._describe(group_id).group_state == "PreparingRebalance"
+
+    def await_deserted_rebalance(self, group_id):
+        """One that begins as the last member leaves has a timeout of 0 ms, which the next request could overtake."""
+        wait_until(lambda: self._describe(group_id).members or not self.is_rebalancing(group_id), "an empty group")
+
+    def _describe(self, group_id):
+        return self.wire.call(DescribeGroupsRequest([group_id]), 5).groups[0]
 
     def _has_share_coordinator(self):
         reply = alter_share_offsets(self.wire, f"{self._name}-share", self._name, {0: 0})

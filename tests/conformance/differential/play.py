@@ -95,10 +95,14 @@ class Play:
 
     def _call(self, exchange):
         request = exchange.request
+        may_start_rebalance = request.API_KEY == ApiKey.LEAVE_GROUP and not self._ours.is_rebalancing(request.group_id)
         exchange.ours = self._lines[0].call(request, exchange.version)
         exchange.theirs = wait_until(lambda: self._ask_kafka(exchange), "Kafka's coordinator", interval_s=0.002)
         has_created = request.API_KEY == ApiKey.METADATA and self._await_auto_creation(exchange)
         self._compare(exchange)
+        if may_start_rebalance:
+            for peer in self._peers:
+                peer.await_deserted_rebalance(request.group_id)
         if request.API_KEY in _WRITES_MARKERS and request.transactional_id:
             self._theirs.await_markers([request.transactional_id])
         if has_created or (request.API_KEY in _CHANGES_METADATA and ErrorCode.NONE in error_codes(exchange.theirs)):
