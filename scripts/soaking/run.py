@@ -26,17 +26,21 @@ from scripts.soaking.scene import TIMEOUT_S, Scene
 from tests.support.processes import BrokerProcess, answers, free_ports
 from tests.support.share import configure_group
 from tests.support.transactions import LATEST, last_stable_offset
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
 _SEGMENT_BYTES = 32 * 1024
+_LOCK_S, _DELIVERY_LIMIT = 10, 10
+# librdkafka does not acknowledge a share fetch of transaction markers alone. As on Kafka, such a marker holds back its
+# partition until its last delivery has expired.
+_CATCH_UP_S = _LOCK_S * _DELIVERY_LIMIT + PATIENCE_S
 _BROKER_SETTINGS = {
     "log.retention.check.interval.ms": 200,
     "log.cleaner.backoff.ms": 200,
     "group.consumer.session.timeout.ms": 6000,
     "group.share.session.timeout.ms": 6000,
-    "group.share.record.lock.duration.ms": 10_000,
-    "group.share.delivery.count.limit": 10,
+    "group.share.record.lock.duration.ms": _LOCK_S * 1000,
+    "group.share.delivery.count.limit": _DELIVERY_LIMIT,
     "share.coordinator.state.topic.segment.bytes": _SEGMENT_BYTES,
     "offsets.topic.segment.bytes": _SEGMENT_BYTES,
     "transaction.state.log.segment.bytes": _SEGMENT_BYTES,
@@ -182,7 +186,7 @@ def _let_readers_catch_up(scene: Scene) -> None:
         return sum(len(log.labels) for log in copies.values()) >= original_count
 
     with suppress(TimeoutError):
-        wait_until(is_caught_up, "the readers", interval_s=1)
+        wait_until(is_caught_up, "the readers", _CATCH_UP_S, interval_s=1)
     with Wire(scene.address) as wire:
         for topic, partition in _PLACES:
             is_stable = last_stable_offset(wire, topic, partition) == wire.list_offset(topic, LATEST, partition).offset
