@@ -152,9 +152,9 @@ class BrokerConfig(
 
     def _stray_security(self, served: Iterable[Listener]) -> list[str]:
         """A line for each SASL or TLS setting under a prefix that no listener has."""
-        own = [f"listener.name.{endpoint.name.lower()}." for endpoint in self.bound_endpoints]
-        prefixes = (*own, *(prefix.replace("_", ".").replace("-", ".") for prefix in own))
-        advice = " or ".join(f"listener.name.{listener.name.lower()}." for listener in served)
+        names = [endpoint.name for endpoint in self.bound_endpoints]
+        prefixes = (*map(listeners.prefix_of, names), *map(listeners.dotted_prefix_of, names))
+        advice = " or ".join(listeners.prefix_of(listener.name) for listener in served)
         return [
             entry.locate(f"{name} names no listener; use {advice}")
             for name, entry in self.entries.items()

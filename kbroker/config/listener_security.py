@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from kbroker.config import jaas
 from kbroker.config.entry import ConfigError, Entry, as_text
-from kbroker.config.listeners import Listener
+from kbroker.config.listeners import Listener, dotted_prefix_of, prefix_of
 from kbroker.config.setting import table_of
 from kbroker.config.settings.sasl import Mechanism, SaslSettings
 from kbroker.config.settings.tls import TlsSettings
@@ -74,7 +74,7 @@ class MechanismSettings(_Scope):
                 raise self._lacks(
                     listener,
                     "users for PLAIN; pass --user NAME:PASSWORD, or put "
-                    f'user_NAME="PASSWORD" in listener.name.{listener.name.lower()}.plain.sasl.jaas.config',
+                    f'user_NAME="PASSWORD" in {prefix_of(listener.name)}plain.sasl.jaas.config',
                 )
         elif mechanism is Mechanism.OAUTHBEARER:
             self._refuse(_UNSERVED_FOR_OAUTHBEARER)
@@ -103,9 +103,7 @@ class MechanismSettings(_Scope):
 class ListenerSecurity(_Scope):
     def __init__(self, entries: Mapping[str, Entry], listener: Listener) -> None:
         """Raises ConfigError. The stores are read when the listener opens."""
-        prefix = f"listener.name.{listener.name.lower()}."
-        # In a variable's name, a listener's own underscores and hyphens have often become dots.
-        dotted = prefix.replace("_", ".").replace("-", ".")
+        prefix, dotted = prefix_of(listener.name), dotted_prefix_of(listener.name)
         super().__init__({name.replace(dotted, prefix): entry for name, entry in entries.items()}, prefix)
         self._refuse(_UNSERVED)
         self.mechanisms: dict[str, MechanismSettings] = {}

@@ -135,6 +135,16 @@ def secure(listeners: Sequence[Listener], *, sasl: bool, tls: bool) -> tuple[Lis
     return tuple(msgspec.structs.replace(each, protocol=secured(each.protocol)) for each in listeners)
 
 
+def prefix_of(name: str) -> str:
+    """What a listener's own settings begin with."""
+    return f"listener.name.{name.lower()}."
+
+
+def dotted_prefix_of(name: str) -> str:
+    """In a variable's name, a listener's own underscores and hyphens have often become dots."""
+    return prefix_of(name).replace("_", ".").replace("-", ".")
+
+
 def move_port(endpoints: Sequence[Endpoint], listener: Listener, port: int) -> list[Endpoint]:
     """Change this listener's port. One advertised under another port stays there: something forwards it."""
     return [
