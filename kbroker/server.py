@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import resource
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kbroker.api.dispatcher import Dispatcher
@@ -56,12 +57,14 @@ class Server:
         """Each listener's name, and the `host:port` to give to a client."""
         return self._listeners.addresses if self._listeners else []
 
-    def open(self) -> Broker:
+    def open(self, on_locked: Callable[[], None] | None = None) -> Broker:
         """Locks and recovers the data, so that it can be prepared before any client is let in."""
         asyncio.get_running_loop().set_exception_handler(self._report_bug)
         try:
             logs = LogManager(self.config.log_dirs, self._filesystem, max_open_files=_open_file_budget())
             try:
+                if on_locked:
+                    on_locked()
                 self._broker = Broker(self._config_for(logs), self._clock, self.events, logs)
             except BaseException:
                 logs.abandon()

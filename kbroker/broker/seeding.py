@@ -21,7 +21,7 @@ class TopicSeed(Struct):
     name: str
     partition_count: int
     configs: dict[str, str]
-    batches: list[tuple[int, bytearray]]
+    batches: list[tuple[int, memoryview]]
     """Each after its partition."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kbroker import __version__
-from kbroker.cli.terminal import Failure, Interrupted
+from kbroker.cli.terminal import Failure, Interrupted, abandon
 
 # Each is the function of that name, in the module of that name.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
@@ -54,12 +54,12 @@ class _Commands(click.Group):
             raise Interrupted("") from None
         except BrokenPipeError:
             # The reader has all that it wants.
-            _abandon_output()
+            abandon(sys.stdout)
             ctx.exit()
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            _abandon_output()
+            abandon(sys.stdout)
             raise Failure(os.strerror(error.errno)) from None
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -73,11 +73,6 @@ def _replace_closed_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as long as the process)
-
-
-def _abandon_output() -> None:
-    """Python would try again to write it as it exits, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _load(name: str) -> click.Command:

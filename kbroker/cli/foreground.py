@@ -3,12 +3,12 @@
 Standard output carries the ready lines and nothing else, so a script can wait for the first one.
 """
 
-import asyncio
 import gc
 import logging
-import signal
+import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 import click
@@ -18,13 +18,18 @@ import uvloop
 from kbroker import __version__
 from kbroker.broker.broker import Broker
 from kbroker.cli.console_port import ConsolePlan, console_lines, open_door
-from kbroker.cli.terminal import BadInput, Failure, printable
-from kbroker.config import BrokerConfig, Entry, Listener
+from kbroker.cli.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
+from kbroker.cli.ready_file import remove_stale_ready_file, write_ready_file
+from kbroker.cli.terminal import BadInput, Failure, abandon, printable
+from kbroker.config import BrokerConfig, Entry
+from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
 from kbroker.config.startup_topics import StartupTopic
 from kbroker.control.hints import HintLog
 from kbroker.server import Server, StartupError
 from kbroker.web.door import Door
 from kbroker_protocol.errors import KafkaError
+
+logger = logging.getLogger(__name__)
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -38,19 +43,27 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
+    raise_open_files_limit()
+    if warning := warn_of_other_nodes(config):
+        logger.error("%s", warning)  # so that no log level hides it
     try:
         uvloop.run(_run(config, plan))
     except StartupError as error:
         raise Failure(str(error)) from None
+    try:
+        sys.stderr.flush()
+    except OSError:
+        abandon(sys.stderr)
 
 
 async def _run(config: BrokerConfig, plan: Plan) -> None:
-    stop_asked = _watch_signals()
+    exit_on_signals()
     seed = None
     if plan.seed_file:
         from kbroker.cli.seed import apply_seed, read_seed
 
         seed = read_seed(plan.seed_file, config)
+    stop_asked = watch_signals()
     async with AsyncExitStack() as cleanup:
         if plan.temp:
             import tempfile
@@ -58,7 +71,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kbroker-"))
             config = config.with_entries(Entry("log.dirs", [folder], "--temp"))
         server = Server(config, durable=not plan.temp)
-        broker = server.open()
+        broker = server.open(on_locked=partial(remove_stale_ready_file, plan.ready_file) if plan.ready_file else None)
         cleanup.push_async_callback(server.stop)
         if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
             from kbroker.control.activity_log import log_activity
@@ -66,6 +79,8 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             log_activity(broker)
         if seed:
             await apply_seed(seed, broker)
+            del seed  # this function lasts as long as the broker
+            return_free_memory()
         for topic in plan.topics:
             _ensure_topic(broker, topic)
         if config.advertised_endpoints or config.published_host:
@@ -81,9 +96,9 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
-            _write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
+            write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
-        click.echo("\n".join(map(printable, _ready_lines(config, server.addresses, plan, door))))
+        _announce(_ready_lines(config, server.addresses, plan, door))
         await stop_asked.wait()
 
 
@@ -97,29 +112,12 @@ def _ensure_topic(broker: Broker, topic: StartupTopic) -> None:
         raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
 
 
-def _write_ready_file(path: Path, listener: Listener, address_for_clients: str) -> None:
-    """It holds the address to use from this machine, which the advertised one often is not.
-
-    A second line tells the container's health check that the port speaks TLS.
-    """
-    host = "localhost" if listener.host in ("", "0.0.0.0", "::") else listener.host
-    port = listener.port or address_for_clients.rpartition(":")[2]
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+def _announce(lines: Sequence[str]) -> None:
     try:
-        path.write_text(f"{address}\nTLS\n" if listener.protocol.has_tls else f"{address}\n")
+        click.echo("\n".join(map(printable, lines)))
     except OSError as error:
-        raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
-
-
-def _watch_signals() -> asyncio.Event:
-    stop_asked = asyncio.Event()
-    signals = [signal.SIGINT, signal.SIGTERM]
-    # A closed terminal stops the broker too, except under nohup.
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        signals.append(signal.SIGHUP)
-    for number in signals:
-        asyncio.get_running_loop().add_signal_handler(number, stop_asked.set)
-    return stop_asked
+        abandon(sys.stdout)
+        logger.warning("Cannot write to standard output (%s), and serving all the same: %s", error.strerror, lines[0])
 
 
 def _ready_lines(
@@ -136,6 +134,8 @@ def _ready_lines(
     lines += console_lines(config, plan.console, door)
     folders = ", ".join(map(str, config.log_dirs))
     lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
+    if warn_of_other_nodes(config):
+        lines.append(f"  {STANDS_ALONE}, although its settings name a cluster; the log says what to do")
     lines.append("  Press Ctrl-C to stop")
     if config.sasl_users or config.ssl_local_ca:
         from kbroker.cli.client_advice import advise_clients

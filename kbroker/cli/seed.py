@@ -1,5 +1,6 @@
 """The file behind `kbroker serve --seed`. All of it is read and checked before the broker opens its data."""
 
+import mmap
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import build_batch
 
 _KEYS = "name, partitions, config, records and records_file"
+_PACK_BYTES = 2 * 2**20
 
 
 class _Topic(Struct, forbid_unknown_fields=True):
@@ -97,6 +99,8 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicS
     )
     now_ms = time.time_ns() // 1_000_000
     allowed_ms = range(now_ms - rules.timestamp_before_max_ms, now_ms + rules.timestamp_after_max_ms + 1)
+    batches: list[tuple[int, memoryview]] = []
+    unpacked_bytes = 0
     for number, (place, text) in enumerate(_record_texts(topic, folder)):
         try:
             record, partition = parse_record(text, now_ms)
@@ -107,11 +111,26 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicS
             ):
                 side = "after" if record.timestamp_ms > now_ms else "before"
                 raise ValueError(f"its timestamp is further from now than message.timestamp.{side}.max.ms allows")
-            placement.add(number, record, partition)
+            placement.add(number, record, 0 if partition is None and record.key is None else partition)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
+        unpacked_bytes += len(text)
+        if unpacked_bytes >= _PACK_BYTES:
+            batches += _pack(placement)
+            unpacked_bytes = 0
+    return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)])
+
+
+def _pack(placement: Placement) -> Iterator[tuple[int, memoryview]]:
+    """Batches wait in mapped memory, which goes back to the system when they are dropped. The heap would keep it."""
     batches = [(partition, build_batch(record for _, record in batch)) for partition, batch in placement.drain()]
-    return TopicSeed(topic.name, partition_count, configs, batches)
+    if not batches:
+        return
+    memory = mmap.mmap(-1, sum(len(batch) for _, batch in batches))
+    for partition, batch in batches:
+        start = memory.tell()
+        memory.write(batch)
+        yield partition, memoryview(memory)[start : memory.tell()]
 
 
 def _flatten(table: dict[str, Any], prefix: Sequence[str] = ()) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """What is written for a person. Text from a client or a file reaches the terminal as text, never as a control."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import IO, Any, TypeVar
@@ -30,6 +31,12 @@ def argument_type(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
             raise click.BadParameter(str(error)) from None
 
     return convert
+
+
+def abandon(stream: IO[str]) -> None:
+    """For a stream that cannot be written. Python would try again as it exits, and complain."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 class Failure(click.ClickException):
