@@ -1,20 +1,20 @@
-"""Kafka 4's consumer protocol: ConsumerGroupHeartbeat and ConsumerGroupDescribe.
-
-Its state machine is imported with the first request, so that a broker whose clients never ask starts no slower.
-"""
+"""Kafka 4's consumer protocol: ConsumerGroupHeartbeat and ConsumerGroupDescribe."""
 
 import base64
 import uuid
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 
-from kbroker.api.access import Need, each_group, on_group
+from kbroker.api.access import each_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
-from kbroker.api.group_descriptions import describe_each, require_visible_topics
+from kbroker.api.group_descriptions import describe_each, heartbeat_needs, require_visible_topics
 from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
-from kbroker.security.resources import Operation, Resource, ResourceType
+from kbroker.groups.consumer.group import ConsumerGroup
+from kbroker.groups.consumer.heartbeat import heartbeat
+from kbroker.groups.consumer.member import Member
+from kbroker.groups.consumer.membership import Heartbeat
+from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.messages.consumer_group_describe import (
     Assignment,
@@ -28,19 +28,10 @@ from kbroker_protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatRequest,
     ConsumerGroupHeartbeatResponse,
 )
-
-if TYPE_CHECKING:
-    from kbroker.groups.consumer.member import Member, Partition
+from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 _CLIENT_NAMES_ITSELF_SINCE = 1
 _USES_CONSUMER_PROTOCOL = 1
-
-
-def heartbeat_needs(call: Call, request: Any) -> Iterable[Need]:
-    """For a request that has a `group_id` and `subscribed_topic_names`."""
-    yield from on_group(Operation.READ)(call, request)
-    for name in request.subscribed_topic_names or ():
-        yield Need(Operation.DESCRIBE, Resource(ResourceType.TOPIC, name), for_whole_request=True)
 
 
 def _refuse_heartbeat(
@@ -51,9 +42,6 @@ def _refuse_heartbeat(
 
 @handles(ConsumerGroupHeartbeatRequest, versions=range(2), access=heartbeat_needs, refuse=_refuse_heartbeat)
 def consumer_group_heartbeat(call: Call, request: ConsumerGroupHeartbeatRequest) -> ConsumerGroupHeartbeatResponse:
-    from kbroker.groups.consumer.heartbeat import heartbeat
-    from kbroker.groups.consumer.membership import Heartbeat
-
     if call.version < _CLIENT_NAMES_ITSELF_SINCE and not request.member_id and request.member_epoch == 0:
         request.member_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
     beat = Heartbeat(
@@ -82,8 +70,6 @@ def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
-    from kbroker.groups.consumer.group import ConsumerGroup
-
     group = call.broker.groups.shard_of(group_id).get_as(ConsumerGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     assignments = [each for member in members for each in (member.assignment, member.target_assignment)]
@@ -100,7 +86,7 @@ def _describe(call: Call, group_id: str) -> DescribedGroup:
     )
 
 
-def _describe_member(call: Call, member: "Member") -> DescribedMember:
+def _describe_member(call: Call, member: Member) -> DescribedMember:
     profile = member.profile
     return DescribedMember(
         member_id=member.member_id,
@@ -117,10 +103,8 @@ def _describe_member(call: Call, member: "Member") -> DescribedMember:
     )
 
 
-def _with_names(call: Call, partitions: Iterable["Partition"]) -> Assignment:
+def _with_names(call: Call, partitions: Iterable[TopicIdPartition]) -> Assignment:
     """Leaves out the topics that have been deleted."""
-    from kbroker.groups.consumer.member import by_topic
-
     found = [(call.broker.topics.find(topic_id), indexes) for topic_id, indexes in by_topic(partitions)]
     return Assignment([TopicPartitions(topic.topic_id, topic.name, indexes) for topic, indexes in found if topic])
 

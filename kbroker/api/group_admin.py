@@ -6,7 +6,6 @@ from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.groups.classic.group import ClassicGroup, GroupState
-from kbroker.groups.offsets import OffsetKey
 from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.delete_groups import DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse
@@ -23,6 +22,7 @@ from kbroker_protocol.messages.offset_delete import (
     OffsetDeleteResponsePartition,
     OffsetDeleteResponseTopic,
 )
+from kbroker_protocol.topic_partition import TopicPartition
 
 _DEAD = "Dead"
 _DESCRIBE_NOT_FOUND_SINCE = 6
@@ -143,7 +143,7 @@ def _refuse_offset_delete(call: Call, request: OffsetDeleteRequest, error: Kafka
 )
 def offset_delete(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse:
     """Partitions that do not exist come first in the reply. A refusal by the group replaces the whole of it."""
-    known: list[OffsetKey] = []
+    known: list[TopicPartition] = []
     by_topic: dict[str, list[OffsetDeleteResponsePartition]] = {}
 
     def report(name: str, indexes: list[int], code: ErrorCode) -> None:
@@ -156,11 +156,11 @@ def offset_delete(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteRespo
         except KafkaError as error:
             report(asked.name, indexes, error.code)
             continue
-        known += [OffsetKey(request.group_id, asked.name, index) for index in indexes if index in existing]
+        known += [TopicPartition(asked.name, index) for index in indexes if index in existing]
         if missing := [index for index in indexes if index not in existing]:
             report(asked.name, missing, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
     group_id = request.group_id
     codes = call.broker.groups.run(group_id, lambda shard, step: shard.delete_offsets(step, group_id, known))
-    for key, code in zip(known, codes, strict=True):
-        report(key.topic, [key.partition], code)
+    for (name, index), code in zip(known, codes, strict=True):
+        report(name, [index], code)
     return OffsetDeleteResponse(topics=[OffsetDeleteResponseTopic(*topic) for topic in by_topic.items()])

@@ -1,13 +1,14 @@
-"""What ConsumerGroupDescribe and ShareGroupDescribe do alike."""
+"""What the heartbeats and the descriptions of consumer groups and share groups do alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from kbroker.api.access import Need, on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.pacing import Steps, check_repeats
 from kbroker.groups.shard import require_group_id
-from kbroker.security.resources import Resource, ResourceType
+from kbroker.security.resources import Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
@@ -16,6 +17,13 @@ class _Described(Protocol):
 
 
 DescribedT = TypeVar("DescribedT", bound=_Described)
+
+
+def heartbeat_needs(call: Call, request: Any) -> Iterable[Need]:
+    """For a request that has a `group_id` and `subscribed_topic_names`."""
+    yield from on_group(Operation.READ)(call, request)
+    for name in request.subscribed_topic_names or ():
+        yield Need(Operation.DESCRIBE, Resource(ResourceType.TOPIC, name), for_whole_request=True)
 
 
 def describe_each(

@@ -2,8 +2,8 @@
 
 from kbroker.api.access import all_of, each_group, each_topic, on_group
 from kbroker.api.call import Call
-from kbroker.api.consumer_groups import heartbeat_needs
 from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.group_descriptions import heartbeat_needs
 from kbroker.api.handler import Answer, handles
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import KafkaError

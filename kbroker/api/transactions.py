@@ -10,7 +10,7 @@ from kbroker.api.handler import handles
 from kbroker.broker.transaction_coordinator import Unfinished
 from kbroker.security.resources import Operation, Resource, ResourceType
 from kbroker.topics.names import CONSUMER_OFFSETS
-from kbroker.transactions.transaction import DECIDED, PartitionName, Producer, Transaction
+from kbroker.transactions.transaction import DECIDED, Producer, Transaction
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.add_offsets_to_txn import AddOffsetsToTxnRequest, AddOffsetsToTxnResponse
 from kbroker_protocol.messages.add_partitions_to_txn import (
@@ -20,6 +20,7 @@ from kbroker_protocol.messages.add_partitions_to_txn import (
     AddPartitionsToTxnTopicResult,
 )
 from kbroker_protocol.messages.end_txn import EndTxnRequest, EndTxnResponse
+from kbroker_protocol.topic_partition import TopicPartition
 
 
 def transaction_code(error: KafkaError, *, knows_fenced: bool) -> ErrorCode:
@@ -30,12 +31,12 @@ def transaction_code(error: KafkaError, *, knows_fenced: bool) -> ErrorCode:
 
 
 def _partition_results(
-    request: AddPartitionsToTxnRequest, code_of: Callable[[PartitionName], ErrorCode]
+    request: AddPartitionsToTxnRequest, code_of: Callable[[TopicPartition], ErrorCode]
 ) -> AddPartitionsToTxnResponse:
     results: dict[str, dict[int, AddPartitionsToTxnPartitionResult]] = {}
     for topic in request.v3_and_below_topics:
         for index in topic.partitions:
-            result = AddPartitionsToTxnPartitionResult(index, code_of((topic.name, index)))
+            result = AddPartitionsToTxnPartitionResult(index, code_of(TopicPartition(topic.name, index)))
             results.setdefault(topic.name, {})[index] = result
     topics = [AddPartitionsToTxnTopicResult(name, list(by_index.values())) for name, by_index in results.items()]
     return AddPartitionsToTxnResponse(results_by_topic_v3_and_below=topics)
@@ -57,8 +58,8 @@ _ADD_PARTITIONS_ACCESS = all_of(
 @handles(AddPartitionsToTxnRequest, versions=range(4), access=_ADD_PARTITIONS_ACCESS, refuse=_refuse_partitions)
 def add_partitions_to_txn(call: Call, request: AddPartitionsToTxnRequest) -> AddPartitionsToTxnResponse:
     """Adds all of the partitions or none."""
-    names = {(topic.name, index) for topic in request.v3_and_below_topics for index in topic.partitions}
-    refusals: dict[PartitionName, ErrorCode] = {}
+    names = {TopicPartition(topic.name, index) for topic in request.v3_and_below_topics for index in topic.partitions}
+    refusals: dict[TopicPartition, ErrorCode] = {}
     for name in names:
         try:
             call.partition(*name)
@@ -85,7 +86,9 @@ def add_offsets_to_txn(call: Call, request: AddOffsetsToTxnRequest) -> AddOffset
     """A group's offsets are records like any others, in its partition of `__consumer_offsets`."""
     index = call.broker.internal_topics[CONSUMER_OFFSETS].partition_for(request.group_id)
     producer = Producer(request.producer_id, request.producer_epoch)
-    call.broker.transactions.add_partitions(request.transactional_id, producer, {(CONSUMER_OFFSETS, index)})
+    call.broker.transactions.add_partitions(
+        request.transactional_id, producer, {TopicPartition(CONSUMER_OFFSETS, index)}
+    )
     return AddOffsetsToTxnResponse()
 
 

@@ -15,19 +15,19 @@ from kbroker.events import EventBus
 from kbroker.groups.events import GroupDeleted
 from kbroker.groups.records import GroupKind
 from kbroker.groups.share.events import ShareProgressed
-from kbroker.groups.share.sessions import Place
 from kbroker.groups.share.snapshots import NOT_STARTED, decode_snapshot, encode_snapshot, lasting_part
 from kbroker.groups.share.window import Window
 from kbroker.topics.events import TopicDeleted
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.messages.share_state_records import ShareSnapshotKey
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 
 class SharePartition:
     def __init__(self, group_id: str, topic: Topic, index: int) -> None:
         self.group_id = group_id
         self.topic_name = topic.name
-        self.place = Place(topic.topic_id, index)
+        self.place = TopicIdPartition(topic.topic_id, index)
         self.partition = topic.partitions[index]
         self.watchers: dict[Callable[[Partition], None], None] = {}
         """Told, longest waiting first, when the window changes."""
@@ -63,7 +63,7 @@ class ShareState:
         self._topics = topics
         self._groups = groups
         self._topic = topic
-        self._by_group: dict[str, dict[Place, SharePartition]] = {}
+        self._by_group: dict[str, dict[TopicIdPartition, SharePartition]] = {}
         events.subscribe(GroupDeleted, lambda event: self._drop(event.group_id, self.of_group(event.group_id)))
         events.subscribe(TopicDeleted, self._on_topic_deleted)
 
@@ -76,7 +76,7 @@ class ShareState:
                 if record.value is not None and (snapshot := journal.decode(record, decode_snapshot)):
                     self._restore(*snapshot)
 
-    def of_group(self, group_id: str) -> Mapping[Place, SharePartition]:
+    def of_group(self, group_id: str) -> Mapping[TopicIdPartition, SharePartition]:
         return self._by_group.get(group_id, {})
 
     def follow(self, group_id: str, topic: Topic) -> None:
@@ -88,7 +88,7 @@ class ShareState:
 
     def restart(self, group_id: str, topic: Topic, start_offsets: Mapping[int, int]) -> None:
         """Forgets all that has happened on these partitions. Raises KafkaError if that cannot be stored."""
-        windows = {Place(topic.topic_id, index): Window(offset) for index, offset in start_offsets.items()}
+        windows = {TopicIdPartition(topic.topic_id, index): Window(offset) for index, offset in start_offsets.items()}
         self._append(group_id, windows)
         for place, window in windows.items():
             self._find_or_add(group_id, topic, place.partition).window = window
@@ -103,7 +103,7 @@ class ShareState:
         if is_lasting:
             self._events.publish(ShareProgressed(share.group_id))
 
-    def delete(self, group_id: str, places: Iterable[Place]) -> None:
+    def delete(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
         """Raises KafkaError, and changes nothing, if it cannot be stored."""
         doomed = dict.fromkeys(places)
         self._append(group_id, doomed)
@@ -112,7 +112,9 @@ class ShareState:
     def _restore(self, key: ShareSnapshotKey, window: Window) -> None:
         topic, group = self._topics.find(key.topic_id), self._groups.shard_of(key.group_id).groups.get(key.group_id)
         if not (topic and 0 <= key.partition < topic.partition_count and group and group.KIND is GroupKind.SHARE):
-            self._drop(key.group_id, [Place(key.topic_id, key.partition)])  # a crash came after their deletion
+            self._drop(
+                key.group_id, [TopicIdPartition(key.topic_id, key.partition)]
+            )  # a crash came after their deletion
             return
         share = self._find_or_add(key.group_id, topic, key.partition)
         share.window = window.until_offset(share.partition.log.log_end_offset)
@@ -121,7 +123,7 @@ class ShareState:
                 self._append(key.group_id, {share.place: share.window})
 
     def _find_or_add(self, group_id: str, topic: Topic, index: int) -> SharePartition:
-        shares, place = self._by_group.setdefault(group_id, {}), Place(topic.topic_id, index)
+        shares, place = self._by_group.setdefault(group_id, {}), TopicIdPartition(topic.topic_id, index)
         if place not in shares:
             shares[place] = SharePartition(group_id, topic, index)
         return shares[place]
@@ -130,14 +132,14 @@ class ShareState:
         for group_id, shares in list(self._by_group.items()):
             self._drop(group_id, [place for place in shares if place.topic_id == event.topic_id])
 
-    def _drop(self, group_id: str, places: Iterable[Place]) -> None:
+    def _drop(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
         """Their group or topic is gone whether or not this is stored. If it is not, the next start drops them."""
         doomed = dict.fromkeys(places)
         with contextlib.suppress(KafkaError):
             self._append(group_id, doomed)
         self._forget(group_id, doomed)
 
-    def _forget(self, group_id: str, places: Iterable[Place]) -> None:
+    def _forget(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
         shares = self._by_group.get(group_id, {})
         for place in places:
             if share := shares.pop(place, None):
@@ -145,7 +147,7 @@ class ShareState:
         if not shares:
             self._by_group.pop(group_id, None)
 
-    def _append(self, group_id: str, windows: Mapping[Place, Window | None]) -> None:
+    def _append(self, group_id: str, windows: Mapping[TopicIdPartition, Window | None]) -> None:
         """A group's records all go to one partition, so that they are stored together."""
         now_ms = self._clock.wall_ms()
         if entries := [encode_snapshot(ShareSnapshotKey(group_id, *at), windows[at], now_ms) for at in windows]:

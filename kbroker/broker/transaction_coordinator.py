@@ -21,8 +21,9 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.transactions import transitions
 from kbroker.transactions.events import AbortCause
-from kbroker.transactions.transaction import DECIDED, IDLE, PartitionName, Producer, State, Transaction
+from kbroker.transactions.transaction import DECIDED, IDLE, Producer, State, Transaction
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class TransactionCoordinator:
         return transaction.producer
 
     def add_partitions(
-        self, transactional_id: str, producer: Producer, partitions: Set[PartitionName], *, is_version_2: bool = False
+        self, transactional_id: str, producer: Producer, partitions: Set[TopicPartition], *, is_version_2: bool = False
     ) -> None:
         current, now_ms = self.get(transactional_id), self._clock.wall_ms()
         self.log.store(transitions.add_partitions(current, producer, partitions, now_ms, is_version_2=is_version_2))
@@ -93,7 +94,7 @@ class TransactionCoordinator:
         """Raises unless the producer may write to the partition. Under version 2 the write itself adds it."""
         producer = Producer(producer_id, producer_epoch)
         if add:
-            self.add_partitions(transactional_id, producer, {(topic, index)}, is_version_2=True)
+            self.add_partitions(transactional_id, producer, {TopicPartition(topic, index)}, is_version_2=True)
         elif self._config.transaction_partition_verification_enable or producer_id < 0:  # no marker ends those
             current = self.get(transactional_id)
             transitions.check_writer(current, producer)
@@ -122,7 +123,7 @@ class TransactionCoordinator:
         self.log.store(decided)
         return self.markers.finish(decided, set(decided.partitions))
 
-    def _lacks_marker(self, decided: Transaction, name: PartitionName) -> bool:
+    def _lacks_marker(self, decided: Transaction, name: TopicPartition) -> bool:
         """Writes with another epoch belong to another transaction. Under version 2 the marker's own is the next."""
         partition = self.markers.find_partition(name)
         producer_id, epoch = decided.producer
@@ -154,7 +155,7 @@ class TransactionCoordinator:
     def _abort_unknown_writes(self, is_starting: bool) -> None:
         """A power loss can leave the coordinator behind a partition, or ahead of it."""
         owners = {transaction.producer.id: transaction for transaction in self.log}
-        unknown: dict[int, dict[PartitionName, int]] = {}
+        unknown: dict[int, dict[TopicPartition, int]] = {}
         for name, (producer_id, epoch), is_open in self._writers(owners.keys() if is_starting else set()):
             owner = owners.get(producer_id)
             if not (owner and owner.accounts_for(name, epoch, is_open=is_open)):
@@ -168,13 +169,14 @@ class TransactionCoordinator:
                     for name, epoch in epochs.items():
                         self.markers.mark(name, Producer(producer_id, epoch), committed=False)
 
-    def _writers(self, producer_ids: Set[int]) -> Iterator[tuple[PartitionName, Producer, bool]]:
+    def _writers(self, producer_ids: Set[int]) -> Iterator[tuple[TopicPartition, Producer, bool]]:
         """Each partition's producers that are among these or have a transaction open there, and whether they have."""
         for topic in self._topics:
             for index, partition in enumerate(topic.partitions):
                 by_id, open_ids = partition.log.producers.by_id, partition.log.producers.open_transactions
                 for producer_id in {*open_ids, *(by_id.keys() & producer_ids)}:
-                    yield (topic.name, index), Producer(producer_id, by_id[producer_id].epoch), producer_id in open_ids
+                    producer = Producer(producer_id, by_id[producer_id].epoch)
+                    yield TopicPartition(topic.name, index), producer, producer_id in open_ids
 
     def _forget_idle_ids(self) -> None:
         cutoff_ms = self._clock.cutoff_ms(self._config.transactional_id_expiration_ms)

@@ -22,8 +22,9 @@ from kbroker.clock import Clock
 from kbroker.config.value_types import LONG_MAX
 from kbroker.topics.names import CONSUMER_OFFSETS
 from kbroker.transactions import transitions
-from kbroker.transactions.transaction import COMMITTED, PartitionName, Producer, Transaction
+from kbroker.transactions.transaction import COMMITTED, Producer, Transaction
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 
 _RETRY_DELAY_MS = 500
 _COORDINATOR_EPOCH = 0  # the leader epoch of `__transaction_state`, whose leader never changes
@@ -47,10 +48,10 @@ class MarkerWriter:
         self._log = log
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def find_partition(self, name: PartitionName) -> Partition | None:
+    def find_partition(self, name: TopicPartition) -> Partition | None:
         """None once its topic is deleted."""
-        topic = self._topics.find(name[0])
-        return topic.partitions[name[1]] if topic and name[1] < len(topic.partitions) else None
+        topic = self._topics.find(name.topic)
+        return topic.partitions[name.partition] if topic and name.partition < len(topic.partitions) else None
 
     def must_be_durable(self, transaction: Transaction) -> bool:
         partitions = [self._log.partition_of(transaction.transactional_id), *self._partitions_of(transaction)]
@@ -59,7 +60,7 @@ class MarkerWriter:
     async def sync_partitions(self, transaction: Transaction) -> None:
         await self._sync(self._partitions_of(transaction))
 
-    def finish(self, decided: Transaction, unmarked: set[PartitionName]) -> asyncio.Future[None] | None:
+    def finish(self, decided: Transaction, unmarked: set[TopicPartition]) -> asyncio.Future[None] | None:
         """Empties `unmarked`. Returns None if this attempt is over, or else a future that anyone may cancel."""
         if self.must_be_durable(decided):
             task = asyncio.create_task(self._finish_durably(decided, unmarked))
@@ -73,17 +74,17 @@ class MarkerWriter:
             self._retry_later(decided, unmarked)
         return None
 
-    def mark(self, name: PartitionName, producer: Producer, *, committed: bool) -> None:
+    def mark(self, name: TopicPartition, producer: Producer, *, committed: bool) -> None:
         if partition := self.find_partition(name):
             partition.append_marker(producer.id, producer.epoch, committed, _COORDINATOR_EPOCH)
-            if name[0] == CONSUMER_OFFSETS:
-                self._groups.complete_transaction(name[1], producer.id, committed)
+            if name.topic == CONSUMER_OFFSETS:
+                self._groups.complete_transaction(name.partition, producer.id, committed)
 
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    async def _finish_durably(self, decided: Transaction, unmarked: set[PartitionName]) -> None:
+    async def _finish_durably(self, decided: Transaction, unmarked: set[TopicPartition]) -> None:
         own_partition = [self._log.partition_of(decided.transactional_id)]
         try:
             await self._sync(own_partition)
@@ -96,7 +97,7 @@ class MarkerWriter:
             # Were the completion lost, the next start would commit the producer's next writes along with these.
             await self._flusher.sync(own_partition[0].log)
 
-    def _mark_all(self, decided: Transaction, unmarked: set[PartitionName]) -> None:
+    def _mark_all(self, decided: Transaction, unmarked: set[TopicPartition]) -> None:
         """A partition that cannot be written to does not hold back the others."""
         for name in sorted(unmarked):
             with contextlib.suppress(KafkaError):  # the log has reported it
@@ -105,7 +106,7 @@ class MarkerWriter:
         if unmarked:
             raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR)
 
-    def _retry_later(self, decided: Transaction, unmarked: set[PartitionName]) -> None:
+    def _retry_later(self, decided: Transaction, unmarked: set[TopicPartition]) -> None:
         def retry() -> None:
             self.finish(decided, unmarked)
 

@@ -23,7 +23,7 @@ from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer
 from kbroker.client.groups import Group
 from kbroker.client.positions import FORMS, Position, parse_position, resolve
-from kbroker.client.topics import TopicPartition
+from kbroker_protocol.topic_partition import TopicPartition
 
 _name_argument = click.argument("name", type=protocol_string, metavar="GROUP")
 

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from kbroker.client import topics
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, ConnectionFailed, check
-from kbroker.client.topics import Topic, TopicPartition
+from kbroker.client.topics import Topic
 from kbroker_protocol.batch import BatchHeader, checksum, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, PartitionData
 from kbroker_protocol.records import Record, read_records
+from kbroker_protocol.topic_partition import TopicPartition
 
 Received = tuple[int, Record]
 """A record, after its partition."""

@@ -8,7 +8,6 @@ from msgspec import Struct
 from kbroker.client import share_offsets
 from kbroker.client.connection import Connection
 from kbroker.client.errors import NotFound, Refused, check
-from kbroker.client.topics import TopicPartition
 from kbroker_protocol.codec import decode
 from kbroker_protocol.errors import ErrorCode, MalformedRequest
 from kbroker_protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
@@ -24,6 +23,7 @@ from kbroker_protocol.messages.offset_commit import (
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.messages.share_group_describe import ShareGroupDescribeRequest
+from kbroker_protocol.topic_partition import TopicPartition
 
 _ASSIGNMENT_VERSION_BYTES = 2
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from kbroker.client.connection import Connection
 from kbroker.client.errors import check
-from kbroker.client.topics import TopicPartition
 from kbroker_protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,
     AlterShareGroupOffsetsRequestPartition,
@@ -15,6 +14,7 @@ from kbroker_protocol.messages.describe_share_group_offsets import (
     DescribeShareGroupOffsetsRequest,
     DescribeShareGroupOffsetsRequestGroup,
 )
+from kbroker_protocol.topic_partition import TopicPartition
 
 
 def find(connection: Connection, name: str) -> tuple[dict[TopicPartition, int], dict[TopicPartition, int]]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,15 +14,11 @@ from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, Del
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_protocol.messages.list_offsets import ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic, MetadataResponseTopic
+from kbroker_protocol.topic_partition import TopicPartition
 
 BROKER_DEFAULT = -1
 EARLIEST, LATEST = -2, -1
 _MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.INVALID_TOPIC_EXCEPTION)
-
-
-class TopicPartition(NamedTuple):
-    topic: str
-    partition: int
 
 
 class Partition(Struct):

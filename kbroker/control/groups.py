@@ -10,12 +10,10 @@ from kbroker.control.wording import listed
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.broker.share_state import SharePartition
-
-Place = tuple[str, int]
-"""A topic's name, and the index of one of its partitions."""
 
 
 def find_group(broker: Broker, group_id: str) -> Group | None:
@@ -40,31 +38,36 @@ def assignment(broker: Broker, group: Group, member_id: str) -> dict[str, list[i
     return {name: indexes for name, indexes in found.items() if indexes}
 
 
-def share_partitions(broker: Broker, group_id: str) -> dict[Place, "SharePartition"]:
+def share_partitions(broker: Broker, group_id: str) -> dict[TopicPartition, "SharePartition"]:
     """None unless it is a share group."""
     group = find_group(broker, group_id)
     shares = broker.shares.state.of_group(group_id) if group and group.KIND is GroupKind.SHARE else {}
-    return dict(sorted(((share.topic_name, place.partition), share) for place, share in shares.items()))
+    return dict(sorted((TopicPartition(share.topic_name, place.partition), share) for place, share in shares.items()))
 
 
-def committed_offsets(broker: Broker, group_id: str) -> dict[Place, int]:
+def committed_offsets(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
     """Or a share group's start offsets."""
     if shares := share_partitions(broker, group_id):
         return {place: share.window.start_offset for place, share in shares.items() if share.has_started}
     offsets = broker.groups.shard_of(group_id).offsets.of_group(group_id)
-    return {(name, index): offsets[name][index].offset for name in sorted(offsets) for index in sorted(offsets[name])}
+    return {
+        TopicPartition(name, index): offsets[name][index].offset
+        for name in sorted(offsets)
+        for index in sorted(offsets[name])
+    }
 
 
-def positions(broker: Broker, group_id: str) -> Iterator[tuple[Place, Partition, int]]:
+def positions(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
     """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
     committed = committed_offsets(broker, group_id)
     for name in sorted(subscriptions(broker, group_id) | {name for name, _ in committed}):
         topic = broker.topics.find(name)
         for index, partition in enumerate(topic.partitions if topic else ()):
-            yield (name, index), partition, committed.get((name, index), 0)
+            place = TopicPartition(name, index)
+            yield place, partition, committed.get(place, 0)
 
 
-def lag(broker: Broker, group_id: str) -> dict[Place, int]:
+def lag(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
     """In records that a consumer could still be given, which is less than the offsets suggest."""
     shares = share_partitions(broker, group_id)
     return {

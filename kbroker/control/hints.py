@@ -23,6 +23,7 @@ from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.fetch import FetchRequest
 from kbroker_protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
 from kbroker_protocol.messages.metadata import MetadataResponse
+from kbroker_protocol.topic_partition import TopicPartition
 
 logger = logging.getLogger(__name__)
 
@@ -51,8 +52,8 @@ class _Reader(msgspec.Struct):
     client_id: str | None = None
     """Known from its first fetch."""
     fetch_count: int = 0
-    fetched: set[groups.Place] = msgspec.field(default_factory=set)
-    offered_ends: dict[groups.Place, int] = msgspec.field(default_factory=dict)
+    fetched: set[TopicPartition] = msgspec.field(default_factory=set)
+    offered_ends: dict[TopicPartition, int] = msgspec.field(default_factory=dict)
 
 
 class Hints:
@@ -132,7 +133,7 @@ class Hints:
             if request.isolation_level == _READ_COMMITTED:
                 _remember(self._committed_readers, topic.name, client)
             for wanted in asked.partitions:
-                place = topic.name, wanted.partition
+                place = TopicPartition(topic.name, wanted.partition)
                 if place not in reader.fetched and reader.offered_ends.get(place) == wanted.fetch_offset:
                     self._on_start_at_end(topic, wanted.partition, wanted.fetch_offset, client)
                 reader.fetched.add(place)
@@ -143,7 +144,8 @@ class Hints:
         for group in self._broker.groups.all_groups():
             if (
                 group.members
-                and groups.committed_offsets(self._broker, group.group_id).get((topic.name, index)) == offset
+                and groups.committed_offsets(self._broker, group.group_id).get(TopicPartition(topic.name, index))
+                == offset
             ):
                 return  # it carries on from a commit, and only looked at the end
         text = (
@@ -231,7 +233,7 @@ def _note_offered_ends(reader: _Reader, request: ListOffsetsRequest, response: L
     for topic in response.topics:
         for answer in topic.partitions:
             if (topic.name, answer.partition_index) in wants_end and not answer.error_code:
-                reader.offered_ends[topic.name, answer.partition_index] = answer.offset
+                reader.offered_ends[TopicPartition(topic.name, answer.partition_index)] = answer.offset
 
 
 def _remember(latest: dict[str, EvidenceT], name: str, evidence: EvidenceT) -> None:

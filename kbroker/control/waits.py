@@ -118,8 +118,8 @@ def _describe_group(broker: Broker, group_id: str) -> str:
 def _describe_lag(broker: Broker, group_id: str) -> str:
     committed = groups.committed_offsets(broker, group_id)
     behind = [
-        f"{count} in {name}-{index} (committed: {committed.get((name, index), 'nothing')})"
-        for (name, index), count in groups.lag(broker, group_id).items()
+        f"{count} in {place} (committed: {committed.get(place, 'nothing')})"
+        for place, count in groups.lag(broker, group_id).items()
         if count
     ]
     if behind:

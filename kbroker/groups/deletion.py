@@ -13,6 +13,7 @@ from kbroker.groups.records import NO_EXPIRY, GroupRecord
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
+from kbroker_protocol.topic_partition import TopicPartition
 
 AgeOf = Callable[[int], int]
 """From a wall time to the milliseconds since."""
@@ -31,12 +32,16 @@ def is_empty(group: Group) -> bool:
     return group.is_settled and not group.members
 
 
-def delete_offsets(step: Step, group: Group, offsets: CommittedOffsets, keys: list[OffsetKey]) -> list[ErrorCode]:
-    """The outcome for each key. An offset that was never committed counts as deleted."""
+def delete_offsets(
+    step: Step, group: Group, offsets: CommittedOffsets, partitions: list[TopicPartition]
+) -> list[ErrorCode]:
+    """The outcome for each partition. An offset that was never committed counts as deleted."""
     in_use = group.subscribed_topics()
-    held = (key for key in keys if offsets.is_committed(key) or offsets.is_pending(key))
-    drop_offsets(step, (key for key in held if key.topic not in in_use), DeletionCause.REQUESTED)
-    return [ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if key.topic in in_use else ErrorCode.NONE for key in keys]
+    keys = [OffsetKey(group.group_id, *each) for each in partitions if each.topic not in in_use]
+    drop_offsets(
+        step, (key for key in keys if offsets.is_committed(key) or offsets.is_pending(key)), DeletionCause.REQUESTED
+    )
+    return [ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC if each.topic in in_use else ErrorCode.NONE for each in partitions]
 
 
 def expire(
@@ -64,10 +69,10 @@ def expire(
 
 
 def drop_offsets(step: Step, keys: Iterable[OffsetKey], cause: DeletionCause) -> None:
-    by_group: dict[str, list[tuple[str, int]]] = {}
+    by_group: dict[str, list[TopicPartition]] = {}
     for key in dict.fromkeys(keys):
         step.records.append(GroupRecord(OffsetCommitKey(*key), None))
-        by_group.setdefault(key.group_id, []).append((key.topic, key.partition))
+        by_group.setdefault(key.group_id, []).append(TopicPartition(key.topic, key.partition))
     step.events_once_stored += [OffsetsDeleted(group_id, tuple(each), cause) for group_id, each in by_group.items()]
 
 

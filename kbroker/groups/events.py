@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 from kbroker.events import Event
+from kbroker_protocol.topic_partition import TopicPartition
 
 
 class Cause(enum.Enum):
@@ -84,7 +85,7 @@ class OffsetsCommitted(GroupEvent, frozen=True):
 
 
 class OffsetsDeleted(GroupEvent, frozen=True):
-    partitions: tuple[tuple[str, int], ...]
+    partitions: tuple[TopicPartition, ...]
     cause: DeletionCause
 
 

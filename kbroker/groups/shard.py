@@ -24,6 +24,7 @@ from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
+from kbroker_protocol.topic_partition import TopicPartition
 
 _GROUP_ID_NOT_FOUND_SINCE = 9
 
@@ -153,11 +154,11 @@ class GroupShard:
         group = self.get(group_id)
         deletion.delete_group(step, group, self.rules_of(group.KIND), self.offsets)
 
-    def delete_offsets(self, step: Step, group_id: str, keys: list[OffsetKey]) -> list[ErrorCode]:
+    def delete_offsets(self, step: Step, group_id: str, partitions: list[TopicPartition]) -> list[ErrorCode]:
         require_group_id(group_id)
         group = self.get(group_id)
         self.rules_of(group.KIND).allow_offset_delete(group)
-        return deletion.delete_offsets(step, group, self.offsets, keys)
+        return deletion.delete_offsets(step, group, self.offsets, partitions)
 
     def expire(self, step: Step, retention_ms: int, age_ms: deletion.AgeOf) -> None:
         groups = [(group, self.rules_of(group.KIND)) for group in self.groups.values()]

@@ -178,7 +178,8 @@ class EmbeddedBroker:
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
         check_name("a group", group)
-        return self._call(lambda broker: groups.committed_offsets(broker, group))
+        offsets = self._call(lambda broker: groups.committed_offsets(broker, group))
+        return {(topic, index): offset for (topic, index), offset in offsets.items()}  # plain tuples print shorter
 
     def lag(self, group: str) -> int:
         """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""

@@ -3,6 +3,7 @@
 import enum
 
 from kbroker.events import Event
+from kbroker_protocol.topic_partition import TopicPartition
 
 
 class AbortCause(enum.Enum):
@@ -27,11 +28,11 @@ class TransactionBegun(TransactionEvent, frozen=True):
 class TransactionCommitted(TransactionEvent, frozen=True):
     """Every marker is written."""
 
-    partitions: frozenset[tuple[str, int]]
+    partitions: frozenset[TopicPartition]
 
 
 class TransactionAborted(TransactionEvent, frozen=True):
     """Every marker is written."""
 
-    partitions: frozenset[tuple[str, int]]
+    partitions: frozenset[TopicPartition]
     cause: AbortCause

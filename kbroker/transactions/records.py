@@ -7,6 +7,7 @@ from kbroker.transactions.transaction import DECIDED, Producer, State, Transacti
 from kbroker.transactions.transitions import LAST_USABLE_EPOCH
 from kbroker_protocol import codec
 from kbroker_protocol.messages.transaction_records import PartitionsSchema, TransactionLogKey, TransactionLogValue
+from kbroker_protocol.topic_partition import TopicPartition
 
 _PREFIX_BYTES = 2
 _VALUE_VERSION = 1
@@ -48,7 +49,7 @@ def decode_record(key: bytes, data: bytes | None) -> Transaction | None:
         producer=Producer(value.producer_id, value.producer_epoch),
         timeout_ms=value.transaction_timeout_ms,
         state=State(value.transaction_status),
-        partitions=frozenset((topic.topic, index) for topic in topics for index in topic.partition_ids),
+        partitions=frozenset(TopicPartition(topic.topic, index) for topic in topics for index in topic.partition_ids),
         started_ms=value.transaction_start_timestamp_ms,
         updated_ms=value.transaction_last_update_timestamp_ms,
         is_version_2=value.client_transaction_version == 2,

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import msgspec
 
 from kbroker.transactions.events import AbortCause
+from kbroker_protocol.topic_partition import TopicPartition
 
 NO_EPOCH = -1
 NO_START_TIME = -1
-
-PartitionName = tuple[str, int]
 
 
 class Producer(NamedTuple):
@@ -47,7 +46,7 @@ class Transaction(msgspec.Struct, frozen=True, kw_only=True):
     producer: Producer
     timeout_ms: int
     state: State = State.EMPTY
-    partitions: frozenset[PartitionName] = frozenset()
+    partitions: frozenset[TopicPartition] = frozenset()
     started_ms: int = NO_START_TIME
     updated_ms: int
     is_version_2: bool = False
@@ -67,7 +66,7 @@ class Transaction(msgspec.Struct, frozen=True, kw_only=True):
         """Who may begin the next transaction."""
         return self.producer if self.next_producer_id == NO_PRODUCER.id else Producer(self.next_producer_id, 0)
 
-    def accounts_for(self, partition: PartitionName, epoch: int, *, is_open: bool) -> bool:
+    def accounts_for(self, partition: TopicPartition, epoch: int, *, is_open: bool) -> bool:
         """Whether it agrees with a partition that last saw its producer at this epoch.
 
         If not, a commit could take in an aborted transaction's records, or an epoch be handed out a second time.

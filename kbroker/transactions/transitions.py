@@ -27,12 +27,12 @@ from kbroker.transactions.transaction import (
     DECIDED,
     NO_EPOCH,
     NO_PRODUCER,
-    PartitionName,
     Producer,
     State,
     Transaction,
 )
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 
 LAST_USABLE_EPOCH = 2**15 - 2
 
@@ -80,7 +80,7 @@ def check_writer(current: Transaction, producer: Producer) -> None:
 
 
 def add_partitions(
-    current: Transaction, producer: Producer, partitions: Set[PartitionName], now_ms: int, *, is_version_2: bool
+    current: Transaction, producer: Producer, partitions: Set[TopicPartition], now_ms: int, *, is_version_2: bool
 ) -> Transaction:
     check_writer(current, producer)
     is_open = current.state is State.ONGOING
@@ -122,7 +122,7 @@ def fence(current: Transaction, cause: AbortCause, now_ms: int, new_id: NewId) -
     return replace(_raise_epoch(_decide(current, False, now_ms), new_id), abort_cause=cause)
 
 
-def disown(current: Transaction, epochs: dict[PartitionName, int], now_ms: int, new_id: NewId) -> Transaction:
+def disown(current: Transaction, epochs: dict[TopicPartition, int], now_ms: int, new_id: NewId) -> Transaction:
     """Aborts writes that the coordinator does not know of, and fences even the epochs that they were made with."""
     epoch = min(max(current.producer.epoch, *epochs.values()), LAST_USABLE_EPOCH)
     whole = replace(current, producer=Producer(current.producer.id, epoch), partitions=current.partitions.union(epochs))

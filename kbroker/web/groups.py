@@ -132,8 +132,8 @@ def _positions(
     }
     return [
         PositionView(
-            topic=place[0],
-            partition=place[1],
+            topic=place.topic,
+            partition=place.partition,
             committed_offset=committed.get(place),
             end_offset=partition.high_watermark,
             lag=lags[place],

@@ -9,6 +9,7 @@ from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
 from kbroker.control import groups
+from kbroker_protocol.topic_partition import TopicPartition
 
 _INTERVAL_MS = 2000
 _UNWATCHED_MS = 600_000
@@ -29,7 +30,7 @@ class Rate(NamedTuple):
 
 class LagSample(NamedTuple):
     time_ms: int
-    lags: dict[groups.Place, int]
+    lags: dict[TopicPartition, int]
 
 
 class Trends:
@@ -87,7 +88,7 @@ def offsets_beyond(partition: Partition, offset: int) -> int:
     return max(0, partition.high_watermark - max(offset, partition.log.log_start_offset))
 
 
-def offset_lags(broker: Broker, group_id: str) -> Iterator[tuple[groups.Place, int]]:
+def offset_lags(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition, int]]:
     finished = {
         place: share.window.finished_count for place, share in groups.share_partitions(broker, group_id).items()
     }

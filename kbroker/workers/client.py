@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
-from kbroker.workers.partition_queue import Partition
+from kbroker.workers.partition_queue import TopicPartition
 
 try:
     import kafka
@@ -28,9 +28,9 @@ _CALL_TIMEOUT_MS = 5000
 class Listener(Protocol):
     """Is called only while `Client.poll` or `Client.close` is waiting for it, though not always on their thread."""
 
-    def assigned(self, partitions: Collection[Partition]) -> None: ...
-    def revoked(self, partitions: Collection[Partition]) -> None: ...
-    def lost(self, partitions: Collection[Partition]) -> None: ...
+    def assigned(self, partitions: Collection[TopicPartition]) -> None: ...
+    def revoked(self, partitions: Collection[TopicPartition]) -> None: ...
+    def lost(self, partitions: Collection[TopicPartition]) -> None: ...
 
 
 class Client:
@@ -52,7 +52,7 @@ class Client:
     def subscribe(self, topics: list[str], listener: Listener) -> None:
         self._consumer.subscribe(topics, listener=_adapt(listener, self._consumer))
 
-    def poll(self, timeout_ms: int, max_records: int) -> dict[Partition, list[Any]]:
+    def poll(self, timeout_ms: int, max_records: int) -> dict[TopicPartition, list[Any]]:
         if self.is_rejoining:
             # A join that new metadata prompted is forgotten if its poll times out: the reason for it has gone by the
             # next poll, which then never applies its result. The member would stay without partitions for good.
@@ -66,30 +66,30 @@ class Client:
             time.sleep(timeout_ms / 1000)
             return {}
 
-    def assignment(self) -> set[Partition]:
+    def assignment(self) -> set[TopicPartition]:
         return set(self._consumer.assignment())
 
-    def paused(self) -> set[Partition]:
+    def paused(self) -> set[TopicPartition]:
         return set(self._consumer.paused())
 
-    def pause(self, partition: Partition, position: int | None) -> None:
+    def pause(self, partition: TopicPartition, position: int | None) -> None:
         self._consumer.pause(partition)
         if position is not None:
             # Version 2.0 drops what it had fetched for a paused partition and, without a seek, resumes beyond it.
             self.seek(partition, position)
 
-    def resume(self, partition: Partition) -> None:
+    def resume(self, partition: TopicPartition) -> None:
         self._consumer.resume(partition)
 
-    def seek(self, partition: Partition, offset: int) -> None:
+    def seek(self, partition: TopicPartition, offset: int) -> None:
         self._consumer.seek(partition, offset)
 
-    def end_offset(self, partition: Partition) -> int | None:
+    def end_offset(self, partition: TopicPartition) -> int | None:
         """As the last fetch reported it."""
         offset: int | None = self._consumer.highwater(partition)
         return offset
 
-    def ask_end_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+    def ask_end_offsets(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """From the broker. Empty if an outage was in the way."""
         try:
             # In version 2 the public call has no time-out, and would hold up a stop for five minutes.
@@ -98,12 +98,12 @@ class Client:
             log.debug("the ends of paused partitions are not known: %r", error)
             return {}
 
-    def position(self, partition: Partition) -> int | None:
+    def position(self, partition: TopicPartition) -> int | None:
         """Is past the markers, aborted records and compacted tails that follow the last record polled."""
         offset: int | None = _within(0, self._consumer.position, partition)
         return offset
 
-    def commit(self, offsets: Mapping[Partition, int]) -> bool:
+    def commit(self, offsets: Mapping[TopicPartition, int]) -> bool:
         """False if a rebalance or an outage was in the way."""
         field_count = len(kafka.structs.OffsetAndMetadata._fields)  # version 2.1 added the leader epoch
         entries = {
@@ -147,10 +147,10 @@ def _adapt(listener: Listener, consumer: Any) -> object:
         return Blocking()
 
     class Awaiting(kafka.AsyncConsumerRebalanceListener):  # type: ignore[misc]
-        async def on_partitions_assigned(self, assigned: Collection[Partition]) -> None:
+        async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
             listener.assigned(assigned)
 
-        async def on_partitions_revoked(self, revoked: Collection[Partition]) -> None:
+        async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
             ended = Future()
 
             async def end() -> None:
@@ -166,7 +166,7 @@ def _adapt(listener: Listener, consumer: Any) -> object:
             threading.Thread(target=revoke, name="kbroker-rebalance", daemon=True).start()
             await ended
 
-        async def on_partitions_lost(self, lost: Collection[Partition]) -> None:
+        async def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
             listener.lost(lost)
 
     return Awaiting()

@@ -14,7 +14,8 @@ from msgspec import Struct, msgpack
 
 from kbroker.workers.settings import Settings
 
-Partition = tuple[str, int]
+TopicPartition = tuple[str, int]
+"""Not the broker's type of that name, since this package imports nothing of the broker."""
 
 
 class PartitionStats(Struct, frozen=True, kw_only=True):
@@ -31,7 +32,7 @@ class PartitionStats(Struct, frozen=True, kw_only=True):
 
 
 class Job(Struct, eq=False):
-    partition: Partition
+    partition: TopicPartition
     record: Any
     lane: Hashable
     arrival: int
@@ -50,7 +51,7 @@ class Job(Struct, eq=False):
 class PartitionQueue:
     """It outlives a rebalance, so that a handler which overran one keeps its lane if the partition comes back."""
 
-    def __init__(self, partition: Partition, settings: Settings) -> None:
+    def __init__(self, partition: TopicPartition, settings: Settings) -> None:
         self.partition = partition
         self.is_open = False
         """Whether records may be added and started."""

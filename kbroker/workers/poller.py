@@ -9,7 +9,7 @@ import threading
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from kbroker.workers.partition_queue import Partition, PartitionStats
+from kbroker.workers.partition_queue import PartitionStats, TopicPartition
 from kbroker.workers.pool import Pool, now_ms
 from kbroker.workers.settings import Settings
 
@@ -34,11 +34,11 @@ class Poller:
         self._scheduler = pool.scheduler
         self._queues = pool.scheduler.queues
         self._settings = settings
-        self._held: dict[Partition, int | None] = {}
+        self._held: dict[TopicPartition, int | None] = {}
         """The partitions that are this member's, each with the offset that it last committed."""
-        self._reported: set[Partition] = set()
+        self._reported: set[TopicPartition] = set()
         """The same, but not emptied for the length of a rebalance, or at the end."""
-        self._paused_ms: dict[Partition, float] = {}
+        self._paused_ms: dict[TopicPartition, float] = {}
         """Since when the end of each paused partition has not been seen."""
         self._revoking = threading.Lock()
         self._next_commit_ms = 0.0
@@ -64,18 +64,18 @@ class Poller:
             raise
         self._hand_over(list(self._held), 0)
 
-    def stats(self) -> dict[Partition, PartitionStats]:
+    def stats(self) -> dict[TopicPartition, PartitionStats]:
         with self._pool.lock:
             return {partition: self._queues[partition].stats() for partition in sorted(self._reported)}
 
-    def assigned(self, partitions: Collection[Partition]) -> None:
+    def assigned(self, partitions: Collection[TopicPartition]) -> None:
         with self._pool.lock:
             for partition in partitions:
                 self._scheduler.open(partition)
                 self._held[partition] = None
             self._reported = set(self._held)
 
-    def revoked(self, partitions: Collection[Partition]) -> None:
+    def revoked(self, partitions: Collection[TopicPartition]) -> None:
         try:
             with self._revoking:
                 going = [partition for partition in partitions if partition in self._held]
@@ -87,7 +87,7 @@ class Poller:
         except Exception as error:  # kafka-python would log it and go on
             self._pool.stop(error)
 
-    def lost(self, partitions: Collection[Partition]) -> None:
+    def lost(self, partitions: Collection[TopicPartition]) -> None:
         """They may be another member's already, so there is nothing to wait for, and no right to commit."""
         with self._pool.lock:
             for partition in self._held.keys() & partitions:
@@ -122,7 +122,7 @@ class Poller:
             self._next_commit_ms = now_ms() + self._settings.commit_interval_ms
         self._note_ends_of_paused(paused)
 
-    def _note_ends_of_paused(self, paused: set[Partition]) -> None:
+    def _note_ends_of_paused(self, paused: set[TopicPartition]) -> None:
         """No fetch reports them, so the lag would stand still just when it grows."""
         self._paused_ms = {partition: self._paused_ms.get(partition, now_ms()) for partition in paused}
         if self._pool.is_stopping or all(now_ms() - since < _STALE_END_MS for since in self._paused_ms.values()):
@@ -133,7 +133,7 @@ class Poller:
             for partition, offset in ends.items():
                 self._queues[partition].note_end(offset)
 
-    def _pause_and_resume(self) -> set[Partition]:
+    def _pause_and_resume(self) -> set[TopicPartition]:
         # The client is asked, as a pause survives a rebalance in some versions only.
         paused = self._client.paused()
         wanted = {partition for partition in self._held if self._pool.is_stopping or self._queues[partition].is_full}
@@ -168,7 +168,7 @@ class Poller:
                 if position is not None:
                     queue.position = position
 
-    def _hand_over(self, partitions: list[Partition], timeout_ms: int) -> None:
+    def _hand_over(self, partitions: list[TopicPartition], timeout_ms: int) -> None:
         """Starts nothing new from them, lets running handlers finish, commits, and lets go."""
         deadline_ms = now_ms() + timeout_ms
         with self._pool.lock:
@@ -184,26 +184,26 @@ class Poller:
         finally:
             self.lost(partitions)
 
-    def _wait_for_handlers(self, partitions: list[Partition], deadline_ms: float) -> bool:
+    def _wait_for_handlers(self, partitions: list[TopicPartition], deadline_ms: float) -> bool:
         """Waits for one heartbeat interval at most. True if there is no reason to wait more."""
         timeout_ms = min(deadline_ms - now_ms(), self._client.heartbeat_interval_ms)
         with self._pool.lock:
             have_ended = self._pool.try_ended.wait_for(lambda: not self._is_running(partitions), timeout_ms / 1000)
         return have_ended or now_ms() >= deadline_ms
 
-    def _is_running(self, partitions: Collection[Partition]) -> bool:
+    def _is_running(self, partitions: Collection[TopicPartition]) -> bool:
         with self._pool.lock:
             return any(self._scheduler.owns(job) for partition in partitions for job in self._queues[partition].running)
 
-    def _commit_points(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+    def _commit_points(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         with self._pool.lock:
             points = {partition: self._queues[partition].commit_point for partition in partitions}
         return {partition: offset for partition, offset in points.items() if offset is not None}
 
-    def _uncommitted(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+    def _uncommitted(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         points = self._commit_points(partitions)
         return {partition: offset for partition, offset in points.items() if offset != self._held[partition]}
 
-    def _commit(self, offsets: dict[Partition, int]) -> None:
+    def _commit(self, offsets: dict[TopicPartition, int]) -> None:
         if offsets and self._client.commit(offsets):
             self._held.update(offsets)

@@ -8,13 +8,13 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from kbroker.workers.partition_queue import Job, Partition, PartitionQueue
+from kbroker.workers.partition_queue import Job, PartitionQueue, TopicPartition
 from kbroker.workers.settings import Settings
 
 
 class Scheduler:
     def __init__(self, settings: Settings) -> None:
-        self.queues: dict[Partition, PartitionQueue] = {}
+        self.queues: dict[TopicPartition, PartitionQueue] = {}
         self._settings = settings
         self._turns: OrderedDict[PartitionQueue, None] = OrderedDict()
         self._retries: list[tuple[float, Job]] = []  # a heap, by the time at which each is due
@@ -27,18 +27,18 @@ class Scheduler:
     def has_ready(self) -> bool:
         return bool(self._turns)
 
-    def open(self, partition: Partition) -> None:
+    def open(self, partition: TopicPartition) -> None:
         queue = self.queues.setdefault(partition, PartitionQueue(partition, self._settings))
         queue.is_open = True
         queue.position = queue.end_offset = None
 
-    def hold(self, partition: Partition) -> None:
+    def hold(self, partition: TopicPartition) -> None:
         """Starts nothing more from it. What is running can still finish, and move the commit point."""
         queue = self.queues[partition]
         queue.is_open = False
         self._turns.pop(queue, None)
 
-    def release(self, partition: Partition) -> None:
+    def release(self, partition: TopicPartition) -> None:
         """Drops the records of a held partition. Its commit point stays where it is."""
         queue = self.queues[partition]
         queue.position = queue.commit_point
@@ -46,7 +46,7 @@ class Scheduler:
         self._retries = [(due_ms, job) for due_ms, job in self._retries if job.partition != partition]
         heapq.heapify(self._retries)
 
-    def add(self, partition: Partition, records: Iterable[Any]) -> None:
+    def add(self, partition: TopicPartition, records: Iterable[Any]) -> None:
         queue = self.queues[partition]
         for record in records:
             queue.add(record)

@@ -14,7 +14,7 @@ from kbroker.config import BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.groups.consumer.assignors import Pool, assign_ranges, assign_uniformly
 from kbroker.groups.consumer.heartbeat import heartbeat
-from kbroker.groups.consumer.member import NO_PROFILE, Member, by_topic, flattened
+from kbroker.groups.consumer.member import NO_PROFILE, Member, flattened
 from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted, StaticMemberReplaced
 from kbroker.groups.group import Surroundings
@@ -23,6 +23,7 @@ from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest, TopicPartitions
+from kbroker_protocol.topic_partition import by_topic
 
 GROUP = "g"
 SESSION_MS, REBALANCE_MS = 45_000, 20_000

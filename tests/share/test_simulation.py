@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from kbroker.groups.share.assignor import assign
-from kbroker.groups.share.sessions import Place
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.topic_partition import TopicIdPartition
 from tests.support.batches import batch_of
 from tests.support.share import ACCEPT, CLOSE, REJECT, RELEASE, RENEW, share_offsets
 
@@ -149,12 +149,14 @@ def test_assignments_are_whole_balanced_and_sticky(seed):
         assigned = assign(subscriptions, counts, assigned)
         readers = Counter(place for places in assigned.values() for place in places)
         loads = sorted(map(len, assigned.values()))
-        assert readers.keys() == {Place(topic, index) for topic in counts for index in range(counts[topic])}
+        assert readers.keys() == {TopicIdPartition(topic, index) for topic in counts for index in range(counts[topic])}
         assert len(set(readers.values())) == 1
         assert 1 <= loads[0] >= loads[-1] - 1
         assert assign(dict(reversed(subscriptions.items())), counts, assigned) == assigned
 
 
 def test_a_member_is_assigned_only_what_it_subscribes_to():
-    assigned = assign({"x": {b"a"}, "y": {b"a", b"b"}, "z": set()}, {b"a": 1, b"b": 2}, {"z": {Place(b"a", 0)}})
+    assigned = assign(
+        {"x": {b"a"}, "y": {b"a", b"b"}, "z": set()}, {b"a": 1, b"b": 2}, {"z": {TopicIdPartition(b"a", 0)}}
+    )
     assert assigned == {"x": {(b"a", 0)}, "y": {(b"a", 0), (b"b", 0), (b"b", 1)}, "z": set()}

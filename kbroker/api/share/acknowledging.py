@@ -7,7 +7,7 @@ from kbroker.api.call import Call
 from kbroker.api.pacing import Steps, paced
 from kbroker.broker.share_state import SharePartition
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, Verdict, check_batches
-from kbroker.groups.share.sessions import CLOSING_EPOCH, Place, ShareSession
+from kbroker.groups.share.sessions import CLOSING_EPOCH, ShareSession
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_acknowledge import (
     PartitionData,
@@ -16,9 +16,10 @@ from kbroker_protocol.messages.share_acknowledge import (
     ShareAcknowledgeTopicResponse,
 )
 from kbroker_protocol.messages.share_fetch import ShareFetchRequest
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 PartT = TypeVar("PartT")
-Acknowledgements = dict[Place, Sequence[AcknowledgementBatch]]
+Acknowledgements = dict[TopicIdPartition, Sequence[AcknowledgementBatch]]
 
 _MAX_MEMBER_ID_CHARS = 36
 
@@ -50,14 +51,18 @@ def sender_of(request: ShareFetchRequest | ShareAcknowledgeRequest) -> tuple[str
 def acknowledgements_in(request: ShareFetchRequest | ShareAcknowledgeRequest) -> Acknowledgements:
     """Every partition that it names, as its last mention has it."""
     return {
-        Place(topic.topic_id, partition.partition_index): partition.acknowledgement_batches
+        TopicIdPartition(topic.topic_id, partition.partition_index): partition.acknowledgement_batches
         for topic in request.topics
         for partition in topic.partitions
     }
 
 
 def settle(
-    call: Call, session: ShareSession, place: Place, batches: Sequence[AcknowledgementBatch], is_renewal: bool
+    call: Call,
+    session: ShareSession,
+    place: TopicIdPartition,
+    batches: Sequence[AcknowledgementBatch],
+    is_renewal: bool,
 ) -> tuple[ErrorCode, str | None]:
     try:
         call.topic(place.topic_id)
@@ -76,7 +81,7 @@ def settle(
     return ErrorCode.NONE, None
 
 
-def find_share(call: Call, group_id: str, place: Place) -> SharePartition | None:
+def find_share(call: Call, group_id: str, place: TopicIdPartition) -> SharePartition | None:
     """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
     call.partition(*place)
     return call.broker.shares.state.of_group(group_id).get(place)
@@ -92,7 +97,7 @@ def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:
         call.broker.shares.close_session(session)
 
 
-def grouped_by_topic(parts: dict[Place, PartT]) -> list[tuple[bytes, list[PartT]]]:
+def grouped_by_topic(parts: dict[TopicIdPartition, PartT]) -> list[tuple[bytes, list[PartT]]]:
     topics: dict[bytes, list[PartT]] = {}
     for place, part in parts.items():
         topics.setdefault(place.topic_id, []).append(part)

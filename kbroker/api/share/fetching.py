@@ -17,7 +17,7 @@ from kbroker.api.share.acknowledging import (
 from kbroker.broker.parked_share_fetch import wait_for_change
 from kbroker.broker.share_delivery import Appetite
 from kbroker.broker.share_state import SharePartition
-from kbroker.groups.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, Place, ShareSession
+from kbroker.groups.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_fetch import (
     AcquiredRecords,
@@ -26,6 +26,7 @@ from kbroker_protocol.messages.share_fetch import (
     ShareFetchRequest,
     ShareFetchResponse,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 _WHOLE_BATCHES, _EXACT_COUNT = 0, 1
 
@@ -47,7 +48,9 @@ def fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
             deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
             yield wait_for_change((), bool, deadline_ms, call.broker.timers)
             raise
-    forgotten = (Place(topic.topic_id, index) for topic in request.forgotten_topics_data for index in topic.partitions)
+    forgotten = (
+        TopicIdPartition(topic.topic_id, index) for topic in request.forgotten_topics_data for index in topic.partitions
+    )
     session.update(named, forgotten)
 
     fetching = _Fetch(call, request, session)
@@ -77,7 +80,7 @@ def _check(request: ShareFetchRequest, has_acknowledgements: bool) -> None:
 
 class _Fetch:
     def __init__(self, call: Call, request: ShareFetchRequest, session: ShareSession) -> None:
-        self.parts: dict[Place, PartitionData] = {}
+        self.parts: dict[TopicIdPartition, PartitionData] = {}
         self._call = call
         self._request = request
         self._session = session
@@ -86,7 +89,7 @@ class _Fetch:
         self._size_bytes = 0
         self._record_count = 0
 
-    def part(self, place: Place) -> PartitionData:
+    def part(self, place: TopicIdPartition) -> PartitionData:
         if place not in self.parts:
             self.parts[place] = PartitionData(place.partition, records=b"")
         return self.parts[place]
@@ -120,13 +123,13 @@ class _Fetch:
         failed = {place for place, part in self.parts.items() if part.error_code}
         return [known[at] for at in places if at not in failed and at in known and known[at].has_started]
 
-    def _find(self, place: Place) -> SharePartition:
+    def _find(self, place: TopicIdPartition) -> SharePartition:
         share = find_share(self._call, self._session.group_id, place)
         if share is None:
             raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "No member of the group has subscribed to this topic.")
         return share
 
-    def _fail(self, place: Place, error: KafkaError) -> None:
+    def _fail(self, place: TopicIdPartition, error: KafkaError) -> None:
         part = self.part(place)
         part.error_code, part.error_message = partition_code(error), error.message
         topic = self._call.broker.topics.find(place.topic_id)

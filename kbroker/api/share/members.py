@@ -6,7 +6,7 @@ from kbroker.api.call import Call
 from kbroker.api.group_descriptions import describe_each, require_visible_topics
 from kbroker.api.pacing import Steps, paced
 from kbroker.groups.share import membership
-from kbroker.groups.share.group import Member, ShareGroup, by_topic
+from kbroker.groups.share.group import Member, ShareGroup
 from kbroker_protocol.messages.share_group_describe import (
     Assignment,
     DescribedGroup,
@@ -16,6 +16,7 @@ from kbroker_protocol.messages.share_group_describe import (
 )
 from kbroker_protocol.messages.share_group_describe import Member as DescribedMember
 from kbroker_protocol.messages.share_group_heartbeat import ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse
+from kbroker_protocol.topic_partition import by_topic
 
 
 def heartbeat(call: Call, request: ShareGroupHeartbeatRequest) -> ShareGroupHeartbeatResponse:

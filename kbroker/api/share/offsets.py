@@ -5,7 +5,6 @@ from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.groups.shard import require_group_id
 from kbroker.groups.share.group import ShareGroup
 from kbroker.groups.share.membership import find_or_found
-from kbroker.groups.share.sessions import Place
 from kbroker.groups.share.snapshots import NOT_STARTED
 from kbroker.security.resources import ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -29,6 +28,7 @@ from kbroker_protocol.messages.describe_share_group_offsets import (
     DescribeShareGroupOffsetsResponsePartition,
     DescribeShareGroupOffsetsResponseTopic,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 
 @paced
@@ -70,7 +70,7 @@ def _describe_topic(
             part.error_code, part.error_message = error.code, error.message
     shares = call.broker.shares.state.of_group(group_id)
     for part in parts:
-        share = shares.get(Place(described.topic_id, part.partition_index))
+        share = shares.get(TopicIdPartition(described.topic_id, part.partition_index))
         if share and share.has_started:
             part.start_offset, part.lag = share.window.start_offset, share.lag
     return described

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from kbroker.config.settings.groups import Assignor
-from kbroker.groups.consumer.member import Member, Partition
+from kbroker.groups.consumer.member import Member
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 # One pass is enough when all subscribe alike. The bound is for long chains of overlapping subscriptions.
 _MAX_BALANCING_PASSES = 20
@@ -18,7 +19,7 @@ class Pool(NamedTuple):
     subscribers: Sequence[Member]
 
 
-Targets = dict[str, list[Partition]]
+Targets = dict[str, list[TopicIdPartition]]
 """By member id. A member that is left out gets nothing."""
 
 
@@ -35,7 +36,7 @@ def assign_ranges(pools: Sequence[Pool]) -> Targets:
             for rank, member in enumerate(ordered[:count]):
                 start = rank * length + min(rank, longer_count)
                 run = range(start, start + length + (rank < longer_count))
-                targets.setdefault(member.member_id, []).extend((topic_id, index) for index in run)
+                targets.setdefault(member.member_id, []).extend(TopicIdPartition(topic_id, index) for index in run)
     return targets
 
 
@@ -67,7 +68,7 @@ def _kept_shares(pools: Sequence[Pool]) -> list[Targets]:
     }
     for member_id, member in {member.member_id: member for pool in pools for member in pool.subscribers}.items():
         for partition in sorted(member.target):
-            if (share := share_of.get(partition[0])) and member_id in share:
+            if (share := share_of.get(partition.topic_id)) and member_id in share:
                 share[member_id].append(partition)
     return shares
 
@@ -78,7 +79,7 @@ def _hand_out_the_rest(pool: Pool, share: Targets, loads: dict[str, int]) -> Non
     for topic_id, count in pool.partition_counts.items():
         for index in range(count):
             if (topic_id, index) not in taken:
-                _give((topic_id, index), lightest, share, loads)
+                _give(TopicIdPartition(topic_id, index), lightest, share, loads)
 
 
 def _even_out(share: Targets, loads: dict[str, int]) -> int:
@@ -97,7 +98,7 @@ def _even_out(share: Targets, loads: dict[str, int]) -> int:
     return moves
 
 
-def _give(partition: Partition, lightest: list[tuple[int, str]], share: Targets, loads: dict[str, int]) -> None:
+def _give(partition: TopicIdPartition, lightest: list[tuple[int, str]], share: Targets, loads: dict[str, int]) -> None:
     _, taker = lightest[0]
     share[taker].append(partition)
     loads[taker] += 1

@@ -15,10 +15,8 @@ from kbroker.groups.consumer.member import (
     NO_PROFILE,
     Holding,
     Member,
-    Partition,
     Progress,
     Subscription,
-    by_topic,
     flattened,
     subscription_in,
 )
@@ -41,6 +39,7 @@ from kbroker_protocol.messages.consumer_group_records import (
     ConsumerGroupTargetAssignmentMetadataValue,
     TopicPartition,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 T = TypeVar("T")
 
@@ -73,7 +72,7 @@ class ConsumerGroup(msgspec.Struct):
     """The topics that each regular expression stands for."""
 
     # These follow from the members.
-    holders: dict[Partition, str] = {}
+    holders: dict[TopicIdPartition, str] = {}
     static_members: dict[str, Member] = {}
     subscriptions: Counter[Subscription] = msgspec.field(default_factory=Counter)
     assignor_votes: Counter[str | None] = msgspec.field(default_factory=Counter)
@@ -153,7 +152,7 @@ class ConsumerGroup(msgspec.Struct):
     def profile_record(self, member_id: str, profile: ConsumerGroupMemberMetadataValue | None) -> GroupRecord:
         return GroupRecord(ConsumerGroupMemberMetadataKey(self.group_id, member_id), profile)
 
-    def target_record(self, member_id: str, target: Iterable[Partition] | None) -> GroupRecord:
+    def target_record(self, member_id: str, target: Iterable[TopicIdPartition] | None) -> GroupRecord:
         topics = [TopicPartition(*topic) for topic in by_topic(target or ())]
         value = None if target is None else ConsumerGroupTargetAssignmentMemberValue(topics)
         return GroupRecord(ConsumerGroupTargetAssignmentMemberKey(self.group_id, member_id), value)

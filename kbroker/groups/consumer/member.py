@@ -11,14 +11,12 @@ from kbroker_protocol.messages.consumer_group_records import (
     ConsumerGroupMemberMetadataValue,
     TopicPartitions,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 JOINING_EPOCH = 0
 LEAVING_EPOCH = -1
 AWAY_EPOCH = -2
 """A static member has left, and its partitions wait for its successor."""
-
-Partition = tuple[bytes, int]
-"""A topic's id, and an index."""
 
 NO_PROFILE = ConsumerGroupMemberMetadataValue(None, None, server_assignor=None, classic_member_metadata=None)
 
@@ -42,14 +40,14 @@ class Holding(msgspec.Struct, frozen=True):
     epoch: int = JOINING_EPOCH
     previous_epoch: int = LEAVING_EPOCH
     progress: Progress = Progress.STABLE
-    assigned: Mapping[Partition, int] = {}
-    revoking: Mapping[Partition, int] = {}
+    assigned: Mapping[TopicIdPartition, int] = {}
+    revoking: Mapping[TopicIdPartition, int] = {}
 
     @classmethod
     def from_value(cls, value: ConsumerGroupCurrentMemberAssignmentValue) -> "Holding":
-        def restore(topics: list[TopicPartitions]) -> dict[Partition, int]:
+        def restore(topics: list[TopicPartitions]) -> dict[TopicIdPartition, int]:
             return {
-                (topic.topic_id, index): epoch
+                TopicIdPartition(topic.topic_id, index): epoch
                 for topic in topics
                 for index, epoch in zip(
                     topic.partitions,
@@ -62,9 +60,9 @@ class Holding(msgspec.Struct, frozen=True):
         return cls(value.member_epoch, value.previous_member_epoch, Progress(value.state), assigned, revoking)
 
     def to_value(self) -> ConsumerGroupCurrentMemberAssignmentValue:
-        def store(epochs: Mapping[Partition, int]) -> list[TopicPartitions]:
+        def store(epochs: Mapping[TopicIdPartition, int]) -> list[TopicPartitions]:
             return [
-                TopicPartitions(topic_id, indexes, [epochs[topic_id, index] for index in indexes])
+                TopicPartitions(topic_id, indexes, [epochs[TopicIdPartition(topic_id, index)] for index in indexes])
                 for topic_id, indexes in by_topic(epochs)
             ]
 
@@ -73,7 +71,7 @@ class Holding(msgspec.Struct, frozen=True):
         )
 
     @property
-    def held(self) -> dict[Partition, int]:
+    def held(self) -> dict[TopicIdPartition, int]:
         return {**self.assigned, **self.revoking}
 
     def is_stable_in(self, epoch: int) -> bool:
@@ -84,7 +82,7 @@ class Member(msgspec.Struct):
     member_id: str
     profile: ConsumerGroupMemberMetadataValue
     subscription: Subscription = Subscription()
-    target: frozenset[Partition] = frozenset()
+    target: frozenset[TopicIdPartition] = frozenset()
     holding: Holding = Holding()
 
     @property
@@ -111,12 +109,5 @@ def subscription_in(profile: ConsumerGroupMemberMetadataValue) -> Subscription:
     return Subscription(frozenset(profile.subscribed_topic_names), profile.subscribed_topic_regex or "")
 
 
-def flattened(topics: Iterable[_OfOneTopic]) -> frozenset[Partition]:
-    return frozenset((topic.topic_id, index) for topic in topics for index in topic.partitions)
-
-
-def by_topic(partitions: Iterable[Partition]) -> list[tuple[bytes, list[int]]]:
-    indexes: dict[bytes, list[int]] = {}
-    for topic_id, index in sorted(partitions):
-        indexes.setdefault(topic_id, []).append(index)
-    return list(indexes.items())
+def flattened(topics: Iterable[_OfOneTopic]) -> frozenset[TopicIdPartition]:
+    return frozenset(TopicIdPartition(topic.topic_id, index) for topic in topics for index in topic.partitions)

@@ -7,7 +7,7 @@ partition that nobody holds is given.
 from collections.abc import Callable, Mapping
 
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import JOINING_EPOCH, Holding, Member, Partition, Progress, by_topic, flattened
+from kbroker.groups.consumer.member import JOINING_EPOCH, Holding, Member, Progress, flattened
 from kbroker.groups.events import RebalanceCompleted
 from kbroker.groups.group import KnownTopics, Surroundings
 from kbroker.groups.step import Step, TimerKind
@@ -17,6 +17,7 @@ from kbroker_protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatResponse,
     TopicPartitions,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 UNCHANGED_TIMEOUT = -1
 
@@ -57,7 +58,7 @@ def _next_holding(
     has_resubscribed: bool,
     topics: KnownTopics,
 ) -> Holding:
-    def still_has(partitions: Mapping[Partition, int]) -> bool:
+    def still_has(partitions: Mapping[TopicIdPartition, int]) -> bool:
         reported = request.topic_partitions
         return bool(partitions) and (reported is None or not flattened(reported).isdisjoint(partitions))
 
@@ -82,11 +83,11 @@ def _next_holding(
     return Holding(group.assignment_epoch, now.epoch, progress, dict.fromkeys(free, group.assignment_epoch) | kept)
 
 
-def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics) -> Callable[[Partition], bool]:
+def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics) -> Callable[[TopicIdPartition], bool]:
     names, matches = member.subscription.names, group.matches.get(member.subscription.regex, frozenset())
 
-    def is_subscribed(partition: Partition) -> bool:
-        topic = topics.find(partition[0])
+    def is_subscribed(partition: TopicIdPartition) -> bool:
+        topic = topics.find(partition.topic_id)
         return topic is not None and (topic.name in names or topic.name in matches)
 
     return is_subscribed

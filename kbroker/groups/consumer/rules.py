@@ -16,6 +16,7 @@ from kbroker_protocol.messages.consumer_group_records import (
 )
 from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 _COMMIT_HAS_EPOCH_SINCE = 9
 _NO_EPOCH = -1
@@ -111,7 +112,7 @@ class Rules(GroupRules[ConsumerGroup]):
         given_in = member.holding.held
         epoch, max_bytes = request.generation_id_or_member_epoch, self.surroundings.config.offset_metadata_max_bytes
         return all(
-            given_in.get((topic.topic_id, partition.partition_index), epoch + 1) <= epoch
+            given_in.get(TopicIdPartition(topic.topic_id, partition.partition_index), epoch + 1) <= epoch
             for asked in request.topics
             if (topic := self.surroundings.topics.find(asked.name))
             for partition in asked.partitions

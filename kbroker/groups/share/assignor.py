@@ -8,7 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from kbroker.groups.share.sessions import Place
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 ASSIGNOR_NAME = "simple"
 
@@ -16,14 +16,14 @@ ASSIGNOR_NAME = "simple"
 def assign(
     subscriptions: Mapping[str, Collection[bytes]],
     partition_counts: Mapping[bytes, int],
-    previous: Mapping[str, Collection[Place]],
-) -> dict[str, frozenset[Place]]:
+    previous: Mapping[str, Collection[TopicIdPartition]],
+) -> dict[str, frozenset[TopicIdPartition]]:
     """By member id. Subscriptions name only topics that exist, by id."""
-    pools: dict[tuple[str, ...], list[Place]] = {}
+    pools: dict[tuple[str, ...], list[TopicIdPartition]] = {}
     for topic_id, count in partition_counts.items():
         if subscribers := tuple(member_id for member_id in subscriptions if topic_id in subscriptions[member_id]):
-            pools.setdefault(subscribers, []).extend(Place(topic_id, index) for index in range(count))
-    assigned = dict.fromkeys(subscriptions, frozenset[Place]())
+            pools.setdefault(subscribers, []).extend(TopicIdPartition(topic_id, index) for index in range(count))
+    assigned = dict.fromkeys(subscriptions, frozenset[TopicIdPartition]())
     for subscribers, places in pools.items():
         for member_id, share in _share_out(subscribers, places, previous).items():
             assigned[member_id] |= share
@@ -31,12 +31,12 @@ def assign(
 
 
 def _share_out(
-    member_ids: tuple[str, ...], places: list[Place], previous: Mapping[str, Collection[Place]]
-) -> dict[str, set[Place]]:
+    member_ids: tuple[str, ...], places: list[TopicIdPartition], previous: Mapping[str, Collection[TopicIdPartition]]
+) -> dict[str, set[TopicIdPartition]]:
     members_each = -(-len(member_ids) // len(places))
     vacancies = Counter(dict.fromkeys(places, members_each))
     quota, spare = divmod(vacancies.total(), len(member_ids))
-    shares: dict[str, set[Place]] = {}
+    shares: dict[str, set[TopicIdPartition]] = {}
     for member_id in member_ids:
         kept = sorted(place for place in previous.get(member_id, ()) if vacancies[place])[: quota + (spare > 0)]
         spare -= len(kept) > quota

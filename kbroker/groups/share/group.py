@@ -6,14 +6,12 @@ before it takes effect, so after a restart it is worked out again from what the 
 
 import enum
 from collections.abc import Iterable
-from itertools import groupby
 from typing import ClassVar
 
 import msgspec
 
 from kbroker.groups.records import GroupKind, GroupRecord
 from kbroker.groups.share.assignor import ASSIGNOR_NAME
-from kbroker.groups.share.sessions import Place
 from kbroker.groups.step import Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_group_records import (
@@ -25,6 +23,7 @@ from kbroker_protocol.messages.share_group_records import (
     ShareGroupMetadataValue,
     TopicPartitions,
 )
+from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 FIRST_EPOCH = 1
 
@@ -39,7 +38,7 @@ class Member(msgspec.Struct):
     profile: ShareGroupMemberMetadataValue = msgspec.field(default_factory=ShareGroupMemberMetadataValue)
     epoch: int = 0
     previous_epoch: int = 0
-    assigned: frozenset[Place] = frozenset()
+    assigned: frozenset[TopicIdPartition] = frozenset()
     instance_id: None = None
 
     @property
@@ -54,7 +53,7 @@ class Member(msgspec.Struct):
 class Target(msgspec.Struct, frozen=True):
     epoch: int
     made_ms: int
-    by_member: dict[str, frozenset[Place]]
+    by_member: dict[str, frozenset[TopicIdPartition]]
 
 
 class ShareGroup:
@@ -108,7 +107,9 @@ class ShareGroup:
                 member = self.members.setdefault(member_id, Member(member_id))
                 member.epoch, member.previous_epoch = now.member_epoch, now.previous_member_epoch
                 topics = now.assigned_partitions
-                member.assigned = frozenset(Place(one.topic_id, index) for one in topics for index in one.partitions)
+                member.assigned = frozenset(
+                    TopicIdPartition(one.topic_id, index) for one in topics for index in one.partitions
+                )
 
     def epoch_record(self, epoch: int) -> GroupRecord:
         return GroupRecord(ShareGroupMetadataKey(self.group_id), ShareGroupMetadataValue(epoch))
@@ -116,7 +117,7 @@ class ShareGroup:
     def profile_record(self, member_id: str, profile: ShareGroupMemberMetadataValue) -> GroupRecord:
         return GroupRecord(ShareGroupMemberMetadataKey(self.group_id, member_id), profile)
 
-    def assignment_record(self, member: Member, epoch: int, assigned: Iterable[Place]) -> GroupRecord:
+    def assignment_record(self, member: Member, epoch: int, assigned: Iterable[TopicIdPartition]) -> GroupRecord:
         topics = [TopicPartitions(*topic) for topic in by_topic(assigned)]
         value = ShareGroupCurrentMemberAssignmentValue(epoch, member.epoch, assigned_partitions=topics)
         return GroupRecord(ShareGroupCurrentMemberAssignmentKey(self.group_id, member.member_id), value)
@@ -124,8 +125,3 @@ class ShareGroup:
     def removal_records(self, member_id: str) -> list[GroupRecord]:
         keys = ShareGroupCurrentMemberAssignmentKey, ShareGroupMemberMetadataKey
         return [GroupRecord(key(self.group_id, member_id), None) for key in keys]
-
-
-def by_topic(places: Iterable[Place]) -> list[tuple[bytes, list[int]]]:
-    grouped = groupby(sorted(places), lambda place: place.topic_id)
-    return [(topic_id, [place.partition for place in each]) for topic_id, each in grouped]

@@ -10,7 +10,7 @@ from kbroker.groups.events import Cause, MemberJoined, MemberRemoved, RebalanceC
 from kbroker.groups.group import Surroundings
 from kbroker.groups.shard import GroupShard
 from kbroker.groups.share.assignor import assign
-from kbroker.groups.share.group import Member, ShareGroup, Target, by_topic
+from kbroker.groups.share.group import Member, ShareGroup, Target
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_group_heartbeat import (
@@ -20,6 +20,7 @@ from kbroker_protocol.messages.share_group_heartbeat import (
     TopicPartitions,
 )
 from kbroker_protocol.messages.share_group_records import ShareGroupMemberMetadataValue
+from kbroker_protocol.topic_partition import by_topic
 
 JOINING_EPOCH = 0
 LEAVING_EPOCH = -1

@@ -5,36 +5,31 @@ the connection on which it was opened. None is stored.
 """
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 import msgspec
 
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicIdPartition
 
 OPENING_EPOCH = 0
 CLOSING_EPOCH = -1
 _MAX_EPOCH = 2**31 - 1
 
 
-class Place(NamedTuple):
-    topic_id: bytes
-    partition: int
-
-
 class ShareSession(msgspec.Struct, eq=False):
     group_id: str
     member_id: str
     connection: Hashable
-    places: dict[Place, None] = {}
+    places: dict[TopicIdPartition, None] = {}
     next_epoch: int = 1
     is_open: bool = True
 
-    def update(self, added: Iterable[Place], forgotten: Iterable[Place]) -> None:
+    def update(self, added: Iterable[TopicIdPartition], forgotten: Iterable[TopicIdPartition]) -> None:
         self.places |= dict.fromkeys(added)
         for place in forgotten:
             self.places.pop(place, None)
 
-    def places_in_turn(self, epoch: int) -> list[Place]:
+    def places_in_turn(self, epoch: int) -> list[TopicIdPartition]:
         """Each fetch begins one partition further on, so that a busy one cannot starve the rest."""
         places = list(self.places)
         turn = epoch % len(places) if places else 0
