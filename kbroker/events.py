@@ -22,6 +22,12 @@ class BugFound(Event, frozen=True):
     exception: BaseException | None
 
 
+class DataFolderLost(Event, frozen=True):
+    """A data folder or the metadata log was taken away. The broker refuses all reads and writes, and must stop."""
+
+    cause: str
+
+
 class BrokerStopping(Event, frozen=True):
     """The connections that close from now on are closed by the broker."""
 

@@ -13,6 +13,7 @@ from kbroker.broker.client_quotas import ClientQuotas
 from kbroker.broker.cluster import establish_cluster
 from kbroker.broker.dynamic_config import DynamicConfig
 from kbroker.broker.flusher import Flusher, ResultT
+from kbroker.broker.folder_check import FolderCheck
 from kbroker.broker.group_configs import GroupConfigs
 from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
@@ -79,6 +80,7 @@ class Broker:
         self.groups = self._open_groups()
         self.transactions = self._open_transactions()
         self._open_share_state()
+        self.folder_check = FolderCheck(logs.watch, self.housekeeping, events)
         self.housekeeping.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
         # Last, so that after a jump in time it also cleans up what the other jobs have expired.
         self.cleanup = Cleanup(config, self.housekeeping, events, self.flusher, self.topics, metadata_partition)
@@ -113,6 +115,7 @@ class Broker:
         self.timers.close()
         self._batch_thread.shutdown(cancel_futures=True)
         await self.flusher.close()
+        self.folder_check.find_loss()  # one that came since the last look must not pass for a clean stop
 
     def _open_acls(self) -> "AclStore | None":
         if not self.config.authorizer_class_name:

@@ -130,7 +130,7 @@ class Cleanup:
         await asyncio.sleep(0)
         async with partition.cleaning:
             try:
-                if not partition.is_deleted:
+                if not partition.is_deleted and not partition.log.files.loss:
                     await chore(partition)
             except (OSError, KafkaError) as fault:
                 return None if partition.is_deleted else fault

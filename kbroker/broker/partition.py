@@ -87,6 +87,7 @@ class Partition:
         if not 0 <= offset <= self.high_watermark:
             message = f"Offset {offset} is not between 0 and the high watermark, {self.high_watermark}."
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+        self.log.require_open()
         self.log.raise_start_offset(offset)
         self.note_log_start()
         self._flusher.sync_before_reply(self.log)

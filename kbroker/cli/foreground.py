@@ -7,7 +7,7 @@ import gc
 import logging
 import sys
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from kbroker.config import BrokerConfig, Entry
 from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
 from kbroker.config.startup_topics import StartupTopic
 from kbroker.control.hints import HintLog
+from kbroker.events import DataFolderLost
 from kbroker.server import Server, StartupError
 from kbroker.web.door import Door
 from kbroker_protocol.errors import KafkaError
@@ -64,13 +65,17 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
 
         seed = read_seed(plan.seed_file, config)
     stop_asked = watch_signals()
+    losses: list[DataFolderLost] = []
     async with AsyncExitStack() as cleanup:
         if plan.temp:
             import tempfile
 
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kbroker-"))
+            folder = tempfile.mkdtemp(prefix="kbroker-")
+            cleanup.callback(_remove_temporary_folder, folder, losses)
             config = config.with_entries(Entry("log.dirs", [folder], "--temp"))
         server = Server(config, durable=not plan.temp)
+        server.events.subscribe(DataFolderLost, losses.append)
+        server.events.subscribe(DataFolderLost, lambda _: stop_asked.set())
         broker = server.open(on_locked=partial(remove_stale_ready_file, plan.ready_file) if plan.ready_file else None)
         cleanup.push_async_callback(server.stop)
         if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
@@ -100,6 +105,21 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
         _announce(_ready_lines(config, server.addresses, plan, door))
         await stop_asked.wait()
+    if losses:
+        raise Failure(
+            f"{losses[0].cause}, so the broker has stopped. Put the data folder back to go on with its records, or "
+            "start again without it for an empty broker"
+        )
+
+
+def _remove_temporary_folder(folder: str, losses: Sequence[DataFolderLost]) -> None:
+    import shutil
+
+    with suppress(OSError):
+        if losses:  # whatever is there now may be somebody else's
+            Path(folder).rmdir()
+        else:
+            shutil.rmtree(folder)
 
 
 def _ensure_topic(broker: Broker, topic: StartupTopic) -> None:

@@ -23,7 +23,7 @@ from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
 from kbroker.control.hints import Hints, no_client_hint
 from kbroker.control.timeline import Timeline
-from kbroker.events import BugFound
+from kbroker.events import BugFound, DataFolderLost
 from kbroker.faults import FaultRule
 from kbroker.server import Server, StartupError
 from kbroker.testing.loop_thread import LoopThread
@@ -52,6 +52,8 @@ class Host:
         self.fired: list[str] = []
         self.keeps_folder = False
         self.is_closed = False
+        self._losses: list[str] = []
+        self._has_lost_folder = False
         self._snapshot = snapshot
         self._folder: Path | None = None
         self._thread: LoopThread | None = None
@@ -98,7 +100,7 @@ class Host:
             self.is_closed = True
             self._placeholder.close()
             if self._folder and not self.keeps_folder:
-                shutil.rmtree(self._folder)
+                self._remove_folder(self._folder)
                 self._folder = None
 
     def call(self, function: Callable[[Broker], ResultT]) -> ResultT:
@@ -147,7 +149,7 @@ class Host:
         if self._thread:
             self._collect_hints()
         is_lonely = self.address and not self._has_had_clients
-        return self._last_hints + ([no_client_hint(str(self.address))] if is_lonely else [])
+        return self._losses + self._last_hints + ([no_client_hint(str(self.address))] if is_lonely else [])
 
     def forget_history(self) -> None:
         """On the broker's thread, if it has one. A shared broker's next test starts with a clean sheet."""
@@ -158,7 +160,7 @@ class Host:
             self.hints.forget()
 
     def check(self, rules: list[FaultRule]) -> None:
-        """Raises AssertionError for a bug in the broker, or if one of these rules never fired. Each is told once."""
+        """Raises AssertionError for a bug, a lost data folder, or one of these rules that never fired; each once."""
         __tracebackhide__ = True
         for rule in list(rules):
             self.remove_rule(rule)
@@ -166,6 +168,11 @@ class Host:
         if bugs:
             message = f"kbroker hit a bug, which is no fault of the test: {bugs[0].description}"
             raise AssertionError(message) from bugs[0].exception
+        if self._thread:
+            self.call(lambda broker: broker.folder_check.find_loss())
+        losses, self._losses = self._losses, []
+        if losses:
+            raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")
         if unfired := [str(rule) for rule in rules if not rule.fired and rule.condition is None]:
             raise AssertionError(
                 f"a fault never fired, as no such request came: {'; '.join(unfired)}. "
@@ -188,9 +195,21 @@ class Host:
         if self._snapshot:
             self._snapshot._write(folders)
 
+    def _remove_folder(self, folder: Path) -> None:
+        if not self._has_lost_folder:
+            shutil.rmtree(folder)
+            return
+        with contextlib.suppress(OSError):  # whatever is there now may be somebody else's
+            folder.rmdir()
+
+    def _note_loss(self, lost: DataFolderLost) -> None:
+        self._losses.append(lost.cause)
+        self._has_lost_folder = True
+
     async def _start(self) -> None:
         self._server = Server(self.config, durable=not self._has_own_folder)
         self._server.events.subscribe(BugFound, lambda bug: self.bugs.append(bug))
+        self._server.events.subscribe(DataFolderLost, self._note_loss)
         self._server.events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
         broker = self._server.open()
         if self._snapshot:

@@ -1,17 +1,21 @@
 """The broker as a whole: that it is up, who it is, and what it suspects its clients of getting wrong."""
 
+from http import HTTPStatus
+
 from aiohttp import web
 
 from kbroker import __version__
 from kbroker.web.console import CONSOLE
-from kbroker.web.exchange import reply
+from kbroker.web.exchange import refuse, reply
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/health")
-async def health(_: web.Request) -> web.Response:
+async def health(request: web.Request) -> web.Response:
     """The console answers nobody until the broker is ready."""
+    if loss := request.app[CONSOLE].broker.folder_check.find_loss():
+        return refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"{loss}.")
     return reply({"status": "ok"})
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import msgspec
 
-from kbroker_storage.errors import DataFolderError
+from kbroker_storage.errors import DataFolderError, describe_loss
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.progress import UNREADABLE_JSON
 from kbroker_storage.recovery import CleanStop
@@ -63,7 +63,7 @@ class DataFolder:
             elif self.is_blank and not self._is_our_making:
                 self._sync_name(self.path)
         except BaseException:
-            filesystem.close(self._lock)
+            filesystem.unlock(self.path, self._lock)
             raise
 
     @cached_property
@@ -73,6 +73,15 @@ class DataFolder:
     def space(self) -> tuple[int, int]:
         """Its disk's total and usable bytes."""
         return self._filesystem.space(self.path)
+
+    def find_loss(self) -> str | None:
+        """What has become of it, if its path no longer leads to it or it has been emptied. Never raises."""
+        for path in [self.path] if self.is_blank else [self.path, f"{self.path}/{_FORMAT_FILE}"]:
+            try:
+                self._filesystem.inspect(path)
+            except OSError as error:
+                return describe_loss(path, error)
+        return None
 
     def initialise(self) -> None:
         if not self.is_blank:
@@ -115,9 +124,9 @@ class DataFolder:
     def release(self) -> None:
         """Unlocks it. If a start that failed made it, it goes again, and is not in the way of the real one."""
         with suppress(OSError):
-            if self._is_our_making and not self._filesystem.list_folder(self.path):
+            if self._is_our_making and self.is_blank and not self._filesystem.list_folder(self.path):
                 self._filesystem.remove_folder(self.path)
-        self._filesystem.close(self._lock)
+        self._filesystem.unlock(self.path, self._lock)
 
     def _make(self, path: str) -> None:
         if self._filesystem.is_folder(path):

@@ -11,6 +11,7 @@ from functools import partial
 
 import msgspec
 
+from kbroker_storage.errors import LastingFault
 from kbroker_storage.log_folder import LogFolder
 from kbroker_storage.partition_folders import leader_epoch_file
 from kbroker_storage.progress import Progress, progress_path
@@ -39,7 +40,7 @@ class Durability:
     def begin(self, log_end_offset: int, progress: Progress, *, closing: bool, parents_changed: bool) -> Sync:
         snapshot, removal_count = self.pending_snapshot, self.removal_count
         paths = list(self._parents) if parents_changed or not self._has_synced else []
-        failure = None
+        failure: OSError | None = LastingFault(self._folder.loss) if self._folder.loss else None
         for segment in () if self._folder.is_closed else self._unsynced():
             paths.append(segment.file.path)
             # Recovery rebuilds the active segment's indexes, so they matter only to a clean stop.
@@ -55,7 +56,7 @@ class Durability:
             self._folder.filesystem,
             paths,
             failure=failure,
-            may_be_gone=lambda: self._folder.is_closed or self.removal_count != removal_count,
+            may_be_gone=lambda: self._is_deleted or self.removal_count != removal_count,
             then=partial(self._vouch, snapshot, self._base_offsets() if snapshot else set(), progress),
             on_finish=partial(self._finish, log_end_offset, snapshot, progress),
         )
@@ -70,6 +71,10 @@ class Durability:
         write = self._folder.replace if snapshot.offset in base_offsets else self._folder.write
         write(snapshot_path(self._folder.path, snapshot.offset), snapshot.data)
         self._remove_snapshots_before(snapshot.offset, base_offsets)
+
+    @property
+    def _is_deleted(self) -> bool:
+        return self._folder.is_closed and not self._folder.loss
 
     def _base_offsets(self) -> set[int]:
         return {segment.base_offset for segment in self._segments}
@@ -95,7 +100,7 @@ class Durability:
             try:
                 folder.replace(progress_path(folder.path), msgspec.json.encode(progress))
             except OSError:
-                if not folder.is_closed:
+                if not self._is_deleted:
                     raise
             if progress.log_start_offset != self.stored_progress.log_start_offset:
                 with suppress(OSError):  # nothing depends on it

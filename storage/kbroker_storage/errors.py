@@ -28,3 +28,18 @@ class DamagedSegment(LastingFault):
         super().__init__(f"{path} is damaged at byte {position}")
         self.path = path
         self.position = position
+
+
+class Replaced(LastingFault):
+    """A path of the broker's leads to a file or folder that is not the broker's."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} was replaced while the broker ran")
+
+
+def describe_loss(path: str, error: OSError) -> str | None:
+    """For an error in looking at `path`. None if the error may pass, and says nothing about what is there."""
+    if isinstance(error, Replaced):
+        return str(error)
+    is_gone = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)
+    return f"{path} was deleted or moved while the broker ran" if is_gone else None

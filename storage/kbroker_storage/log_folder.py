@@ -23,6 +23,8 @@ class LogFolder:
         self.filesystem = filesystem
         self.path = path
         self.is_closed = False
+        self.loss: str | None = None
+        """Why it was closed, if that is because its files were taken away."""
         self._lock = Lock()
 
     def close(self) -> None:

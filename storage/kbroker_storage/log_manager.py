@@ -7,7 +7,6 @@ written, and renamed aside after its deletion is; a sync of the metadata log fir
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import msgspec
@@ -18,18 +17,19 @@ from kbroker_storage.data_folder import DataFolder, Identity
 from kbroker_storage.data_folders import DataFolders
 from kbroker_storage.errors import DataFolderError, MissingPartition
 from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.folder_watch import FolderWatch
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.open_files import OpenFiles
 from kbroker_storage.partition_folders import METADATA_FOLDER, Aside, TopicPartition
 from kbroker_storage.partition_log import PartitionLog
 from kbroker_storage.recovery import create_contents, load_contents
 from kbroker_storage.sync import Sync
+from kbroker_storage.threads import run_on_threads
 
 __all__ = ["Identity", "LogManager", "LogSpec", "TopicPartition"]
 
 logger = logging.getLogger("kbroker.storage")
 
-_CLOSING_THREADS = 32
 _FEW_SYNCS = 4
 
 
@@ -65,6 +65,7 @@ class LogManager:
             except BaseException:
                 self.folders.release()
                 raise
+        self.watch = FolderWatch(filesystem, self.folders, self.homes)
 
     @property
     def identity(self) -> Identity | None:
@@ -77,6 +78,8 @@ class LogManager:
     def open_metadata_log(self, config: LogConfig, now_ms: int) -> PartitionLog:
         with _starting_up():
             self._metadata_log = self._load(self.folders.with_metadata.path, METADATA_FOLDER, config, now_ms)
+        self.watch.follow(self._metadata_log)
+        self.watch.metadata_log = self._metadata_log
         return self._metadata_log
 
     def open_logs(self, expected: Mapping[TopicPartition, LogSpec], now_ms: int) -> dict[TopicPartition, PartitionLog]:
@@ -115,6 +118,8 @@ class LogManager:
         """Raises KafkaError(KAFKA_STORAGE_ERROR), leaving nothing behind."""
         if "/" in topic_partition.topic:
             raise ValueError(f"{topic_partition.topic!r} is not a topic name")
+        if loss := self.watch.find_loss():
+            raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"{loss}.")
         parent = min(self.folders, key=lambda folder: folder.log_count).path
         path = f"{parent}/{topic_partition}"
         try:
@@ -147,10 +152,12 @@ class LogManager:
             self._topics_by_lower_case.pop(home.topic_partition.topic.lower(), None)
         deleted_path = home.aside_path(home.data_folder.path, Aside.DELETED)
         log.close()
+        self.watch.forget(log)
         try:
             self._filesystem.rename(log.folder, deleted_path)
         except OSError as error:
             logger.error("Cannot delete %s: %s", log.folder, error)
+            self._filesystem.unclaim(log.folder)
             return lambda: None
 
         def remove() -> None:
@@ -168,10 +175,11 @@ class LogManager:
         home.data_folder = self.folders[os.path.dirname(folder)]
         home.data_folder.log_count += 1
         log.relocate(folder, parents)
+        self.watch.follow(log)
 
     def write_checkpoints(self) -> None:
         """Brings Kafka's checkpoint files up to date. Never raises: nothing depends on them."""
-        for folder in self.folders:
+        for folder in () if self.watch.find_loss() else self.folders:
             logs = {home.topic_partition: log for log, home in self.homes.items() if home.data_folder is folder}
             try:
                 for name, data in checkpoints.offset_checkpoints(logs):
@@ -180,11 +188,18 @@ class LogManager:
                 logger.warning("Cannot write the checkpoint files in %s: %s", folder.path, error)
 
     def close(self) -> None:
-        """The clean stop. A log that cannot be synced is reported, and checked at the next start."""
+        """The clean stop. A log that cannot be synced is reported, and checked at the next start.
+
+        If a data folder has been lost, nothing is written, as in a crash.
+        """
         try:
+            self.watch.check_all()
+            if self.watch.find_loss():
+                return
             # All the writes come before the first sync, which on most disks then does the work of the rest.
             syncs = {log: sync for log in self._logs() if (sync := log.begin_closing_sync())}
-            failures = dict(zip(syncs, _run_together(list(syncs.values())), strict=True))
+            unsynced = self._filesystem.sync_together([path for sync in syncs.values() for path in sync.paths])
+            failures = run_on_threads(lambda log: syncs[log].run_after(unsynced), syncs, few=_FEW_SYNCS)
             for log in self._logs():
                 self._note_clean_stop(log, syncs.get(log), failures.get(log))
             for folder in self.folders:
@@ -232,23 +247,8 @@ class LogManager:
     def _adopt(self, log: PartitionLog, parent: str, topic_partition: TopicPartition, spec: LogSpec) -> None:
         self.homes[log] = Home(topic_partition, spec.topic_id, self.folders[parent])
         self.folders[parent].log_count += 1
+        self.watch.follow(log)
         self._topics_by_lower_case[topic_partition.topic.lower()] = topic_partition.topic
-
-
-def _run_together(syncs: list[Sync]) -> list[OSError | None]:
-    """Syncs that wait at the same time share the disk's flushes. Returns how each failed, if it did."""
-
-    def run(sync: Sync) -> OSError | None:
-        try:
-            sync.run()
-        except OSError as error:
-            return error
-        return None
-
-    if len(syncs) <= _FEW_SYNCS:
-        return list(map(run, syncs))
-    with ThreadPoolExecutor(_CLOSING_THREADS, thread_name_prefix="kbroker-disk") as threads:
-        return list(threads.map(run, syncs))
 
 
 @contextmanager

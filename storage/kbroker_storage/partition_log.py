@@ -182,11 +182,11 @@ class PartitionLog(ReadableLog):
     def begin_closing_sync(self) -> Sync | None:
         """The first step of a clean stop. None if the log has not changed since the last one."""
         has_changed = self._needs_closing_sync or self.progress is not self.durability.stored_progress
-        return self._begin_sync(closing=True) if has_changed else None
+        return self._begin_sync(closing=True) if has_changed and not self.files.loss else None
 
     def record_clean_stop(self) -> CleanStop | None:
         """The second step. None if the next start must check the log after all. Raises OSError."""
-        if self.durability.has_failed:
+        if self.durability.has_failed or self.files.loss:
             return None
         has_producers = bool(self.producers.by_id)
         if has_producers and self._needs_closing_sync:
@@ -199,6 +199,11 @@ class PartitionLog(ReadableLog):
         self._limits = None
         for segment in self.segments:
             segment.close()
+
+    def give_up(self, loss: str) -> None:
+        """Closes a log whose files were taken away. Requests get the `loss` as a storage error, and syncs fail."""
+        self.files.loss = loss
+        self.close()
 
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
         base_offset = self.log_end_offset
@@ -233,7 +238,7 @@ class PartitionLog(ReadableLog):
         return self._limits
 
     def _prepare_to_write(self) -> None:
-        self._require_open()
+        self.require_open()
         if self._needs_trim:
             self._active.trim()
             self._needs_trim = False

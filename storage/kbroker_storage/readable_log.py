@@ -51,7 +51,7 @@ class ReadableLog:
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
         if offset >= end_offset or offset == self.log_end_offset:
             return None
-        self._require_open()
+        self.require_open()
         try:
             return self.reader.read(offset, max_bytes, at_least_one, end_offset, self.log_end_offset)
         except OSError as error:
@@ -108,8 +108,10 @@ class ReadableLog:
         except OSError as error:
             raise self._storage_error("read", error) from error
 
-    def _require_open(self) -> None:
+    def require_open(self) -> None:
         if self.files.is_closed:
+            if self.files.loss:
+                raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"{self.files.loss}.")
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
 
     def _storage_error(self, action: str, error: OSError) -> KafkaError:

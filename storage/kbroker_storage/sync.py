@@ -1,9 +1,9 @@
 """Makes a log durable in three steps, so that only the middle one waits for the disk, on another thread."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 
-from kbroker_storage.errors import OUT_OF_DESCRIPTORS
+from kbroker_storage.errors import OUT_OF_DESCRIPTORS, Replaced
 from kbroker_storage.filesystem import FileSystem
 
 
@@ -35,7 +35,7 @@ class Sync:
     ) -> None:
         """`then` writes what may exist only once the paths are synced. `on_finish` is told which steps succeeded."""
         self._filesystem = filesystem
-        self._paths = paths
+        self.paths = paths
         self._failure = failure
         self._may_be_gone = may_be_gone
         self._then = then
@@ -44,13 +44,29 @@ class Sync:
 
     def run(self) -> None:
         """Safe on any thread. Raises OSError."""
+        self._conclude(self._filesystem.sync)
+
+    def run_after(self, failures: Mapping[str, OSError]) -> None:
+        """In place of `run`, for when its paths have been synced along with those of others."""
+
+        def recall(path: str) -> None:
+            if path in failures:
+                raise failures[path]
+
+        self._conclude(recall)
+
+    def finish(self, succeeded: bool) -> None:
+        """Call on the log's own thread, after `run`. Never raises."""
+        self._on_finish(self._outcome, succeeded)
+
+    def _conclude(self, sync: Callable[[str], None]) -> None:
         if self._failure is not None:
             self._outcome = Outcome.NOT_TRIED
             raise self._failure
-        for path in self._paths:
+        for path in self.paths:
             try:
-                self._filesystem.sync(path)
-            except FileNotFoundError:
+                sync(path)
+            except (FileNotFoundError, Replaced):
                 if not self._may_be_gone():
                     raise
             except OSError as error:
@@ -59,7 +75,3 @@ class Sync:
                 raise
         self._outcome = Outcome.SYNCED
         self._then()
-
-    def finish(self, succeeded: bool) -> None:
-        """Call on the log's own thread, after `run`. Never raises."""
-        self._on_finish(self._outcome, succeeded)

@@ -9,7 +9,7 @@ import os
 from functools import partial
 from itertools import count
 
-from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.filesystem import FileSystem, Found
 
 
 class Stopped(BaseException):
@@ -122,6 +122,12 @@ class MemoryDisk(FileSystem):
 
     def size(self, path):
         return len(self._find(path).content)
+
+    def claim(self, folder, segment_paths):
+        """Nobody but the broker changes this disk."""
+
+    def inspect(self, path):
+        return Found(self.size(path), 0)
 
     def modified_ms(self, path):
         self._find(path)
