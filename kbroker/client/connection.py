@@ -2,8 +2,11 @@
 
 Everything goes to the address that was given, never to an advertised one: with a single node they are the same broker,
 and a wrong advertised address then cannot get in the way of looking at it.
+
+A connection that was closed between requests is opened again. A request that has been sent is never repeated here.
 """
 
+import selectors
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -56,6 +59,7 @@ NOT_YET = frozenset(
     }
 )
 _RETRY_PAUSE_S = 0.05
+_QUIET_S = 0.5
 # The first bytes of TLS, HTTP and SSH, read as a size, are all above this.
 _MAX_REPLY_BYTES = 2**28
 
@@ -95,6 +99,8 @@ class Connection:
             raise ClientError(str(error)) from None
         self.timeout_s = timeout_s
         self._security = security
+        self._last_used_s: float | None = None
+        """None until the login is done. By the wall clock, which goes on while a laptop sleeps."""
         self._connect()
 
     def reconnect(self) -> None:
@@ -109,7 +115,27 @@ class Connection:
                     raise
             time.sleep(_RETRY_PAUSE_S)
 
+    def reopen_if_closed(self) -> None:
+        """Brokers close idle connections, and a command may wait long for its input, its reader or a person.
+
+        After a quiet spell it asks something harmless, so that no real request crosses the close, and is left in doubt.
+        """
+        if self._last_used_s is None or (0 <= time.time() - self._last_used_s < _QUIET_S and not self._is_readable()):
+            return
+        try:
+            self._exchange(ApiVersionsRequest(), 0)
+        except ConnectionFailed:
+            self._socket.close()
+            self._connect()
+        self._last_used_s = time.time()
+
+    def _is_readable(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._socket, selectors.EVENT_READ)
+            return bool(selector.select(0))
+
     def _connect(self) -> None:
+        self._last_used_s = None
         self.versions: dict[int, range] = {}
         """What the broker serves, by API key."""
         self._correlation_id = 0
@@ -134,6 +160,7 @@ class Connection:
         except BaseException:
             self._socket.close()
             raise
+        self._last_used_s = time.time()
 
     def _begin_login(self, mechanism: str) -> None:
         answer = self.call(SaslHandshakeRequest(mechanism))
@@ -160,12 +187,16 @@ class Connection:
 
     def call(self, request: Request[ResponseT]) -> ResponseT:
         """At the highest version that both sides speak."""
+        self.reopen_if_closed()
         spoken = _SPOKEN.get(request.API_KEY, request.VERSIONS)
         shared = set(spoken).intersection(self.versions.get(request.API_KEY, ()))
         if not shared:
             name = type(request).__name__.removesuffix("Request")
             raise ClientError(f"the broker at {self.address} does not serve {name} v{spoken[0]} to v{spoken[-1]}")
-        return self._exchange(request, max(shared))
+        response = self._exchange(request, max(shared))
+        if self._last_used_s is not None:
+            self._last_used_s = time.time()
+        return response
 
     def cluster(self) -> MetadataResponse:
         """The brokers and the cluster id, without topics."""

@@ -71,6 +71,7 @@ class Producer:
             timeout_ms=self._connection.timeout_ms,
             topic_data=[TopicProduceData(self._topic, partition_data=[data])],
         )
+        self._connection.reopen_if_closed()  # a failure here leaves no record in doubt
         self.unanswered_count = len(records)
         [answer] = self._connection.call(request).responses[0].partition_responses
         if answer.error_code != ErrorCode.REQUEST_TIMED_OUT:

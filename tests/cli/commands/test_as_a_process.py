@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from kbroker.client.connection import Connection
 from tests.cli.running import KBROKER
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
@@ -131,7 +132,64 @@ def test_produce_writes_each_line_as_it_comes_and_counts_them_on_ctrl_c(kbroker,
         assert process.stderr.read().strip() == b"Stopped. 1 record was written."
 
 
-def test_produce_says_what_is_in_doubt_when_the_broker_goes(commands_at, broker, wire):
+@pytest.mark.parametrize("settings", [{"connections.max.idle.ms": 60_000}])
+def test_produce_outlasts_idle_spells_and_writes_each_line_once(commands_at, broker, wire):
+    wire.create_topic("orders")
+    kbroker = commands_at(broker.address)
+    with running(kbroker, "produce", "orders") as process:
+        for line in "ab":
+            process.stdin.write(f"{line}\n".encode())
+            process.stdin.flush()
+            wait_until(lambda line=line: line in kbroker.values("orders") or process.poll(), "the line")
+            broker.advance(120_000)
+        errors = process.communicate(b"c\n", PATIENCE_S)[1]
+    assert (errors, kbroker.values("orders")) == (b"Wrote 3 records to 'orders'.\n", ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("settings", [{"connections.max.idle.ms": 60_000}])
+def test_a_question_may_be_answered_after_the_connection_was_closed_as_idle(commands_at, broker, wire, terminal):
+    wire.create_topic("orders")
+    kbroker = commands_at(broker.address)
+    with running(kbroker, "topics", "delete", "orders", **terminal.streams) as process:
+        terminal.wait_for("[y/N]")
+        broker.advance(120_000)
+        os.write(terminal.keyboard, b"y\n")
+        assert process.wait(PATIENCE_S) == 0
+    assert kbroker.json("topics", "list") == []
+
+
+@pytest.mark.parametrize("settings", [{"connections.max.idle.ms": 60_000}])
+def test_consume_outlasts_a_reader_that_pauses(commands_at, broker):
+    kbroker = commands_at(broker.address)
+    lines = "".join(f"{number:01000}\n" for number in range(3000))  # several fetches, each more than a pipe holds
+    kbroker("produce", "orders", input=lines)
+    with running(kbroker, "consume", "orders") as process:
+        first = process.stdout.readline()
+        broker.advance(120_000)
+        rest = process.stdout.read()
+        assert (process.wait(PATIENCE_S), process.stderr.read()) == (0, b"")
+    assert first + rest == lines.encode()
+
+
+def test_produce_does_not_repeat_lines_whose_answer_was_lost(commands_at, broker, wire, monkeypatch):
+    wire.create_topic("orders")
+    read = Connection._read
+
+    def lose_the_answer(connection, size_bytes):
+        data = read(connection, size_bytes)
+        if wire.list_offset("orders", -1).offset:
+            monkeypatch.undo()
+            raise ConnectionResetError
+        return data
+
+    monkeypatch.setattr(Connection, "_read", lose_the_answer)
+    kbroker = commands_at(broker.address)
+    error = kbroker.error("produce", "orders", input="a\nb\n")
+    assert error.endswith("closed the connection. 0 records were written, and perhaps 2 more.")
+    assert kbroker.values("orders") == ["a", "b"]
+
+
+def test_produce_leaves_nothing_in_doubt_when_the_broker_went_between_lines(commands_at, broker, wire):
     wire.create_topic("orders")
     kbroker = commands_at(broker.address)
     with running(kbroker, "produce", "orders") as process:
@@ -140,7 +198,8 @@ def test_produce_says_what_is_in_doubt_when_the_broker_goes(commands_at, broker,
         wait_until(lambda: kbroker.values("orders"), "the first line")
         broker.stop()
         errors = process.communicate(b"b\nc\n", PATIENCE_S)[1].decode()
-    assert errors.endswith("closed the connection. 1 record was written, and perhaps 2 more.\n")
+    assert "cannot reach a broker" in errors
+    assert errors.endswith(". 1 record was written.\n")
 
 
 def test_a_closed_pipe_is_a_quiet_exit(kbroker, topic):
