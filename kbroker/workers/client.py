@@ -23,6 +23,7 @@ from kafka.future import Future
 log = logging.getLogger("kbroker.workers")
 
 _CALL_TIMEOUT_MS = 5000
+_STRANDS_RESUMED_PARTITIONS = kafka.__version__ in {f"3.0.{patch}" for patch in range(13)}
 
 
 class Listener(Protocol):
@@ -57,6 +58,10 @@ class Client:
             # A join that new metadata prompted is forgotten if its poll times out: the reason for it has gone by the
             # next poll, which then never applies its result. The member would stay without partitions for good.
             self._consumer._coordinator.request_rejoin()
+        if _STRANDS_RESUMED_PARTITIONS and not self._consumer._fetcher._next_partition_records:
+            # These versions set a paused partition's records aside, and take them up again only when this slot is None.
+            # A fetch that has been read to its end stays in it, so the partition would stall for good.
+            self._consumer._fetcher._next_partition_records = None
         try:
             return dict(self._consumer.poll(timeout_ms, max_records))
         except KafkaError as error:
