@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from kbroker.api.dispatcher import Dispatcher
 from kbroker.broker.broker import Broker
+from kbroker.broker.import_reserve import ImportReserve
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
 from kbroker.events import BrokerStopping, BugFound, EventBus
@@ -47,6 +48,7 @@ class Server:
         self._broker: Broker | None = None
         self._listeners: Listeners | None = None
         self._registration: Registration | None = None
+        self._import_reserve = ImportReserve()
 
     @property
     def broker(self) -> Broker:
@@ -89,6 +91,7 @@ class Server:
         except (ListenError, ForeignZooKeeper) as error:
             await self.stop()
             raise StartupError(str(error)) from None
+        self._import_reserve.open()
 
     async def stop(self) -> None:
         """A clean stop: the next start has nothing to recover."""
@@ -111,6 +114,7 @@ class Server:
     async def _stop_work(self) -> LogManager | None:
         listeners, registration, broker = self._listeners, self._registration, self._broker
         self._listeners = self._registration = self._broker = None
+        self._import_reserve.close()
         self.events.publish(BrokerStopping())
         if listeners:
             await listeners.close()

@@ -14,6 +14,9 @@ from kbroker.config.entry import Entry
 from kbroker.config.setting import Setting
 from kbroker.config.value_types import Boolean, Double, Int, Long, ValueType
 
+# Read now, since a request may find no descriptor left to read them with.
+_DYNAMIC_NAMES = Path(__file__).with_name("dynamic_names.txt").read_bytes().decode()
+_KAFKA_NAMES = Path(__file__).with_name("kafka_names.txt").read_bytes().decode()
 _CHECKED_TYPES: Mapping[str, ValueType[object]] = {
     each.kafka_type: each for each in (Boolean(), Int(), Long(), Double())
 }
@@ -22,7 +25,7 @@ _CHECKED_TYPES: Mapping[str, ValueType[object]] = {
 @cache
 def dynamic_types() -> Mapping[str, str]:
     """Kafka's name for the type of each."""
-    return dict(map(str.split, _read("dynamic_names.txt").splitlines()))
+    return dict(map(str.split, _DYNAMIC_NAMES.splitlines()))
 
 
 def is_read_only(name: str) -> bool:
@@ -42,8 +45,4 @@ def check_dynamic_values(config: BrokerConfig, values: Mapping[str, str]) -> Non
 
 @cache
 def _kafka_names() -> frozenset[str]:
-    return frozenset(_read("kafka_names.txt").split())
-
-
-def _read(file_name: str) -> str:
-    return Path(__file__).with_name(file_name).read_text(encoding="ascii")
+    return frozenset(_KAFKA_NAMES.split())

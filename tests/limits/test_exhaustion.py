@@ -170,7 +170,7 @@ def test_with_no_descriptor_left_open_connections_are_answered_and_all_resumes_l
         assert broker.stop() == 0
 
 
-def test_with_no_descriptor_left_the_first_use_of_an_api_costs_only_its_connection(tmp_path):
+def test_with_a_limit_below_the_reserve_the_first_use_of_an_api_costs_only_its_connection(tmp_path):
     with BrokerProcess(tmp_path, arguments=["--topic", "orders"]) as broker:
         with Wire(broker.address) as wire, no_descriptors(broker), pytest.raises(ConnectionError):
             wire.call(MetadataRequest(None))
