@@ -22,6 +22,7 @@ from kbroker_protocol.messages.fetch import (
     FetchResponse,
     PartitionData,
 )
+from kbroker_protocol.schema import MIN_SENDFILE_BYTES
 
 if TYPE_CHECKING:
     from kbroker.broker.fetch_sessions import FetchSession
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _RECORD_BATCHES_SINCE = 4
 _TOPIC_IDS_SINCE = 13
 _NO_SESSION = (0, -1)  # its id and epoch
-_MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy costs less than the extra system calls
+_MAX_COPIED_BYTES = 64 * 1024  # of a reply's records; the rest stay in their files until the socket has room
 
 _READ_EACH = each_topic(Operation.READ, lambda keys: (name or topic_id for name, topic_id in keys))
 
@@ -170,7 +171,8 @@ class _Reading:
         )
         if records is not None:
             self.size_bytes += len(records)
-            data.records = records if len(records) >= _MIN_SENDFILE_BYTES else bytes(records)
+            is_copied = len(records) < MIN_SENDFILE_BYTES and self.size_bytes <= _MAX_COPIED_BYTES
+            data.records = bytes(records) if is_copied else records
             if self._read_committed:  # aborted records stay in the reply, and the client drops them by this list
                 aborted = partition.log.aborted_transactions(wanted.fetch_offset, records.end_offset)
                 data.aborted_transactions = [AbortedTransaction(one.producer_id, one.first_offset) for one in aborted]

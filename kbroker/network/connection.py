@@ -2,7 +2,7 @@
 
 As in Kafka, its requests are handled one at a time, so replies keep their order even behind a parked one. While a
 request is parked, or the client is not reading its replies, no more are handled; once the receive buffer is full, no
-more are read. So a connection holds at most one reply and one buffer, and `HeldBytes` bounds their sum.
+more are read. So a connection holds at most one reply and one buffer, and `HeldBytes` bounds the memory of them all.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from kbroker.api.injection import InjectedDisconnect
 from kbroker.api.pacing import TURN_MS, next_turn
 from kbroker.broker.broker import Broker
 from kbroker.config import BrokerConfig, Listener
+from kbroker.network.backlog import backlog_bytes
 from kbroker.network.held_bytes import HeldBytes
 from kbroker.network.outbox import Outbox
 from kbroker.network.published_ports import host_to_advertise
@@ -56,6 +57,7 @@ class Connection(asyncio.BufferedProtocol):
         self._closing_reason: str | None = None
         self.last_active_ms = broker.clock.monotonic_ms()
         self._noted_buffer_bytes = 0
+        self._seen_backlog_bytes = 0
 
     def abort(self) -> None:
         self._transport.abort()
@@ -70,11 +72,11 @@ class Connection(asyncio.BufferedProtocol):
         """A parked request counts as the buffer that it came in."""
         if self._buffer.is_empty and not self._parked:
             self._buffer.reset()
-            self._note_held_bytes()
+            self._note_buffer_bytes()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._outbox = Outbox(self._transport)
+        self._outbox = Outbox(self._transport, self._send_more, self._give_up)
         # A client that has already gone has no addresses; its connection is about to be reported lost.
         reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
         client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
@@ -97,6 +99,7 @@ class Connection(asyncio.BufferedProtocol):
         connections.dropped.discard(self)
         connections.requests.note(self, 0)
         connections.replies.note(self, 0)
+        self._outbox.discard()
         self._buffer.reset()
         self._broker.timers.cancel(self)
         if self._parked:
@@ -113,18 +116,29 @@ class Connection(asyncio.BufferedProtocol):
     def eof_received(self) -> bool:
         """Requests that have already arrived are still handled: a producer with acks=0 may write and leave."""
         self._client_has_finished = True
-        return (not self._buffer.is_empty or self.session.steps is not None) and self._is_blocked()
+        has_work = not self._buffer.is_empty or self.session.steps is not None or bool(self._outbox.waiting)
+        return has_work and self._is_blocked()
 
     def pause_writing(self) -> None:
         self._client_is_behind = True
 
     def resume_writing(self) -> None:
         self._client_is_behind = False
-        self._open_connections.replies.note(self, 0)
-        asyncio.get_running_loop().call_soon(self._serve)
+        asyncio.get_running_loop().call_soon(self._send_more)
+
+    def _send_more(self) -> None:
+        if not self._transport.is_closing():
+            self._outbox.send_more()
+            self._open_connections.replies.note(self, self._outbox.held_bytes)
+            self._serve()
+
+    def _give_up(self, reason: str) -> None:
+        if not self._transport.is_closing():
+            self._explain_closing(reason)
+            self.abort()
 
     def _is_blocked(self) -> bool:
-        return self._parked is not None or self._client_is_behind
+        return self._parked is not None or self._client_is_behind or bool(self._outbox.waiting)
 
     def _serve(self, finish_parked: Callable[[], Reply] | None = None) -> None:
         """Handles every whole frame that it can in one turn, then writes the replies together."""
@@ -154,19 +168,18 @@ class Connection(asyncio.BufferedProtocol):
         else:
             self._outbox.flush()
             self._regulate_reading()
-        if self._client_is_behind or self._buffer.grown_bytes != self._noted_buffer_bytes:
-            self._note_held_bytes()
+        if self._buffer.grown_bytes != self._noted_buffer_bytes:
+            self._note_buffer_bytes()
+        if self._client_is_behind or self._outbox.waiting:
+            self._open_connections.replies.note(self, self._outbox.held_bytes)
 
     def _give_way_if_due(self) -> None:
         if self._broker.clock.monotonic_ms() - self.last_active_ms > TURN_MS and not self._is_blocked():
             self._take(Parked(next_turn(), list))
 
-    def _note_held_bytes(self) -> None:
-        connections = self._open_connections
+    def _note_buffer_bytes(self) -> None:
         self._noted_buffer_bytes = self._buffer.grown_bytes
-        connections.requests.note(self, self._noted_buffer_bytes)
-        if self._client_is_behind and not connections.replies.of(self):  # it is all held until it is all sent
-            connections.replies.note(self, self._transport.get_write_buffer_size())
+        self._open_connections.requests.note(self, self._noted_buffer_bytes)
 
     def _take(self, reply: Reply) -> None:
         if isinstance(reply, Parked):
@@ -197,12 +210,10 @@ class Connection(asyncio.BufferedProtocol):
     def _close_if_one_too_many(self) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         if len(self._open_connections) > (max_connections := self._broker.config.max_connections):
-            self._explain_closing(f"max.connections is {max_connections}, and that many are open")
-            self.abort()
+            self._give_up(f"max.connections is {max_connections}, and that many are open")
         # A new descriptor is the lowest that is free, so its number tells how many the process has open.
         elif limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
-            self._explain_closing(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
-            self.abort()
+            self._give_up(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
 
     def _close_if_idle(self) -> None:
         max_idle_ms, now_ms = self._broker.config.connections_max_idle_ms, self._broker.clock.monotonic_ms()
@@ -211,7 +222,13 @@ class Connection(asyncio.BufferedProtocol):
         # Behind a parked request, a client that has left is noticed only while reading goes on.
         is_waiting = self._parked and self._transport.is_reading() and not self._client_has_finished
         deadline_ms = (now_ms if is_waiting else self.last_active_ms) + max_idle_ms
+        if deadline_ms <= now_ms and self._has_backlog_moved():
+            self.last_active_ms, deadline_ms = now_ms, now_ms + max_idle_ms
         if deadline_ms <= now_ms:
             self._transport.abort()
         else:
             self._broker.timers.set(self, deadline_ms, self._close_if_idle)
+
+    def _has_backlog_moved(self) -> bool:
+        seen_bytes, self._seen_backlog_bytes = self._seen_backlog_bytes, backlog_bytes(self._transport)
+        return self._seen_backlog_bytes != seen_bytes

@@ -27,9 +27,6 @@ class HeldBytes:
         self._total_bytes = 0
         self._by_holder: dict[Holder, int] = {}
 
-    def of(self, holder: Holder) -> int:
-        return self._by_holder.get(holder, 0)
-
     def note(self, holder: Holder, size_bytes: int) -> None:
         """It is never this holder that is dropped, so one request or reply always fits."""
         growth_bytes = size_bytes - self._by_holder.pop(holder, 0)

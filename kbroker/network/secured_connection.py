@@ -53,7 +53,7 @@ class SecuredConnection(Connection):
 
             channel = TlsChannel(self._tls_context)
             self._buffer = TlsReceiveBuffer(channel, self._after_tls_handshake, self.eof_received)
-            self._outbox = TlsOutbox(self._transport, channel)
+            self._outbox = TlsOutbox(self._transport, self._send_more, self._give_up, channel)
         if settings.mechanisms:
             self.session.login = Login(broker, settings.mechanisms, self._admit)
             self._dispatch = partial(self._dispatch_behind, self.session.login)

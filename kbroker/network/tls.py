@@ -14,15 +14,14 @@ from kbroker.api.handler import Disconnect
 from kbroker.broker.broker import Broker
 from kbroker.config import Listener
 from kbroker.config.listener_security import ListenerSecurity
-from kbroker.network.outbox import Outbox
+from kbroker.network.outbox import SLICE_BYTES, Outbox, part_of
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker.tls.contexts import in_words, server_context
 from kbroker.tls.local_ca import LocalCa
 from kbroker.tls.stores import read_identity, read_trusted
-from kbroker_protocol.schema import RecordSource
+from kbroker_protocol.codec import Chunk
 
 _READ_BYTES = 64 * 1024
-_SLICE_BYTES = 128 * 1024  # small enough to stay in the CPU's cache from file to socket
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EARLY_GOODBYE = b"\x15\3\3\0\2\1\0"  # close_notify in place of a handshake, as the container's health check sends
 _DISTRUST = ("TLSV1_ALERT_UNKNOWN_CA", "SSLV3_ALERT_CERTIFICATE_UNKNOWN", "SSLV3_ALERT_BAD_CERTIFICATE")
@@ -119,8 +118,14 @@ def _explain(error: ssl.SSLError) -> str:
 
 
 class TlsOutbox(Outbox):
-    def __init__(self, transport: asyncio.Transport, channel: TlsChannel) -> None:
-        super().__init__(transport)
+    def __init__(
+        self,
+        transport: asyncio.Transport,
+        on_room: Callable[[], None],
+        on_failure: Callable[[str], None],
+        channel: TlsChannel,
+    ) -> None:
+        super().__init__(transport, on_room, on_failure)
         self._cipher, self._outgoing = channel.cipher, channel.outgoing
 
     def flush(self) -> None:
@@ -134,23 +139,18 @@ class TlsOutbox(Outbox):
             self._cipher.unwrap()
         super().close()
 
-    def _send_from_file(self, records: RecordSource) -> None:
+    def _send_large_part(self, chunk: Chunk, position: int) -> int:
         self._encrypt_gathered()
-        for position in range(0, len(records), _SLICE_BYTES):
-            if self._transport.is_closing():
-                return
-            self._cipher.write(records.read_from(position, _SLICE_BYTES))
-            if self._outgoing.pending >= _SLICE_BYTES:
-                self._send_encrypted()
+        self._cipher.write(part := part_of(chunk, position, SLICE_BYTES))
+        if self._outgoing.pending >= SLICE_BYTES:
+            self._send_encrypted()
+        return len(part)
 
     def _encrypt_gathered(self) -> None:
         if self._gathered:
-            gathered, self._gathered = memoryview(self._gathered), bytearray()
+            gathered, self._gathered = self._gathered, bytearray()
             with contextlib.suppress(ssl.SSLError):  # TLS has failed, and the connection is closing
-                for position in range(0, len(gathered), _SLICE_BYTES):
-                    if position:
-                        self._send_encrypted()
-                    self._cipher.write(gathered[position : position + _SLICE_BYTES])
+                self._cipher.write(gathered)
 
     def _send_encrypted(self) -> None:
         if self._outgoing.pending:

@@ -1,5 +1,6 @@
 """The vocabulary of message declarations: wire types, and the versions in which a field exists."""
 
+from collections.abc import Callable
 from typing import Annotated, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -29,6 +30,9 @@ class Wire(NamedTuple):
     null_until: int = NEVER
 
 
+MIN_SENDFILE_BYTES = 32 * 1024  # below this, a copy of records costs less than the extra system calls
+
+
 class RecordSource(Protocol):
     """Record batches that are still on disk, and may be sent from there."""
 
@@ -38,7 +42,12 @@ class RecordSource(Protocol):
 
     def read_from(self, skip_bytes: int, max_bytes: int | None = None, /) -> bytes: ...
 
-    def send_to(self, socket_fd: int, /) -> int: ...
+    def send_to(self, socket_fd: int, skip_bytes: int = 0, /) -> int: ...
+
+    def pin(self, on_cut: Callable[[str], None], /) -> None:
+        """Keeps them readable in later turns of the loop, until `unpin` or until `on_cut` is told why not."""
+
+    def unpin(self) -> None: ...
 
 
 class Borrowed:

@@ -1,6 +1,6 @@
 """Reading a `.log` file, which is record batches laid end to end. Memory stays within one batch or one chunk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kbroker_protocol.batch import (
     CHECKSUMMED_FROM,
@@ -12,7 +12,7 @@ from kbroker_protocol.batch import (
     crc32c_function,
 )
 from kbroker_storage.errors import DamagedSegment
-from kbroker_storage.open_files import File
+from kbroker_storage.open_files import File, Pin
 
 # Enough to cross the default index interval in one read.
 _HEADER_CHUNK_BYTES = 4096 + 512
@@ -20,14 +20,15 @@ _BATCH_CHUNK_BYTES = 256 * 1024
 
 
 class LogSlice:
-    """Whole batches of one file, not yet read. Use it before the loop runs anything else."""
+    """Whole batches of one file, not yet read. Use it or pin it before the loop runs anything else."""
 
-    __slots__ = ("_file", "_position", "_size_bytes", "end_offset")
+    __slots__ = ("_file", "_pin", "_position", "_size_bytes", "end_offset")
 
     def __init__(self, file: File, position: int, size_bytes: int, end_offset: int) -> None:
         self.end_offset = end_offset
         """Above every offset in the slice, and no higher than the next batch's first."""
         self._file = file
+        self._pin: Pin | None = None
         self._position = position
         self._size_bytes = size_bytes
 
@@ -52,9 +53,18 @@ class LogSlice:
         for _, header, batch in walk_batches(self._file, self._position, self._position + self._size_bytes):
             yield header, batch
 
-    def send_to(self, socket_descriptor: int) -> int:
+    def send_to(self, socket_descriptor: int, skip_bytes: int = 0) -> int:
         """Sends what a non-blocking socket will take, and returns how much that was. Raises OSError."""
-        return self._file.send(self._position, self._size_bytes, socket_descriptor)
+        return self._file.send(self._position + skip_bytes, self._size_bytes - skip_bytes, socket_descriptor)
+
+    def pin(self, on_cut: Callable[[str], None]) -> None:
+        """Keeps it readable until `unpin`. If that fails, `on_cut` is told why, and it must not be read again."""
+        self._pin = self._pin or self._file.pin(self._position + self._size_bytes, on_cut)
+
+    def unpin(self) -> None:
+        if self._pin:
+            self._file.unpin(self._pin)
+            self._pin = None
 
 
 def walk_headers(file: File, position: int, end: int) -> Iterator[tuple[int, BatchHeader]]:

@@ -167,6 +167,7 @@ class PartitionLog(ReadableLog):
         self.durability.removal_count += 1
         self.reader.forget_positions()
         for segment in old:
+            segment.file.retire()
             segment.close()
 
     def relocate(self, folder: str, parents: Sequence[str]) -> None:
@@ -198,6 +199,7 @@ class PartitionLog(ReadableLog):
         self.files.close()
         self._limits = None
         for segment in self.segments:
+            segment.file.retire()
             segment.close()
 
     def give_up(self, loss: str) -> None:

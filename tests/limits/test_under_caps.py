@@ -139,14 +139,10 @@ def test_many_consumers_wake_together_and_never_read(broker, wire, connect, serv
     serve_bystander()
     wire.produce("large", batch_of(bytes(19 * MIB)))
     serve_bystander()
-    whole_replies = 0
     for consumer in consumers:
         consumer.socket.recv(1, socket.MSG_PEEK)  # waits until its reply has been begun
-    for consumer in consumers:
-        with contextlib.suppress(ConnectionError):
-            whole_replies += len(consumer.read_frame()) > 19 * MIB
-    assert 1 <= whole_replies <= 5
-    assert "queued.max.response.bytes" in broker.log
+    assert all(len(consumer.read_frame()) > 19 * MIB for consumer in consumers[::10])
+    assert "closed the connection" not in broker.log
 
 
 def test_a_vast_misnumbered_batch_is_stored_and_converted_for_an_old_client(call_while_others_are_served):

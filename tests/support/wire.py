@@ -59,7 +59,7 @@ class Wire:
         return response
 
     def read_frame(self):
-        return self._read(*SIZE_PREFIX.unpack(self._read(SIZE_PREFIX.size)))
+        return self.read(*SIZE_PREFIX.unpack(self.read(SIZE_PREFIX.size)))
 
     def is_closed_by_broker(self):
         """Waits for the broker's next move."""
@@ -94,7 +94,7 @@ class Wire:
         [answer] = self.call(ListOffsetsRequest(replica_id=-1, topics=[wanted], **fields), version).topics
         return answer.partitions[0]
 
-    def _read(self, size):
+    def read(self, size):
         data = bytearray()
         while len(data) < size:
             if not (more := self.socket.recv(size - len(data))):
