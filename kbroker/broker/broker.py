@@ -19,7 +19,7 @@ from kbroker.broker.group_coordinator import GroupCoordinator
 from kbroker.broker.housekeeping import Housekeeping
 from kbroker.broker.journal import InternalTopic, Journal
 from kbroker.broker.log_mover import LogMover
-from kbroker.broker.metadata_log import MetadataLog
+from kbroker.broker.metadata_log import MetadataLog, check_data
 from kbroker.broker.partition import Partition
 from kbroker.broker.producer_ids import ProducerIds
 from kbroker.broker.scram_credentials import ScramCredentials
@@ -58,13 +58,14 @@ class Broker:
         self.timers = Timers(clock)
         self._batch_thread = ThreadPoolExecutor(1, thread_name_prefix="kbroker-batches")
         self.housekeeping = Housekeeping(clock, self.timers)
+        stored_metadata = check_data(logs)  # before anything is written, so that a refusal changes no file
         self.cluster = establish_cluster(config, logs, uuid.uuid4)
 
         metadata_config = TopicConfig(config, _METADATA_LOG_CONFIGS)
         metadata_log = logs.open_metadata_log(metadata_config.log_config(), clock.wall_ms())
         self.flusher = Flusher(metadata_log)
         metadata_partition = Partition(metadata_log, metadata_config, clock, self.timers, self.flusher)
-        self.metadata = MetadataLog(Journal(metadata_partition, clock))
+        self.metadata = MetadataLog(Journal(metadata_partition, clock), stored_metadata)
         self.producer_ids = ProducerIds(self.metadata)
         self.dynamic_config = DynamicConfig(config, events, self.metadata)
         self.group_configs = GroupConfigs(config, events, self.metadata)

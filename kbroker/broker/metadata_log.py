@@ -9,6 +9,12 @@ from typing import Generic, TypeVar
 import msgspec
 
 from kbroker.broker.journal import Journal
+from kbroker.topics.catalog import TopicRecord
+from kbroker.topics.names import INTERNAL_TOPICS
+from kbroker_protocol.records import read_records
+from kbroker_storage.log_manager import LogManager, TopicPartition
+
+TOPIC_KIND = "topic"
 
 RecordT = TypeVar("RecordT", bound=msgspec.Struct)
 
@@ -26,16 +32,32 @@ class MetadataTable(Generic[RecordT]):
         self._journal.append([(f"{self._kind}/{name}".encode(), value)])
 
 
-class MetadataLog:
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
-        self._replayed: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
-        for record in journal.replay():
+StoredRecords = dict[str, dict[str, bytes]]
+"""The latest value of each record, by kind and name."""
+
+
+def check_data(logs: LogManager) -> StoredRecords:
+    """Replays the metadata log and checks the logs that it lists, changing no file. Raises DataFolderError."""
+    stored: StoredRecords = defaultdict(dict)
+    for header, batch in logs.read_metadata():
+        for record in () if header.is_control else read_records(batch):
             kind, _, name = (record.key or b"").decode().partition("/")
             if record.value is None:
-                self._replayed[kind].pop(name, None)
+                stored[kind].pop(name, None)
             else:
-                self._replayed[kind][name] = record.value
+                stored[kind][name] = record.value
+    topic_ids: dict[TopicPartition, bytes] = {}
+    for name, value in stored[TOPIC_KIND].items():
+        topic = msgspec.json.decode(value, type=TopicRecord)
+        topic_ids |= {TopicPartition(name, index): topic.topic_id for index in range(topic.partition_count)}
+    logs.check_logs(topic_ids, journals=INTERNAL_TOPICS)
+    return stored
+
+
+class MetadataLog:
+    def __init__(self, journal: Journal, stored: StoredRecords) -> None:
+        self.journal = journal
+        self._replayed = stored
 
     def open_table(self, kind: str, record_type: type[RecordT]) -> tuple[MetadataTable[RecordT], dict[str, RecordT]]:
         """For the one owner of a kind, at start-up: its table, and the records that it holds by name."""

@@ -12,7 +12,7 @@ import msgspec
 
 from kbroker.broker.dynamic_config import BrokerConfigChanged
 from kbroker.broker.flusher import Flusher
-from kbroker.broker.metadata_log import MetadataLog
+from kbroker.broker.metadata_log import TOPIC_KIND, MetadataLog
 from kbroker.broker.partition import Partition
 from kbroker.broker.timers import Timers
 from kbroker.clock import Clock
@@ -75,7 +75,7 @@ class TopicManager:
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
         self._just_deleted: set[str] = set()
         self._being_made: set[str] = set()  # topics for which a paused request is making folders
-        self._table, records = metadata.open_table("topic", TopicRecord)
+        self._table, records = metadata.open_table(TOPIC_KIND, TopicRecord)
         topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
         expected: dict[TopicPartition, LogSpec] = {}
         for topic in topics:

@@ -14,26 +14,33 @@ logger = logging.getLogger("kbroker.storage")
 _COPY_CHUNK_BYTES = 1024 * 1024
 
 
-def cut_segment(open_files: OpenFiles, segment: Segment, position: int) -> None:
+def cut_segment(open_files: OpenFiles, segment: Segment, position: int, *, was_synced: bool) -> None:
     filesystem = open_files.filesystem
     path, cut_bytes = segment.file.path, segment.size_bytes - position
-    if _is_torn_tail(segment, position):
+    if not was_synced and is_torn_tail(segment, position):
         logger.info("Dropped %d bytes of an unfinished write from %s at byte %d", cut_bytes, path, position)
     else:
-        kept = File(open_files, _unused_path(filesystem, segment, position))
-        kept.create()
-        for start in range(0, cut_bytes, _COPY_CHUNK_BYTES):
-            kept.write(start, segment.file.read(position + start, _COPY_CHUNK_BYTES))
-        kept.close()
-        filesystem.sync(kept.path)
-        filesystem.sync(dirname(path))
+        kept_path = keep_bytes(open_files, segment, range(position, segment.size_bytes))
         logger.warning(
             "%s is damaged at byte %d. The log now ends there; the %d bytes cut off are kept in %s",
-            *(path, position, cut_bytes, kept.path),
+            *(path, position, cut_bytes, kept_path),
         )
     segment.size_bytes = position
     segment.trim()
     filesystem.sync(path)
+
+
+def keep_bytes(open_files: OpenFiles, segment: Segment, span: range) -> str:
+    """Copies them durably to a `.cut` file, and returns its path."""
+    filesystem = open_files.filesystem
+    kept = File(open_files, _unused_path(filesystem, segment, span.start))
+    kept.create()
+    for start in span[::_COPY_CHUNK_BYTES]:
+        kept.write(start - span.start, segment.file.read(start, min(_COPY_CHUNK_BYTES, span.stop - start)))
+    kept.close()
+    filesystem.sync(kept.path)
+    filesystem.sync(dirname(kept.path))
+    return kept.path
 
 
 def set_aside(filesystem: FileSystem, segments: list[Segment], log_end_offset: int) -> None:
@@ -60,7 +67,7 @@ def _unused_path(filesystem: FileSystem, segment: Segment, position: int) -> str
     return next(path for path in paths if path not in taken)
 
 
-def _is_torn_tail(segment: Segment, position: int) -> bool:
+def is_torn_tail(segment: Segment, position: int) -> bool:
     """Whether all that follows `position` is the first part of one batch, as a write that was cut short leaves it."""
     remaining_bytes = segment.size_bytes - position
     if remaining_bytes < HEADER_BYTES:

@@ -13,7 +13,7 @@ import msgspec
 from kbroker_storage.errors import DataFolderError, describe_loss
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.progress import UNREADABLE_JSON
-from kbroker_storage.recovery import CleanStop
+from kbroker_storage.survey import CleanStop
 
 FORMAT_VERSION = 1
 
@@ -43,6 +43,7 @@ class DataFolder:
         self.log_count = 0
         self._filesystem = filesystem
         self._reported: dict[str, bytes] = {}
+        self._has_clean_stops = False
         self._is_our_making = not filesystem.is_folder(self.path)
         if self._is_our_making and os.path.islink(name):
             raise DataFolderError(f"{name} links to {self.path}, where there is no folder; mount, restore or create it")
@@ -97,18 +98,20 @@ class DataFolder:
             self._filesystem.replace_file(f"{self.path}/{_IDENTITY_FILE}", text.encode())
             self.identity = identity
 
-    def take_clean_stops(self) -> dict[str, CleanStop]:
-        """How each log stood at the last stop, by folder name. The record is removed, since it will not stay true."""
-        path = f"{self.path}/{_CLEAN_STOP_FILE}"
-        data = self._filesystem.read_file(path)
-        if data is None:
-            return {}
-        self._filesystem.remove(path)
-        self._filesystem.sync(self.path)
+    def read_clean_stops(self) -> dict[str, CleanStop]:
+        """How each log stood at the last stop, by folder name."""
+        data = self._filesystem.read_file(f"{self.path}/{_CLEAN_STOP_FILE}")
+        self._has_clean_stops = data is not None
         try:
-            return msgspec.json.decode(data, type=dict[str, CleanStop])
+            return msgspec.json.decode(data or b"{}", type=dict[str, CleanStop])
         except UNREADABLE_JSON:
             return {}
+
+    def forget_clean_stops(self) -> None:
+        """Call before any log changes, since the record will not stay true."""
+        if self._has_clean_stops:
+            self._filesystem.remove(f"{self.path}/{_CLEAN_STOP_FILE}")
+            self._filesystem.sync(self.path)
 
     def write_clean_stops(self, stops: dict[str, CleanStop]) -> None:
         """Needs no sync: if it is lost or torn, the next start checks the logs."""

@@ -37,7 +37,10 @@ class Durability:
         self._parents = parents
         self._has_synced = False
 
-    def begin(self, log_end_offset: int, progress: Progress, *, closing: bool, parents_changed: bool) -> Sync:
+    def begin(
+        self, log_end_offset: int, progress: Progress, mark: Snapshot | None, *, closing: bool, parents_changed: bool
+    ) -> Sync:
+        """A `mark` is a snapshot within the active segment, whose name will tell start-up how far the sync came."""
         snapshot, removal_count = self.pending_snapshot, self.removal_count
         paths = list(self._parents) if parents_changed or not self._has_synced else []
         failure: OSError | None = LastingFault(self._folder.loss) if self._folder.loss else None
@@ -57,7 +60,7 @@ class Durability:
             paths,
             failure=failure,
             may_be_gone=lambda: self._is_deleted or self.removal_count != removal_count,
-            then=partial(self._vouch, snapshot, self._base_offsets() if snapshot else set(), progress),
+            then=partial(self._vouch, snapshot, mark, self._base_offsets() if snapshot or mark else set(), progress),
             on_finish=partial(self._finish, log_end_offset, snapshot, progress),
         )
 
@@ -86,7 +89,9 @@ class Durability:
             first -= 1
         return self._segments[first:]
 
-    def _vouch(self, snapshot: Snapshot | None, base_offsets: set[int], progress: Progress) -> None:
+    def _vouch(
+        self, snapshot: Snapshot | None, mark: Snapshot | None, base_offsets: set[int], progress: Progress
+    ) -> None:
         """Runs on the sync's thread."""
         folder = self._folder
         if snapshot is not None and not self.has_failed:
@@ -96,6 +101,10 @@ class Durability:
             except OSError as error:
                 if not folder.is_closed:
                     logger.warning("A start after a crash will be slower, as a snapshot is not written: %s", error)
+        if mark is not None and not self.has_failed:
+            with suppress(OSError):  # without it, start-up only knows less
+                folder.write(snapshot_path(folder.path, mark.offset), mark.data)
+                self._remove_snapshots_before(mark.offset, base_offsets)
         if progress is not self.stored_progress:
             try:
                 folder.replace(progress_path(folder.path), msgspec.json.encode(progress))

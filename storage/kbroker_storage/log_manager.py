@@ -6,23 +6,25 @@ written, and renamed aside after its deletion is; a sync of the metadata log fir
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import msgspec
 
+from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage import checkpoints, partition_folders
 from kbroker_storage.data_folder import DataFolder, Identity
 from kbroker_storage.data_folders import DataFolders
-from kbroker_storage.errors import DataFolderError, MissingPartition
+from kbroker_storage.errors import DataFolderError
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.folder_watch import FolderWatch
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.open_files import OpenFiles
+from kbroker_storage.opening import Opening
 from kbroker_storage.partition_folders import METADATA_FOLDER, Aside, TopicPartition
 from kbroker_storage.partition_log import PartitionLog
-from kbroker_storage.recovery import create_contents, load_contents
+from kbroker_storage.recovery import create_contents
 from kbroker_storage.sync import Sync
 from kbroker_storage.threads import run_on_threads
 
@@ -58,10 +60,12 @@ class LogManager:
         self.homes: dict[PartitionLog, Home] = {}
         self._topics_by_lower_case: dict[str, str] = {}
         self._metadata_log: PartitionLog | None = None
+        self._journal_topics: Collection[str] = ()
         with _starting_up():
             self.folders = DataFolders(filesystem, folders)
             try:
-                self._clean_stops = {folder.path: folder.take_clean_stops() for folder in self.folders}
+                self._opening = Opening(self._open_files, self.folders)
+                self._clean_stops = self._opening.clean_stops
             except BaseException:
                 self.folders.release()
                 raise
@@ -74,6 +78,18 @@ class LogManager:
     def set_identity(self, identity: Identity) -> None:
         with _starting_up():
             self.folders.set_identity(identity)
+
+    def read_metadata(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """The first step of a start: each batch of the metadata log. It changes no file."""
+        with _starting_up():
+            for _, header, batch in self._opening.read_metadata():
+                yield header, batch
+
+    def check_logs(self, topic_ids: Mapping[TopicPartition, bytes], journals: Collection[str]) -> None:
+        """The second step, and the last that refuses damage. It changes no file, and reads the `journals` whole."""
+        with _starting_up():
+            self._opening.check_partitions(topic_ids, journals)
+        self._journal_topics = journals
 
     def open_metadata_log(self, config: LogConfig, now_ms: int) -> PartitionLog:
         with _starting_up():
@@ -92,12 +108,7 @@ class LogManager:
                 sync.run()
                 sync.finish(True)
             topic_ids = {topic_partition: spec.topic_id for topic_partition, spec in expected.items()}
-            try:
-                parents = partition_folders.reconcile(self._filesystem, self.folders.paths, topic_ids)
-            except MissingPartition as missing:
-                self.folders.refuse_blank_ones(f"the partition {missing.folder_name}")
-                raise
-            self.folders.take_up_blank_ones()
+            parents = self._opening.arrange_folders(topic_ids)
             for topic_partition, spec in expected.items():
                 parent = parents[topic_partition]
                 log = logs[topic_partition] = self._load(parent, str(topic_partition), spec.config, now_ms)
@@ -137,6 +148,7 @@ class LogManager:
         except OSError as error:
             logger.error("Cannot create %s: %s", path, error)
             raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"Cannot create {path}: {error}") from error
+        contents.is_journal = topic_partition.topic in self._journal_topics
         log = PartitionLog(self._open_files, path, spec.config, contents, now_ms, parents=(parent,))
         self._adopt(log, parent, topic_partition, spec)
         return log
@@ -237,7 +249,7 @@ class LogManager:
 
     def _load(self, parent: str, name: str, config: LogConfig, now_ms: int) -> PartitionLog:
         path = f"{parent}/{name}"
-        contents = load_contents(self._open_files, path, config, self._clean_stops[parent].pop(name, None))
+        contents = self._opening.load(parent, name, config)
         is_metadata = name == METADATA_FOLDER
         parents = self.folders.paths if is_metadata else [parent]
         return PartitionLog(

@@ -51,6 +51,17 @@ class Aside(StrEnum):
 _Asides = dict[tuple[bytes, int], dict[Aside, list[str]]]
 
 
+class FolderPlan(NamedTuple):
+    """Where each partition is, and what else start-up found."""
+
+    topic_ids: Mapping[TopicPartition, bytes]
+    homes: dict[TopicPartition, str]
+    to_restore: dict[TopicPartition, str]
+    unmarked: list[TopicPartition]
+    live: dict[TopicPartition, list[str]]
+    asides: _Asides
+
+
 def aside_path(parent: str, topic_partition: TopicPartition, topic_id: bytes, reason: Aside) -> str:
     return f"{parent}/{_aside_stem(topic_partition)}.{topic_id.hex()}-{reason}"
 
@@ -64,6 +75,12 @@ def label_new_folder(filesystem: FileSystem, folder: str, topic_id: bytes) -> No
 def leader_epoch_file(folder: str, log_start_offset: int) -> tuple[str, bytes]:
     """A checkpoint of version 0 with one entry. Leadership never moves, so epoch 0 begins where the log does."""
     return f"{folder}/{_LEADER_EPOCH_FILE}", b"0\n1\n0 %d\n" % log_start_offset
+
+
+def read_epoch_start(filesystem: FileSystem, folder: str) -> int | None:
+    """The log start that `leader_epoch_file` last gave, if that file is whole."""
+    found = re.fullmatch(rb"0\n1\n0 (\d{1,18})\n", filesystem.read_file(f"{folder}/{_LEADER_EPOCH_FILE}") or b"")
+    return int(found[1]) if found else None
 
 
 def discard(filesystem: FileSystem, parent: str, topic_partition: TopicPartition) -> None:
@@ -86,10 +103,10 @@ def any_partitions(filesystem: FileSystem, parents: Sequence[str]) -> bool:
     return bool(live)
 
 
-def reconcile(
+def plan_folders(
     filesystem: FileSystem, parents: Sequence[str], topic_ids: Mapping[TopicPartition, bytes]
-) -> dict[TopicPartition, str]:
-    """Returns the data folder of each partition in `topic_ids`. If one is missing, raises having changed nothing."""
+) -> FolderPlan:
+    """Finds each partition in `topic_ids`, or raises. It changes nothing."""
     live, asides = _list_folders(filesystem, parents)
     homes: dict[TopicPartition, str] = {}
     to_restore: dict[TopicPartition, str] = {}
@@ -102,6 +119,7 @@ def reconcile(
         matching = [parent for parent, found_id in found.items() if found_id == topic_id]
         if not matching and (aside := _take_whole_copy(asides.get((topic_id, topic_partition.partition), {}))):
             to_restore[topic_partition] = aside
+            homes[topic_partition] = os.path.dirname(aside)
             continue
         # A power loss can take the topic id from a new folder, since only the folder itself is synced.
         candidates = matching or [parent for parent, found_id in found.items() if found_id is None]
@@ -110,15 +128,18 @@ def reconcile(
         homes[topic_partition] = candidates[0]
         if not matching:
             unmarked.append(topic_partition)
+    return FolderPlan(topic_ids, homes, to_restore, unmarked, live, asides)
 
+
+def reconcile(filesystem: FileSystem, parents: Sequence[str], plan: FolderPlan) -> None:
+    topic_ids, homes, to_restore, unmarked, live, asides = plan
     # A crash may have left the last rename unsynced, and what follows must not reach the disk before it.
     _sync_all(filesystem, parents if asides else ())
     for topic_partition, found_in in live.items():
         for parent in found_in:
-            if homes.get(topic_partition) != parent:
+            if homes.get(topic_partition) != parent or topic_partition in to_restore:
                 discard(filesystem, parent, topic_partition)
     for topic_partition, aside in to_restore.items():
-        homes[topic_partition] = os.path.dirname(aside)
         filesystem.rename(aside, f"{homes[topic_partition]}/{topic_partition}")
     for topic_partition in unmarked:
         label_new_folder(filesystem, f"{homes[topic_partition]}/{topic_partition}", topic_ids[topic_partition])
@@ -126,7 +147,6 @@ def reconcile(
     for found_aside in asides.values():
         for aside in chain.from_iterable(found_aside.values()):
             filesystem.remove_folder(aside)
-    return homes
 
 
 def _take_whole_copy(paths: dict[Aside, list[str]]) -> str | None:

@@ -24,10 +24,11 @@ from kbroker_storage.log_reader import TimestampOffset
 from kbroker_storage.open_files import OpenFiles
 from kbroker_storage.progress import abort_bytes_of
 from kbroker_storage.readable_log import ReadableLog
-from kbroker_storage.recovery import CleanStop, LogContents
+from kbroker_storage.recovery import LogContents
 from kbroker_storage.rolling import RollLimits, roll_limits
 from kbroker_storage.segment import Segment
 from kbroker_storage.snapshots import take_snapshot
+from kbroker_storage.survey import CleanStop
 from kbroker_storage.sync import Sync
 
 __all__ = ["AppendResult", "InvalidRecords", "LogSlice", "PartitionLog", "Sync", "TimestampOffset"]
@@ -66,6 +67,7 @@ class PartitionLog(ReadableLog):
         self._active = contents.segments[-1]
         self._active_since_ms = now_ms
         self._always_sync_parents = always_sync_parents
+        self._is_journal = contents.is_journal
         # None whenever the next append must look at the active segment afresh.
         self._limits: RollLimits | None = None
         self._needs_trim = False
@@ -281,6 +283,10 @@ class PartitionLog(ReadableLog):
             abort_bytes = abort_bytes_of(self.segments if closing else self.segments[:-1])
             if abort_bytes != self.progress.abort_bytes:
                 self.progress = replace(self.progress, abort_bytes=abort_bytes)
+        # A journal notes how far it is synced in a way that outlasts the next start: the metadata log does so always,
+        # and the others at a clean stop, which writes that snapshot anyway if there are producers.
+        is_marked = self._always_sync_parents or (self._is_journal and closing and not self.producers.by_id)
+        mark = take_snapshot(self.producers, self.log_end_offset) if is_marked and self._active.size_bytes else None
         return self.durability.begin(
-            self.log_end_offset, self.progress, closing=closing, parents_changed=self._always_sync_parents
+            self.log_end_offset, self.progress, mark, closing=closing, parents_changed=self._always_sync_parents
         )

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import msgspec
 
-from kbroker_storage.errors import DataFolderError
 from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.segment import Segment
 
@@ -24,7 +23,7 @@ class Horizon(msgspec.Struct, frozen=True, array_like=True):
     time_ms: int
 
 
-class Progress(msgspec.Struct, frozen=True):
+class Progress(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     log_start_offset: Offset = 0
     # Stored before compaction begins. Offsets below it may be missing; from it on, a gap is lost data.
     gaps_until_offset: Offset = 0
@@ -34,6 +33,18 @@ class Progress(msgspec.Struct, frozen=True):
     horizons: tuple[Horizon, ...] = ()
     # The size of each `.txnindex` that has been synced, by its segment's base offset.
     abort_bytes: dict[int, int] = {}
+
+    @property
+    def highest_offset(self) -> int:
+        """The log had been synced this far when this was stored."""
+        return max(self.log_start_offset, self.gaps_until_offset)
+
+    def check(self) -> None:
+        """Its file has no checksum, but its numbers bound one another. Raises ValueError."""
+        if self.cleaner_offset > self.highest_offset:
+            raise ValueError("cleaner_offset is above both gaps_until_offset and log_start_offset")
+        if any(horizon.offset >= self.gaps_until_offset for horizon in self.horizons):
+            raise ValueError("a horizon lies where compaction has not been")
 
     def cut_to(self, segments: list[Segment], log_end_offset: int) -> "Progress":
         """For what recovery has left of the log. Its last segment is now the active one, which is never clean."""
@@ -60,8 +71,10 @@ def progress_path(folder: str) -> str:
 
 
 def read_progress(filesystem: FileSystem, folder: str) -> Progress:
-    path = progress_path(folder)
+    """Raises ValueError if it is damaged."""
     try:
-        return msgspec.json.decode(filesystem.read_file(path) or b"", type=Progress)
+        progress = msgspec.json.decode(filesystem.read_file(progress_path(folder)) or b"", type=Progress)
     except UNREADABLE_JSON as error:
-        raise DataFolderError(f"{path} is damaged ({error}); restore it from a copy") from error
+        raise ValueError(error) from error
+    progress.check()
+    return progress

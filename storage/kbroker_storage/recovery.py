@@ -5,8 +5,10 @@ is where checking starts after a crash. After a clean stop nothing is checked bu
 """
 
 import logging
+from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from kbroker_storage.cutting import cut_segment, set_aside
 from kbroker_storage.errors import DamagedSegment
@@ -14,28 +16,15 @@ from kbroker_storage.filesystem import FileSystem
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.log_file import walk_batches
 from kbroker_storage.open_files import OpenFiles
+from kbroker_storage.partition_folders import leader_epoch_file, read_epoch_start
 from kbroker_storage.producer_state import ProducerState
-from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path, read_progress
+from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path
 from kbroker_storage.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
-from kbroker_storage.segment_swap import finish_swaps
+from kbroker_storage.segment_swap import finish_swaps, has_unfinished_work
 from kbroker_storage.snapshots import Snapshot, read_snapshot, snapshot_path, take_snapshot
+from kbroker_storage.survey import CleanStop, Survey
 
 logger = logging.getLogger("kbroker.storage")
-
-
-class CleanStop(msgspec.Struct, array_like=True, frozen=True):
-    """How a log stood when it was synced and closed."""
-
-    log_end_offset: int
-    active_base_offset: int
-    active_size_bytes: int
-    has_producers: bool
-
-    @property
-    def is_possible(self) -> bool:
-        """Its file has no checksum."""
-        offset_count = self.log_end_offset - self.active_base_offset
-        return 0 < offset_count <= MAX_RELATIVE + 1 if self.active_size_bytes else offset_count == 0
 
 
 class LogContents(msgspec.Struct):
@@ -49,6 +38,8 @@ class LogContents(msgspec.Struct):
     pending_snapshot: Snapshot | None = None
     # A process that was killed may have put the progress file in place, and not yet synced its name.
     is_progress_in_doubt: bool = False
+    # The broker replays it to learn its own state, and start-up has checked every batch.
+    is_journal: bool = False
 
 
 def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> LogContents:
@@ -58,33 +49,50 @@ def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> Lo
     return LogContents([segment], 0, ProducerState(), 0)
 
 
-def load_contents(open_files: OpenFiles, folder: str, config: LogConfig, stop: CleanStop | None) -> LogContents:
-    filesystem = open_files.filesystem
-    names = finish_swaps(filesystem, folder)
-    progress = read_progress(filesystem, folder) if PROGRESS_NAME in names else Progress()
-    segments = [Segment(open_files, folder, base, config.index_interval_bytes) for base in offsets_named(names, ".log")]
-    with_aborts = set(offsets_named(names, ".txnindex"))
+def load_contents(survey: Survey, config: LogConfig, *, is_journal: bool) -> LogContents:
+    filesystem, folder = survey.open_files.filesystem, survey.folder
+    if has_unfinished_work(survey.names):
+        finish_swaps(filesystem, folder)
+        survey = Survey(survey.open_files, folder, survey.stop)
+    names, segments, progress, stop = survey.names, survey.segments, survey.progress, survey.stop
     for segment in segments:
-        segment.adopt_files(has_aborts=segment.base_offset in with_aborts)
+        segment.index_interval_bytes = config.index_interval_bytes
+    if PROGRESS_NAME in names and segments:
+        _compare_log_starts(filesystem, folder, progress.log_start_offset, segments[0].base_offset)
     if segments and segments[0].base_offset > progress.log_start_offset:
         logger.warning("%s has no segment before offset %d, so it now starts there", folder, segments[0].base_offset)
     trusted = _with_whole_transaction_indexes(segments, progress)
-    if stop and not (stop.is_possible and progress.log_start_offset <= stop.log_end_offset):
-        stop = None
-    if stop and len(trusted) == len(segments) and (producers := _as_left(filesystem, folder, segments, stop)):
+    if stop and survey.is_as_left and len(trusted) == len(segments) and (producers := _as_left(survey, stop)):
         return LogContents(segments, stop.log_end_offset, producers, stop.log_end_offset, progress)
-    recovery = _Recovery(open_files, folder, config, segments, progress.gaps_until_offset)
+    synced_offset = survey.synced_offset()
+    recovery = _Recovery(survey, config, synced_offset, is_journal=is_journal)
     contents = recovery.run(names, starts=segments[: len(trusted) + 1])
-    if stop and contents.log_end_offset < stop.log_end_offset:
+    if contents.log_end_offset < synced_offset:
         logger.warning(
-            "%s ended at offset %d when the broker stopped, and now ends at %d",
-            *(folder, stop.log_end_offset, contents.log_end_offset),
+            "%s ended at offset %d when %s, and now ends at %d",
+            *(folder, synced_offset, "the broker stopped" if stop else "it was synced", contents.log_end_offset),
         )
     contents.progress = progress.cut_to(contents.segments, contents.log_end_offset)
+    if is_journal and contents.segments[0].base_offset > progress.log_start_offset:
+        # A power loss took its first segment. Once it has been synced, that would look like damage.
+        contents.progress = replace(contents.progress, log_start_offset=contents.segments[0].base_offset)
     contents.is_progress_in_doubt = PROGRESS_NAME in names
     if contents.progress != progress:
         filesystem.replace_file(progress_path(folder), msgspec.json.encode(contents.progress))
     return contents
+
+
+def _compare_log_starts(filesystem: FileSystem, folder: str, start_offset: int, first_offset: int) -> None:
+    """The second copy is not synced and so may lag, which is why a difference does not stop the start."""
+    copied = read_epoch_start(filesystem, folder)
+    if copied is not None and max(copied, first_offset) != max(start_offset, first_offset):
+        logger.warning(
+            "%s starts the log at offset %d, but leader-epoch-checkpoint beside it said %d. Unless records were being "
+            "deleted just before a crash, the first is damaged: stop the broker and set its log_start_offset to %d",
+            *(progress_path(folder), start_offset, copied, copied),
+        )
+        with suppress(OSError):
+            filesystem.write_file(*leader_epoch_file(folder, start_offset))
 
 
 def _with_whole_transaction_indexes(segments: list[Segment], progress: Progress) -> list[Segment]:
@@ -98,33 +106,34 @@ def _with_whole_transaction_indexes(segments: list[Segment], progress: Progress)
     return segments
 
 
-def _as_left(filesystem: FileSystem, folder: str, segments: list[Segment], stop: CleanStop) -> ProducerState | None:
-    """The producers, if the log is as the clean stop left it."""
-    active = segments[-1] if segments else None
-    if not active or (active.base_offset, active.size_bytes) != (stop.active_base_offset, stop.active_size_bytes):
-        return None
+def _as_left(survey: Survey, stop: CleanStop) -> ProducerState | None:
+    """The producers as the clean stop left them, unless their snapshot is lost."""
     if not stop.has_producers:
         return ProducerState()
-    return read_snapshot(filesystem.read_file(snapshot_path(folder, stop.log_end_offset)))
+    return read_snapshot(survey.open_files.filesystem.read_file(snapshot_path(survey.folder, stop.log_end_offset)))
 
 
 class _Recovery:
-    def __init__(
-        self, open_files: OpenFiles, folder: str, config: LogConfig, segments: list[Segment], gaps_until_offset: int
-    ) -> None:
-        self._open_files = open_files
-        self._filesystem = open_files.filesystem
-        self._folder = folder
+    def __init__(self, survey: Survey, config: LogConfig, synced_offset: int, *, is_journal: bool) -> None:
+        self._open_files = survey.open_files
+        self._filesystem = survey.open_files.filesystem
+        self._folder = survey.folder
         self._config = config
-        self._segments = segments
-        self._gaps_until_offset = gaps_until_offset
+        self._segments = survey.segments
+        self._gaps_until_offset = survey.progress.gaps_until_offset
+        self._synced_offset = synced_offset
+        self._is_journal = is_journal
 
     def run(self, names: list[str], starts: list[Segment]) -> LogContents:
         """`starts` are the first few segments, one of which the check must start from."""
         snapshot_offsets = offsets_named(names, ".snapshot")
         first, producers = self._newest_sound_snapshot(snapshot_offsets, starts)
         start_offset = self._segments[first].base_offset if self._segments else -1
-        self._remove_snapshots([offset for offset in snapshot_offsets if offset > start_offset])
+        later = {offset for offset in snapshot_offsets if offset > start_offset}
+        if self._is_journal:
+            # It is known to reach them all, and one within a segment goes on saying how far it was synced.
+            later &= {segment.base_offset for segment in self._segments}
+        self._remove_snapshots(sorted(later))
         self._remove_orphaned_indexes(names)
         if not self._segments:
             return create_contents(self._open_files, self._folder, self._config)
@@ -140,7 +149,8 @@ class _Recovery:
             if sound_bytes < segment.size_bytes:
                 # Later segments go first: a crash in between must not leave them looking like a continuation.
                 set_aside(self._filesystem, self._segments[number + 1 :], contents.log_end_offset)
-                cut_segment(self._open_files, segment, sound_bytes)
+                was_synced = contents.log_end_offset < self._synced_offset
+                cut_segment(self._open_files, segment, sound_bytes, was_synced=was_synced)
                 break
         return contents
 

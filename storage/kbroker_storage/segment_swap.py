@@ -62,13 +62,25 @@ class Swap:
         self._folder.sync()
 
 
-def finish_swaps(filesystem: FileSystem, folder: str) -> list[str]:
-    """Deals with whatever was under way when the broker stopped. Returns the names in the folder afterwards."""
+def segment_tags(names: list[str]) -> dict[int, str]:
+    """The segments that `finish_swaps` will leave, in order, each with the tag that its `.log` has until then."""
+    tags = dict.fromkeys(offsets_named(names, ".log"), "")
+    for found in _commitments(names):
+        base_offset, end_offset = int(found[1]), int(found[2])
+        if f"{found[1]}{DRAFT_TAG}.log" in names:
+            tags[base_offset] = DRAFT_TAG
+        tags = {offset: tags[offset] for offset in sorted(tags) if not base_offset < offset < end_offset}
+    return tags
+
+
+def has_unfinished_work(names: list[str]) -> bool:
+    return bool(_commitments(names) or _leftovers(names))
+
+
+def finish_swaps(filesystem: FileSystem, folder: str) -> None:
+    """Deals with whatever was under way when the broker stopped."""
     names = filesystem.list_folder(folder)
-    commitments = [found for name in names if name.endswith(".swap") and (found := _COMMITMENT.fullmatch(name))]
-    leftovers = [name for name in names if DRAFT_TAG in name or name.endswith((_REPLACED_SUFFIX, UNFINISHED_SUFFIX))]
-    if not commitments and not leftovers:
-        return names
+    commitments, leftovers = _commitments(names), _leftovers(names)
     for found in commitments:
         base_offset, end_offset = int(found[1]), int(found[2])
         for name in leftovers:
@@ -80,7 +92,14 @@ def finish_swaps(filesystem: FileSystem, folder: str) -> list[str]:
     filesystem.sync(folder)
     _remove(filesystem, (f"{folder}/{name}" for name in (*leftovers, *(found[0] for found in commitments))))
     filesystem.sync(folder)
-    return filesystem.list_folder(folder)
+
+
+def _commitments(names: list[str]) -> list[re.Match[str]]:
+    return [found for name in names if name.endswith(".swap") and (found := _COMMITMENT.fullmatch(name))]
+
+
+def _leftovers(names: list[str]) -> list[str]:
+    return [name for name in names if DRAFT_TAG in name or name.endswith((_REPLACED_SUFFIX, UNFINISHED_SUFFIX))]
 
 
 def _without_tag(path: str) -> str:

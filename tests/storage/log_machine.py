@@ -53,6 +53,7 @@ class LogMachine(RuleBasedStateMachine):
     """Hypothesis chooses the steps, and a seed for each. The details come from that seed, evenly spread."""
 
     new_disk = MemoryDisk
+    journals = ()
 
     @initialize(seed=seeds, is_compacted=st.booleans())
     def create(self, seed, is_compacted):
@@ -62,7 +63,7 @@ class LogMachine(RuleBasedStateMachine):
         self.now_ms = NOW_MS
         segment_bytes = self.random.choice([200, 400, 1000])
         self.config = LogConfig(compact=is_compacted, segment_bytes=segment_bytes, index_interval_bytes=100)
-        self._keep_trying(self._open_folders)
+        self._keep_trying(partial(self._open_folders, {}))
         self.log = self.logs.create_log(ORDERS, LogSpec(TOPIC_ID, self.config), self.now_ms)
         self.metadata.append_own(build_batch([Record()]), 0, self.now_ms)
         run(InlinePacer().sync(self.metadata))
@@ -195,13 +196,14 @@ class LogMachine(RuleBasedStateMachine):
         else:
             self.disk.restart_process()
 
-    def _open_folders(self):
+    def _open_folders(self, topic_ids):
         self.logs = LogManager(FOLDERS, self.disk, max_open_files=4)
+        self.logs.check_logs(topic_ids, self.journals)
         self.logs.set_identity(Identity("cluster", 1))
         self.metadata = self.logs.open_metadata_log(LogConfig(), self.now_ms)
 
     def _open_log(self):
-        self._open_folders()
+        self._open_folders({ORDERS: TOPIC_ID})
         assert self.metadata.log_end_offset == 1, "the topic's record is lost"
         self.log = self.logs.open_logs({ORDERS: LogSpec(TOPIC_ID, self.config)}, self.now_ms)[ORDERS]
 

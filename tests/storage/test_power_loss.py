@@ -8,6 +8,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.errors import DataFolderError
+from tests.storage.disk import ORDERS
 from tests.storage.log_machine import LogMachine
 from tests.storage.memory_disk import MemoryDisk
 
@@ -16,14 +17,22 @@ def explore(machine, histories, **options):
     run_state_machine_as_test(machine, settings=settings(max_examples=histories, stateful_step_count=40, **options))
 
 
-def test_a_log_agrees_with_its_model():
-    explore(LogMachine, 50)
+class JournalMachine(LogMachine):
+    """Start-up refuses a damaged journal, and must not take anything that a crash leaves for damage."""
+
+    journals = (ORDERS.topic,)
+
+
+@pytest.mark.parametrize(("machine", "histories"), [(LogMachine, 50), (JournalMachine, 20)])
+def test_a_log_agrees_with_its_model(machine, histories):
+    explore(machine, histories)
 
 
 @pytest.mark.full
 @pytest.mark.timeout(600)
-def test_a_log_agrees_with_its_model_over_many_histories():
-    explore(LogMachine, 600)
+@pytest.mark.parametrize("machine", [LogMachine, JournalMachine])
+def test_a_log_agrees_with_its_model_over_many_histories(machine):
+    explore(machine, 600)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ BATCH_BYTES = 170
 
 @pytest.mark.parametrize("stop", ["close", "abandon"])
 @pytest.mark.parametrize("kept_bytes", [1, 12, 60, 61, 100, BATCH_BYTES - 1])
-def test_a_torn_tail_is_dropped(new_disk, stop, kept_bytes, caplog):
+def test_a_torn_tail_is_dropped_unless_it_had_been_synced(new_disk, stop, kept_bytes, caplog):
     disk = new_disk()
     values = disk.fill(4)
     getattr(disk.manager, stop)()
@@ -20,8 +20,8 @@ def test_a_torn_tail_is_dropped(new_disk, stop, kept_bytes, caplog):
     disk.start()
     assert disk.append(b"next").base_offset == 3
     assert disk.values() == [*values[:3], b"next"]
-    assert disk.files(".cut") == []
-    assert len(caplog.records) == (stop == "close"), "only after a crash is it to be expected"
+    assert [path.stat().st_size for path in disk.files(".cut")] == ([kept_bytes] if stop == "close" else [])
+    assert bool(caplog.records) == (stop == "close"), "only after a crash is it to be expected"
 
 
 @pytest.mark.parametrize("batch_number", [1, 3], ids=["middle", "last"])
