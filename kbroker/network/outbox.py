@@ -40,14 +40,19 @@ class Outbox:
         return self._waiting_bytes + self._transport.get_write_buffer_size()
 
     def add(self, chunks: list[Chunk]) -> None:
-        """Records on disk are sent or pinned before this returns, since the next request may delete them."""
+        """Records on disk are sent or pinned at once, since the next request may delete them. Raises OSError."""
+        turn_bytes = 0
         for index, chunk in enumerate(chunks):
-            if not isinstance(chunk, bytes) or len(chunk) > _GATHERED_BYTES or self.waiting:
-                self._add_large(chunks[index:])
+            if len(chunk) >= MIN_SENDFILE_BYTES or self.waiting:
+                self._queue(chunks[index:])
                 return
-            self._gathered += chunk
-        if len(self._gathered) > _GATHERED_BYTES:
-            self.flush()
+            self._gathered += chunk if isinstance(chunk, bytes) else chunk.read_from(0)
+            if len(self._gathered) > _GATHERED_BYTES:
+                turn_bytes += len(self._gathered)
+                self.flush()
+                if turn_bytes >= _TURN_BYTES or not self._can_write_directly():
+                    self._queue(chunks[index + 1 :])
+                    return
 
     def send_more(self) -> None:
         """Goes on with what waits, until the socket is full or it is another connection's turn."""
@@ -80,7 +85,7 @@ class Outbox:
         while self.waiting:
             self._forget_first()
 
-    def _add_large(self, chunks: list[Chunk]) -> None:
+    def _queue(self, chunks: list[Chunk]) -> None:
         self.waiting += chunks
         self._waiting_bytes += sum(map(_memory_bytes, chunks))
         self.send_more()
