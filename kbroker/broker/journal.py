@@ -56,7 +56,7 @@ class Journal:
             return None
 
     def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
-        return self.partition.log.batches(self.partition.log.log_start_offset)
+        return self.partition.log.replay()
 
 
 class InternalTopic:

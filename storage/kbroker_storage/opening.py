@@ -17,6 +17,9 @@ from kbroker_storage.partition_folders import METADATA_FOLDER, FolderPlan, Topic
 from kbroker_storage.recovery import LogContents, load_contents
 from kbroker_storage.survey import CleanStop, Survey
 
+# Of journals, between their check and their replay. Any more are read twice.
+_MAX_KEPT_BYTES = 4 * 1024 * 1024
+
 
 class Opening:
     def __init__(self, open_files: OpenFiles, folders: DataFolders) -> None:
@@ -26,6 +29,8 @@ class Opening:
         self._folders = folders
         self._surveys: dict[str, Survey] = {}
         self._journals: set[str] = set()
+        self._checked_batches: dict[str, list[tuple[BatchHeader, memoryview]]] = {}
+        self._room_bytes = _MAX_KEPT_BYTES
         self._plan: FolderPlan | None = None
         self._has_begun_changes = False
 
@@ -49,8 +54,7 @@ class Opening:
             # An empty folder is how a person goes on without a partition that is missing.
             if topic_partition.topic in journals and survey.names:
                 self._journals.add(path)
-                for _ in JournalCheck(survey).batches():
-                    pass
+                self._check_journal(path, survey)
         self._plan = plan
         return plan
 
@@ -80,7 +84,18 @@ class Opening:
             survey = Survey(self._open_files, path, None if is_journal else survey.stop)
         contents = load_contents(survey, config, is_journal=is_journal)
         contents.is_journal = is_journal
+        contents.checked_batches = self._checked_batches.pop(path, None)
         return contents
+
+    def _check_journal(self, path: str, survey: Survey) -> None:
+        batches = JournalCheck(survey).batches()
+        size_bytes = sum(segment.size_bytes for segment in survey.segments)
+        if size_bytes <= self._room_bytes:
+            self._room_bytes -= size_bytes
+            self._checked_batches[path] = [found[1:] for found in batches]
+        else:
+            for _ in batches:
+                pass
 
     def _stop_of(self, path: str) -> CleanStop | None:
         parent, _, name = path.rpartition("/")

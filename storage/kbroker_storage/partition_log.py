@@ -5,7 +5,7 @@ here waits for the disk but `Sync.run`.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -68,6 +68,7 @@ class PartitionLog(ReadableLog):
         self._active_since_ms = now_ms
         self._always_sync_parents = always_sync_parents
         self._is_journal = contents.is_journal
+        self._checked_batches = contents.checked_batches
         # None whenever the next append must look at the active segment afresh.
         self._limits: RollLimits | None = None
         self._needs_trim = False
@@ -100,6 +101,13 @@ class PartitionLog(ReadableLog):
     def has_unsynced_segments(self) -> bool:
         """Whether a segment has rolled since the last sync. Until one succeeds, a crash means checking it again."""
         return self.durability.pending_snapshot is not None
+
+    def replay(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Every batch of a journal. Raises DataFolderError."""
+        checked, self._checked_batches = self._checked_batches, None
+        if checked and checked[-1][0].last_offset + 1 == self.log_end_offset and not self.log_start_offset:
+            return iter(checked)
+        return self.batches(self.log_start_offset)
 
     def append(
         self,

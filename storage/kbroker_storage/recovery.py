@@ -10,6 +10,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
+from kbroker_protocol.batch import BatchHeader
 from kbroker_storage.cutting import cut_segment, set_aside
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.filesystem import FileSystem
@@ -20,7 +21,7 @@ from kbroker_storage.partition_folders import leader_epoch_file, read_epoch_star
 from kbroker_storage.producer_state import ProducerState
 from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path
 from kbroker_storage.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
-from kbroker_storage.segment_swap import finish_swaps, has_unfinished_work
+from kbroker_storage.segment_swap import finish_swaps
 from kbroker_storage.snapshots import Snapshot, read_snapshot, snapshot_path, take_snapshot
 from kbroker_storage.survey import CleanStop, Survey
 
@@ -40,6 +41,8 @@ class LogContents(msgspec.Struct):
     is_progress_in_doubt: bool = False
     # The broker replays it to learn its own state, and start-up has checked every batch.
     is_journal: bool = False
+    # All of a small journal, as that check read it, so that its replay need not read it again.
+    checked_batches: list[tuple[BatchHeader, memoryview]] | None = None
 
 
 def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> LogContents:
@@ -51,7 +54,7 @@ def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> Lo
 
 def load_contents(survey: Survey, config: LogConfig, *, is_journal: bool) -> LogContents:
     filesystem, folder = survey.open_files.filesystem, survey.folder
-    if has_unfinished_work(survey.names):
+    if survey.has_unfinished_work:
         finish_swaps(filesystem, folder)
         survey = Survey(survey.open_files, folder, survey.stop)
     names, segments, progress, stop = survey.names, survey.segments, survey.progress, survey.stop
@@ -152,7 +155,18 @@ class _Recovery:
                 was_synced = contents.log_end_offset < self._synced_offset
                 cut_segment(self._open_files, segment, sound_bytes, was_synced=was_synced)
                 break
+        if contents.log_end_offset in set(snapshot_offsets) - later and contents.log_end_offset > start_offset:
+            self._sync_aborts(contents.segments[first:])
         return contents
+
+    def _sync_aborts(self, rebuilt: list[Segment]) -> None:
+        """A snapshot at the log end will vouch for them as soon as a segment starts there."""
+        indexes = [segment.aborts for segment in rebuilt if segment.aborts]
+        for aborts in indexes:
+            aborts.flush()
+            self._filesystem.sync(aborts.file.path)
+        if indexes:
+            self._filesystem.sync(self._folder)
 
     def _may_follow(self, log_end_offset: int, base_offset: int) -> bool:
         return base_offset == log_end_offset or log_end_offset < base_offset <= self._gaps_until_offset

@@ -15,6 +15,8 @@ DRAFT_TAG = ".cleaned"
 _REPLACED_SUFFIX = ".deleted"
 _SUFFIXES = (".log", *INDEX_SUFFIXES)
 _COMMITMENT = re.compile(r"(\d{20})\.(\d+)\.swap")
+# In names that each end with a slash. Every partition is asked at every start, so it takes one search.
+_UNFINISHED = re.compile(rf"\{DRAFT_TAG}|\.swap/|\{_REPLACED_SUFFIX}/|\{UNFINISHED_SUFFIX}/")
 
 
 class Swap:
@@ -74,7 +76,7 @@ def segment_tags(names: list[str]) -> dict[int, str]:
 
 
 def has_unfinished_work(names: list[str]) -> bool:
-    return bool(_commitments(names) or _leftovers(names))
+    return _UNFINISHED.search("/".join(names) + "/") is not None
 
 
 def finish_swaps(filesystem: FileSystem, folder: str) -> None:

@@ -12,7 +12,7 @@ from kbroker_storage.log_file import walk_headers
 from kbroker_storage.open_files import OpenFiles
 from kbroker_storage.progress import PROGRESS_NAME, Progress, progress_path, read_progress
 from kbroker_storage.segment import MAX_RELATIVE, Segment, offsets_named
-from kbroker_storage.segment_swap import segment_tags
+from kbroker_storage.segment_swap import has_unfinished_work, segment_tags
 
 ACCEPT_LOSS_NAME = "kbroker.accept-loss"
 
@@ -40,6 +40,7 @@ class Survey:
         self.folder = folder
         self.stop = stop if stop and stop.is_possible else None
         self.names = open_files.filesystem.list_folder(folder)
+        self.has_unfinished_work = has_unfinished_work(self.names)
         self.segments = self._find_segments()
         """As they will be once every committed swap is finished."""
         self.losses: list[str] = []
@@ -91,11 +92,12 @@ class Survey:
 
     def _find_segments(self) -> list[Segment]:
         """Their index interval is set when the log is opened."""
-        segments = []
-        with_aborts = set(offsets_named(self.names, ".txnindex"))
-        for base_offset, tag in segment_tags(self.names).items():
-            segments.append(Segment(self.open_files, self.folder, base_offset, 0, tag=tag))
-            segments[-1].adopt_files(has_aborts=not tag and base_offset in with_aborts)
+        segments, names = [], set(self.names)
+        tags = segment_tags(self.names) if self.has_unfinished_work else {}
+        for base_offset in tags or offsets_named(self.names, ".log"):
+            segment = Segment(self.open_files, self.folder, base_offset, 0, tag=tags.get(base_offset, ""))
+            segment.adopt_files(has_aborts=segment.aborts_path.rpartition("/")[2] in names)
+            segments.append(segment)
         return segments
 
     def _read_progress(self) -> None:

@@ -52,8 +52,9 @@ class Disk:
         self._open()
         self.log = self.manager.create_log(ORDERS, self.spec, NOW_MS)
 
-    def start(self):
+    def start(self, *, is_journal=False):
         self._open()
+        self.manager.check_logs({ORDERS: self.spec.topic_id}, [ORDERS.topic] if is_journal else [])
         self.log = self.manager.open_logs({ORDERS: self.spec}, NOW_MS)[ORDERS]
 
     def append(self, *values, timestamp_ms=NOW_MS, now_ms=NOW_MS, **options):

@@ -59,6 +59,20 @@ def test_a_start_after_a_clean_stop_reads_no_segment_or_index(new_disk):
     assert (disk.filesystem.read_bytes, disk.log.log_end_offset) == (0, 50)
 
 
+def test_a_journal_is_read_once_for_its_check_and_its_replay(new_disk):
+    disk = new_disk()
+    disk.fill(50)
+    disk.manager.close()
+    disk.filesystem.read_bytes = 0
+    disk.start(is_journal=True)
+    assert len(list(disk.log.replay())) == 50
+    assert disk.filesystem.read_bytes == disk.log.size_bytes
+    disk.manager.close()
+    disk.start(is_journal=True)
+    disk.fill(1)
+    assert len(list(disk.log.replay())) == 51
+
+
 def test_a_start_after_a_crash_checks_only_the_segments_since_the_last_sync(new_disk):
     disk = new_disk(segment_bytes=1000)
     disk.fill(101)

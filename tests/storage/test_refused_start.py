@@ -284,11 +284,13 @@ def checksummed_bytes(data_dir):
         yield path.relative_to(data_dir), range(2, path.stat().st_size)
 
 
-@pytest.mark.parametrize("rounds", [10, pytest.param(300, marks=pytest.mark.full)])
+@pytest.mark.parametrize("rounds", [6, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("state", ["stopped", "killed", "stopped, then killed"])
 def test_any_damage_under_a_checksum_is_harmless_or_refused_or_reported(originals, copy, whole, state, rounds, caplog):
     random = Random(state)
-    for name, places in random.choices(list(checksummed_bytes(originals / state)), k=rounds):
+    targets = list(checksummed_bytes(originals / state))
+    journals = [target for target in targets if target[0].parent.name in JOURNALS and target[0].suffix == ".log"]
+    for name, places in journals + random.choices(targets, k=rounds):
         data_dir, position = copy(state), random.choice(places)
         overwrite(data_dir / name, position, bytes([(data_dir / name).read_bytes()[position] ^ random.randint(1, 255)]))
         before, place = files(data_dir), f"byte {position} of {name}"

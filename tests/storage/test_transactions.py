@@ -136,6 +136,18 @@ def test_a_deleted_segment_that_comes_back_without_its_transaction_index_costs_n
     assert disk.log.producers.open_transactions == {1: 4}
 
 
+def test_a_journal_syncs_a_rebuilt_transaction_index_that_a_snapshot_may_come_to_vouch_for(new_disk):
+    disk = new_disk()
+    write(disk, 1, 0)
+    end(disk, 1, committed=False)
+    disk.manager.close()
+    (disk.root / "kbroker.clean-stop").unlink()
+    disk.filesystem.synced.clear()
+    disk.start(is_journal=True)
+    assert disk.files(".snapshot")
+    assert disk.filesystem.synced[-2:] == [*disk.files(".txnindex"), disk.folder]
+
+
 def test_a_garbled_transaction_index_is_reported_rather_than_let_aborted_records_pass(new_disk):
     disk = new_disk()
     write(disk, 1, 0)
