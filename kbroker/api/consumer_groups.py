@@ -3,6 +3,7 @@
 import base64
 import uuid
 from collections.abc import Iterable
+from functools import partial
 
 from kbroker.api.access import each_group
 from kbroker.api.call import Call
@@ -10,8 +11,8 @@ from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.group_descriptions import describe_each, heartbeat_needs, require_visible_topics
 from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
+from kbroker.groups.consumer.commands import heartbeat
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.heartbeat import heartbeat
 from kbroker.groups.consumer.member import Member
 from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.security.resources import Operation, ResourceType
@@ -47,7 +48,7 @@ def consumer_group_heartbeat(call: Call, request: ConsumerGroupHeartbeatRequest)
     beat = Heartbeat(
         request, call.client_id, f"/{call.client_host}", lambda name: call.may_see(ResourceType.TOPIC, name)
     )
-    return heartbeat(call.broker.groups, beat)
+    return call.broker.groups.run(request.group_id, partial(heartbeat, beat))
 
 
 def _refuse_describe(
@@ -70,7 +71,7 @@ def consumer_group_describe(call: Call, request: ConsumerGroupDescribeRequest) -
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
-    group = call.broker.groups.shard_of(group_id).get_as(ConsumerGroup, group_id)
+    group = call.broker.groups.get(ConsumerGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     assignments = [each for member in members for each in (member.assignment, member.target_assignment)]
     require_visible_topics(

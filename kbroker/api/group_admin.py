@@ -72,7 +72,7 @@ def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroup
 def _describe(call: Call, group_id: str) -> DescribedGroup:
     try:
         call.check(ResourceType.GROUP, group_id)
-        return _description_of(call.broker.groups.shard_of(group_id).get_as(ClassicGroup, group_id))
+        return _description_of(call.broker.groups.get(ClassicGroup, group_id))
     except KafkaError as error:
         if error.code == ErrorCode.GROUP_AUTHORIZATION_FAILED:
             return DescribedGroup(error.code, group_id=group_id)

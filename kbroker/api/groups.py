@@ -1,9 +1,14 @@
 """Membership of classic groups: JoinGroup, SyncGroup, Heartbeat and LeaveGroup."""
 
+import uuid
+from functools import partial
+
 from kbroker.api.access import on_group
 from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import Answer, handles
+from kbroker.groups.classic import commands
+from kbroker.groups.classic.joining import Join
 from kbroker.groups.classic.rebalance import join_refusal
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -36,8 +41,9 @@ def _refuse_leave(call: Call, request: LeaveGroupRequest, error: KafkaError) -> 
 @handles(JoinGroupRequest, versions=range(10), access=on_group(Operation.READ), refuse=_refuse_join)
 def join_group(call: Call, request: JoinGroupRequest) -> Answer:
     """Waits until the other members have joined too."""
-    # Kafka keeps the host as Java prints an address, and tools show it so.
-    return call.broker.groups.join(request, call.version, call.client_id, f"/{call.client_host}")
+    host = f"/{call.client_host}"  # Kafka keeps the host as Java prints an address, and tools show it so
+    join = Join(request, call.version, call.client_id, host, id_suffix=str(uuid.uuid4()))
+    return call.broker.groups.run(request.group_id, partial(commands.join, join))
 
 
 @handles(SyncGroupRequest, versions=range(6), access=on_group(Operation.READ), refuse=_refuse_sync)
@@ -45,12 +51,12 @@ def sync_group(call: Call, request: SyncGroupRequest) -> Answer:
     """Waits until the leader has brought the assignment."""
     if call.version >= _PROTOCOL_REQUIRED_SINCE and None in (request.protocol_type, request.protocol_name):
         raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-    return call.broker.groups.sync(request)
+    return call.broker.groups.run(request.group_id, partial(commands.sync, request))
 
 
 @handles(HeartbeatRequest, versions=range(5), access=on_group(Operation.READ), refuse=_refuse_heartbeat)
 def heartbeat(call: Call, request: HeartbeatRequest) -> HeartbeatResponse:
-    code = call.broker.groups.run(request.group_id, lambda shard, step: shard.heartbeat(step, request))
+    code = call.broker.groups.run(request.group_id, partial(commands.heartbeat, request))
     return HeartbeatResponse(error_code=code)
 
 

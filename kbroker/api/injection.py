@@ -122,7 +122,7 @@ def _rebalance(call: Call, target: Target, rule: FaultRule) -> NoReturn:
     for group_id in target.groups:
         with contextlib.suppress(KafkaError):  # the group has gone
             call.broker.groups.force_rebalance(group_id)
-            if call.broker.groups.shard_of(group_id).get(group_id).KIND is GroupKind.CONSUMER:
+            if (group := call.broker.groups.find(group_id)) and group.KIND is GroupKind.CONSUMER:
                 code = ErrorCode.STALE_MEMBER_EPOCH  # its client retries, and will not rejoin before it gets through
             else:
                 # Or a commit that beat the member's next heartbeat would be taken, and undo the fault.

@@ -8,7 +8,7 @@ from kbroker.api.call import Call
 from kbroker.api.coordinator_errors import coordinator_code
 from kbroker.api.handler import handles
 from kbroker.api.pacing import check_repeats
-from kbroker.groups.offsets import OffsetKey
+from kbroker.groups.offsets import GroupOffsets
 from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import OffsetCommitValue
@@ -60,43 +60,40 @@ def _refuse_fetch(call: Call, request: OffsetFetchRequest, error: KafkaError) ->
 def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
     """A partition with no commit reads as -1, whether or not it or the group exists. Null topics means all."""
     if call.version < _FETCH_BATCHES_SINCE:
-        found = _look_up(call, request.group_id, request.topics, request.require_stable, OffsetFetchResponsePartition)
+        offsets = call.broker.groups.offsets_of(request.group_id)
+        found = _look_up(call, offsets, request.topics, request.require_stable, OffsetFetchResponsePartition)
         return OffsetFetchResponse(topics=[OffsetFetchResponseTopic(name, partitions) for name, partitions in found])
     check_repeats(call, (group.group_id for group in request.groups))
     response = OffsetFetchResponse()
     for group in request.groups:
         try:
             call.check(ResourceType.GROUP, group.group_id)
-            shard = call.broker.groups.shard_of(group.group_id)
-            shard.allow_offset_fetch(group.group_id, group.member_id, group.member_epoch)
+            offsets = call.broker.groups.offsets_of(group.group_id, group.member_id, group.member_epoch)
         except KafkaError as error:
             response.groups.append(OffsetFetchResponseGroup(group.group_id, error_code=error.code))
             continue
-        batched = _look_up(call, group.group_id, group.topics, request.require_stable, OffsetFetchResponsePartitions)
+        batched = _look_up(call, offsets, group.topics, request.require_stable, OffsetFetchResponsePartitions)
         topics = [OffsetFetchResponseTopics(name=name, partitions=partitions) for name, partitions in batched]
         response.groups.append(OffsetFetchResponseGroup(group.group_id, topics))
     return response
 
 
 def _look_up(
-    call: Call, group_id: str, asked: AskedTopics | None, require_stable: bool, layout: type[PartitionT]
+    call: Call, offsets: GroupOffsets, asked: AskedTopics | None, require_stable: bool, layout: type[PartitionT]
 ) -> Iterator[tuple[str, list[PartitionT]]]:
-    offsets = call.broker.groups.shard_of(group_id).offsets
-    committed = offsets.of_group(group_id)
-
     def answer(name: str, index: int) -> PartitionT:
         try:
             call.check(ResourceType.TOPIC, name)
         except KafkaError as error:
             return _entry(layout, index, _NOT_COMMITTED, error.code)
-        if require_stable and offsets.is_pending(OffsetKey(group_id, name, index)):
+        if require_stable and offsets.is_pending(name, index):
             return _entry(layout, index, _NOT_COMMITTED, ErrorCode.UNSTABLE_OFFSET_COMMIT)
-        return _entry(layout, index, committed.get(name, {}).get(index, _NOT_COMMITTED), ErrorCode.NONE)
+        return _entry(layout, index, offsets.committed.get(name, {}).get(index, _NOT_COMMITTED), ErrorCode.NONE)
 
     if asked is None:
         asked = [
             OffsetFetchRequestTopic(name, sorted(partitions))
-            for name, partitions in committed.items()
+            for name, partitions in offsets.committed.items()
             if call.may_see(ResourceType.TOPIC, name)
         ]
     else:

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from kbroker.broker.acl_store import AclStore
     from kbroker.broker.fetch_sessions import FetchSessions
     from kbroker.broker.share_delivery import ShareDelivery
+    from kbroker.broker.share_sessions import ShareSessions
 
 _JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
 _METADATA_LOG_CONFIGS = _JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(MIB)}
@@ -100,9 +101,13 @@ class Broker:
 
         state_topic = self.internal_topics[SHARE_GROUP_STATE]
         state = ShareState(self.clock, self.events, self.topics, self.groups, state_topic)
-        return ShareDelivery(
-            self.config, self.clock, self.timers, self.housekeeping, self.events, self.group_configs, state
-        )
+        return ShareDelivery(self.clock, self.timers, self.housekeeping, self.events, self.group_configs, state)
+
+    @cached_property
+    def share_sessions(self) -> "ShareSessions":
+        from kbroker.broker.share_sessions import ShareSessions
+
+        return ShareSessions(self.config.group_share_max_share_sessions, self.events, self.shares.release_records)
 
     def on_batch_thread(self, work: Callable[[], ResultT]) -> asyncio.Future[ResultT]:
         """For heavy work on a copy of a batch. There is one thread, so one batch at a time is held decompressed."""
@@ -131,7 +136,7 @@ class Broker:
             CONSUMER_OFFSETS, config.offsets_topic_num_partitions, config.offsets_topic_segment_bytes
         )
         groups = GroupCoordinator(
-            config, self.clock, self.timers, self.events, self.topics, offsets_topic, self.group_configs, uuid.uuid4
+            config, self.clock, self.timers, self.events, self.topics, offsets_topic, self.group_configs
         )
         groups.load()
         self.housekeeping.every(config.offsets_retention_check_interval_ms, groups.expire)
@@ -156,7 +161,7 @@ class Broker:
             config.share_coordinator_state_topic_segment_bytes,
         )
         if self.topics.find(SHARE_GROUP_STATE):
-            self.shares.state.load()
+            self.shares.load()
 
     def _declare_internal_topic(self, name: str, partition_count: int, segment_bytes: int) -> InternalTopic:
         size_setting = "segment.bytes" if segment_bytes >= MIB else "internal.segment.bytes"

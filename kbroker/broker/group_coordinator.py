@@ -1,16 +1,15 @@
 """Runs the group state machines against the clock and `__consumer_offsets`.
 
-Every change goes through `run`, which stores a step's records before anyone hears of its results.
+Every change goes through `_run_step`, which stores a step's records before anyone hears of its results. Every read of
+one group goes through `_shard_of`. The coordinator knows no particular kind of group.
 """
 
 import asyncio
 import contextlib
 import logging
-import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, count
-from typing import TypeVar
+from typing import Any, overload
 
 from kbroker.broker.group_configs import GroupConfigs
 from kbroker.broker.journal import InternalTopic, Journal
@@ -20,27 +19,19 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import MINUTE_MS
 from kbroker.events import EventBus
-from kbroker.groups.classic.joining import Join
-from kbroker.groups.deletion import drop_offsets
-from kbroker.groups.events import DeletionCause
-from kbroker.groups.group import Group, Surroundings
-from kbroker.groups.offsets import OffsetKey
-from kbroker.groups.records import decode_record, encode_record
-from kbroker.groups.shard import GroupShard
+from kbroker.groups.group import Group, GroupContext, GroupT
+from kbroker.groups.kinds import decode_record, load_rules
+from kbroker.groups.offsets import GroupOffsets
+from kbroker.groups.records import encode_record
+from kbroker.groups.shard import Command, GroupShard, ResultT, Then
 from kbroker.groups.step import DeferredResponse, Producer, Step, Ticket, Timer
 from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
 from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import read_marker
-from kbroker_protocol.messages.group_records import OffsetCommitValue
-from kbroker_protocol.messages.join_group import JoinGroupRequest
-from kbroker_protocol.messages.sync_group import SyncGroupRequest
 from kbroker_protocol.records import read_records
-from kbroker_protocol.schema import ZERO_UUID
 
 logger = logging.getLogger(__name__)
-
-ResultT = TypeVar("ResultT")
 
 
 class GroupCoordinator:
@@ -53,22 +44,18 @@ class GroupCoordinator:
         topics: TopicManager,
         offsets_topic: InternalTopic,
         configs: GroupConfigs,
-        new_id: Callable[[], uuid.UUID],
     ) -> None:
-        self._surroundings = Surroundings(config, topics, configs.of)
+        self._context = GroupContext(config, topics, configs.of)
         self._retention_ms = config.offsets_retention_minutes * MINUTE_MS
         self._clock = clock
         self._timers = timers
         self._events = events
-        self._topics = topics
         self._offsets_topic = offsets_topic
-        self._new_id = new_id
         self._shards: dict[int, GroupShard] = {}
         self._config = config
         self._is_full = False
-        self._tickets = map(Ticket, count())
         self._parked: dict[Ticket, asyncio.Future[DeferredResponse]] = {}
-        events.subscribe(TopicDeleted, lambda event: self._drop_orphaned_offsets(event.name))
+        events.subscribe(TopicDeleted, self._on_topic_deleted)
         events.subscribe(TopicCreated, self._on_topic_changed)
         events.subscribe(PartitionsAdded, self._on_topic_changed)
         events.subscribe(TopicDeleted, self._on_topic_changed)
@@ -78,36 +65,46 @@ class GroupCoordinator:
         for index, journal in self._offsets_topic.existing_journals().items():
             for header, batch in journal.batches():
                 _replay(self._shard(index), journal, header, batch)
-            self._run_on(index, GroupShard.resume)
+            self._run_step(index, GroupShard.resume)
         # A crash may have come between the deletion of a topic and that of its offsets.
-        self._drop_orphaned_offsets()
+        self._run_on_each_shard(GroupShard.drop_orphaned_offsets)
 
     def all_groups(self) -> Iterator[Group]:
         """For reading only."""
         for shard in self._shards.values():
             yield from shard.groups.values()
 
-    def shard_of(self, group_id: str) -> GroupShard:
+    def find(self, group_id: str) -> Group | None:
         """For reading only."""
-        return self._shard(self._offsets_topic.partition_for(group_id))
+        return self._shard_of(group_id).groups.get(group_id)
 
-    def run(self, group_id: str, command: Callable[[GroupShard, Step], ResultT]) -> ResultT:
-        """Raises the command's KafkaError, or NOT_COORDINATOR, as Kafka does, if its records cannot be stored."""
+    def get(self, group_type: type[GroupT], group_id: str) -> GroupT:
+        """For reading only. Raises KafkaError(GROUP_ID_NOT_FOUND) if it is missing or of another kind."""
+        return self._shard_of(group_id).get_as(group_type, group_id)
+
+    def offsets_of(self, group_id: str, member_id: str | None = None, member_epoch: int = -1) -> GroupOffsets:
+        """Raises KafkaError if a member is named, and the group refuses it."""
+        return self._shard_of(group_id).offsets_of(group_id, member_id, member_epoch)
+
+    @overload
+    def run(self, group_id: str, command: Command[Ticket]) -> DeferredResponse | asyncio.Future[DeferredResponse]: ...
+    @overload
+    def run(self, group_id: str, command: Command[ResultT], prepare_topic: Callable[[str], None] = ...) -> ResultT: ...
+    def run(self, group_id: str, command: Command[Any], prepare_topic: Callable[[str], None] = lambda _: None) -> Any:
+        """Runs the command and each one that follows it. For a ticket, it gives the reply or a future of the reply.
+
+        Raises a command's KafkaError, or NOT_COORDINATOR, as Kafka does, if its records cannot be stored.
+        """
         index = self._offsets_topic.partition_for(group_id)
-        if group_id not in self._shard(index).groups:
-            self._check_room_for_group()
-        return self._run_on(index, command)
-
-    def join(
-        self, request: JoinGroupRequest, version: int, client_id: str, client_host: str
-    ) -> DeferredResponse | asyncio.Future[DeferredResponse]:
-        self.run(request.group_id, lambda shard, step: shard.make_way_for_join(step, request))
-        suffix = str(self._new_id())
-        join = Join(request=request, version=version, client_id=client_id, client_host=client_host, id_suffix=suffix)
-        return self._run_deferred(request.group_id, lambda shard, step, ticket: shard.join(step, join, ticket))
-
-    def sync(self, request: SyncGroupRequest) -> DeferredResponse | asyncio.Future[DeferredResponse]:
-        return self._run_deferred(request.group_id, lambda shard, step, ticket: shard.sync(step, request, ticket))
+        while True:
+            if group_id not in self._shard(index).groups:
+                self._check_room_for_group()
+            result = self._run_step(index, command)
+            if not isinstance(result, Then):
+                return result
+            for name in result.topics_to_prepare:
+                prepare_topic(name)
+            command = result.command
 
     def force_rebalance(self, group_id: str) -> None:
         """Makes the members, if there are any, join again. Raises KafkaError(GROUP_ID_NOT_FOUND)."""
@@ -122,14 +119,11 @@ class GroupCoordinator:
 
     def complete_transaction(self, index: int, producer_id: int, committed: bool) -> None:
         """To be called once the producer's marker is in this partition of `__consumer_offsets`. Writes nothing."""
-        self._run_on(index, lambda shard, step: shard.complete_transaction(step, producer_id, committed))
+        self._run_step(index, lambda shard, step: shard.complete_transaction(step, producer_id, committed))
 
     def expire(self) -> None:
         """Drops the offsets and the empty groups that have outlived offsets.retention.minutes."""
-        for index in self._shards:
-            # A failed write has been logged, and the next run tries again.
-            with contextlib.suppress(KafkaError):
-                self._run_on(index, lambda shard, step: shard.expire(step, self._retention_ms, self._clock.age_ms))
+        self._run_on_each_shard(lambda shard, step: shard.expire(step, self._retention_ms, self._clock.age_ms))
 
     def _check_room_for_group(self) -> None:
         was_full, limit = self._is_full, self._config.max_groups
@@ -142,27 +136,24 @@ class GroupCoordinator:
 
     def _shard(self, index: int) -> GroupShard:
         if index not in self._shards:
-            self._shards[index] = GroupShard(self._surroundings)
+            self._shards[index] = GroupShard(self._context, load_rules)
         return self._shards[index]
 
-    def _run_deferred(
-        self, group_id: str, command: Callable[[GroupShard, Step, Ticket], None]
-    ) -> DeferredResponse | asyncio.Future[DeferredResponse]:
-        ticket = next(self._tickets)
+    def _shard_of(self, group_id: str) -> GroupShard:
+        return self._shard(self._offsets_topic.partition_for(group_id))
 
-        def reply_or_park(shard: GroupShard, step: Step) -> DeferredResponse | asyncio.Future[DeferredResponse]:
-            command(shard, step, ticket)
-            if ticket in step.replies:
-                return step.replies.pop(ticket)
-            self._parked[ticket] = asyncio.get_running_loop().create_future()
-            return self._parked[ticket]
+    def _run_on_each_shard(self, command: Command[None]) -> None:
+        for index in list(self._shards):
+            # A failed write has been logged. The next run, or each group's next heartbeat, catches up.
+            with contextlib.suppress(KafkaError):
+                self._run_step(index, command)
 
-        return self.run(group_id, reply_or_park)
-
-    def _run_on(self, index: int, command: Callable[[GroupShard, Step], ResultT]) -> ResultT:
+    def _run_step(self, index: int, command: Command[Any]) -> Any:
         shard = self._shard(index)
         step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
         result = command(shard, step)
+        if isinstance(result, Ticket):
+            result = step.replies.pop(result) if result in step.replies else self._park(result)
         try:
             self._store(index, step)
         except Exception:
@@ -175,9 +166,17 @@ class GroupCoordinator:
             self._release(step)
         return result
 
+    def _park(self, ticket: Ticket) -> asyncio.Future[DeferredResponse]:
+        self._parked[ticket] = asyncio.get_running_loop().create_future()
+        return self._parked[ticket]
+
     def _store(self, index: int, step: Step) -> None:
-        if step.records:
-            self._offsets_topic.append(index, [encode_record(each) for each in step.records], step.producer)
+        try:
+            if step.records:
+                self._offsets_topic.append(index, [encode_record(each) for each in step.records], step.producer)
+        except KafkaError:
+            if not step.is_best_effort:
+                raise
 
     def _release(self, step: Step) -> None:
         for timer, deadline_ms in step.timers.items():
@@ -198,27 +197,10 @@ class GroupCoordinator:
             self.run(timer.group_id, lambda shard, step: shard.on_timer(step, timer))
 
     def _on_topic_changed(self, event: TopicCreated | PartitionsAdded | TopicDeleted) -> None:
-        # A failed write has been logged, and each group catches up at its next heartbeat.
-        for index in list(self._shards):
-            with contextlib.suppress(KafkaError):
-                self._run_on(index, lambda shard, step: shard.on_topic_changed(step, event.name))
+        self._run_on_each_shard(lambda shard, step: shard.on_topic_changed(step, event.name))
 
-    def _drop_orphaned_offsets(self, topic: str | None = None) -> None:
-        for index, shard in self._shards.items():
-            step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
-            held = chain(shard.offsets if topic is None else shard.offsets.items_in(topic), shard.offsets.pending())
-            orphans = [key for key, value in held if self._is_orphaned(key, value)]
-            drop_offsets(step, orphans, DeletionCause.TOPIC_DELETED)
-            # The topic is gone whether or not this is stored. If it is not, the next start drops them again.
-            with contextlib.suppress(KafkaError):
-                self._store(index, step)
-            for tombstone in step.records:
-                shard.apply(tombstone)
-            self._release(step)
-
-    def _is_orphaned(self, key: OffsetKey, value: OffsetCommitValue) -> bool:
-        topic = self._topics.find(key.topic)
-        return topic is None or value.topic_id not in (topic.topic_id, ZERO_UUID)
+    def _on_topic_deleted(self, event: TopicDeleted) -> None:
+        self._run_on_each_shard(lambda shard, step: shard.drop_orphaned_offsets(step, event.name))
 
 
 def _replay(shard: GroupShard, journal: Journal, header: BatchHeader, batch: memoryview) -> None:

@@ -14,14 +14,12 @@ from kbroker.broker.share_reading import read_batches, starting_offset, visible_
 from kbroker.broker.share_state import SharePartition, ShareState
 from kbroker.broker.timers import Timers
 from kbroker.clock import Clock
-from kbroker.config import BrokerConfig
 from kbroker.config.setting import HOUR_MS
 from kbroker.config.settings.share import OffsetReset
-from kbroker.events import BrokerStopping, ConnectionClosed, EventBus
+from kbroker.events import EventBus
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, acknowledge
 from kbroker.groups.share.acquisition import Delivery, Demand, acquire, batches_holding, skip_to
 from kbroker.groups.share.events import DeliveryLimitReached, StartedAtEnd
-from kbroker.groups.share.sessions import ShareSession, ShareSessions
 from kbroker.groups.share.window import Change, Lock, Window
 from kbroker_protocol.errors import KafkaError
 
@@ -44,7 +42,6 @@ class Acquired(NamedTuple):
 class ShareDelivery:
     def __init__(
         self,
-        config: BrokerConfig,
         clock: Clock,
         timers: Timers,
         housekeeping: Housekeeping,
@@ -52,15 +49,17 @@ class ShareDelivery:
         configs: GroupConfigs,
         state: ShareState,
     ) -> None:
-        self.state = state
-        self.sessions = ShareSessions(config.group_share_max_share_sessions)
+        self._state = state
+        # What needs no log, lock or clock is the state's own work.
+        self.load = state.load
+        self.partitions_of = state.of_group
+        self.initialize = state.initialize
+        self.reset = state.reset
+        self.delete = state.delete
         self._clock = clock
         self._timers = timers
         self._events = events
         self._config_of = configs.of
-        events.subscribe(ConnectionClosed, self._on_connection_closed)
-        # A restart is not the members' doing, and must not use up their records' deliveries.
-        events.subscribe(BrokerStopping, lambda _: events.unsubscribe(ConnectionClosed, self._on_connection_closed))
         housekeeping.every(HOUR_MS, self._expire_all)  # for jumps in time; otherwise each window has its timer
 
     def start(self, share: SharePartition) -> None:
@@ -69,7 +68,7 @@ class ShareDelivery:
             return
         config = self._config_of(share.group_id)
         offset = starting_offset(share.partition, config, self._clock)
-        self.state.update(share, Window(offset))
+        self._state.update(share, Window(offset))
         if config.share_auto_offset_reset == OffsetReset.LATEST:
             self._events.publish(StartedAtEnd(share.group_id, share.topic_name, share.place.partition, offset))
 
@@ -89,7 +88,7 @@ class ShareDelivery:
         found = read_batches(share.partition, offsets, horizon, appetite.max_bytes, appetite.at_least_one, config)
         if not found:
             if appetite.at_least_one:
-                self.state.update(share, skip_to(window, offsets.stop))
+                self._state.update(share, skip_to(window, offsets.stop))
             return Acquired()
         lock, limit = self._lock(share.group_id, member_id), config.share_delivery_count_limit
         demand = Demand(lock, appetite.max_records, appetite.is_exact, appetite.bundle_size, max_size, limit)
@@ -101,10 +100,9 @@ class ShareDelivery:
         limit = self._config_of(share.group_id).share_delivery_count_limit
         self._adopt(share, acknowledge(share.window, batches, self._lock(share.group_id, member_id), limit))
 
-    def close_session(self, session: ShareSession) -> None:
-        self.sessions.close(session)
-        for share in self.state.of_group(session.group_id).values():
-            self._unlock(share, lambda lock: lock.member_id == session.member_id)
+    def release_records(self, group_id: str, member_id: str) -> None:
+        for share in self._state.of_group(group_id).values():
+            self._unlock(share, lambda lock: lock.member_id == member_id)
 
     def _now_ms(self) -> int:
         return self._clock.monotonic_ms() + sum(jump.duration_ms for jump in self._clock.jumps)
@@ -113,7 +111,7 @@ class ShareDelivery:
         return Lock(member_id, self._now_ms() + self._config_of(group_id).share_record_lock_duration_ms)
 
     def _adopt(self, share: SharePartition, change: Change) -> None:
-        self.state.update(share, change.window)
+        self._state.update(share, change.window)
         self._set_timer(share)
         if given_up := change.given_up:
             place = share.group_id, share.topic_name, share.place.partition
@@ -141,9 +139,5 @@ class ShareDelivery:
         self._set_timer(share)
 
     def _expire_all(self) -> None:
-        for share in self.state:
+        for share in self._state:
             self._expire(share)
-
-    def _on_connection_closed(self, event: ConnectionClosed) -> None:
-        for session in self.sessions.opened_on(event.peer):
-            self.close_session(session)

@@ -79,14 +79,16 @@ class ShareState:
     def of_group(self, group_id: str) -> Mapping[TopicIdPartition, SharePartition]:
         return self._by_group.get(group_id, {})
 
-    def follow(self, group_id: str, topic: Topic) -> None:
+    def initialize(self, group_id: str, topic_name: str) -> None:
         """Gives each partition a window. One added to a topic that the group knows is read from its beginning."""
-        known = self.of_group(group_id)
+        topic, known = self._topics.find(topic_name), self.of_group(group_id)
+        if topic is None:
+            return
         if missing := [index for index in range(topic.partition_count) if (topic.topic_id, index) not in known]:
             is_new = len(missing) == topic.partition_count
-            self.restart(group_id, topic, dict.fromkeys(missing, NOT_STARTED if is_new else 0))
+            self.reset(group_id, topic, dict.fromkeys(missing, NOT_STARTED if is_new else 0))
 
-    def restart(self, group_id: str, topic: Topic, start_offsets: Mapping[int, int]) -> None:
+    def reset(self, group_id: str, topic: Topic, start_offsets: Mapping[int, int]) -> None:
         """Forgets all that has happened on these partitions. Raises KafkaError if that cannot be stored."""
         windows = {TopicIdPartition(topic.topic_id, index): Window(offset) for index, offset in start_offsets.items()}
         self._append(group_id, windows)
@@ -110,7 +112,7 @@ class ShareState:
         self._forget(group_id, doomed)
 
     def _restore(self, key: ShareSnapshotKey, window: Window) -> None:
-        topic, group = self._topics.find(key.topic_id), self._groups.shard_of(key.group_id).groups.get(key.group_id)
+        topic, group = self._topics.find(key.topic_id), self._groups.find(key.group_id)
         if not (topic and 0 <= key.partition < topic.partition_count and group and group.KIND is GroupKind.SHARE):
             self._drop(
                 key.group_id, [TopicIdPartition(key.topic_id, key.partition)]

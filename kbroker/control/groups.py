@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def find_group(broker: Broker, group_id: str) -> Group | None:
-    return broker.groups.shard_of(group_id).groups.get(group_id)
+    return broker.groups.find(group_id)
 
 
 def subscriptions(broker: Broker, group_id: str) -> set[str]:
@@ -41,7 +41,7 @@ def assignment(broker: Broker, group: Group, member_id: str) -> dict[str, list[i
 def share_partitions(broker: Broker, group_id: str) -> dict[TopicPartition, "SharePartition"]:
     """None unless it is a share group."""
     group = find_group(broker, group_id)
-    shares = broker.shares.state.of_group(group_id) if group and group.KIND is GroupKind.SHARE else {}
+    shares = broker.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
     return dict(sorted((TopicPartition(share.topic_name, place.partition), share) for place, share in shares.items()))
 
 
@@ -49,7 +49,7 @@ def committed_offsets(broker: Broker, group_id: str) -> dict[TopicPartition, int
     """Or a share group's start offsets."""
     if shares := share_partitions(broker, group_id):
         return {place: share.window.start_offset for place, share in shares.items() if share.has_started}
-    offsets = broker.groups.shard_of(group_id).offsets.of_group(group_id)
+    offsets = broker.groups.offsets_of(group_id).committed
     return {
         TopicPartition(name, index): offsets[name][index].offset
         for name in sorted(offsets)

@@ -1,12 +1,13 @@
 """What groups of every kind have in common: how one is read, and what its kind must do for the shard.
 
-A kind is a package, `kbroker.groups.<kind>`, whose `rules` module has a subclass of `GroupRules` named `Rules`. It is
-imported when the first group of that kind appears. Requests that only one kind knows go straight to its package.
+A kind is a package with a subclass of `GroupRules`, which `kinds` loads. Each request that only this kind knows is a
+`Command` in that package.
 """
 
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from types import ModuleType
 from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from kbroker.config import BrokerConfig
@@ -35,7 +36,7 @@ class KnownTopics(Protocol):
     def find(self, name_or_id: str | bytes) -> KnownTopic | None: ...
 
 
-class Surroundings(NamedTuple):
+class GroupContext(NamedTuple):
     """All that a group may read besides its own state."""
 
     config: BrokerConfig
@@ -99,11 +100,13 @@ GroupT = TypeVar("GroupT", bound=Group)
 class GroupRules(ABC, Generic[GroupT]):
     """The defaults suit a kind that changes only in `apply`, and keeps no committed offsets."""
 
+    RECORDS: ModuleType
+    """Declares each `...Key` that the kind stores, and its `...Value`."""
     GROUP_KEY: ClassVar[type[CoordinatorKey]]
     """The key whose deletion ends the group."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings = surroundings
+    def __init__(self, context: GroupContext) -> None:
+        self.context = context
 
     @abstractmethod
     def new_group(self, group_id: str) -> GroupT: ...

@@ -4,13 +4,17 @@ They change only when a record or a marker is applied. Of two offsets for one pa
 later in the log wins, whenever their transactions end: that is the one that compaction keeps.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from kbroker_protocol.messages.group_records import OffsetCommitValue
 
-GroupOffsets = Mapping[str, Mapping[int, OffsetCommitValue]]
-"""One group's offsets, by topic name and partition index."""
+
+class GroupOffsets(NamedTuple):
+    committed: Mapping[str, Mapping[int, OffsetCommitValue]]
+    """By topic name and partition index."""
+    is_pending: Callable[[str, int], bool]
+    """Whether a transaction that is still open has an offset for this topic and partition."""
 
 
 class OffsetKey(NamedTuple):
@@ -35,10 +39,12 @@ class CommittedOffsets:
             yield from self.items_of(group_id)
 
     def of_group(self, group_id: str) -> GroupOffsets:
-        return self._by_group.get(group_id, {})
+        return GroupOffsets(
+            self._by_group.get(group_id, {}), lambda topic, index: (group_id, topic, index) in self._pending
+        )
 
     def items_of(self, group_id: str) -> Iterator[tuple[OffsetKey, OffsetCommitValue]]:
-        for topic, partitions in self.of_group(group_id).items():
+        for topic, partitions in self._by_group.get(group_id, {}).items():
             for index, value in partitions.items():
                 yield OffsetKey(group_id, topic, index), value
 
@@ -56,7 +62,7 @@ class CommittedOffsets:
         return group_id in self._by_group or any(key.group_id == group_id for key in self._pending)
 
     def is_committed(self, key: OffsetKey) -> bool:
-        return key.partition in self.of_group(key.group_id).get(key.topic, ())
+        return key.partition in self._by_group.get(key.group_id, {}).get(key.topic, ())
 
     def is_pending(self, key: OffsetKey) -> bool:
         return key in self._pending

@@ -5,8 +5,6 @@ A key starts with its int16 record type and a value with its int16 version. A nu
 
 import enum
 import struct
-from functools import cache
-from importlib import import_module
 from typing import NamedTuple
 
 from kbroker_protocol import codec
@@ -15,7 +13,7 @@ from kbroker_protocol.schema import CoordinatorKey, Message
 
 NO_EXPIRY = -1
 
-_PREFIX = struct.Struct(">h")
+PREFIX = struct.Struct(">h")
 
 
 class GroupKind(enum.StrEnum):
@@ -31,11 +29,8 @@ KIND_OF_RECORD_TYPE = {
     **dict.fromkeys((3, 5, 6, 7, 8, 16), GroupKind.CONSUMER),
     **dict.fromkeys((10, 11, 14), GroupKind.SHARE),
 }
-_MESSAGE_MODULES = {
-    GroupKind.CLASSIC: "group_records",
-    GroupKind.CONSUMER: "consumer_group_records",
-    GroupKind.SHARE: "share_group_records",
-}
+DEFAULT_KIND = GroupKind.CLASSIC
+"""Of a group that only keeps offsets, as in Kafka."""
 
 
 class GroupRecord(NamedTuple):
@@ -44,33 +39,17 @@ class GroupRecord(NamedTuple):
 
 
 def encode_record(record: GroupRecord) -> tuple[bytes, bytes | None]:
-    key = _PREFIX.pack(record.key.RECORD_TYPE) + codec.encode(record.key, 0)
+    key = PREFIX.pack(record.key.RECORD_TYPE) + codec.encode(record.key, 0)
     if record.value is None:
         return key, None
     version = _version_for(record.value)
-    return key, _PREFIX.pack(version) + codec.encode(record.value, version)
-
-
-def decode_record(key: bytes, value: bytes | None) -> GroupRecord:
-    key_type, value_type = _format_of(_PREFIX.unpack_from(key)[0])
-    decoded_key = codec.decode(key_type, key[_PREFIX.size :], 0)
-    if value is None:
-        return GroupRecord(decoded_key, None)
-    return GroupRecord(decoded_key, codec.decode(value_type, value[_PREFIX.size :], _PREFIX.unpack_from(value)[0]))
+    return key, PREFIX.pack(version) + codec.encode(record.value, version)
 
 
 def group_id_in(key: CoordinatorKey) -> str:
     """Every key begins with it, under one name or another."""
     group_id: str = getattr(key, key.__struct_fields__[0])
     return group_id
-
-
-@cache
-def _format_of(record_type: int) -> tuple[type[CoordinatorKey], type[Message]]:
-    """A kind's messages are imported when its first record is read."""
-    declared = vars(import_module(f"kbroker_protocol.messages.{_MESSAGE_MODULES[KIND_OF_RECORD_TYPE[record_type]]}"))
-    names = {getattr(each, "RECORD_TYPE", None): name for name, each in declared.items()}
-    return declared[names[record_type]], declared[names[record_type].removesuffix("Key") + "Value"]
 
 
 def _version_for(value: Message) -> int:

@@ -1,37 +1,51 @@
 """The groups and offsets of one partition of `__consumer_offsets`: finds the group that a command is for.
 
 Live traffic and start-up both pass their records through `apply`, so a replay of the log gives every offset, and
-every group as it was when last stored. A group id belongs to one kind of group at a time.
+every group as it was when last stored. A group id belongs to one kind of group at a time, and the shard
+reaches a group only through the `GroupRules` of its kind.
 """
 
-from collections.abc import Mapping
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Generic, TypeVar
 
 from kbroker.groups import deletion
-from kbroker.groups.classic import joining, membership
-from kbroker.groups.classic.group import ClassicGroup
 from kbroker.groups.committing import write_offsets
-from kbroker.groups.events import OffsetsCommitted, PartitionOffset
-from kbroker.groups.group import Group, GroupRules, GroupT, Surroundings, wrong_kind
-from kbroker.groups.offsets import CommittedOffsets, OffsetKey
-from kbroker.groups.records import KIND_OF_RECORD_TYPE, GroupKind, GroupRecord, group_id_in
-from kbroker.groups.step import Producer, Step, Ticket, Timer
+from kbroker.groups.events import DeletionCause, OffsetsCommitted, PartitionOffset
+from kbroker.groups.group import Group, GroupContext, GroupRules, GroupT, wrong_kind
+from kbroker.groups.offsets import CommittedOffsets, GroupOffsets, OffsetKey
+from kbroker.groups.records import DEFAULT_KIND, KIND_OF_RECORD_TYPE, GroupKind, GroupRecord, group_id_in
+from kbroker.groups.step import Producer, Step, Timer
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
-from kbroker_protocol.messages.heartbeat import HeartbeatRequest
-from kbroker_protocol.messages.join_group import JoinGroupRequest
 from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
-from kbroker_protocol.messages.sync_group import SyncGroupRequest
+from kbroker_protocol.schema import ZERO_UUID
 from kbroker_protocol.topic_partition import TopicPartition
 
 _GROUP_ID_NOT_FOUND_SINCE = 9
 
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True)
+class Then(Generic[ResultT]):
+    """The request goes on with this command, once the step's records are stored and applied."""
+
+    command: "Command[ResultT]"
+    topics_to_prepare: Sequence[str] = ()
+    """Topics for which the group first needs something outside the shard, such as a share group's start offsets."""
+
+
+Command = Callable[["GroupShard", Step], Then[ResultT] | ResultT]
+"""One step of a request. It never calls the shell: it returns its result, a `Ticket` for it, or the next step."""
+
 
 class GroupShard:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings = surroundings
+    def __init__(self, context: GroupContext, load_rules: Callable[[GroupKind], type[GroupRules[Any]]]) -> None:
+        self.context = context
+        self._load_rules = load_rules
         self._rules: dict[GroupKind, GroupRules[Any]] = {}
         self.groups: dict[str, Group] = {}
         self.offsets = CommittedOffsets()
@@ -39,7 +53,7 @@ class GroupShard:
     def apply(self, record: GroupRecord, producer: Producer | None = None) -> None:
         match record:
             case OffsetCommitKey(group_id, topic, partition), OffsetCommitValue() as offset:
-                self._find_or_create(group_id)
+                self.find_or_create(group_id)
                 if producer is None:
                     self.offsets.put(OffsetKey(group_id, topic, partition), offset)
                 else:
@@ -74,29 +88,6 @@ class GroupShard:
             else:
                 step.timers = {timer: due_ms for timer, due_ms in step.timers.items() if timer.group_id != group_id}
 
-    def make_way_for_join(self, step: Step, request: JoinGroupRequest) -> None:
-        """An empty consumer group gives up its id, and keeps its offsets. This is stored before the join is run."""
-        self._check_join(request)
-        group = self.groups.get(request.group_id)
-        if group is not None and group.KIND is GroupKind.CONSUMER and not group.members and not request.member_id:
-            self.rules_of(group.KIND).erase(step, group)
-
-    def join(self, step: Step, command: joining.Join, ticket: Ticket) -> None:
-        request = command.request
-        self._check_join(request)
-        group = self.groups.get(request.group_id) if request.member_id else self._find_or_create(request.group_id)
-        if group is None or (request.member_id and group.KIND is GroupKind.CONSUMER and not group.members):
-            raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
-        if not isinstance(group, ClassicGroup):
-            raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, f"{group.group_id} is a {group.KIND} group")
-        joining.join(step, group, command, ticket, self.surroundings.config)
-
-    def sync(self, step: Step, request: SyncGroupRequest, ticket: Ticket) -> None:
-        membership.sync(step, self._group_of_member(request.group_id), request, ticket)
-
-    def heartbeat(self, step: Step, request: HeartbeatRequest) -> ErrorCode:
-        return membership.heartbeat(step, self._group_of_member(request.group_id), request)
-
     def leave(self, step: Step, group_id: str, leavers: list[MemberIdentity]) -> list[ErrorCode]:
         require_group_id(group_id)
         if group_id not in self.groups:
@@ -112,7 +103,7 @@ class GroupShard:
         code_if_missing = ErrorCode.GROUP_ID_NOT_FOUND if is_recent else ErrorCode.ILLEGAL_GENERATION
         group = self._group_to_commit_in(request, code_if_missing)
         self.rules_of(group.KIND).allow_commit(step, group, request, version)
-        outcomes = write_offsets(step, request, topic_ids, self.surroundings.config.offset_metadata_max_bytes)
+        outcomes = write_offsets(step, request, topic_ids, self.context.config.offset_metadata_max_bytes)
         moved = tuple(
             PartitionOffset(key.topic, key.partition, value.offset)
             for key, value in step.records
@@ -129,7 +120,7 @@ class GroupShard:
         group = self._group_to_commit_in(request, ErrorCode.ILLEGAL_GENERATION)
         self.rules_of(group.KIND).allow_commit(step, group, request, None)
         step.producer = producer
-        return write_offsets(step, request, topic_ids, self.surroundings.config.offset_metadata_max_bytes)
+        return write_offsets(step, request, topic_ids, self.context.config.offset_metadata_max_bytes)
 
     def complete_transaction(self, step: Step, producer_id: int, committed: bool) -> None:
         """Follows the producer's marker into the log."""
@@ -138,9 +129,10 @@ class GroupShard:
             by_group.setdefault(key.group_id, []).append(PartitionOffset(key.topic, key.partition, value.offset))
         step.events += [OffsetsCommitted(group_id, tuple(moved), None) for group_id, moved in by_group.items()]
 
-    def allow_offset_fetch(self, group_id: str, member_id: str | None, member_epoch: int) -> None:
+    def offsets_of(self, group_id: str, member_id: str | None, member_epoch: int) -> GroupOffsets:
         if group := self.groups.get(group_id):
             self.rules_of(group.KIND).allow_offset_fetch(group, member_id, member_epoch)
+        return self.offsets.of_group(group_id)
 
     def force_rebalance(self, step: Step, group_id: str) -> None:
         if (group := self.get(group_id)).members:
@@ -164,6 +156,13 @@ class GroupShard:
         groups = [(group, self.rules_of(group.KIND)) for group in self.groups.values()]
         deletion.expire(step, groups, self.offsets, retention_ms, age_ms)
 
+    def drop_orphaned_offsets(self, step: Step, topic: str | None = None) -> None:
+        """Those of deleted topics. A topic is gone whether or not this is stored."""
+        held = chain(self.offsets if topic is None else self.offsets.items_in(topic), self.offsets.pending())
+        orphans = [key for key, value in held if self._is_orphaned(key, value)]
+        deletion.drop_offsets(step, orphans, DeletionCause.TOPIC_DELETED)
+        step.is_best_effort = True
+
     def get(self, group_id: str) -> Group:
         if group_id not in self.groups:
             raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id} not found.")
@@ -176,9 +175,14 @@ class GroupShard:
             raise wrong_kind(group_id, group_type.KIND)
         return group
 
+    def find_or_create(self, group_id: str) -> Group:
+        if group_id not in self.groups:
+            self.groups[group_id] = self.rules_of(DEFAULT_KIND).new_group(group_id)
+        return self.groups[group_id]
+
     def rules_of(self, kind: GroupKind) -> GroupRules[Any]:
         if kind not in self._rules:
-            self._rules[kind] = import_module(f"kbroker.groups.{kind}.rules").Rules(self.surroundings)
+            self._rules[kind] = self._load_rules(kind)(self.context)
         return self._rules[kind]
 
     def _apply_to_group(self, record: GroupRecord) -> None:
@@ -187,42 +191,23 @@ class GroupShard:
         if group is None or group.KIND is not kind:
             if record.value is None:
                 return
-            # In a compacted log, an offset may have come first and made a classic group.
+            # In a compacted log, an offset may have come first and made a group of the default kind.
             group = self.groups[group_id] = rules.new_group(group_id)
         if record.value is not None or not isinstance(record.key, rules.GROUP_KEY):
             rules.apply(group, record)
         elif self.offsets.holds_any_of(group_id):
-            self.groups[group_id] = ClassicGroup(group_id)
+            self.groups[group_id] = self.rules_of(DEFAULT_KIND).new_group(group_id)
         else:
             del self.groups[group_id]
-
-    def _check_join(self, request: JoinGroupRequest) -> None:
-        require_group_id(request.group_id)
-        config = self.surroundings.config
-        shortest_ms, longest_ms = config.group_min_session_timeout_ms, config.group_max_session_timeout_ms
-        if not shortest_ms <= request.session_timeout_ms <= longest_ms:
-            raise KafkaError(
-                ErrorCode.INVALID_SESSION_TIMEOUT,
-                f"session.timeout.ms is {request.session_timeout_ms}; the broker allows "
-                f"{shortest_ms} (group.min.session.timeout.ms) to {longest_ms} (group.max.session.timeout.ms)",
-            )
 
     def _group_to_commit_in(self, request: OffsetCommitRequest, code_if_missing: ErrorCode) -> Group:
         if request.generation_id_or_member_epoch >= 0 and request.group_id not in self.groups:
             raise KafkaError(code_if_missing)
-        return self._find_or_create(request.group_id)
+        return self.find_or_create(request.group_id)
 
-    def _find_or_create(self, group_id: str) -> Group:
-        if group_id not in self.groups:
-            self.groups[group_id] = ClassicGroup(group_id)
-        return self.groups[group_id]
-
-    def _group_of_member(self, group_id: str) -> ClassicGroup:
-        require_group_id(group_id)
-        group = self.groups.get(group_id)
-        if not isinstance(group, ClassicGroup):
-            raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
-        return group
+    def _is_orphaned(self, key: OffsetKey, value: OffsetCommitValue) -> bool:
+        topic = self.context.topics.find(key.topic)
+        return topic is None or value.topic_id not in (topic.topic_id, ZERO_UUID)
 
 
 def require_group_id(group_id: str) -> None:

@@ -6,7 +6,7 @@ the step, and has at most created its group, empty, as it would in Kafka.
 """
 
 import enum
-from typing import NamedTuple, NewType
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,10 +15,11 @@ from kbroker.groups.records import GroupRecord
 from kbroker_protocol.messages.join_group import JoinGroupResponse
 from kbroker_protocol.messages.sync_group import SyncGroupResponse
 
-Ticket = NewType("Ticket", int)
-"""Stands for a request whose reply may come from a later step. Each ticket is answered once."""
-
 DeferredResponse = JoinGroupResponse | SyncGroupResponse
+
+
+class Ticket:
+    """A command returns one if its reply may come from a later step. Each ticket is answered once."""
 
 
 class TimerKind(enum.Enum):
@@ -51,6 +52,8 @@ class Step(msgspec.Struct):
     """Events that are true only if the records reach the log."""
     producer: Producer | None = None
     """Whose transaction the records belong to, if anyone's."""
+    is_best_effort: bool = False
+    """The records are applied even if they cannot be stored, because the next start would make them again."""
 
     def arm(self, timer: Timer, delay_ms: int) -> None:
         self.timers[timer] = self.monotonic_ms + delay_ms

@@ -32,7 +32,7 @@ class OffsetMirror:
         self._set_offset = set_offset
         self._table, self._entries = broker.metadata.open_table("zookeeper-offset", MirroredOffset)
         for path, entry in self._entries.items():
-            offsets = broker.groups.shard_of(entry.group_id).offsets.of_group(entry.group_id)
+            offsets = broker.groups.offsets_of(entry.group_id).committed
             committed = offsets.get(entry.topic, {}).get(entry.partition_index)
             set_offset(path, committed.offset if committed and not entry.is_withdrawn else None)
         broker.events.subscribe(OffsetsCommitted, self._on_committed)

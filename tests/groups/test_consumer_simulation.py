@@ -6,6 +6,7 @@ Ownership is judged from the members' side: what each believes it may read, give
 import itertools
 import random
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -13,13 +14,14 @@ import pytest
 from kbroker.config import BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.groups.consumer.assignors import Pool, assign_ranges, assign_uniformly
-from kbroker.groups.consumer.heartbeat import heartbeat
+from kbroker.groups.consumer.commands import heartbeat
 from kbroker.groups.consumer.member import NO_PROFILE, Member, flattened
 from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted, StaticMemberReplaced
-from kbroker.groups.group import Surroundings
-from kbroker.groups.records import decode_record, encode_record
-from kbroker.groups.shard import GroupShard
+from kbroker.groups.group import GroupContext
+from kbroker.groups.kinds import decode_record, load_rules
+from kbroker.groups.records import encode_record
+from kbroker.groups.shard import GroupShard, Then
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest, TopicPartitions
@@ -47,8 +49,8 @@ class Broker:
         config = BrokerConfig.from_mapping({"group.consumer.assignors": assignor})
         group_config = GroupConfig(config, {"consumer.assignment.interval.ms": rng.choice(["0", "0", "1000"])})
         self.rng, self.topics = rng, Topics()
-        self.surroundings = Surroundings(config, self.topics, lambda _: group_config)
-        self.shard = GroupShard(self.surroundings)
+        self.context = GroupContext(config, self.topics, lambda _: group_config)
+        self.shard = GroupShard(self.context, load_rules)
         self.now_ms, self.failure_rate = 10**6, 0.04
         self.log, self.timers, self.events = [], {}, []
 
@@ -56,7 +58,7 @@ class Broker:
     def group(self):
         return self.shard.groups.get(GROUP)
 
-    def run(self, group_id, command):
+    def run(self, command):
         step = Step(self.now_ms, self.now_ms)
         result = command(self.shard, step)
         if failed := step.records and self.rng.random() < self.failure_rate:
@@ -68,11 +70,11 @@ class Broker:
         self.events += step.events_once_stored
         if failed:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
-        return result
+        return self.run(result.command) if isinstance(result, Then) else result
 
     def attempt(self, command):
         try:
-            self.run(GROUP, command)
+            self.run(command)
         except KafkaError as error:
             assert error.code == ErrorCode.NOT_COORDINATOR  # noqa: PT017
 
@@ -102,7 +104,7 @@ class Broker:
         latest = {key: position for position, (key, _) in enumerate(self.log[:clean_end])}
         kept = [entry for position, entry in enumerate(self.log[:clean_end]) if latest[entry[0]] == position]
         self.log[:clean_end] = [entry for entry in kept if entry[1] is not None or self.rng.random() < 0.5]
-        self.shard, self.timers = GroupShard(self.surroundings), {}
+        self.shard, self.timers = GroupShard(self.context, load_rules), {}
         for entry in self.log:
             self.shard.apply(decode_record(*entry))
         assert self.stored_state() == before
@@ -128,7 +130,7 @@ class Client:
             request.subscribed_topic_names, request.subscribed_topic_regex = SUBSCRIPTIONS[self.subscription]
         self.sends_everything = True
         try:
-            reply = heartbeat(self.broker, Heartbeat(request, "client", "/host", lambda _: True))
+            reply = self.broker.run(partial(heartbeat, Heartbeat(request, "client", "/host", lambda _: True)))
         except KafkaError as error:
             if error.code in (ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.FENCED_MEMBER_EPOCH):
                 self.epoch, self.owned, self.assigned = 0, frozenset(), frozenset()
@@ -147,7 +149,7 @@ class Client:
     def leave(self):
         request = self._request(-2 if self.instance_id else -1)
         try:
-            heartbeat(self.broker, Heartbeat(request, "client", "/host", lambda _: True))
+            self.broker.run(partial(heartbeat, Heartbeat(request, "client", "/host", lambda _: True)))
         except KafkaError as error:
             assert error.code != ErrorCode.INVALID_REQUEST  # noqa: PT017
 

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from kbroker.groups.consumer.group import ConsumerGroup
 from kbroker.groups.consumer.member import NO_PROFILE, Holding, Progress
-from kbroker.groups.records import GroupRecord, decode_record, encode_record
+from kbroker.groups.kinds import decode_record
+from kbroker.groups.records import GroupRecord, encode_record
 from kbroker_protocol.messages.group_records import (
     GroupMetadataKey,
     GroupMetadataValue,

@@ -6,15 +6,18 @@ A failure replays from its seed.
 import itertools
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from kbroker.config import BrokerConfig
+from kbroker.groups.classic import commands
 from kbroker.groups.classic.group import GroupState
 from kbroker.groups.classic.joining import Join
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted
-from kbroker.groups.group import Surroundings
-from kbroker.groups.records import decode_record, encode_record
+from kbroker.groups.group import GroupContext
+from kbroker.groups.kinds import decode_record, load_rules
+from kbroker.groups.records import encode_record
 from kbroker.groups.shard import GroupShard
 from kbroker.groups.step import Step, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -45,8 +48,8 @@ class Cluster:
             "group.max.size": 5,
             "offset.metadata.max.bytes": 10,
         }
-        self.surroundings = Surroundings(BrokerConfig.from_mapping(settings), topics=None, config_of=None)
-        self.shard = GroupShard(self.surroundings)
+        self.context = GroupContext(BrokerConfig.from_mapping(settings), topics=None, config_of=None)
+        self.shard = GroupShard(self.context, load_rules)
         self.now_ms = 0
         self.failure_rate = 0.05
         self.log = []
@@ -83,12 +86,17 @@ class Cluster:
         return result
 
     def ask(self, client, command):
-        ticket = next(self.numbers)
-        self.waiting[ticket] = client
+        tickets = []
+
+        def park(step):
+            tickets.append(command(self.shard, step))
+            self.waiting[tickets[0]] = client
+
         try:
-            self.run(lambda step: command(step, ticket))
+            self.run(park)
         except KafkaError:
-            self.waiting.pop(ticket, None)
+            for ticket in tickets:
+                self.waiting.pop(ticket, None)
             raise
 
     def advance(self, duration_ms):
@@ -104,7 +112,7 @@ class Cluster:
         self.now_ms = end_ms
 
     def replayed(self):
-        shard = GroupShard(self.surroundings)
+        shard = GroupShard(self.context, load_rules)
         for key, value in self.log:
             shard.apply(decode_record(key, value))
         return shard
@@ -119,7 +127,7 @@ class Cluster:
             return
         members = group.members.values()
         parked = [ticket for m in members for ticket in (m.parked_join, m.parked_sync) if ticket is not None]
-        assert sorted(parked) == sorted(self.waiting)
+        assert sorted(parked, key=id) == sorted(self.waiting, key=id)
         assert group.leader_id in (group.members or [None])
         assert max(Counter(m.instance_id for m in members if m.instance_id).values(), default=1) == 1
         self.check_timers(group)
@@ -191,7 +199,7 @@ class Client:
         )
         suffix = str(next(self.cluster.numbers))
         join = Join(request=request, version=self.version, client_id="c", client_host="/h", id_suffix=suffix)
-        self.cluster.ask(self, lambda step, ticket: self.cluster.shard.join(step, join, ticket))
+        self.cluster.ask(self, partial(commands.join, join))
 
     def sync(self):
         generation = self.joined.generation_id
@@ -200,11 +208,11 @@ class Client:
             for share, member in enumerate(self.joined.members)
         ]
         request = SyncGroupRequest(GROUP, generation, self.member_id, self.instance_id, assignments=shares)
-        self.cluster.ask(self, lambda step, ticket: self.cluster.shard.sync(step, request, ticket))
+        self.cluster.ask(self, partial(commands.sync, request))
 
     def heartbeat(self):
         request = HeartbeatRequest(GROUP, self.joined.generation_id, self.member_id, self.instance_id)
-        if code := self.cluster.run(lambda step: self.cluster.shard.heartbeat(step, request)):
+        if code := self.cluster.run(lambda step: commands.heartbeat(request, self.cluster.shard, step)):
             self.on_error(code)
 
     def resubscribe(self):

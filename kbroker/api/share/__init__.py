@@ -1,1 +1,1 @@
-"""How share groups are served. Nothing here is imported until a client asks; the handlers are declared beside it."""
+"""The handlers of share groups: membership, fetching, acknowledging and start offsets."""

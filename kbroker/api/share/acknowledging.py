@@ -1,13 +1,16 @@
 """Acknowledgements, whether they come alone or on a fetch. Each partition succeeds or fails alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from kbroker.api.access import Need, each_topic, on_group
 from kbroker.api.call import Call
+from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
+from kbroker.broker.share_sessions import CLOSING_EPOCH, ShareSession
 from kbroker.broker.share_state import SharePartition
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, Verdict, check_batches
-from kbroker.groups.share.sessions import CLOSING_EPOCH, ShareSession
+from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_acknowledge import (
     PartitionData,
@@ -24,9 +27,26 @@ Acknowledgements = dict[TopicIdPartition, Sequence[AcknowledgementBatch]]
 _MAX_MEMBER_ID_CHARS = 36
 
 
+def session_needs(call: Call, request: ShareFetchRequest | ShareAcknowledgeRequest) -> Iterable[Need]:
+    """A fetch also reads the topics that its session remembers."""
+    if request.group_id is None:
+        return
+    topic_ids = dict.fromkeys(topic.topic_id for topic in request.topics)
+    yield from on_group(Operation.READ)(call, request)
+    session = call.broker.share_sessions.find(request.group_id, request.member_id or "")
+    if session and isinstance(request, ShareFetchRequest):
+        topic_ids |= dict.fromkeys(place.topic_id for place in session.places)
+    yield from each_topic(Operation.READ, list)(call, topic_ids)
+
+
+def _refuse_acknowledge(call: Call, request: ShareAcknowledgeRequest, error: KafkaError) -> ShareAcknowledgeResponse:
+    return ShareAcknowledgeResponse(error_code=error.code, error_message=error.message)
+
+
+@handles(ShareAcknowledgeRequest, versions=range(1, 3), access=session_needs, refuse=_refuse_acknowledge)
 @paced
-def acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
-    session = call.broker.shares.sessions.resume(*sender_of(request), request.share_session_epoch)
+def share_acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
+    session = call.broker.share_sessions.resume(*sender_of(request), request.share_session_epoch)
     parts = {}
     for place, batches in acknowledgements_in(request).items():
         part = parts[place] = PartitionData(place.partition)
@@ -84,7 +104,7 @@ def settle(
 def find_share(call: Call, group_id: str, place: TopicIdPartition) -> SharePartition | None:
     """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
     call.partition(*place)
-    return call.broker.shares.state.of_group(group_id).get(place)
+    return call.broker.shares.partitions_of(group_id).get(place)
 
 
 def partition_code(error: KafkaError) -> ErrorCode:
@@ -94,7 +114,7 @@ def partition_code(error: KafkaError) -> ErrorCode:
 
 def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:
     if epoch == CLOSING_EPOCH and session.is_open:
-        call.broker.shares.close_session(session)
+        call.broker.share_sessions.close(session)
 
 
 def grouped_by_topic(parts: dict[TopicIdPartition, PartT]) -> list[tuple[bytes, list[PartT]]]:

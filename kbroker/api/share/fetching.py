@@ -4,6 +4,7 @@ Records are acquired only in the step that sends them, so a fetch that waits hol
 """
 
 from kbroker.api.call import Call
+from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
 from kbroker.api.share.acknowledging import (
     acknowledgements_in,
@@ -12,12 +13,13 @@ from kbroker.api.share.acknowledging import (
     grouped_by_topic,
     partition_code,
     sender_of,
+    session_needs,
     settle,
 )
 from kbroker.broker.parked_share_fetch import wait_for_change
 from kbroker.broker.share_delivery import Appetite
+from kbroker.broker.share_sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
 from kbroker.broker.share_state import SharePartition
-from kbroker.groups.share.sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_fetch import (
     AcquiredRecords,
@@ -31,11 +33,16 @@ from kbroker_protocol.topic_partition import TopicIdPartition
 _WHOLE_BATCHES, _EXACT_COUNT = 0, 1
 
 
+def _refuse_fetch(call: Call, request: ShareFetchRequest, error: KafkaError) -> ShareFetchResponse:
+    return ShareFetchResponse(error_code=error.code, error_message=error.message)
+
+
+@handles(ShareFetchRequest, versions=range(1, 3), access=session_needs, refuse=_refuse_fetch)
 @paced
-def fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
+def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
     """The reply has the partitions that the request names, and the session's others if they have something to say."""
     group_id, member_id = sender_of(request)
-    named, sessions = acknowledgements_in(request), call.broker.shares.sessions
+    named, sessions = acknowledgements_in(request), call.broker.share_sessions
     has_acknowledgements = any(named.values())
     _check(request, has_acknowledgements)
     if request.share_session_epoch != OPENING_EPOCH:
@@ -119,7 +126,7 @@ class _Fetch:
             except KafkaError as error:
                 self._fail(place, error)
             yield None
-        known = self._delivery.state.of_group(self._session.group_id)
+        known = self._delivery.partitions_of(self._session.group_id)
         failed = {place for place, part in self.parts.items() if part.error_code}
         return [known[at] for at in places if at not in failed and at in known and known[at].has_started]
 

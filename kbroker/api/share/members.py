@@ -2,11 +2,16 @@
 
 from functools import partial
 
+from kbroker.api.access import each_group
 from kbroker.api.call import Call
-from kbroker.api.group_descriptions import describe_each, require_visible_topics
+from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.group_descriptions import describe_each, heartbeat_needs, require_visible_topics
+from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
-from kbroker.groups.share import membership
+from kbroker.groups.share import commands
 from kbroker.groups.share.group import Member, ShareGroup
+from kbroker.security.resources import Operation
+from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.messages.share_group_describe import (
     Assignment,
     DescribedGroup,
@@ -19,31 +24,37 @@ from kbroker_protocol.messages.share_group_heartbeat import ShareGroupHeartbeatR
 from kbroker_protocol.topic_partition import by_topic
 
 
-def heartbeat(call: Call, request: ShareGroupHeartbeatRequest) -> ShareGroupHeartbeatResponse:
-    """A partition has its window before any member hears of it."""
-    broker, group_id = call.broker, request.group_id
-    membership.check_heartbeat(request)
-    if request.member_epoch == membership.LEAVING_EPOCH:
-        return broker.groups.run(group_id, partial(membership.leave, request))
-    broker.groups.run(group_id, partial(membership.admit, request, call.client_id, f"/{call.client_host}"))
-    group = broker.groups.shard_of(group_id).get_as(ShareGroup, group_id)
-    member = group.member(request.member_id)
-    # After a restart too, since a power loss may have kept the member and lost the windows.
-    if member.epoch != group.generation or group.target is None or request.subscribed_topic_names is not None:
-        for topic in filter(None, map(broker.topics.find, group.subscribed_topics())):
-            broker.shares.state.follow(group_id, topic)
-    return broker.groups.run(group_id, partial(membership.reconcile, request))
+def _refuse_heartbeat(call: Call, request: object, error: KafkaError) -> ShareGroupHeartbeatResponse:
+    return ShareGroupHeartbeatResponse(error_code=coordinator_code(error), error_message=error.message)
 
 
+@handles(ShareGroupHeartbeatRequest, versions=range(1, 2), access=heartbeat_needs, refuse=_refuse_heartbeat)
+def share_group_heartbeat(call: Call, request: ShareGroupHeartbeatRequest) -> ShareGroupHeartbeatResponse:
+    commands.check_heartbeat(request)
+    heartbeat = partial(commands.heartbeat, request, call.client_id, f"/{call.client_host}")
+    return call.broker.groups.run(request.group_id, heartbeat, partial(call.broker.shares.initialize, request.group_id))
+
+
+def _refuse_describe(call: Call, request: ShareGroupDescribeRequest, error: KafkaError) -> ShareGroupDescribeResponse:
+    code = coordinator_code(error)
+    return ShareGroupDescribeResponse(groups=[DescribedGroup(code, error.message, each) for each in request.group_ids])
+
+
+@handles(
+    ShareGroupDescribeRequest,
+    versions=range(1, 2),
+    access=each_group(Operation.DESCRIBE, lambda request: request.group_ids),
+    refuse=_refuse_describe,
+)
 @paced
-def describe(call: Call, request: ShareGroupDescribeRequest) -> Steps[ShareGroupDescribeResponse]:
+def share_group_describe(call: Call, request: ShareGroupDescribeRequest) -> Steps[ShareGroupDescribeResponse]:
     with_operations = request.include_authorized_operations
     groups = yield from describe_each(call, request.group_ids, with_operations, _describe, DescribedGroup)
     return ShareGroupDescribeResponse(groups=groups)
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
-    group = call.broker.groups.shard_of(group_id).get_as(ShareGroup, group_id)
+    group = call.broker.groups.get(ShareGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     require_visible_topics(
         call, (topic.topic_name for member in members for topic in member.assignment.topic_partitions)

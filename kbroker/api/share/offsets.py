@@ -1,12 +1,17 @@
 """Describing, altering and deleting a share group's start offsets. Only those of an empty group can be changed."""
 
+from functools import partial
+
+from kbroker.api.access import all_of, each_group, each_topic, on_group
 from kbroker.api.call import Call
+from kbroker.api.coordinator_errors import coordinator_code
+from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, check_repeats, paced
 from kbroker.groups.shard import require_group_id
+from kbroker.groups.share.commands import find_or_create
 from kbroker.groups.share.group import ShareGroup
-from kbroker.groups.share.membership import find_or_found
 from kbroker.groups.share.snapshots import NOT_STARTED
-from kbroker.security.resources import ResourceType
+from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,
@@ -30,9 +35,33 @@ from kbroker_protocol.messages.describe_share_group_offsets import (
 )
 from kbroker_protocol.topic_partition import TopicIdPartition
 
+_READ_EACH_TOPIC = each_topic(Operation.READ, lambda request: (topic.topic_name for topic in request.topics))
 
+
+def _refuse_describe_offsets(
+    call: Call, request: DescribeShareGroupOffsetsRequest, error: KafkaError
+) -> DescribeShareGroupOffsetsResponse:
+    code = coordinator_code(error)
+    groups = [DescribeShareGroupOffsetsResponseGroup(each.group_id, [], code, error.message) for each in request.groups]
+    return DescribeShareGroupOffsetsResponse(groups=groups)
+
+
+@handles(
+    DescribeShareGroupOffsetsRequest,
+    versions=range(2),
+    access=all_of(
+        each_group(Operation.DESCRIBE, lambda request: (group.group_id for group in request.groups)),
+        each_topic(
+            Operation.DESCRIBE,
+            lambda request: (topic.topic_name for group in request.groups for topic in group.topics or ()),
+        ),
+    ),
+    refuse=_refuse_describe_offsets,
+)
 @paced
-def describe(call: Call, request: DescribeShareGroupOffsetsRequest) -> Steps[DescribeShareGroupOffsetsResponse]:
+def describe_share_group_offsets(
+    call: Call, request: DescribeShareGroupOffsetsRequest
+) -> Steps[DescribeShareGroupOffsetsResponse]:
     """What has no start offset, or does not exist, reads as -1. A null list of topics means all."""
     check_repeats(call, (asked.group_id for asked in request.groups))
     response = DescribeShareGroupOffsetsResponse()
@@ -52,7 +81,7 @@ def describe(call: Call, request: DescribeShareGroupOffsetsRequest) -> Steps[Des
 
 def _visible_topics(call: Call, group_id: str) -> list[DescribeShareGroupOffsetsRequestTopic]:
     indexes: dict[str, list[int]] = {}
-    for place, share in call.broker.shares.state.of_group(group_id).items():
+    for place, share in call.broker.shares.partitions_of(group_id).items():
         indexes.setdefault(share.topic_name, []).append(place.partition)
     names = [name for name in sorted(indexes) if call.may_see(ResourceType.TOPIC, name)]
     return [DescribeShareGroupOffsetsRequestTopic(name, sorted(indexes[name])) for name in names]
@@ -68,7 +97,7 @@ def _describe_topic(
     except KafkaError as error:
         for part in parts if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION else ():
             part.error_code, part.error_message = error.code, error.message
-    shares = call.broker.shares.state.of_group(group_id)
+    shares = call.broker.shares.partitions_of(group_id)
     for part in parts:
         share = shares.get(TopicIdPartition(described.topic_id, part.partition_index))
         if share and share.has_started:
@@ -76,14 +105,26 @@ def _describe_topic(
     return described
 
 
+def _refuse_alter(call: Call, request: object, error: KafkaError) -> AlterShareGroupOffsetsResponse:
+    return AlterShareGroupOffsetsResponse(error_code=coordinator_code(error), error_message=error.message)
+
+
+@handles(
+    AlterShareGroupOffsetsRequest,
+    versions=range(1),
+    access=all_of(on_group(Operation.READ), _READ_EACH_TOPIC),
+    refuse=_refuse_alter,
+)
 @paced
-def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShareGroupOffsetsResponse]:
+def alter_share_group_offsets(
+    call: Call, request: AlterShareGroupOffsetsRequest
+) -> Steps[AlterShareGroupOffsetsResponse]:
     """Creates the group if need be. An offset of -1 leaves the start to share.auto.offset.reset."""
     group_id = request.group_id
     require_group_id(group_id)
     if not _concerns_the_group(call, request):
         return AlterShareGroupOffsetsResponse(responses=[_alter_topic(call, group_id, each) for each in request.topics])
-    _require_empty(call.broker.groups.run(group_id, lambda shard, step: find_or_found(shard, step, group_id)))
+    _require_empty(call.broker.groups.run(group_id, partial(find_or_create, group_id)))
     response = AlterShareGroupOffsetsResponse()
     for asked in request.topics:
         _require_empty(_group(call, group_id))
@@ -95,7 +136,7 @@ def alter(call: Call, request: AlterShareGroupOffsetsRequest) -> Steps[AlterShar
 def _concerns_the_group(call: Call, request: AlterShareGroupOffsetsRequest) -> bool:
     """As in Kafka, refused topics never reach a group, and missing ones create none."""
     names = [asked.topic_name for asked in request.topics if not _is_refused(call, asked.topic_name)]
-    if request.group_id in call.broker.groups.shard_of(request.group_id).groups:
+    if call.broker.groups.find(request.group_id):
         return bool(names)
     return any(map(call.broker.topics.find, names))
 
@@ -122,13 +163,25 @@ def _alter_topic(
         except KafkaError as error:
             part.error_code, part.error_message = error.code, error.message
     if offsets:
-        call.broker.shares.state.restart(group_id, call.topic(asked.topic_name), offsets)
+        call.broker.shares.reset(group_id, call.topic(asked.topic_name), offsets)
     return altered
 
 
+def _refuse_delete(call: Call, request: object, error: KafkaError) -> DeleteShareGroupOffsetsResponse:
+    return DeleteShareGroupOffsetsResponse(error_code=coordinator_code(error), error_message=error.message)
+
+
+@handles(
+    DeleteShareGroupOffsetsRequest,
+    versions=range(1),
+    access=all_of(on_group(Operation.DELETE), _READ_EACH_TOPIC),
+    refuse=_refuse_delete,
+)
 @paced
-def delete(call: Call, request: DeleteShareGroupOffsetsRequest) -> Steps[DeleteShareGroupOffsetsResponse]:
-    group_id, state = request.group_id, call.broker.shares.state
+def delete_share_group_offsets(
+    call: Call, request: DeleteShareGroupOffsetsRequest
+) -> Steps[DeleteShareGroupOffsetsResponse]:
+    group_id, shares = request.group_id, call.broker.shares
     require_group_id(group_id)
     _require_empty(_group(call, group_id))
     response = DeleteShareGroupOffsetsResponse()
@@ -138,10 +191,10 @@ def delete(call: Call, request: DeleteShareGroupOffsetsRequest) -> Steps[DeleteS
         response.responses.append(deleted)
         try:
             topic_id = call.topic(asked.topic_name).topic_id
-            places = [place for place in state.of_group(group_id) if place.topic_id == topic_id]
+            places = [place for place in shares.partitions_of(group_id) if place.topic_id == topic_id]
             if not places:
                 raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group has no offsets on this topic.")
-            state.delete(group_id, places)
+            shares.delete(group_id, places)
             deleted.topic_id = topic_id
         except KafkaError as error:
             deleted.error_code, deleted.error_message = error.code, error.message
@@ -150,7 +203,7 @@ def delete(call: Call, request: DeleteShareGroupOffsetsRequest) -> Steps[DeleteS
 
 
 def _group(call: Call, group_id: str) -> ShareGroup:
-    return call.broker.groups.shard_of(group_id).get_as(ShareGroup, group_id)
+    return call.broker.groups.get(ShareGroup, group_id)
 
 
 def _require_empty(group: ShareGroup) -> None:

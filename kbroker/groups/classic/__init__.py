@@ -10,5 +10,6 @@ new generation and its leader. In the second, each SyncGroup is parked until the
 Only EMPTY and STABLE are stored. A restart in between returns to the last of those, and the members, finding their
 generation or their id refused, join again. Subscriptions and assignments are passed on as opaque bytes.
 
-`group` holds the state, `rebalance` moves it between phases, and `joining` and `membership` answer requests.
+`group` holds the state, `rebalance` moves it between phases, and `joining` and `membership` answer the requests that
+`commands` brings them.
 """

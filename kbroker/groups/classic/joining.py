@@ -29,7 +29,7 @@ _FIRST_JOIN_TIMEOUT_MS = 5 * 60 * 1000
 _MAX_ID_PREFIX_CHARS = 8000
 
 
-class Join(msgspec.Struct, frozen=True, kw_only=True):
+class Join(msgspec.Struct, frozen=True):
     request: JoinGroupRequest
     version: int
     client_id: str

@@ -7,12 +7,14 @@ from kbroker.groups.group import CONSUMER_PROTOCOL, Expiry, GroupRules
 from kbroker.groups.records import GroupRecord
 from kbroker.groups.step import Step, Timer
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages import group_records
 from kbroker_protocol.messages.group_records import GroupMetadataKey, GroupMetadataValue
 from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
 
 
-class Rules(GroupRules[ClassicGroup]):
+class ClassicRules(GroupRules[ClassicGroup]):
+    RECORDS = group_records
     GROUP_KEY = GroupMetadataKey
 
     def new_group(self, group_id: str) -> ClassicGroup:
@@ -23,10 +25,10 @@ class Rules(GroupRules[ClassicGroup]):
             group.apply(record.value)
 
     def resume(self, step: Step, group: ClassicGroup) -> None:
-        rebalance.resume(step, group, self.surroundings.config)
+        rebalance.resume(step, group, self.context.config)
 
     def on_timer(self, step: Step, group: ClassicGroup, timer: Timer) -> None:
-        rebalance.on_timer(step, group, timer, self.surroundings.config)
+        rebalance.on_timer(step, group, timer, self.context.config)
 
     def force_rebalance(self, step: Step, group: ClassicGroup) -> None:
         rebalance.rebalance(step, group, Cause.FORCED)

@@ -4,18 +4,18 @@ from kbroker.groups.consumer.assignors import ASSIGNORS, Pool
 from kbroker.groups.consumer.group import ConsumerGroup
 from kbroker.groups.consumer.member import AWAY_EPOCH, Member, Subscription
 from kbroker.groups.events import Cause, RebalanceStarted
-from kbroker.groups.group import KnownTopics, Surroundings
+from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step
 
 _SMALL_GROUP = 4
 
 
-def assign(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> None:
+def assign(step: Step, group: ConsumerGroup, context: GroupContext) -> None:
     group.heartbeats_since_assignment += 1
-    if group.generation <= group.assignment_epoch or not _is_due(step, group, surroundings):
+    if group.generation <= group.assignment_epoch or not _is_due(step, group, context):
         return
     group.heartbeats_since_assignment = 0
-    targets = ASSIGNORS[group.protocol_name](_pools(group, surroundings.topics))
+    targets = ASSIGNORS[group.protocol_name](_pools(group, context.topics))
     for member_id, member in group.members.items():
         if (target := frozenset(targets.get(member_id, ()))) != member.target:
             step.records.append(group.target_record(member_id, target))
@@ -31,14 +31,14 @@ def start_over(step: Step, group: ConsumerGroup) -> None:
     step.events_once_stored.append(RebalanceStarted(group.group_id, Cause.FORCED))
 
 
-def _is_due(step: Step, group: ConsumerGroup, surroundings: Surroundings) -> bool:
+def _is_due(step: Step, group: ConsumerGroup, context: GroupContext) -> bool:
     if group.draining_epoch == group.assignment_epoch and _has_holder_to_wait_for(group):
         return False
     # An assignment costs in proportion to the group, so a large one has at most one for each round of heartbeats.
     # A crowd that joins at once is then assigned together, and not once for each member.
     if group.heartbeats_since_assignment < len(group.members) - _SMALL_GROUP:
         return False
-    interval_ms = surroundings.config_of(group.group_id).consumer_assignment_interval_ms
+    interval_ms = context.config_of(group.group_id).consumer_assignment_interval_ms
     return not 0 <= step.wall_ms - group.assigned_wall_ms < interval_ms
 
 

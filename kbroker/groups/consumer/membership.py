@@ -27,7 +27,7 @@ from kbroker.groups.events import (
     StaticMemberReplaced,
     TopicsChecked,
 )
-from kbroker.groups.group import KnownTopics, Surroundings
+from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
@@ -42,14 +42,14 @@ class Heartbeat(msgspec.Struct, frozen=True):
     """An expression matches only the topics that its sender may know of."""
 
 
-def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, surroundings: Surroundings) -> bool:
+def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, context: GroupContext) -> bool:
     """Returns whether the sender's subscription has changed."""
     request = beat.request
-    known = _sender(group, request, surroundings.config.group_consumer_max_size)
+    known = _sender(group, request, context.config.group_consumer_max_size)
     old_profile, before = (known.profile, known.subscription) if known else (NO_PROFILE, Subscription())
     profile = _updated(old_profile, beat)
     after = before if profile == old_profile else subscription_in(profile)
-    new_matches = _match_again(step, group, after.regex, beat, surroundings)
+    new_matches = _match_again(step, group, after.regex, beat, context)
 
     is_successor = known is not None and known.holding.epoch == AWAY_EPOCH and request.instance_id is not None
     if known is None:
@@ -71,7 +71,7 @@ def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, surroundings: Surro
         # Most newcomers subscribe as the others do.
         if known or is_outdated or new_matches or after not in group.subscriptions:
             subscriptions = group.subscriptions - Counter([before] if known else []) + Counter([after])
-            topics_hash = _follow(step, group, subscriptions, new_matches, surroundings.topics)
+            topics_hash = _follow(step, group, subscriptions, new_matches, context.topics)
         if has_new_wishes:
             cause = Cause.METADATA_CHANGED if known else Cause.MEMBER_JOINED
             _raise_epoch(step, group, topics_hash, cause, request.member_id)
@@ -152,15 +152,15 @@ def _updated(profile: ConsumerGroupMemberMetadataValue, beat: Heartbeat) -> Cons
 
 
 def _match_again(
-    step: Step, group: ConsumerGroup, regex: str, beat: Heartbeat, surroundings: Surroundings
+    step: Step, group: ConsumerGroup, regex: str, beat: Heartbeat, context: GroupContext
 ) -> dict[str, frozenset[str]]:
     """What the expression matches, if that is news."""
     if not regex or (regex not in group.outdated and step.monotonic_ms < group.matched_until_ms.get(regex, 0)):
         return {}
     is_match = matcher(regex)
-    names = frozenset(topic.name for topic in surroundings.topics if is_match(topic.name))
+    names = frozenset(topic.name for topic in context.topics if is_match(topic.name))
     names = frozenset(filter(beat.may_describe, names))
-    group.matched_until_ms[regex] = step.monotonic_ms + surroundings.config.group_consumer_regex_refresh_interval_ms
+    group.matched_until_ms[regex] = step.monotonic_ms + context.config.group_consumer_regex_refresh_interval_ms
     return {} if names == group.matches.get(regex) else {regex: names}
 
 

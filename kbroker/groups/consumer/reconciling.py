@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from kbroker.groups.consumer.group import ConsumerGroup
 from kbroker.groups.consumer.member import JOINING_EPOCH, Holding, Member, Progress, flattened
 from kbroker.groups.events import RebalanceCompleted
-from kbroker.groups.group import KnownTopics, Surroundings
+from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step, TimerKind
 from kbroker_protocol.messages.consumer_group_heartbeat import (
     Assignment,
@@ -27,10 +27,10 @@ def reconcile(
     group: ConsumerGroup,
     request: ConsumerGroupHeartbeatRequest,
     has_resubscribed: bool,
-    surroundings: Surroundings,
+    context: GroupContext,
 ) -> ConsumerGroupHeartbeatResponse:
-    member, config = group.members[request.member_id], surroundings.config_of(group.group_id)
-    holding = _next_holding(group, member, request, has_resubscribed, surroundings.topics)
+    member, config = group.members[request.member_id], context.config_of(group.group_id)
+    holding = _next_holding(group, member, request, has_resubscribed, context.topics)
     if holding != member.holding:
         _store(step, group, member, holding)
     step.arm(group.timer(TimerKind.SESSION, member.member_id), config.consumer_session_timeout_ms)

@@ -10,6 +10,7 @@ from kbroker.groups.group import Expiry, GroupRules
 from kbroker.groups.records import GroupRecord
 from kbroker.groups.step import Step, Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages import consumer_group_records
 from kbroker_protocol.messages.consumer_group_records import (
     ConsumerGroupMetadataKey,
     ConsumerGroupTargetAssignmentMetadataKey,
@@ -24,18 +25,19 @@ _NO_EPOCH = -1
 _MIN_RETRY_MS = 100
 
 
-class Rules(GroupRules[ConsumerGroup]):
+class ConsumerRules(GroupRules[ConsumerGroup]):
+    RECORDS = consumer_group_records
     GROUP_KEY = ConsumerGroupMetadataKey
 
     def new_group(self, group_id: str) -> ConsumerGroup:
-        return ConsumerGroup(group_id, self.surroundings.config.group_consumer_assignors)
+        return ConsumerGroup(group_id, self.context.config.group_consumer_assignors)
 
     def apply(self, group: ConsumerGroup, record: GroupRecord) -> None:
         group.apply(record)
 
     def resume(self, step: Step, group: ConsumerGroup) -> None:
         """Each member gets a whole session in which to find the broker again."""
-        session_ms = self.surroundings.config_of(group.group_id).consumer_session_timeout_ms
+        session_ms = self.context.config_of(group.group_id).consumer_session_timeout_ms
         for member_id, member in group.members.items():
             step.arm(group.timer(TimerKind.SESSION, member_id), session_ms)
             if member.holding.progress is Progress.REVOKING and member.holding.revoking:
@@ -43,12 +45,12 @@ class Rules(GroupRules[ConsumerGroup]):
                 step.arm(group.timer(TimerKind.REVOCATION, member_id), timeout_ms)
         group.matched_until_ms.clear()
         group.draining_epoch = None
-        if hash_topics(group.subscriptions, group.matches, self.surroundings.topics) != group.topics_hash:
+        if hash_topics(group.subscriptions, group.matches, self.context.topics) != group.topics_hash:
             group.outdated.add("")
 
     def on_timer(self, step: Step, group: ConsumerGroup, timer: Timer) -> None:
         cause = Cause.SESSION_TIMED_OUT if timer.kind is TimerKind.SESSION else Cause.REVOCATION_TIMED_OUT
-        membership.remove(step, group, [group.members[timer.member_id]], cause, self.surroundings.topics)
+        membership.remove(step, group, [group.members[timer.member_id]], cause, self.context.topics)
 
     def on_topic_changed(self, step: Step, group: ConsumerGroup, name: str) -> None:
         """The next heartbeat acts on it, since only a member's own rights say what its expression may match."""
@@ -60,7 +62,7 @@ class Rules(GroupRules[ConsumerGroup]):
         assigning.start_over(step, group)
 
     def dismiss_members(self, step: Step, group: ConsumerGroup) -> None:
-        membership.remove(step, group, group.members.values(), Cause.MEMBER_LEFT, self.surroundings.topics)
+        membership.remove(step, group, group.members.values(), Cause.MEMBER_LEFT, self.context.topics)
 
     def leave(self, step: Step, group: ConsumerGroup, leavers: list[MemberIdentity]) -> list[ErrorCode]:
         outcomes, found = [], {}
@@ -74,7 +76,7 @@ class Rules(GroupRules[ConsumerGroup]):
             except KafkaError as error:
                 outcomes.append(error.code)
         if found:
-            membership.remove(step, group, found.values(), Cause.MEMBER_LEFT, self.surroundings.topics)
+            membership.remove(step, group, found.values(), Cause.MEMBER_LEFT, self.context.topics)
         return outcomes
 
     def erase(self, step: Step, group: ConsumerGroup) -> None:
@@ -110,11 +112,11 @@ class Rules(GroupRules[ConsumerGroup]):
     def _held_since(self, member: Member, request: OffsetCommitRequest) -> bool:
         """A commit may cross the heartbeat that raises the epoch. It is good if nobody else had its partitions."""
         given_in = member.holding.held
-        epoch, max_bytes = request.generation_id_or_member_epoch, self.surroundings.config.offset_metadata_max_bytes
+        epoch, max_bytes = request.generation_id_or_member_epoch, self.context.config.offset_metadata_max_bytes
         return all(
             given_in.get(TopicIdPartition(topic.topic_id, partition.partition_index), epoch + 1) <= epoch
             for asked in request.topics
-            if (topic := self.surroundings.topics.find(asked.name))
+            if (topic := self.context.topics.find(asked.name))
             for partition in asked.partitions
             if has_room_for_metadata(partition, max_bytes)
         )

@@ -1,14 +1,13 @@
-"""ShareGroupHeartbeat, by which a member joins, learns its partitions, stays and leaves.
+"""Who is in a share group, and which partitions each member should fetch from.
 
 Whatever calls for a new assignment raises the group's epoch. Each member takes up that epoch, with its part of the
-assignment, at its next heartbeat. A heartbeat is two steps, `admit` and then `reconcile`.
+assignment, at its next heartbeat. A heartbeat runs `admit` and then `reconcile`.
 """
 
 from collections.abc import Collection
 
 from kbroker.groups.events import Cause, MemberJoined, MemberRemoved, RebalanceCompleted, RebalanceStarted
-from kbroker.groups.group import Surroundings
-from kbroker.groups.shard import GroupShard
+from kbroker.groups.group import GroupContext
 from kbroker.groups.share.assignor import assign
 from kbroker.groups.share.group import Member, ShareGroup, Target
 from kbroker.groups.step import Step
@@ -26,34 +25,20 @@ JOINING_EPOCH = 0
 LEAVING_EPOCH = -1
 
 
-def check_heartbeat(request: ShareGroupHeartbeatRequest) -> None:
-    for name, value in {"group": request.group_id, "member": request.member_id, "rack": request.rack_id}.items():
-        if value is not None and not value.strip():
-            raise KafkaError(ErrorCode.INVALID_REQUEST, f"The {name} id is empty.")
-    if request.member_epoch < LEAVING_EPOCH:
-        raise KafkaError(ErrorCode.INVALID_REQUEST, f"{request.member_epoch} is not a member epoch.")
-    if request.member_epoch == JOINING_EPOCH and not request.subscribed_topic_names:
-        raise KafkaError(ErrorCode.INVALID_REQUEST, "A member that joins must name its topics.")
-
-
-def find_or_found(shard: GroupShard, step: Step, group_id: str) -> ShareGroup:
-    """A new group joins the shard when the step's records are applied."""
-    if group_id in shard.groups:
-        return shard.get_as(ShareGroup, group_id)
-    group = ShareGroup(group_id)
-    step.records.append(group.epoch_record(group.generation))
-    return group
-
-
-def admit(request: ShareGroupHeartbeatRequest, client_id: str, client_host: str, shard: GroupShard, step: Step) -> None:
+def admit(
+    step: Step,
+    group: ShareGroup,
+    request: ShareGroupHeartbeatRequest,
+    client_id: str,
+    client_host: str,
+    context: GroupContext,
+) -> None:
     if request.member_epoch == JOINING_EPOCH:
-        group = find_or_found(shard, step, request.group_id)
         known = group.members.get(request.member_id)
-        if known is None and len(group.members) >= (max_size := shard.surroundings.config.group_share_max_size):
+        if known is None and len(group.members) >= (max_size := context.config.group_share_max_size):
             message = f"The group already has {len(group.members)} members, and group.share.max.size is {max_size}."
             raise KafkaError(ErrorCode.GROUP_MAX_SIZE_REACHED, message)
     else:
-        group = shard.get_as(ShareGroup, request.group_id)
         known = group.member(request.member_id)
         # The reply that raised its epoch may have been lost.
         if request.member_epoch not in (known.epoch, known.previous_epoch):
@@ -72,21 +57,20 @@ def admit(request: ShareGroupHeartbeatRequest, client_id: str, client_host: str,
         step.events_once_stored.append(MemberJoined(group.group_id, request.member_id, client_id, client_host))
     if names != before.subscribed_topic_names:
         raise_epoch(step, group, Cause.METADATA_CHANGED if known else Cause.MEMBER_JOINED, request.member_id)
-    step.arm(
-        group.session_timer(request.member_id), shard.surroundings.config_of(group.group_id).share_session_timeout_ms
-    )
+    step.arm(group.session_timer(request.member_id), context.config_of(group.group_id).share_session_timeout_ms)
 
 
-def reconcile(request: ShareGroupHeartbeatRequest, shard: GroupShard, step: Step) -> ShareGroupHeartbeatResponse:
-    group = shard.get_as(ShareGroup, request.group_id)
-    member, target = group.member(request.member_id), _target(step, group, shard.surroundings)
+def reconcile(
+    step: Step, group: ShareGroup, request: ShareGroupHeartbeatRequest, context: GroupContext
+) -> ShareGroupHeartbeatResponse:
+    member, target = group.member(request.member_id), _target(step, group, context)
     assigned = target.by_member.get(member.member_id, frozenset())
     is_news = assigned != member.assigned
     if is_news or member.epoch != target.epoch:
         step.records.append(group.assignment_record(member, target.epoch, assigned))
     if member.epoch < target.epoch == group.generation and _is_last_behind(group, member):
         step.events_once_stored.append(RebalanceCompleted(group.group_id, group.generation, tuple(group.members)))
-    interval_ms = shard.surroundings.config_of(group.group_id).share_heartbeat_interval_ms
+    interval_ms = context.config_of(group.group_id).share_heartbeat_interval_ms
     response = ShareGroupHeartbeatResponse(
         member_id=member.member_id, member_epoch=target.epoch, heartbeat_interval_ms=interval_ms
     )
@@ -94,12 +78,6 @@ def reconcile(request: ShareGroupHeartbeatRequest, shard: GroupShard, step: Step
     if is_news or request.subscribed_topic_names is not None:
         response.assignment = Assignment([TopicPartitions(*topic) for topic in by_topic(assigned)])
     return response
-
-
-def leave(request: ShareGroupHeartbeatRequest, shard: GroupShard, step: Step) -> ShareGroupHeartbeatResponse:
-    group = shard.get_as(ShareGroup, request.group_id)
-    remove(step, group, [group.member(request.member_id).member_id], Cause.MEMBER_LEFT)
-    return ShareGroupHeartbeatResponse(member_id=request.member_id, member_epoch=LEAVING_EPOCH)
 
 
 def remove(step: Step, group: ShareGroup, member_ids: Collection[str], cause: Cause) -> None:
@@ -118,12 +96,12 @@ def raise_epoch(step: Step, group: ShareGroup, cause: Cause, member_id: str | No
         step.events_once_stored.append(RebalanceStarted(group.group_id, cause, member_id))
 
 
-def _target(step: Step, group: ShareGroup, surroundings: Surroundings) -> Target:
+def _target(step: Step, group: ShareGroup, context: GroupContext) -> Target:
     if last := group.target:
-        due_ms = last.made_ms + surroundings.config_of(group.group_id).share_assignment_interval_ms
+        due_ms = last.made_ms + context.config_of(group.group_id).share_assignment_interval_ms
         if last.epoch == group.generation or step.monotonic_ms < due_ms:
             return last
-    topics = {name: topic for name in sorted(group.subscribed_topics()) if (topic := surroundings.topics.find(name))}
+    topics = {name: topic for name in sorted(group.subscribed_topics()) if (topic := context.topics.find(name))}
     subscriptions = {
         member_id: {topics[name].topic_id for name in member.profile.subscribed_topic_names if name in topics}
         for member_id, member in group.members.items()

@@ -6,10 +6,12 @@ from kbroker.groups.records import GroupRecord
 from kbroker.groups.share import membership
 from kbroker.groups.share.group import ShareGroup
 from kbroker.groups.step import Step, Timer
+from kbroker_protocol.messages import share_group_records
 from kbroker_protocol.messages.share_group_records import ShareGroupMetadataKey
 
 
-class Rules(GroupRules[ShareGroup]):
+class ShareRules(GroupRules[ShareGroup]):
+    RECORDS = share_group_records
     GROUP_KEY = ShareGroupMetadataKey
 
     def new_group(self, group_id: str) -> ShareGroup:
@@ -20,7 +22,7 @@ class Rules(GroupRules[ShareGroup]):
 
     def resume(self, step: Step, group: ShareGroup) -> None:
         """Each member gets a whole session in which to find the broker again."""
-        session_ms = self.surroundings.config_of(group.group_id).share_session_timeout_ms
+        session_ms = self.context.config_of(group.group_id).share_session_timeout_ms
         for member_id in group.members:
             step.arm(group.session_timer(member_id), session_ms)
         group.target = None  # the topics may have changed without the epoch

@@ -1,13 +1,14 @@
 """Share sessions: the partitions that each member fetches from, and the count that orders its requests.
 
 ShareFetch and ShareAcknowledge use the one count. A session lasts until its member closes it, opens another, or loses
-the connection on which it was opened. None is stored.
+the connection on which it was opened. Sessions belong to one node, and none is stored.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 import msgspec
 
+from kbroker.events import BrokerStopping, ConnectionClosed, EventBus
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicIdPartition
 
@@ -37,14 +38,19 @@ class ShareSession(msgspec.Struct, eq=False):
 
 
 class ShareSessions:
-    def __init__(self, max_count: int) -> None:
+    def __init__(self, max_count: int, events: EventBus, release_records: Callable[[str, str], None]) -> None:
+        """`release_records` takes the group id and member id of a session that has ended."""
+        self._release_records = release_records
         self._max_count = max_count
         self._sessions: dict[tuple[str, str], ShareSession] = {}
+        events.subscribe(ConnectionClosed, self._on_connection_closed)
+        # A restart is not the members' doing, and must not use up their records' deliveries.
+        events.subscribe(BrokerStopping, lambda _: events.unsubscribe(ConnectionClosed, self._on_connection_closed))
 
     def open(self, group_id: str, member_id: str, connection: Hashable) -> ShareSession:
         """Takes the place of the member's last session, whose records it still holds."""
         if previous := self.find(group_id, member_id):
-            self.close(previous)
+            self._forget(previous)
         if len(self._sessions) >= self._max_count:
             message = f"The broker has {self._max_count} share sessions, the limit in group.share.max.share.sessions."
             raise KafkaError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
@@ -67,8 +73,13 @@ class ShareSessions:
         return session
 
     def close(self, session: ShareSession) -> None:
+        self._forget(session)
+        self._release_records(session.group_id, session.member_id)
+
+    def _forget(self, session: ShareSession) -> None:
         session.is_open = False
         del self._sessions[session.group_id, session.member_id]
 
-    def opened_on(self, connection: Hashable) -> list[ShareSession]:
-        return [session for session in self._sessions.values() if session.connection is connection]
+    def _on_connection_closed(self, event: ConnectionClosed) -> None:
+        for session in [each for each in self._sessions.values() if each.connection is event.peer]:
+            self.close(session)

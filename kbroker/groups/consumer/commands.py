@@ -1,8 +1,6 @@
 """ConsumerGroupHeartbeat, by which a member joins, stays and leaves: checks it, finds its group, and runs its steps."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Protocol, TypeVar
 
 from kbroker.config import BrokerConfig
 from kbroker.config.entry import shorten
@@ -13,7 +11,7 @@ from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.deletion import is_empty
 from kbroker.groups.events import Cause
 from kbroker.groups.records import GroupKind
-from kbroker.groups.shard import GroupShard
+from kbroker.groups.shard import GroupShard, Then
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.consumer_group_heartbeat import (
@@ -21,56 +19,55 @@ from kbroker_protocol.messages.consumer_group_heartbeat import (
     ConsumerGroupHeartbeatResponse,
 )
 
-ResultT = TypeVar("ResultT")
 
-
-class Shell(Protocol):
-    def run(self, group_id: str, command: Callable[[GroupShard, Step], ResultT]) -> ResultT:
-        """Stores and applies the step's records before it returns."""
-
-
-def heartbeat(shell: Shell, beat: Heartbeat) -> ConsumerGroupHeartbeatResponse:
-    request, group_id = beat.request, beat.request.group_id
+def heartbeat(
+    beat: Heartbeat, shard: GroupShard, step: Step
+) -> Then[ConsumerGroupHeartbeatResponse] | ConsumerGroupHeartbeatResponse:
+    request = beat.request
+    _check(request, shard.context.config)
     if request.member_epoch in (LEAVING_EPOCH, AWAY_EPOCH):
-        shell.run(group_id, partial(_leave, request))
+        _leave(request, shard, step)
         return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=request.member_epoch)
-    has_resubscribed = shell.run(group_id, partial(_admit, beat))
+    has_resubscribed = _admit(beat, shard, step)
+    return Then(partial(_assign, request, has_resubscribed))
 
-    def assign(shard: GroupShard, step: Step) -> None:
-        assigning.assign(step, shard.get_as(ConsumerGroup, group_id), shard.surroundings)
 
-    def reconcile(shard: GroupShard, step: Step) -> ConsumerGroupHeartbeatResponse:
-        group = shard.get_as(ConsumerGroup, group_id)
-        return reconciling.reconcile(step, group, request, has_resubscribed, shard.surroundings)
+def _assign(
+    request: ConsumerGroupHeartbeatRequest, has_resubscribed: bool, shard: GroupShard, step: Step
+) -> Then[ConsumerGroupHeartbeatResponse]:
+    assigning.assign(step, shard.get_as(ConsumerGroup, request.group_id), shard.context)
+    return Then(partial(_reconcile, request, has_resubscribed))
 
-    shell.run(group_id, assign)
-    return shell.run(group_id, reconcile)
+
+def _reconcile(
+    request: ConsumerGroupHeartbeatRequest, has_resubscribed: bool, shard: GroupShard, step: Step
+) -> ConsumerGroupHeartbeatResponse:
+    group = shard.get_as(ConsumerGroup, request.group_id)
+    return reconciling.reconcile(step, group, request, has_resubscribed, shard.context)
 
 
 def _leave(request: ConsumerGroupHeartbeatRequest, shard: GroupShard, step: Step) -> None:
-    _check(request, shard.surroundings.config)
     group = shard.get_as(ConsumerGroup, request.group_id)
     member = group.identify(request.member_id, request.instance_id)
     if request.member_epoch == AWAY_EPOCH:
         membership.step_away(step, group, member)
     else:
-        membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.surroundings.topics)
+        membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.context.topics)
 
 
 def _admit(beat: Heartbeat, shard: GroupShard, step: Step) -> bool:
-    request, surroundings = beat.request, shard.surroundings
-    _check(request, surroundings.config)
+    request, context = beat.request, shard.context
     existing = shard.groups.get(request.group_id)
     if request.member_epoch != JOINING_EPOCH or (existing and existing.KIND is not GroupKind.CLASSIC):
-        return membership.admit(step, shard.get_as(ConsumerGroup, request.group_id), beat, surroundings)
+        return membership.admit(step, shard.get_as(ConsumerGroup, request.group_id), beat, context)
     if existing and not is_empty(existing):
         message = (
             f"Group {request.group_id} has members that use group.protocol=classic, and the protocols cannot mix here. "
             "Stop those first; the group keeps its offsets."
         )
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
-    group = ConsumerGroup(request.group_id, surroundings.config.group_consumer_assignors)
-    has_subscribed = membership.admit(step, group, beat, surroundings)
+    group = ConsumerGroup(request.group_id, context.config.group_consumer_assignors)
+    has_subscribed = membership.admit(step, group, beat, context)
     joining, step.records = step.records, []
     if existing:
         shard.rules_of(existing.KIND).erase(step, existing)
