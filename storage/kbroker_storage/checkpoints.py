@@ -6,7 +6,7 @@ cannot outlive its topic or stay behind in a move.
 
 from collections.abc import Iterator, Mapping
 
-from kbroker_storage.partition_folders import TopicPartition
+from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage.partition_log import PartitionLog
 
 _VERSION = 0

@@ -13,6 +13,7 @@ import msgspec
 
 from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage import checkpoints, partition_folders
 from kbroker_storage.data_folder import DataFolder, Identity
 from kbroker_storage.data_folders import DataFolders
@@ -22,7 +23,7 @@ from kbroker_storage.folder_watch import FolderWatch
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.open_files import OpenFiles
 from kbroker_storage.opening import Opening
-from kbroker_storage.partition_folders import METADATA_FOLDER, Aside, TopicPartition
+from kbroker_storage.partition_folders import METADATA_FOLDER, Aside
 from kbroker_storage.partition_log import PartitionLog
 from kbroker_storage.recovery import create_contents
 from kbroker_storage.sync import Sync

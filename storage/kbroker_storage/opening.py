@@ -7,13 +7,14 @@ sound. Everything here raises OSError or DataFolderError.
 from collections.abc import Collection, Iterator, Mapping
 
 from kbroker_protocol.batch import BatchHeader
+from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage import partition_folders
 from kbroker_storage.data_folders import DataFolders
 from kbroker_storage.errors import MissingPartition
 from kbroker_storage.journal_check import JournalCheck
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.open_files import OpenFiles
-from kbroker_storage.partition_folders import METADATA_FOLDER, FolderPlan, TopicPartition
+from kbroker_storage.partition_folders import METADATA_FOLDER, FolderPlan
 from kbroker_storage.recovery import LogContents, load_contents
 from kbroker_storage.survey import CleanStop, Survey
 

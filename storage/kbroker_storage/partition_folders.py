@@ -13,6 +13,7 @@ from enum import StrEnum
 from itertools import chain, count
 from typing import NamedTuple
 
+from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage.errors import DataFolderError, MissingPartition
 from kbroker_storage.filesystem import FileSystem
 
@@ -28,14 +29,6 @@ _LIVE_NAME = re.compile(r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)")
 _ASIDE_NAME = re.compile(r".*-([0-9]+)\.([0-9a-f]{32})-(delete|future|moved)")
 # Leaves room for a suffix within the 255 bytes of a name.
 _MAX_ASIDE_TOPIC_CHARS = 200
-
-
-class TopicPartition(NamedTuple):
-    topic: str
-    partition: int
-
-    def __str__(self) -> str:
-        return f"{self.topic}-{self.partition}"
 
 
 class Aside(StrEnum):
