@@ -88,17 +88,17 @@ def _describe(call: Call, group_id: str) -> DescribedGroup:
 
 
 def _describe_member(call: Call, member: Member) -> DescribedMember:
-    profile = member.profile
+    metadata = member.metadata
     return DescribedMember(
         member_id=member.member_id,
-        instance_id=profile.instance_id,
-        rack_id=profile.rack_id,
-        member_epoch=member.holding.epoch,
-        client_id=profile.client_id,
-        client_host=profile.client_host,
-        subscribed_topic_names=profile.subscribed_topic_names,
-        subscribed_topic_regex=profile.subscribed_topic_regex,
-        assignment=_with_names(call, member.holding.held),
+        instance_id=metadata.instance_id,
+        rack_id=metadata.rack_id,
+        member_epoch=member.current.epoch,
+        client_id=metadata.client_id,
+        client_host=metadata.client_host,
+        subscribed_topic_names=metadata.subscribed_topic_names,
+        subscribed_topic_regex=metadata.subscribed_topic_regex,
+        assignment=_with_names(call, member.current.held),
         target_assignment=_with_names(call, member.target),
         member_type=_USES_CONSUMER_PROTOCOL,
     )

@@ -35,11 +35,11 @@ def init_producer_id(
 
     timeout_ms = request.transaction_timeout_ms
 
-    def hand_over() -> InitProducerIdResponse:
-        return _grant(call, call.broker.transactions.hand_over(transactional_id, claimed, timeout_ms))
+    def grant_epoch() -> InitProducerIdResponse:
+        return _grant(call, call.broker.transactions.grant_epoch(transactional_id, claimed, timeout_ms))
 
     aborting = call.broker.transactions.make_way(transactional_id, claimed, timeout_ms)
-    return Parked(aborting, hand_over) if aborting else hand_over()
+    return Parked(aborting, grant_epoch) if aborting else grant_epoch()
 
 
 def _grant(call: Call, producer: Producer) -> InitProducerIdResponse:

@@ -9,7 +9,7 @@ from kbroker.broker.timers import Timers
 
 
 def wait_for_change(
-    shares: Sequence[SharePartition], is_worthwhile: Callable[[SharePartition], bool], deadline_ms: int, timers: Timers
+    shares: Sequence[SharePartition], is_ready: Callable[[SharePartition], bool], deadline_ms: int, timers: Timers
 ) -> asyncio.Future[None]:
     """Done when the fetch should look again, though another may get there first. Cancel it to give up."""
     ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -20,7 +20,7 @@ def wait_for_change(
             ready.set_result(None)
 
     def on_change(partition: Partition) -> None:
-        if not ready.done() and (partition.is_deleted or is_worthwhile(by_partition[partition])):
+        if not ready.done() and (partition.is_deleted or is_ready(by_partition[partition])):
             wake()
 
     def stop_watching(_ready: object) -> None:

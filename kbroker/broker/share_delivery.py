@@ -1,4 +1,4 @@
-"""Runs share groups' windows against the logs and the clock: hands out records, takes verdicts, and expires locks.
+"""Runs share groups' windows against the logs and the clock: acquires and acknowledges records, and expires locks.
 
 Locks run on the monotonic clock plus every jump in time, so a test can make them expire.
 """
@@ -18,13 +18,13 @@ from kbroker.config.setting import HOUR_MS
 from kbroker.config.settings.share import OffsetReset
 from kbroker.events import EventBus
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, acknowledge
-from kbroker.groups.share.acquisition import Delivery, Demand, acquire, batches_holding, skip_to
+from kbroker.groups.share.acquisition import AcquireRequest, Delivery, acquire, batches_holding, skip_to
 from kbroker.groups.share.events import DeliveryLimitReached, StartedAtEnd
 from kbroker.groups.share.window import Change, Lock, Window
 from kbroker_protocol.errors import KafkaError
 
 
-class Appetite(NamedTuple):
+class FetchLimits(NamedTuple):
     """What is left of a fetch's limits."""
 
     max_records: int
@@ -70,7 +70,9 @@ class ShareDelivery:
         offset = starting_offset(share.partition, config, self._clock)
         self._state.update(share, Window(offset))
         if config.share_auto_offset_reset == OffsetReset.LATEST:
-            self._events.publish(StartedAtEnd(share.group_id, share.topic_name, share.place.partition, offset))
+            self._events.publish(
+                StartedAtEnd(share.group_id, share.topic_name, share.topic_partition.partition, offset)
+            )
 
     def acquirable(self, share: SharePartition) -> range:
         """From the next offset to hand out, if there is one, to the end of what the group may see."""
@@ -78,21 +80,21 @@ class ShareDelivery:
         offset = share.window.next_offset(config.share_partition_max_record_locks)
         return range(0) if offset is None else range(offset, visible_end_offset(share.partition, config))
 
-    def acquire(self, share: SharePartition, member_id: str, appetite: Appetite) -> Acquired:
+    def acquire(self, share: SharePartition, member_id: str, limits: FetchLimits) -> Acquired:
         """May find nothing but aborted or compacted offsets, and then only moves the window past those."""
         if not (offsets := self.acquirable(share)):
             return Acquired()
         config, window = self._config_of(share.group_id), share.window
         max_size = config.share_partition_max_record_locks
-        horizon = window.end_offset + min(appetite.max_records, max_size)
-        found = read_batches(share.partition, offsets, horizon, appetite.max_bytes, appetite.at_least_one, config)
+        horizon = window.end_offset + min(limits.max_records, max_size)
+        found = read_batches(share.partition, offsets, horizon, limits.max_bytes, limits.at_least_one, config)
         if not found:
-            if appetite.at_least_one:
+            if limits.at_least_one:
                 self._state.update(share, skip_to(window, offsets.stop))
             return Acquired()
         lock, limit = self._lock(share.group_id, member_id), config.share_delivery_count_limit
-        demand = Demand(lock, appetite.max_records, appetite.is_exact, appetite.bundle_size, max_size, limit)
-        window, deliveries = acquire(window, list(found), demand)
+        request = AcquireRequest(lock, limits.max_records, limits.is_exact, limits.bundle_size, max_size, limit)
+        window, deliveries = acquire(window, list(found), request)
         self._adopt(share, Change(window))
         return Acquired(deliveries, b"".join(found[batch] for batch in batches_holding(deliveries, list(found))))
 
@@ -114,8 +116,8 @@ class ShareDelivery:
         self._state.update(share, change.window)
         self._set_timer(share)
         if given_up := change.given_up:
-            place = share.group_id, share.topic_name, share.place.partition
-            self._events.publish(DeliveryLimitReached(*place, given_up[0].first_offset, sum(map(len, given_up))))
+            where = share.group_id, share.topic_name, share.topic_partition.partition
+            self._events.publish(DeliveryLimitReached(*where, given_up[0].first_offset, sum(map(len, given_up))))
 
     def _set_timer(self, share: SharePartition) -> None:
         if (deadline_ms := share.window.next_deadline_ms) is None:

@@ -21,20 +21,20 @@ class ShareSession(msgspec.Struct, eq=False):
     group_id: str
     member_id: str
     connection: Hashable
-    places: dict[TopicIdPartition, None] = {}
+    partitions: dict[TopicIdPartition, None] = {}
     next_epoch: int = 1
     is_open: bool = True
 
     def update(self, added: Iterable[TopicIdPartition], forgotten: Iterable[TopicIdPartition]) -> None:
-        self.places |= dict.fromkeys(added)
-        for place in forgotten:
-            self.places.pop(place, None)
+        self.partitions |= dict.fromkeys(added)
+        for topic_partition in forgotten:
+            self.partitions.pop(topic_partition, None)
 
-    def places_in_turn(self, epoch: int) -> list[TopicIdPartition]:
+    def rotated_partitions(self, epoch: int) -> list[TopicIdPartition]:
         """Each fetch begins one partition further on, so that a busy one cannot starve the rest."""
-        places = list(self.places)
-        turn = epoch % len(places) if places else 0
-        return places[turn:] + places[:turn]
+        partitions = list(self.partitions)
+        turn = epoch % len(partitions) if partitions else 0
+        return partitions[turn:] + partitions[:turn]
 
 
 class ShareSessions:

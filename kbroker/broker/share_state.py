@@ -1,6 +1,6 @@
 """Each share group's window on each partition that it reads, kept in `__share_group_state`.
 
-A window holds only once its lasting part is stored. Windows go with their group and their topic.
+A window holds only once its durable part is stored. Windows go with their group and their topic.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from kbroker.events import EventBus
 from kbroker.groups.events import GroupDeleted
 from kbroker.groups.records import GroupKind
 from kbroker.groups.share.events import ShareProgressed
-from kbroker.groups.share.snapshots import NOT_STARTED, decode_snapshot, encode_snapshot, lasting_part
+from kbroker.groups.share.snapshots import NOT_STARTED, decode_snapshot, durable_part, encode_snapshot
 from kbroker.groups.share.window import Window
 from kbroker.topics.events import TopicDeleted
 from kbroker_protocol.errors import KafkaError
@@ -27,7 +27,7 @@ class SharePartition:
     def __init__(self, group_id: str, topic: Topic, index: int) -> None:
         self.group_id = group_id
         self.topic_name = topic.name
-        self.place = TopicIdPartition(topic.topic_id, index)
+        self.topic_partition = TopicIdPartition(topic.topic_id, index)
         self.partition = topic.partitions[index]
         self.watchers: dict[Callable[[Partition], None], None] = {}
         """Told, longest waiting first, when the window changes."""
@@ -92,22 +92,22 @@ class ShareState:
         """Forgets all that has happened on these partitions. Raises KafkaError if that cannot be stored."""
         windows = {TopicIdPartition(topic.topic_id, index): Window(offset) for index, offset in start_offsets.items()}
         self._append(group_id, windows)
-        for place, window in windows.items():
-            self._find_or_add(group_id, topic, place.partition).window = window
+        for topic_partition, window in windows.items():
+            self._find_or_add(group_id, topic, topic_partition.partition).window = window
         self._events.publish(ShareProgressed(group_id))
 
     def update(self, share: SharePartition, window: Window) -> None:
         """Raises KafkaError, and changes nothing, if it cannot be stored."""
-        is_lasting = lasting_part(window) != lasting_part(share.window)
-        if is_lasting:
-            self._append(share.group_id, {share.place: window})
+        must_be_stored = durable_part(window) != durable_part(share.window)
+        if must_be_stored:
+            self._append(share.group_id, {share.topic_partition: window})
         share.window = window
-        if is_lasting:
+        if must_be_stored:
             self._events.publish(ShareProgressed(share.group_id))
 
-    def delete(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
+    def delete(self, group_id: str, partitions: Iterable[TopicIdPartition]) -> None:
         """Raises KafkaError, and changes nothing, if it cannot be stored."""
-        doomed = dict.fromkeys(places)
+        doomed = dict.fromkeys(partitions)
         self._append(group_id, doomed)
         self._forget(group_id, doomed)
 
@@ -122,29 +122,31 @@ class ShareState:
         share.window = window.until_offset(share.partition.log.log_end_offset)
         if window.end_offset > share.partition.log.log_end_offset:
             with contextlib.suppress(KafkaError):
-                self._append(key.group_id, {share.place: share.window})
+                self._append(key.group_id, {share.topic_partition: share.window})
 
     def _find_or_add(self, group_id: str, topic: Topic, index: int) -> SharePartition:
-        shares, place = self._by_group.setdefault(group_id, {}), TopicIdPartition(topic.topic_id, index)
-        if place not in shares:
-            shares[place] = SharePartition(group_id, topic, index)
-        return shares[place]
+        shares, topic_partition = self._by_group.setdefault(group_id, {}), TopicIdPartition(topic.topic_id, index)
+        if topic_partition not in shares:
+            shares[topic_partition] = SharePartition(group_id, topic, index)
+        return shares[topic_partition]
 
     def _on_topic_deleted(self, event: TopicDeleted) -> None:
         for group_id, shares in list(self._by_group.items()):
-            self._drop(group_id, [place for place in shares if place.topic_id == event.topic_id])
+            self._drop(
+                group_id, [topic_partition for topic_partition in shares if topic_partition.topic_id == event.topic_id]
+            )
 
-    def _drop(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
+    def _drop(self, group_id: str, partitions: Iterable[TopicIdPartition]) -> None:
         """Their group or topic is gone whether or not this is stored. If it is not, the next start drops them."""
-        doomed = dict.fromkeys(places)
+        doomed = dict.fromkeys(partitions)
         with contextlib.suppress(KafkaError):
             self._append(group_id, doomed)
         self._forget(group_id, doomed)
 
-    def _forget(self, group_id: str, places: Iterable[TopicIdPartition]) -> None:
+    def _forget(self, group_id: str, partitions: Iterable[TopicIdPartition]) -> None:
         shares = self._by_group.get(group_id, {})
-        for place in places:
-            if share := shares.pop(place, None):
+        for topic_partition in partitions:
+            if share := shares.pop(topic_partition, None):
                 share.window = Window(NOT_STARTED)  # which frees its locks, and wakes its fetches
         if not shares:
             self._by_group.pop(group_id, None)

@@ -61,7 +61,7 @@ class TransactionCoordinator:
         housekeeping.every(config.transaction_remove_expired_transaction_cleanup_interval_ms, self._forget_idle_ids)
 
     def make_way(self, transactional_id: str, claimed: Producer, timeout_ms: int) -> Unfinished:
-        """Aborts what an earlier producer left open. `hand_over` comes next."""
+        """Aborts what an earlier producer left open. `grant_epoch` comes next."""
         if not transactional_id:
             raise KafkaError(ErrorCode.INVALID_REQUEST)
         if not 0 < timeout_ms <= self._config.transaction_max_timeout_ms:
@@ -71,10 +71,10 @@ class TransactionCoordinator:
             return None
         return self._decide(current, transitions.make_way(current, claimed, self._clock.wall_ms(), self._new_id))
 
-    def hand_over(self, transactional_id: str, claimed: Producer, timeout_ms: int) -> Producer:
+    def grant_epoch(self, transactional_id: str, claimed: Producer, timeout_ms: int) -> Producer:
         now_ms = self._clock.wall_ms()
         if current := self.log.find(transactional_id):
-            transaction = transitions.hand_over(current, claimed, timeout_ms, now_ms, self._new_id)
+            transaction = transitions.grant_epoch(current, claimed, timeout_ms, now_ms, self._new_id)
         else:
             transaction = transitions.create(transactional_id, timeout_ms, now_ms, self._new_id)
         self.log.store(transaction)
@@ -164,7 +164,7 @@ class TransactionCoordinator:
             logger.warning("aborting writes of producer %d that belong to no known transaction", producer_id)
             with contextlib.suppress(KafkaError):
                 if owner := owners.get(producer_id):
-                    self._decide(owner, transitions.disown(owner, epochs, self._clock.wall_ms(), self._new_id))
+                    self._decide(owner, transitions.abort_hanging(owner, epochs, self._clock.wall_ms(), self._new_id))
                 else:
                     for name, epoch in epochs.items():
                         self.markers.mark(name, Producer(producer_id, epoch), committed=False)

@@ -50,7 +50,7 @@ def make_way(current: Transaction, claimed: Producer, now_ms: int, new_id: NewId
     return fence(current, AbortCause.FENCED, now_ms, new_id) if current.state is State.ONGOING else current
 
 
-def hand_over(current: Transaction, claimed: Producer, timeout_ms: int, now_ms: int, new_id: NewId) -> Transaction:
+def grant_epoch(current: Transaction, claimed: Producer, timeout_ms: int, now_ms: int, new_id: NewId) -> Transaction:
     """The second half: a new epoch, or the one that a caller who is one behind has not heard of."""
     _check_claim(current, claimed)
     if current.state is State.ONGOING or current.state in DECIDED:
@@ -122,7 +122,7 @@ def fence(current: Transaction, cause: AbortCause, now_ms: int, new_id: NewId) -
     return replace(_raise_epoch(_decide(current, False, now_ms), new_id), abort_cause=cause)
 
 
-def disown(current: Transaction, epochs: dict[TopicPartition, int], now_ms: int, new_id: NewId) -> Transaction:
+def abort_hanging(current: Transaction, epochs: dict[TopicPartition, int], now_ms: int, new_id: NewId) -> Transaction:
     """Aborts writes that the coordinator does not know of, and fences even the epochs that they were made with."""
     epoch = min(max(current.producer.epoch, *epochs.values()), LAST_USABLE_EPOCH)
     whole = replace(current, producer=Producer(current.producer.id, epoch), partitions=current.partitions.union(epochs))

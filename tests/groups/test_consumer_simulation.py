@@ -15,7 +15,7 @@ from kbroker.config import BrokerConfig
 from kbroker.config.group import GroupConfig
 from kbroker.groups.consumer.assignors import Pool, assign_ranges, assign_uniformly
 from kbroker.groups.consumer.commands import heartbeat
-from kbroker.groups.consumer.member import NO_PROFILE, Member, flattened
+from kbroker.groups.consumer.member import NO_METADATA, Member, flattened
 from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.events import Cause, MemberRemoved, RebalanceStarted, StaticMemberReplaced
 from kbroker.groups.group import GroupContext
@@ -277,7 +277,7 @@ def test_uniform_moves_only_what_a_newcomer_takes_or_a_leaver_had():
         return gained
 
     for number in range(1, 110):
-        members.append(Member(f"m{number}", NO_PROFILE))
+        members.append(Member(f"m{number}", NO_METADATA))
         assert reassign() == 102 // number
     while len(members) > 1:
         leaver = members.pop(len(members) // 2)
@@ -285,7 +285,7 @@ def test_uniform_moves_only_what_a_newcomer_takes_or_a_leaver_had():
 
 
 def test_range_gives_a_member_the_same_partitions_of_topics_of_one_size():
-    members = [Member(name, NO_PROFILE) for name in ("y", "x")]
+    members = [Member(name, NO_METADATA) for name in ("y", "x")]
     assert {name: by_topic(target) for name, target in assign_ranges([Pool({b"a": 3, b"b": 3}, members)]).items()} == {
         "x": [(b"a", [0, 1]), (b"b", [0, 1])],
         "y": [(b"a", [2]), (b"b", [2])],

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import NO_PROFILE, Holding, Progress
+from kbroker.groups.consumer.member import NO_METADATA, CurrentAssignment, MemberState
 from kbroker.groups.kinds import decode_record
 from kbroker.groups.records import GroupRecord, encode_record
 from kbroker_protocol.messages.group_records import (
@@ -23,7 +23,11 @@ TOPIC_ID = bytes.fromhex("4407c23732874669bc6509a79629e471")
 
 CONSUMERS, READ_ID = ConsumerGroup("fm2f", []), bytes.fromhex("1897e79dedde4cddb70c1dbfeca4c555")
 PROFILE = replace(
-    NO_PROFILE, client_id="wire", client_host="/127.0.0.1", subscribed_topic_names=["fm2f"], rebalance_timeout_ms=20_000
+    NO_METADATA,
+    client_id="wire",
+    client_host="/127.0.0.1",
+    subscribed_topic_names=["fm2f"],
+    rebalance_timeout_ms=20_000,
 )
 
 WRITTEN_BY_KAFKA = {
@@ -55,7 +59,7 @@ WRITTEN_BY_KAFKA = {
         "0000000000020100082c440112773f19e2",
     ),
     "member": (
-        CONSUMERS.profile_record("b", PROFILE),
+        CONSUMERS.metadata_record("b", PROFILE),
         "00050004666d3266000162",
         "0000000005776972650b2f3132372e302e302e310205666d32660100004e200001000100",
     ),
@@ -70,7 +74,9 @@ WRITTEN_BY_KAFKA = {
         f"000002{READ_ID.hex()}02000000010000",
     ),
     "member in the middle of a revocation": (
-        CONSUMERS.holding_record("a", Holding(2, 2, Progress.REVOKING, {(READ_ID, 0): 2}, {(READ_ID, 1): 2})),
+        CONSUMERS.current_record(
+            "a", CurrentAssignment(2, 2, MemberState.REVOKING, {(READ_ID, 0): 2}, {(READ_ID, 1): 2})
+        ),
         "00080004666d3266000161",
         f"000000000002000000020102{READ_ID.hex()}0200000000010005020000000202{READ_ID.hex()}0200000001010005020000000200",
     ),

@@ -35,12 +35,12 @@ def test_the_last_epoch_can_still_be_fenced():
     done = transitions.complete(transitions.fence(ONGOING, AbortCause.TIMED_OUT, NOW_MS, new_id), NOW_MS)
     with pytest.raises(KafkaError, match="INVALID_PRODUCER_ID_MAPPING"):
         transitions.check_writer(done, OLD)
-    assert transitions.hand_over(done, OLD, TIMEOUT_MS, NOW_MS, new_id).producer == NEW
+    assert transitions.grant_epoch(done, OLD, TIMEOUT_MS, NOW_MS, new_id).producer == NEW
 
 
 def test_only_the_producer_that_asked_for_the_new_id_may_ask_again():
-    resumed = transitions.hand_over(EMPTY, OLD, TIMEOUT_MS, NOW_MS, new_id)
-    assert resumed.producer == transitions.hand_over(resumed, OLD, TIMEOUT_MS, NOW_MS, new_id).producer == NEW
-    taken_over = transitions.hand_over(EMPTY, NO_PRODUCER, TIMEOUT_MS, NOW_MS, new_id)
+    resumed = transitions.grant_epoch(EMPTY, OLD, TIMEOUT_MS, NOW_MS, new_id)
+    assert resumed.producer == transitions.grant_epoch(resumed, OLD, TIMEOUT_MS, NOW_MS, new_id).producer == NEW
+    taken_over = transitions.grant_epoch(EMPTY, NO_PRODUCER, TIMEOUT_MS, NOW_MS, new_id)
     with pytest.raises(KafkaError, match="PRODUCER_FENCED"):
-        transitions.hand_over(taken_over, OLD, TIMEOUT_MS, NOW_MS, new_id)
+        transitions.grant_epoch(taken_over, OLD, TIMEOUT_MS, NOW_MS, new_id)

@@ -9,7 +9,7 @@ from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
 from kbroker.broker.share_sessions import CLOSING_EPOCH, ShareSession
 from kbroker.broker.share_state import SharePartition
-from kbroker.groups.share.acknowledgement import AcknowledgementBatch, Verdict, check_batches
+from kbroker.groups.share.acknowledgement import AcknowledgementBatch, AcknowledgeType, check_batches
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_acknowledge import (
@@ -35,7 +35,7 @@ def session_needs(call: Call, request: ShareFetchRequest | ShareAcknowledgeReque
     yield from on_group(Operation.READ)(call, request)
     session = call.broker.share_sessions.find(request.group_id, request.member_id or "")
     if session and isinstance(request, ShareFetchRequest):
-        topic_ids |= dict.fromkeys(place.topic_id for place in session.places)
+        topic_ids |= dict.fromkeys(topic_partition.topic_id for topic_partition in session.partitions)
     yield from each_topic(Operation.READ, list)(call, topic_ids)
 
 
@@ -48,9 +48,11 @@ def _refuse_acknowledge(call: Call, request: ShareAcknowledgeRequest, error: Kaf
 def share_acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
     session = call.broker.share_sessions.resume(*sender_of(request), request.share_session_epoch)
     parts = {}
-    for place, batches in acknowledgements_in(request).items():
-        part = parts[place] = PartitionData(place.partition)
-        part.error_code, part.error_message = settle(call, session, place, batches, request.is_renew_ack)
+    for topic_partition, batches in acknowledgements_in(request).items():
+        part = parts[topic_partition] = PartitionData(topic_partition.partition)
+        part.error_code, part.error_message = apply_acknowledgements(
+            call, session, topic_partition, batches, request.is_renew_ack
+        )
         yield None
     close_if_asked(call, session, request.share_session_epoch)
     return ShareAcknowledgeResponse(
@@ -77,23 +79,23 @@ def acknowledgements_in(request: ShareFetchRequest | ShareAcknowledgeRequest) ->
     }
 
 
-def settle(
+def apply_acknowledgements(
     call: Call,
     session: ShareSession,
-    place: TopicIdPartition,
+    topic_partition: TopicIdPartition,
     batches: Sequence[AcknowledgementBatch],
     is_renewal: bool,
 ) -> tuple[ErrorCode, str | None]:
     try:
-        call.topic(place.topic_id)
+        call.topic(topic_partition.topic_id)
         check_batches(batches, is_renewal)
-        share = find_share(call, session.group_id, place)
+        share = find_share(call, session.group_id, topic_partition)
         if not batches:
             return ErrorCode.NONE, None
         if share is None:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read this partition.")
         may_renew = call.broker.group_configs.of(session.group_id).share_renew_acknowledge_enable
-        if not may_renew and any(Verdict.RENEW in batch.acknowledge_types for batch in batches):
+        if not may_renew and any(AcknowledgeType.RENEW in batch.acknowledge_types for batch in batches):
             raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "The group has share.renew.acknowledge.enable=false.")
         call.broker.shares.acknowledge(share, session.member_id, batches)
     except KafkaError as error:
@@ -101,10 +103,10 @@ def settle(
     return ErrorCode.NONE, None
 
 
-def find_share(call: Call, group_id: str, place: TopicIdPartition) -> SharePartition | None:
+def find_share(call: Call, group_id: str, topic_partition: TopicIdPartition) -> SharePartition | None:
     """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
-    call.partition(*place)
-    return call.broker.shares.partitions_of(group_id).get(place)
+    call.partition(*topic_partition)
+    return call.broker.shares.partitions_of(group_id).get(topic_partition)
 
 
 def partition_code(error: KafkaError) -> ErrorCode:
@@ -119,6 +121,6 @@ def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:
 
 def grouped_by_topic(parts: dict[TopicIdPartition, PartT]) -> list[tuple[bytes, list[PartT]]]:
     topics: dict[bytes, list[PartT]] = {}
-    for place, part in parts.items():
-        topics.setdefault(place.topic_id, []).append(part)
+    for topic_partition, part in parts.items():
+        topics.setdefault(topic_partition.topic_id, []).append(part)
     return list(topics.items())

@@ -1,4 +1,4 @@
-"""ShareFetch: settles the acknowledgements that it carries, then acquires records, now or once there are some.
+"""ShareFetch: applies the acknowledgements that it carries, then acquires records, now or once there are some.
 
 Records are acquired only in the step that sends them, so a fetch that waits holds none.
 """
@@ -8,16 +8,16 @@ from kbroker.api.handler import handles
 from kbroker.api.pacing import Steps, paced
 from kbroker.api.share.acknowledging import (
     acknowledgements_in,
+    apply_acknowledgements,
     close_if_asked,
     find_share,
     grouped_by_topic,
     partition_code,
     sender_of,
     session_needs,
-    settle,
 )
 from kbroker.broker.parked_share_fetch import wait_for_change
-from kbroker.broker.share_delivery import Appetite
+from kbroker.broker.share_delivery import FetchLimits
 from kbroker.broker.share_sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
 from kbroker.broker.share_state import SharePartition
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -61,10 +61,10 @@ def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchRespo
     session.update(named, forgotten)
 
     fetching = _Fetch(call, request, session)
-    for place, batches in named.items():
-        part = fetching.part(place)
+    for topic_partition, batches in named.items():
+        part = fetching.part(topic_partition)
         if has_acknowledgements:
-            outcome = settle(call, session, place, batches, request.is_renew_ack)
+            outcome = apply_acknowledgements(call, session, topic_partition, batches, request.is_renew_ack)
             part.acknowledge_error_code, part.acknowledge_error_message = outcome
         yield None
     if request.share_session_epoch != CLOSING_EPOCH:
@@ -96,10 +96,10 @@ class _Fetch:
         self._size_bytes = 0
         self._record_count = 0
 
-    def part(self, place: TopicIdPartition) -> PartitionData:
-        if place not in self.parts:
-            self.parts[place] = PartitionData(place.partition, records=b"")
-        return self.parts[place]
+    def part(self, topic_partition: TopicIdPartition) -> PartitionData:
+        if topic_partition not in self.parts:
+            self.parts[topic_partition] = PartitionData(topic_partition.partition, records=b"")
+        return self.parts[topic_partition]
 
     def run(self) -> Steps[None]:
         request, broker = self._request, self._call.broker
@@ -115,35 +115,35 @@ class _Fetch:
                     return
                 yield None  # there were only aborted or compacted offsets
             else:
-                yield wait_for_change(shares, self._is_worthwhile, deadline_ms, broker.timers)
+                yield wait_for_change(shares, self._is_ready, deadline_ms, broker.timers)
 
     def _readable(self) -> Steps[list[SharePartition]]:
         """A partition that cannot be read says why, and does not hurry the others."""
-        places = self._session.places_in_turn(self._request.share_session_epoch)
-        for place in places:
+        partitions = self._session.rotated_partitions(self._request.share_session_epoch)
+        for topic_partition in partitions:
             try:
-                self._delivery.start(self._find(place))
+                self._delivery.start(self._find(topic_partition))
             except KafkaError as error:
-                self._fail(place, error)
+                self._fail(topic_partition, error)
             yield None
         known = self._delivery.partitions_of(self._session.group_id)
-        failed = {place for place, part in self.parts.items() if part.error_code}
-        return [known[at] for at in places if at not in failed and at in known and known[at].has_started]
+        failed = {topic_partition for topic_partition, part in self.parts.items() if part.error_code}
+        return [known[at] for at in partitions if at not in failed and at in known and known[at].has_started]
 
-    def _find(self, place: TopicIdPartition) -> SharePartition:
-        share = find_share(self._call, self._session.group_id, place)
+    def _find(self, topic_partition: TopicIdPartition) -> SharePartition:
+        share = find_share(self._call, self._session.group_id, topic_partition)
         if share is None:
             raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "No member of the group has subscribed to this topic.")
         return share
 
-    def _fail(self, place: TopicIdPartition, error: KafkaError) -> None:
-        part = self.part(place)
+    def _fail(self, topic_partition: TopicIdPartition, error: KafkaError) -> None:
+        part = self.part(topic_partition)
         part.error_code, part.error_message = partition_code(error), error.message
-        topic = self._call.broker.topics.find(place.topic_id)
-        if topic is None or not 0 <= place.partition < topic.partition_count:
-            self._session.update((), [place])  # so that a session is never larger than the broker
+        topic = self._call.broker.topics.find(topic_partition.topic_id)
+        if topic is None or not 0 <= topic_partition.partition < topic.partition_count:
+            self._session.update((), [topic_partition])  # so that a session is never larger than the broker
 
-    def _is_worthwhile(self, share: SharePartition) -> bool:
+    def _is_ready(self, share: SharePartition) -> bool:
         return not share.has_started or bool(self._delivery.acquirable(share))
 
     def _has_enough(self, shares: list[SharePartition]) -> bool:
@@ -163,7 +163,7 @@ class _Fetch:
         request = self._request
         if self._record_count >= request.max_records:
             return True
-        appetite = Appetite(
+        limits = FetchLimits(
             max_records=request.max_records - self._record_count,
             is_exact=request.share_acquire_mode == _EXACT_COUNT,
             bundle_size=max(request.batch_size, 1),
@@ -171,12 +171,12 @@ class _Fetch:
             at_least_one=not self._size_bytes,  # or a member could never get past a large batch
         )
         try:
-            deliveries, records = self._delivery.acquire(share, self._session.member_id, appetite)
+            deliveries, records = self._delivery.acquire(share, self._session.member_id, limits)
         except KafkaError as error:
-            self._fail(share.place, error)
+            self._fail(share.topic_partition, error)
             return False
         if deliveries:
-            part = self.part(share.place)
+            part = self.part(share.topic_partition)
             part.records, part.acquired_records = records, [AcquiredRecords(*each) for each in deliveries]
             self._size_bytes += len(records)
             self._record_count += sum(each.last_offset - each.first_offset + 1 for each in deliveries)

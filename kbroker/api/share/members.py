@@ -73,10 +73,10 @@ def _describe_member(call: Call, member: Member) -> DescribedMember:
     found = [(call.broker.topics.find(topic_id), indexes) for topic_id, indexes in by_topic(member.assigned)]
     return DescribedMember(
         member_id=member.member_id,
-        rack_id=member.profile.rack_id,
+        rack_id=member.metadata.rack_id,
         member_epoch=member.epoch,
         client_id=member.client_id,
         client_host=member.client_host,
-        subscribed_topic_names=member.profile.subscribed_topic_names,
+        subscribed_topic_names=member.metadata.subscribed_topic_names,
         assignment=Assignment([TopicPartitions(one.topic_id, one.name, indexes) for one, indexes in found if one]),
     )

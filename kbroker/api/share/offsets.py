@@ -81,8 +81,8 @@ def describe_share_group_offsets(
 
 def _visible_topics(call: Call, group_id: str) -> list[DescribeShareGroupOffsetsRequestTopic]:
     indexes: dict[str, list[int]] = {}
-    for place, share in call.broker.shares.partitions_of(group_id).items():
-        indexes.setdefault(share.topic_name, []).append(place.partition)
+    for topic_partition, share in call.broker.shares.partitions_of(group_id).items():
+        indexes.setdefault(share.topic_name, []).append(topic_partition.partition)
     names = [name for name in sorted(indexes) if call.may_see(ResourceType.TOPIC, name)]
     return [DescribeShareGroupOffsetsRequestTopic(name, sorted(indexes[name])) for name in names]
 
@@ -191,10 +191,14 @@ def delete_share_group_offsets(
         response.responses.append(deleted)
         try:
             topic_id = call.topic(asked.topic_name).topic_id
-            places = [place for place in shares.partitions_of(group_id) if place.topic_id == topic_id]
-            if not places:
+            partitions = [
+                topic_partition
+                for topic_partition in shares.partitions_of(group_id)
+                if topic_partition.topic_id == topic_id
+            ]
+            if not partitions:
                 raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group has no offsets on this topic.")
-            shares.delete(group_id, places)
+            shares.delete(group_id, partitions)
             deleted.topic_id = topic_id
         except KafkaError as error:
             deleted.error_code, deleted.error_message = error.code, error.message

@@ -62,7 +62,7 @@ class ClassicGroup(msgspec.Struct):
     protocol_name: str | None = None
     leader_id: str | None = None
     members: dict[str, Member] = {}
-    invited_ids: set[str] = set()
+    pending_ids: set[str] = set()
     """Ids handed out with MEMBER_ID_REQUIRED that have not yet been used to join."""
     initial_delay: InitialDelay | None = None
     subscriptions: tuple[bytes, ...] | None = None

@@ -12,9 +12,9 @@ from kbroker.groups.classic.rebalance import (
     join_result,
     rebalance,
     remove_member,
+    remove_pending_member,
     renew_session,
     start_first_rebalance,
-    withdraw_invitation,
 )
 from kbroker.groups.events import Cause, MemberJoined, StaticMemberReplaced
 from kbroker.groups.step import Step, Ticket, TimerKind
@@ -61,17 +61,17 @@ class Join(msgspec.Struct, frozen=True):
 def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config: BrokerConfig) -> None:
     request = command.request
     if not _has_room(group, request.member_id, config.group_max_size):
-        _turn_away(step, group, request.member_id, ticket)
+        _refuse_as_full(step, group, request.member_id, ticket)
     elif not _is_compatible(group, request):
         raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
-    elif request.member_id in group.invited_ids:
-        _admit_invited(step, group, command, ticket, config)
+    elif request.member_id in group.pending_ids:
+        _admit_pending_member(step, group, command, ticket, config)
     elif request.member_id:
         _rejoin(step, group, command, ticket)
     elif predecessor := group.static_member(request.group_instance_id):
         _replace_static_member(step, group, command, predecessor, ticket)
     elif request.group_instance_id is None and command.version >= _MEMBER_ID_REQUIRED_SINCE:
-        _invite(step, group, command, ticket)
+        _add_pending_member(step, group, command, ticket)
     else:
         _admit(step, group, command, command.new_member_id(), ticket, config)
 
@@ -86,10 +86,10 @@ def _has_room(group: ClassicGroup, member_id: str, max_size: int) -> bool:
     return member_id in present_ids or len(present_ids) < max_size
 
 
-def _turn_away(step: Step, group: ClassicGroup, member_id: str, ticket: Ticket) -> None:
+def _refuse_as_full(step: Step, group: ClassicGroup, member_id: str, ticket: Ticket) -> None:
     step.replies[ticket] = join_refusal(ErrorCode.GROUP_MAX_SIZE_REACHED)
-    if member_id in group.invited_ids:
-        withdraw_invitation(step, group, member_id)
+    if member_id in group.pending_ids:
+        remove_pending_member(step, group, member_id)
     elif member_id in group.members:
         remove_member(step, group, group.members[member_id], Cause.GROUP_TOO_LARGE)
     close_join_phase_if_complete(step, group)
@@ -103,19 +103,19 @@ def _is_compatible(group: ClassicGroup, request: JoinGroupRequest) -> bool:
     )
 
 
-def _invite(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> None:
+def _add_pending_member(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> None:
     member_id = command.new_member_id()
-    group.invited_ids.add(member_id)
+    group.pending_ids.add(member_id)
     step.arm(group.timer(TimerKind.SESSION, member_id), command.request.session_timeout_ms)
     step.replies[ticket] = join_refusal(ErrorCode.MEMBER_ID_REQUIRED, member_id)
 
 
-def _admit_invited(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config: BrokerConfig) -> None:
+def _admit_pending_member(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config: BrokerConfig) -> None:
     if command.request.group_instance_id is not None:
-        # Static members are never invited, and Kafka has no better code for one that claims to be.
+        # Static members are never pending, and Kafka has no better code for one that claims to be.
         step.replies[ticket] = join_refusal(ErrorCode.UNKNOWN_SERVER_ERROR)
         return
-    withdraw_invitation(step, group, command.request.member_id)
+    remove_pending_member(step, group, command.request.member_id)
     _admit(step, group, command, command.request.member_id, ticket, config)
 
 
@@ -159,7 +159,7 @@ def _rejoin(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> N
 def _replace_static_member(step: Step, group: ClassicGroup, command: Join, old: Member, ticket: Ticket) -> None:
     previous_leader_id = group.leader_id or ""
     member = command.as_member(command.new_member_id())
-    _hand_over(step, group, old, member)
+    _replace_member(step, group, old, member)
     if group.state is not GroupState.STABLE or group.elect_protocol() != group.protocol_name:
         member.parked_join = ticket
         rebalance(step, group, Cause.STATIC_MEMBER_RETURNED, member.member_id, command.request.reason)
@@ -174,7 +174,7 @@ def _replace_static_member(step: Step, group: ClassicGroup, command: Join, old: 
         response.leader, response.members = previous_leader_id, []
 
 
-def _hand_over(step: Step, group: ClassicGroup, old: Member, new: Member) -> None:
+def _replace_member(step: Step, group: ClassicGroup, old: Member, new: Member) -> None:
     answer_join(step, old, join_refusal(ErrorCode.FENCED_INSTANCE_ID, old.member_id))
     answer_sync(step, group, old, SyncGroupResponse(error_code=ErrorCode.FENCED_INSTANCE_ID))
     step.cancel(group.timer(TimerKind.SESSION, old.member_id))

@@ -5,8 +5,8 @@ from kbroker.groups.classic.rebalance import (
     answer_sync,
     rebalance,
     remove_member,
+    remove_pending_member,
     renew_session,
-    withdraw_invitation,
 )
 from kbroker.groups.events import Cause, RebalanceCompleted
 from kbroker.groups.step import Step, Ticket, TimerKind
@@ -77,8 +77,8 @@ def leave(step: Step, group: ClassicGroup, leavers: list[MemberIdentity]) -> lis
 
 def _remove_leaver(step: Step, group: ClassicGroup, leaver: MemberIdentity) -> str:
     """Returns the member id."""
-    if leaver.member_id in group.invited_ids:
-        withdraw_invitation(step, group, leaver.member_id)
+    if leaver.member_id in group.pending_ids:
+        remove_pending_member(step, group, leaver.member_id)
         return leaver.member_id
     # An admin tool removes a static member by its instance id alone.
     member = None if leaver.member_id else group.static_member(leaver.group_instance_id)

@@ -46,7 +46,7 @@ def start_first_rebalance(
 
 
 def close_join_phase_if_complete(step: Step, group: ClassicGroup) -> None:
-    if group.state is not GroupState.PREPARING_REBALANCE or group.invited_ids or group.initial_delay is not None:
+    if group.state is not GroupState.PREPARING_REBALANCE or group.pending_ids or group.initial_delay is not None:
         return
     if all(member.parked_join is not None for member in group.members.values()):
         _close_join_phase(step, group)
@@ -89,8 +89,8 @@ def remove_member(step: Step, group: ClassicGroup, member: Member, cause: Cause)
     step.events.append(MemberRemoved(group.group_id, member.member_id, cause))
 
 
-def withdraw_invitation(step: Step, group: ClassicGroup, member_id: str) -> None:
-    group.invited_ids.remove(member_id)
+def remove_pending_member(step: Step, group: ClassicGroup, member_id: str) -> None:
+    group.pending_ids.remove(member_id)
     step.cancel(group.timer(TimerKind.SESSION, member_id))
 
 
@@ -127,8 +127,8 @@ def join_result(group: ClassicGroup, member: Member) -> JoinGroupResponse:
 
 
 def _end_session(step: Step, group: ClassicGroup, member_id: str) -> None:
-    if member_id in group.invited_ids:
-        withdraw_invitation(step, group, member_id)
+    if member_id in group.pending_ids:
+        remove_pending_member(step, group, member_id)
         close_join_phase_if_complete(step, group)
         return
     member = group.members[member_id]

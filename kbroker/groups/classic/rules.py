@@ -37,8 +37,8 @@ class ClassicRules(GroupRules[ClassicGroup]):
         membership.leave(step, group, [MemberIdentity(member_id) for member_id in group.members])
 
     def erase(self, step: Step, group: ClassicGroup) -> None:
-        for member_id in list(group.invited_ids):
-            rebalance.withdraw_invitation(step, group, member_id)
+        for member_id in list(group.pending_ids):
+            rebalance.remove_pending_member(step, group, member_id)
         step.records.append(GroupRecord(GroupMetadataKey(group.group_id), None))
 
     def abandon(self, step: Step, group: ClassicGroup) -> None:
@@ -64,6 +64,6 @@ class ClassicRules(GroupRules[ClassicGroup]):
         if group.state is GroupState.EMPTY:
             # A group that has had members is given the whole time from when the last one left.
             left_wall_ms = None if group.protocol_type is None else group.state_changed_wall_ms
-            return Expiry(left_wall_ms, ends_with_its_offsets=not group.invited_ids)
+            return Expiry(left_wall_ms, ends_with_its_offsets=not group.pending_ids)
         knows_what_it_reads = group.state is GroupState.STABLE and group.protocol_type == CONSUMER_PROTOCOL
         return Expiry(None, ends_with_its_offsets=False) if knows_what_it_reads else None

@@ -44,7 +44,7 @@ def _is_due(step: Step, group: ConsumerGroup, context: GroupContext) -> bool:
 
 def _has_holder_to_wait_for(group: ConsumerGroup) -> bool:
     """A static member that is away cannot answer, and has no listener to tell."""
-    return any(group.members[member_id].holding.epoch != AWAY_EPOCH for member_id in group.holders.values())
+    return any(group.members[member_id].current.epoch != AWAY_EPOCH for member_id in group.holders.values())
 
 
 def _pools(group: ConsumerGroup, topics: KnownTopics) -> list[Pool]:

@@ -50,7 +50,7 @@ def _leave(request: ConsumerGroupHeartbeatRequest, shard: GroupShard, step: Step
     group = shard.get_as(ConsumerGroup, request.group_id)
     member = group.identify(request.member_id, request.instance_id)
     if request.member_epoch == AWAY_EPOCH:
-        membership.step_away(step, group, member)
+        membership.leave_temporarily(step, group, member)
     else:
         membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.context.topics)
 

@@ -12,10 +12,10 @@ import msgspec
 
 from kbroker.config.settings.groups import Assignor
 from kbroker.groups.consumer.member import (
-    NO_PROFILE,
-    Holding,
+    NO_METADATA,
+    CurrentAssignment,
     Member,
-    Progress,
+    MemberState,
     Subscription,
     flattened,
     subscription_in,
@@ -119,7 +119,7 @@ class ConsumerGroup(msgspec.Struct):
         return set().union(*map(self.topics_of, self.subscriptions))
 
     def assignment_of(self, member_id: str) -> list[tuple[bytes, list[int]]]:
-        return by_topic(self.members[member_id].holding.held)
+        return by_topic(self.members[member_id].current.held)
 
     def member(self, member_id: str) -> Member:
         if member_id not in self.members:
@@ -149,43 +149,43 @@ class ConsumerGroup(msgspec.Struct):
         key = ConsumerGroupTargetAssignmentMetadataKey(self.group_id)
         return GroupRecord(key, ConsumerGroupTargetAssignmentMetadataValue(epoch, wall_ms))
 
-    def profile_record(self, member_id: str, profile: ConsumerGroupMemberMetadataValue | None) -> GroupRecord:
-        return GroupRecord(ConsumerGroupMemberMetadataKey(self.group_id, member_id), profile)
+    def metadata_record(self, member_id: str, metadata: ConsumerGroupMemberMetadataValue | None) -> GroupRecord:
+        return GroupRecord(ConsumerGroupMemberMetadataKey(self.group_id, member_id), metadata)
 
     def target_record(self, member_id: str, target: Iterable[TopicIdPartition] | None) -> GroupRecord:
         topics = [TopicPartition(*topic) for topic in by_topic(target or ())]
         value = None if target is None else ConsumerGroupTargetAssignmentMemberValue(topics)
         return GroupRecord(ConsumerGroupTargetAssignmentMemberKey(self.group_id, member_id), value)
 
-    def holding_record(self, member_id: str, holding: Holding | None) -> GroupRecord:
+    def current_record(self, member_id: str, current: CurrentAssignment | None) -> GroupRecord:
         key = ConsumerGroupCurrentMemberAssignmentKey(self.group_id, member_id)
-        return GroupRecord(key, holding.to_value() if holding else None)
+        return GroupRecord(key, current.to_value() if current else None)
 
     def matches_record(self, regex: str, names: Iterable[str] | None, wall_ms: int = 0) -> GroupRecord:
         value = None if names is None else ConsumerGroupRegularExpressionValue(sorted(names), timestamp=wall_ms)
         return GroupRecord(ConsumerGroupRegularExpressionKey(self.group_id, regex), value)
 
     def apply(self, record: GroupRecord) -> None:
-        """A member's three records are deleted together, so the deletion of its profile does for all."""
+        """A member's three records are deleted together, so the deletion of its metadata does for all."""
         match record:
             case ConsumerGroupCurrentMemberAssignmentKey(
                 _, member_id
             ), ConsumerGroupCurrentMemberAssignmentValue() as value:
                 member = self._find_or_add(member_id)
-                self._count_holding(member, -1)
-                member.holding = Holding.from_value(value)
-                self._count_holding(member, +1)
+                self._count_assignment(member, -1)
+                member.current = CurrentAssignment.from_value(value)
+                self._count_assignment(member, +1)
             case ConsumerGroupTargetAssignmentMemberKey(_, member_id), ConsumerGroupTargetAssignmentMemberValue(topics):
                 self._find_or_add(member_id).target = flattened(topics)
-            case ConsumerGroupMemberMetadataKey(_, member_id), ConsumerGroupMemberMetadataValue() as profile:
+            case ConsumerGroupMemberMetadataKey(_, member_id), ConsumerGroupMemberMetadataValue() as metadata:
                 member = self._find_or_add(member_id)
-                self._count_profile(member, -1)
-                member.profile, member.subscription = profile, subscription_in(profile)
-                self._count_profile(member, +1)
+                self._count_metadata(member, -1)
+                member.metadata, member.subscription = metadata, subscription_in(metadata)
+                self._count_metadata(member, +1)
             case ConsumerGroupMemberMetadataKey(_, member_id), None if member_id in self.members:
                 member = self.members.pop(member_id)
-                self._count_profile(member, -1)
-                self._count_holding(member, -1)
+                self._count_metadata(member, -1)
+                self._count_assignment(member, -1)
             case ConsumerGroupRegularExpressionKey(_, regex), ConsumerGroupRegularExpressionValue(names):
                 self.matches[regex] = frozenset(names)
             case ConsumerGroupRegularExpressionKey(_, regex), None:
@@ -199,16 +199,16 @@ class ConsumerGroup(msgspec.Struct):
 
     def _find_or_add(self, member_id: str) -> Member:
         if member_id not in self.members:
-            member = self.members[member_id] = Member(member_id, NO_PROFILE)
-            self._count_profile(member, +1)
-            self._count_holding(member, +1)
+            member = self.members[member_id] = Member(member_id, NO_METADATA)
+            self._count_metadata(member, +1)
+            self._count_assignment(member, +1)
         return self.members[member_id]
 
     # In a compacted log, a member may take an instance id or a partition before the last one is seen to let it go.
 
-    def _count_profile(self, member: Member, change: int) -> None:
+    def _count_metadata(self, member: Member, change: int) -> None:
         _count(self.subscriptions, member.subscription, change)
-        _count(self.assignor_votes, member.profile.server_assignor, change)
+        _count(self.assignor_votes, member.metadata.server_assignor, change)
         if member.instance_id is None:
             return
         if change > 0:
@@ -216,11 +216,11 @@ class ConsumerGroup(msgspec.Struct):
         elif self.static_members.get(member.instance_id) is member:
             del self.static_members[member.instance_id]
 
-    def _count_holding(self, member: Member, change: int) -> None:
-        holding = member.holding
-        if holding.progress is Progress.STABLE:
-            _count(self.stable_counts, holding.epoch, change)
-        for partition in holding.held:
+    def _count_assignment(self, member: Member, change: int) -> None:
+        current = member.current
+        if current.state is MemberState.STABLE:
+            _count(self.stable_counts, current.epoch, change)
+        for partition in current.held:
             if change > 0:
                 self.holders[partition] = member.member_id
             elif self.holders.get(partition) == member.member_id:

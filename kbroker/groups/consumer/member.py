@@ -18,7 +18,7 @@ LEAVING_EPOCH = -1
 AWAY_EPOCH = -2
 """A static member has left, and its partitions wait for its successor."""
 
-NO_PROFILE = ConsumerGroupMemberMetadataValue(None, None, server_assignor=None, classic_member_metadata=None)
+NO_METADATA = ConsumerGroupMemberMetadataValue(None, None, server_assignor=None, classic_member_metadata=None)
 
 
 class Subscription(NamedTuple):
@@ -26,7 +26,7 @@ class Subscription(NamedTuple):
     regex: str = ""
 
 
-class Progress(enum.IntEnum):
+class MemberState(enum.IntEnum):
     """The values are Kafka's."""
 
     STABLE = 0
@@ -34,17 +34,17 @@ class Progress(enum.IntEnum):
     AWAITING_RELEASE = 2
 
 
-class Holding(msgspec.Struct, frozen=True):
+class CurrentAssignment(msgspec.Struct, frozen=True):
     """Each partition comes with the epoch in which the member was given it."""
 
     epoch: int = JOINING_EPOCH
     previous_epoch: int = LEAVING_EPOCH
-    progress: Progress = Progress.STABLE
+    state: MemberState = MemberState.STABLE
     assigned: Mapping[TopicIdPartition, int] = {}
     revoking: Mapping[TopicIdPartition, int] = {}
 
     @classmethod
-    def from_value(cls, value: ConsumerGroupCurrentMemberAssignmentValue) -> "Holding":
+    def from_value(cls, value: ConsumerGroupCurrentMemberAssignmentValue) -> "CurrentAssignment":
         def restore(topics: list[TopicPartitions]) -> dict[TopicIdPartition, int]:
             return {
                 TopicIdPartition(topic.topic_id, index): epoch
@@ -57,7 +57,7 @@ class Holding(msgspec.Struct, frozen=True):
             }
 
         assigned, revoking = restore(value.assigned_partitions), restore(value.partitions_pending_revocation)
-        return cls(value.member_epoch, value.previous_member_epoch, Progress(value.state), assigned, revoking)
+        return cls(value.member_epoch, value.previous_member_epoch, MemberState(value.state), assigned, revoking)
 
     def to_value(self) -> ConsumerGroupCurrentMemberAssignmentValue:
         def store(epochs: Mapping[TopicIdPartition, int]) -> list[TopicPartitions]:
@@ -67,7 +67,7 @@ class Holding(msgspec.Struct, frozen=True):
             ]
 
         return ConsumerGroupCurrentMemberAssignmentValue(
-            self.epoch, self.previous_epoch, self.progress, store(self.assigned), store(self.revoking)
+            self.epoch, self.previous_epoch, self.state, store(self.assigned), store(self.revoking)
         )
 
     @property
@@ -75,27 +75,27 @@ class Holding(msgspec.Struct, frozen=True):
         return {**self.assigned, **self.revoking}
 
     def is_stable_in(self, epoch: int) -> bool:
-        return self.progress is Progress.STABLE and self.epoch == epoch
+        return self.state is MemberState.STABLE and self.epoch == epoch
 
 
 class Member(msgspec.Struct):
     member_id: str
-    profile: ConsumerGroupMemberMetadataValue
+    metadata: ConsumerGroupMemberMetadataValue
     subscription: Subscription = Subscription()
     target: frozenset[TopicIdPartition] = frozenset()
-    holding: Holding = Holding()
+    current: CurrentAssignment = CurrentAssignment()
 
     @property
     def instance_id(self) -> str | None:
-        return self.profile.instance_id
+        return self.metadata.instance_id
 
     @property
     def client_id(self) -> str:
-        return self.profile.client_id
+        return self.metadata.client_id
 
     @property
     def client_host(self) -> str:
-        return self.profile.client_host
+        return self.metadata.client_host
 
 
 class _OfOneTopic(Protocol):
@@ -105,8 +105,8 @@ class _OfOneTopic(Protocol):
     def partitions(self) -> list[int]: ...
 
 
-def subscription_in(profile: ConsumerGroupMemberMetadataValue) -> Subscription:
-    return Subscription(frozenset(profile.subscribed_topic_names), profile.subscribed_topic_regex or "")
+def subscription_in(metadata: ConsumerGroupMemberMetadataValue) -> Subscription:
+    return Subscription(frozenset(metadata.subscribed_topic_names), metadata.subscribed_topic_regex or "")
 
 
 def flattened(topics: Iterable[_OfOneTopic]) -> frozenset[TopicIdPartition]:

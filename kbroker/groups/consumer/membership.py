@@ -10,7 +10,7 @@ from kbroker.groups.consumer.group import ConsumerGroup, GroupState
 from kbroker.groups.consumer.member import (
     AWAY_EPOCH,
     JOINING_EPOCH,
-    NO_PROFILE,
+    NO_METADATA,
     Member,
     Subscription,
     flattened,
@@ -46,33 +46,33 @@ def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, context: GroupConte
     """Returns whether the sender's subscription has changed."""
     request = beat.request
     known = _sender(group, request, context.config.group_consumer_max_size)
-    old_profile, before = (known.profile, known.subscription) if known else (NO_PROFILE, Subscription())
-    profile = _updated(old_profile, beat)
-    after = before if profile == old_profile else subscription_in(profile)
+    old_metadata, before = (known.metadata, known.subscription) if known else (NO_METADATA, Subscription())
+    metadata = _updated(old_metadata, beat)
+    after = before if metadata == old_metadata else subscription_in(metadata)
     new_matches = _match_again(step, group, after.regex, beat, context)
 
-    is_successor = known is not None and known.holding.epoch == AWAY_EPOCH and request.instance_id is not None
+    is_successor = known is not None and known.current.epoch == AWAY_EPOCH and request.instance_id is not None
     if known is None:
         step.events_once_stored.append(
             MemberJoined(group.group_id, request.member_id, beat.client_id, beat.client_host)
         )
     elif is_successor:
         _erase_member(step, group, known)
-    if is_successor or profile != old_profile:
-        step.records.append(group.profile_record(request.member_id, profile))
+    if is_successor or metadata != old_metadata:
+        step.records.append(group.metadata_record(request.member_id, metadata))
     if known is not None and is_successor:
         _inherit(step, group, known, request.member_id)
 
     is_outdated = "" in group.outdated or after.regex in group.outdated
     group.outdated -= {"", after.regex}
-    has_new_wishes = after != before or _sways_election(group, old_profile, profile)
-    if has_new_wishes or is_outdated or new_matches:
+    has_changed = after != before or _changes_assignor(group, old_metadata, metadata)
+    if has_changed or is_outdated or new_matches:
         topics_hash = group.topics_hash
         # Most newcomers subscribe as the others do.
         if known or is_outdated or new_matches or after not in group.subscriptions:
             subscriptions = group.subscriptions - Counter([before] if known else []) + Counter([after])
-            topics_hash = _follow(step, group, subscriptions, new_matches, context.topics)
-        if has_new_wishes:
+            topics_hash = _update_matches(step, group, subscriptions, new_matches, context.topics)
+        if has_changed:
             cause = Cause.METADATA_CHANGED if known else Cause.MEMBER_JOINED
             _raise_epoch(step, group, topics_hash, cause, request.member_id)
         elif new_matches or topics_hash != group.topics_hash:
@@ -82,10 +82,10 @@ def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, context: GroupConte
     return after != before
 
 
-def step_away(step: Step, group: ConsumerGroup, member: Member) -> None:
+def leave_temporarily(step: Step, group: ConsumerGroup, member: Member) -> None:
     """A static member has stopped reading. Its successor may commit in any epoch, since nobody comes between."""
-    away = replace(member.holding, epoch=AWAY_EPOCH, assigned=dict.fromkeys(member.holding.assigned, 0), revoking={})
-    step.records.append(group.holding_record(member.member_id, away))
+    away = replace(member.current, epoch=AWAY_EPOCH, assigned=dict.fromkeys(member.current.assigned, 0), revoking={})
+    step.records.append(group.current_record(member.member_id, away))
     step.cancel(group.timer(TimerKind.REVOCATION, member.member_id))
 
 
@@ -94,7 +94,7 @@ def remove(step: Step, group: ConsumerGroup, leavers: Collection[Member], cause:
         _erase_member(step, group, member)
         step.events_once_stored.append(MemberRemoved(group.group_id, member.member_id, cause))
     remaining = group.subscriptions - Counter(member.subscription for member in leavers)
-    _raise_epoch(step, group, _follow(step, group, remaining, {}, topics), cause, next(iter(leavers)).member_id)
+    _raise_epoch(step, group, _update_matches(step, group, remaining, {}, topics), cause, next(iter(leavers)).member_id)
     if len(leavers) == len(group.members):
         step.records.append(group.assignment_record(group.generation + 1, 0))
         step.events_once_stored.append(RebalanceCompleted(group.group_id, group.generation + 1, ()))
@@ -114,8 +114,8 @@ def _sender(group: ConsumerGroup, request: ConsumerGroupHeartbeatRequest, max_si
     if static is None:
         return group.members.get(member_id)
     # A join that could not be stored whole has left its member in the joining epoch, and may be tried again.
-    is_retry = static.member_id == member_id and static.holding.epoch == JOINING_EPOCH
-    if static.holding.epoch != AWAY_EPOCH and not is_retry:
+    is_retry = static.member_id == member_id and static.current.epoch == JOINING_EPOCH
+    if static.current.epoch != AWAY_EPOCH and not is_retry:
         message = f"Instance id {instance_id} is in use by member {static.member_id}; stop that one first."
         raise KafkaError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
     if group.members.get(member_id, static) is not static:
@@ -125,16 +125,16 @@ def _sender(group: ConsumerGroup, request: ConsumerGroupHeartbeatRequest, max_si
 
 def _check_epoch(member: Member, request: ConsumerGroupHeartbeatRequest) -> None:
     """The reply that raised the epoch may have been lost, which is harmless if the member has nothing it should not."""
-    holding, reported = member.holding, request.topic_partitions
-    if request.member_epoch == holding.epoch:
+    current, reported = member.current, request.topic_partitions
+    if request.member_epoch == current.epoch:
         return
-    is_one_behind = request.member_epoch == holding.previous_epoch and request.member_epoch < holding.epoch
-    if not (is_one_behind and reported is not None and holding.assigned.keys() >= flattened(reported)):
-        message = f"The member's epoch is {holding.epoch}, not {request.member_epoch}. It must join again."
+    is_one_behind = request.member_epoch == current.previous_epoch and request.member_epoch < current.epoch
+    if not (is_one_behind and reported is not None and current.assigned.keys() >= flattened(reported)):
+        message = f"The member's epoch is {current.epoch}, not {request.member_epoch}. It must join again."
         raise KafkaError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
 
-def _updated(profile: ConsumerGroupMemberMetadataValue, beat: Heartbeat) -> ConsumerGroupMemberMetadataValue:
+def _updated(metadata: ConsumerGroupMemberMetadataValue, beat: Heartbeat) -> ConsumerGroupMemberMetadataValue:
     """A null field is unchanged."""
     request, names = beat.request, beat.request.subscribed_topic_names
     given = {
@@ -147,8 +147,8 @@ def _updated(profile: ConsumerGroupMemberMetadataValue, beat: Heartbeat) -> Cons
         "server_assignor": request.server_assignor,
     }
     if request.rebalance_timeout_ms != UNCHANGED_TIMEOUT:
-        profile = replace(profile, rebalance_timeout_ms=request.rebalance_timeout_ms)
-    return replace(profile, **{name: value for name, value in given.items() if value is not None})
+        metadata = replace(metadata, rebalance_timeout_ms=request.rebalance_timeout_ms)
+    return replace(metadata, **{name: value for name, value in given.items() if value is not None})
 
 
 def _match_again(
@@ -164,7 +164,7 @@ def _match_again(
     return {} if names == group.matches.get(regex) else {regex: names}
 
 
-def _sways_election(
+def _changes_assignor(
     group: ConsumerGroup, old: ConsumerGroupMemberMetadataValue, new: ConsumerGroupMemberMetadataValue
 ) -> bool:
     if old.server_assignor == new.server_assignor:
@@ -173,7 +173,7 @@ def _sways_election(
     return group.elect_assignor(votes) != group.protocol_name
 
 
-def _follow(
+def _update_matches(
     step: Step,
     group: ConsumerGroup,
     subscriptions: Collection[Subscription],
@@ -197,13 +197,13 @@ def _raise_epoch(
 
 def _inherit(step: Step, group: ConsumerGroup, predecessor: Member, member_id: str) -> None:
     step.records.append(group.target_record(member_id, predecessor.target))
-    step.records.append(group.holding_record(member_id, predecessor.holding))
+    step.records.append(group.current_record(member_id, predecessor.current))
     replaced = StaticMemberReplaced(group.group_id, predecessor.instance_id or "", predecessor.member_id, member_id)
     step.events_once_stored.append(replaced)
 
 
 def _erase_member(step: Step, group: ConsumerGroup, member: Member) -> None:
-    for record_of in (group.holding_record, group.target_record, group.profile_record):
+    for record_of in (group.current_record, group.target_record, group.metadata_record):
         step.records.append(record_of(member.member_id, None))
     step.cancel(group.timer(TimerKind.SESSION, member.member_id))
     step.cancel(group.timer(TimerKind.REVOCATION, member.member_id))

@@ -7,7 +7,7 @@ partition that nobody holds is given.
 from collections.abc import Callable, Mapping
 
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import JOINING_EPOCH, Holding, Member, Progress, flattened
+from kbroker.groups.consumer.member import JOINING_EPOCH, CurrentAssignment, Member, MemberState, flattened
 from kbroker.groups.events import RebalanceCompleted
 from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step, TimerKind
@@ -30,39 +30,39 @@ def reconcile(
     context: GroupContext,
 ) -> ConsumerGroupHeartbeatResponse:
     member, config = group.members[request.member_id], context.config_of(group.group_id)
-    holding = _next_holding(group, member, request, has_resubscribed, context.topics)
-    if holding != member.holding:
-        _store(step, group, member, holding)
+    current = _next_assignment(group, member, request, has_resubscribed, context.topics)
+    if current != member.current:
+        _store(step, group, member, current)
     step.arm(group.timer(TimerKind.SESSION, member.member_id), config.consumer_session_timeout_ms)
     response = ConsumerGroupHeartbeatResponse(
         member_id=member.member_id,
-        member_epoch=holding.epoch,
+        member_epoch=current.epoch,
         heartbeat_interval_ms=config.consumer_heartbeat_interval_ms,
     )
-    if _starts_afresh(request) or (holding is not member.holding and holding.assigned != member.holding.assigned):
-        response.assignment = Assignment([TopicPartitions(*topic) for topic in by_topic(holding.assigned)])
+    if _is_full_request(request) or (current is not member.current and current.assigned != member.current.assigned):
+        response.assignment = Assignment([TopicPartitions(*topic) for topic in by_topic(current.assigned)])
     return response
 
 
-def _starts_afresh(request: ConsumerGroupHeartbeatRequest) -> bool:
+def _is_full_request(request: ConsumerGroupHeartbeatRequest) -> bool:
     """A client that may have missed a reply sends every field again."""
     has_subscription = request.subscribed_topic_names is not None or request.subscribed_topic_regex is not None
     is_whole = request.rebalance_timeout_ms != UNCHANGED_TIMEOUT and request.topic_partitions is not None
     return request.member_epoch == JOINING_EPOCH or (has_subscription and is_whole)
 
 
-def _next_holding(
+def _next_assignment(
     group: ConsumerGroup,
     member: Member,
     request: ConsumerGroupHeartbeatRequest,
     has_resubscribed: bool,
     topics: KnownTopics,
-) -> Holding:
+) -> CurrentAssignment:
     def still_has(partitions: Mapping[TopicIdPartition, int]) -> bool:
         reported = request.topic_partitions
         return bool(partitions) and (reported is None or not flattened(reported).isdisjoint(partitions))
 
-    now = member.holding
+    now = member.current
     stays_in_epoch = now.is_stable_in(group.assignment_epoch) or still_has(now.revoking)
     if stays_in_epoch and not has_resubscribed:
         return now
@@ -75,12 +75,14 @@ def _next_holding(
             return now
         lost = {**now.revoking, **lost}
     if still_has(lost):
-        return Holding(now.epoch, now.epoch, Progress.REVOKING, kept, lost)
+        return CurrentAssignment(now.epoch, now.epoch, MemberState.REVOKING, kept, lost)
     if stays_in_epoch:
-        return Holding(now.epoch, now.epoch, now.progress, kept)
+        return CurrentAssignment(now.epoch, now.epoch, now.state, kept)
     free = {partition for partition in wanted if group.holders.get(partition) in (None, member.member_id)}
-    progress = Progress.STABLE if free == wanted else Progress.AWAITING_RELEASE
-    return Holding(group.assignment_epoch, now.epoch, progress, dict.fromkeys(free, group.assignment_epoch) | kept)
+    state = MemberState.STABLE if free == wanted else MemberState.AWAITING_RELEASE
+    return CurrentAssignment(
+        group.assignment_epoch, now.epoch, state, dict.fromkeys(free, group.assignment_epoch) | kept
+    )
 
 
 def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics) -> Callable[[TopicIdPartition], bool]:
@@ -93,14 +95,14 @@ def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics
     return is_subscribed
 
 
-def _store(step: Step, group: ConsumerGroup, member: Member, holding: Holding) -> None:
-    step.records.append(group.holding_record(member.member_id, holding))
+def _store(step: Step, group: ConsumerGroup, member: Member, current: CurrentAssignment) -> None:
+    step.records.append(group.current_record(member.member_id, current))
     timer = group.timer(TimerKind.REVOCATION, member.member_id)
-    if holding.progress is Progress.REVOKING:
-        step.arm(timer, member.profile.rebalance_timeout_ms)
+    if current.state is MemberState.REVOKING:
+        step.arm(timer, member.metadata.rebalance_timeout_ms)
     else:
         step.cancel(timer)
     epoch = group.generation
-    has_arrived = holding.is_stable_in(epoch) and not member.holding.is_stable_in(epoch)
+    has_arrived = current.is_stable_in(epoch) and not member.current.is_stable_in(epoch)
     if has_arrived and group.stable_counts[epoch] == len(group.members) - 1:
         step.events_once_stored.append(RebalanceCompleted(group.group_id, epoch, tuple(group.members)))

@@ -3,7 +3,7 @@
 from kbroker.groups.committing import has_room_for_metadata
 from kbroker.groups.consumer import assigning, membership
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import Member, Progress
+from kbroker.groups.consumer.member import Member, MemberState
 from kbroker.groups.consumer.subscribing import hash_topics, matcher
 from kbroker.groups.events import Cause
 from kbroker.groups.group import Expiry, GroupRules
@@ -40,8 +40,8 @@ class ConsumerRules(GroupRules[ConsumerGroup]):
         session_ms = self.context.config_of(group.group_id).consumer_session_timeout_ms
         for member_id, member in group.members.items():
             step.arm(group.timer(TimerKind.SESSION, member_id), session_ms)
-            if member.holding.progress is Progress.REVOKING and member.holding.revoking:
-                timeout_ms = max(member.profile.rebalance_timeout_ms, _MIN_RETRY_MS)
+            if member.current.state is MemberState.REVOKING and member.current.revoking:
+                timeout_ms = max(member.metadata.rebalance_timeout_ms, _MIN_RETRY_MS)
                 step.arm(group.timer(TimerKind.REVOCATION, member_id), timeout_ms)
         group.matched_until_ms.clear()
         group.draining_epoch = None
@@ -94,13 +94,13 @@ class ConsumerRules(GroupRules[ConsumerGroup]):
         member = group.member(request.member_id)
         if version is not None and version < _COMMIT_HAS_EPOCH_SINCE:
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-        if epoch > member.holding.epoch or (epoch < member.holding.epoch and not self._held_since(member, request)):
+        if epoch > member.current.epoch or (epoch < member.current.epoch and not self._held_since(member, request)):
             # A producer knows only the classic protocol's codes.
             raise KafkaError(ErrorCode.ILLEGAL_GENERATION if version is None else ErrorCode.STALE_MEMBER_EPOCH)
 
     def allow_offset_fetch(self, group: ConsumerGroup, member_id: str | None, member_epoch: int) -> None:
         is_anonymous = member_id is None and member_epoch < 0
-        if not is_anonymous and group.member(member_id or "").holding.epoch != member_epoch:
+        if not is_anonymous and group.member(member_id or "").current.epoch != member_epoch:
             raise KafkaError(ErrorCode.STALE_MEMBER_EPOCH)
 
     def allow_offset_delete(self, group: ConsumerGroup) -> None:
@@ -111,7 +111,7 @@ class ConsumerRules(GroupRules[ConsumerGroup]):
 
     def _held_since(self, member: Member, request: OffsetCommitRequest) -> bool:
         """A commit may cross the heartbeat that raises the epoch. It is good if nobody else had its partitions."""
-        given_in = member.holding.held
+        given_in = member.current.held
         epoch, max_bytes = request.generation_id_or_member_epoch, self.context.config.offset_metadata_max_bytes
         return all(
             given_in.get(TopicIdPartition(topic.topic_id, partition.partition_index), epoch + 1) <= epoch

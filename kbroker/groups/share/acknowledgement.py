@@ -12,7 +12,7 @@ from kbroker.groups.share.window import Change, Draft, Lock, Span, Window
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
-class Verdict(enum.IntEnum):
+class AcknowledgeType(enum.IntEnum):
     GAP = 0
     """The client found no record at the offset."""
     ACCEPT = 1
@@ -36,9 +36,9 @@ def check_batches(batches: Sequence[AcknowledgementBatch], may_renew: bool) -> N
             problem = "are out of order"
         elif len(types) not in (1, batch.last_offset - batch.first_offset + 1):
             problem = f"have {len(types)} acknowledgement types"
-        elif min(types) < min(Verdict) or max(types) > max(Verdict):
+        elif min(types) < min(AcknowledgeType) or max(types) > max(AcknowledgeType):
             problem = "have an unknown acknowledgement type"
-        elif Verdict.RENEW in types and not may_renew:
+        elif AcknowledgeType.RENEW in types and not may_renew:
             problem = "are renewed in a request that is not marked as a renewal"
         else:
             previous_offset = batch.last_offset
@@ -53,8 +53,8 @@ def acknowledge(window: Window, batches: Sequence[AcknowledgementBatch], lock: L
         if batch.last_offset >= window.end_offset:
             code = ErrorCode.INVALID_REQUEST if window.spans else ErrorCode.INVALID_RECORD_STATE
             raise KafkaError(code, f"Offset {batch.last_offset} has not been delivered.")
-        for offsets, verdict in _runs(batch):
-            draft.change(offsets, partial(_judged, draft, verdict, lock, delivery_limit))
+        for offsets, ack_type in _runs(batch):
+            draft.change(offsets, partial(_acknowledged, draft, ack_type, lock, delivery_limit))
     return Change(draft.window(), draft.given_up)
 
 
@@ -63,23 +63,23 @@ def _runs(batch: AcknowledgementBatch) -> Iterator[tuple[range, int]]:
     if len(batch.acknowledge_types) == 1:
         yield range(offset, batch.last_offset + 1), batch.acknowledge_types[0]
         return
-    for verdict, alike in groupby(batch.acknowledge_types):
+    for ack_type, alike in groupby(batch.acknowledge_types):
         offsets = range(offset, offset + len(list(alike)))
         offset = offsets.stop
-        yield offsets, verdict
+        yield offsets, ack_type
 
 
-def _judged(draft: Draft, verdict: int, lock: Lock, delivery_limit: int, span: Span) -> Span:
+def _acknowledged(draft: Draft, ack_type: int, lock: Lock, delivery_limit: int, span: Span) -> Span:
     if span.lock is None or span.lock.member_id != lock.member_id:
         state = "held by another member" if span.lock else span.state.name.lower()
         message = f"Offset {span.first_offset} is {state}: its lock has expired, or this member never had it."
         raise KafkaError(ErrorCode.INVALID_RECORD_STATE, message)
-    match verdict:
-        case Verdict.ACCEPT:
+    match ack_type:
+        case AcknowledgeType.ACCEPT:
             return span.accepted()
-        case Verdict.RELEASE:
+        case AcknowledgeType.RELEASE:
             return draft.release(span, delivery_limit)
-        case Verdict.RENEW:
+        case AcknowledgeType.RENEW:
             return replace(span, lock=lock)
         case _:
             return span.archived()

@@ -20,7 +20,7 @@ class LogBatch(NamedTuple):
     """Compaction has emptied it, or it was aborted and the group reads only what is committed."""
 
 
-class Demand(NamedTuple):
+class AcquireRequest(NamedTuple):
     lock: Lock
     max_records: int
     is_exact: bool
@@ -36,20 +36,20 @@ class Delivery(NamedTuple):
     delivery_count: int
 
 
-def acquire(window: Window, batches: Sequence[LogBatch], demand: Demand) -> tuple[Window, list[Delivery]]:
+def acquire(window: Window, batches: Sequence[LogBatch], request: AcquireRequest) -> tuple[Window, list[Delivery]]:
     """`batches` are consecutive in the log, from the first that reaches the window's next offset."""
     window = skip_to(window, batches[0].first_offset)
-    room = demand.max_window_size - (window.end_offset - window.start_offset)
-    wanted = min(demand.max_records, room) if room > 0 else demand.max_records
-    taken, is_throttled = _returned(window, batches, wanted, demand)
+    room = request.max_window_size - (window.end_offset - window.start_offset)
+    wanted = min(request.max_records, room) if room > 0 else request.max_records
+    taken, is_throttled = _returned(window, batches, wanted, request)
     wanted -= sum(map(len, taken))
     draft = Draft(window)
     if room > 0 and wanted > 0 and not is_throttled and window.end_offset < batches[-1].end_offset:
-        taken.append(_extend(draft, window.end_offset, batches, wanted, demand))
+        taken.append(_extend(draft, window.end_offset, batches, wanted, request))
     for offsets in taken:
-        draft.change(offsets, lambda span: span.acquired(demand.lock))
+        draft.change(offsets, lambda span: span.acquired(request.lock))
     for hole in _holes(batches):
-        draft.change(hole, lambda span: span.archived() if span.lock is demand.lock else span)
+        draft.change(hole, lambda span: span.archived() if span.lock is request.lock else span)
     spans = [span for offsets in taken for span in draft.spans[draft.cut(offsets.start) : draft.cut(offsets.stop)]]
     return draft.window(), _deliveries(spans)
 
@@ -74,7 +74,9 @@ def skip_to(window: Window, offset: int) -> Window:
     return draft.window()
 
 
-def _returned(window: Window, batches: Sequence[LogBatch], wanted: int, demand: Demand) -> tuple[list[range], bool]:
+def _returned(
+    window: Window, batches: Sequence[LogBatch], wanted: int, request: AcquireRequest
+) -> tuple[list[range], bool]:
     """The offsets to deliver again, and whether they must go without any others."""
     end_offset = batches[-1].end_offset
     available = (s for s in window.spans if s.state is RecordState.AVAILABLE and s.first_offset < end_offset)
@@ -83,13 +85,13 @@ def _returned(window: Window, batches: Sequence[LogBatch], wanted: int, demand: 
         if wanted <= 0:
             break
         spans = list(grouped)
-        is_suspect = any(span.delivery_count >= _suspect_count(demand) for span in spans)
+        is_suspect = any(span.delivery_count >= _suspect_count(request) for span in spans)
         if is_suspect and taken:
             return taken, True
         if spans[0].bundle:
-            share = list(_share_of_bundle(spans, end_offset, wanted, demand))
+            share = list(_share_of_bundle(spans, end_offset, wanted, request))
         else:
-            share = [_new_bundle(spans[0], batches, wanted, demand)]
+            share = [_new_bundle(spans[0], batches, wanted, request)]
         if is_suspect:
             return share, True
         taken += share
@@ -97,13 +99,13 @@ def _returned(window: Window, batches: Sequence[LogBatch], wanted: int, demand: 
     return taken, False
 
 
-def _share_of_bundle(spans: list[Span], end_offset: int, wanted: int, demand: Demand) -> Iterator[range]:
+def _share_of_bundle(spans: list[Span], end_offset: int, wanted: int, request: AcquireRequest) -> Iterator[range]:
     bundle_size = len(spans[0].bundle)
-    limit, count, is_halved = wanted if demand.is_exact else bundle_size, 0, False
+    limit, count, is_halved = wanted if request.is_exact else bundle_size, 0, False
     for span in spans:
-        if demand.delivery_limit > 2 and span.delivery_count >= demand.delivery_limit - 1:
+        if request.delivery_limit > 2 and span.delivery_count >= request.delivery_limit - 1:
             limit = 1
-        elif not is_halved and (failures := span.delivery_count - _suspect_count(demand)) >= 0:
+        elif not is_halved and (failures := span.delivery_count - _suspect_count(request)) >= 0:
             limit, is_halved = min(limit, max(1, bundle_size >> (failures + 1))), True
         if count >= limit:
             return
@@ -112,19 +114,21 @@ def _share_of_bundle(spans: list[Span], end_offset: int, wanted: int, demand: De
         yield offsets
 
 
-def _new_bundle(span: Span, batches: Sequence[LogBatch], wanted: int, demand: Demand) -> range:
+def _new_bundle(span: Span, batches: Sequence[LogBatch], wanted: int, request: AcquireRequest) -> range:
     """As many as a fetch would get of new records."""
     end_offset = min(span.first_offset + wanted, batches[-1].end_offset)
-    if not demand.is_exact:
+    if not request.is_exact:
         end_offset = batches[bisect_left(batches, end_offset, key=attrgetter("end_offset"))].end_offset
     return range(span.first_offset, min(end_offset, span.end_offset))
 
 
-def _suspect_count(demand: Demand) -> int:
-    return max(2, (demand.delivery_limit + 1) // 2)
+def _suspect_count(request: AcquireRequest) -> int:
+    return max(2, (request.delivery_limit + 1) // 2)
 
 
-def _extend(draft: Draft, first_offset: int, batches: Sequence[LogBatch], wanted: int, demand: Demand) -> range:
+def _extend(
+    draft: Draft, first_offset: int, batches: Sequence[LogBatch], wanted: int, request: AcquireRequest
+) -> range:
     """Brings whole batches into the window, and returns the offsets to deliver."""
     bundle_offset = end_offset = first_offset
     for batch in batches:
@@ -132,13 +136,13 @@ def _extend(draft: Draft, first_offset: int, batches: Sequence[LogBatch], wanted
             continue
         if end_offset - first_offset >= wanted:
             break
-        if not demand.is_exact and batch.first_offset - bundle_offset >= demand.bundle_size:
+        if not request.is_exact and batch.first_offset - bundle_offset >= request.bundle_size:
             bundle_offset = batch.first_offset
             draft.extend(bundle_offset)
         end_offset = batch.end_offset
     draft.extend(end_offset)
     offsets = range(first_offset, end_offset)
-    return offsets[:wanted] if demand.is_exact else offsets
+    return offsets[:wanted] if request.is_exact else offsets
 
 
 def _holes(batches: Sequence[LogBatch]) -> Iterator[range]:

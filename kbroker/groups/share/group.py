@@ -35,7 +35,7 @@ class GroupState(enum.Enum):
 
 class Member(msgspec.Struct):
     member_id: str
-    profile: ShareGroupMemberMetadataValue = msgspec.field(default_factory=ShareGroupMemberMetadataValue)
+    metadata: ShareGroupMemberMetadataValue = msgspec.field(default_factory=ShareGroupMemberMetadataValue)
     epoch: int = 0
     previous_epoch: int = 0
     assigned: frozenset[TopicIdPartition] = frozenset()
@@ -43,11 +43,11 @@ class Member(msgspec.Struct):
 
     @property
     def client_id(self) -> str:
-        return self.profile.client_id
+        return self.metadata.client_id
 
     @property
     def client_host(self) -> str:
-        return self.profile.client_host
+        return self.metadata.client_host
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -80,7 +80,7 @@ class ShareGroup:
         return max((member.epoch for member in self.members.values()), default=self.generation)
 
     def subscribed_topics(self) -> set[str]:
-        return {name for member in self.members.values() for name in member.profile.subscribed_topic_names}
+        return {name for member in self.members.values() for name in member.metadata.subscribed_topic_names}
 
     def assignment_of(self, member_id: str) -> list[tuple[bytes, list[int]]]:
         return by_topic(self.members[member_id].assigned)
@@ -97,8 +97,8 @@ class ShareGroup:
         match record:
             case _, ShareGroupMetadataValue(epoch=epoch):
                 self.generation = epoch
-            case ShareGroupMemberMetadataKey(member_id=member_id), ShareGroupMemberMetadataValue() as profile:
-                self.members.setdefault(member_id, Member(member_id)).profile = profile
+            case ShareGroupMemberMetadataKey(member_id=member_id), ShareGroupMemberMetadataValue() as metadata:
+                self.members.setdefault(member_id, Member(member_id)).metadata = metadata
             case ShareGroupMemberMetadataKey(member_id=member_id), None:
                 self.members.pop(member_id, None)
             case ShareGroupCurrentMemberAssignmentKey(
@@ -114,8 +114,8 @@ class ShareGroup:
     def epoch_record(self, epoch: int) -> GroupRecord:
         return GroupRecord(ShareGroupMetadataKey(self.group_id), ShareGroupMetadataValue(epoch))
 
-    def profile_record(self, member_id: str, profile: ShareGroupMemberMetadataValue) -> GroupRecord:
-        return GroupRecord(ShareGroupMemberMetadataKey(self.group_id, member_id), profile)
+    def metadata_record(self, member_id: str, metadata: ShareGroupMemberMetadataValue) -> GroupRecord:
+        return GroupRecord(ShareGroupMemberMetadataKey(self.group_id, member_id), metadata)
 
     def assignment_record(self, member: Member, epoch: int, assigned: Iterable[TopicIdPartition]) -> GroupRecord:
         topics = [TopicPartitions(*topic) for topic in by_topic(assigned)]

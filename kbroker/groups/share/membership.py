@@ -46,13 +46,13 @@ def admit(
             raise KafkaError(ErrorCode.FENCED_MEMBER_EPOCH, message)
 
     before, names = (
-        known.profile if known else ShareGroupMemberMetadataValue(rack_id=None),
+        known.metadata if known else ShareGroupMemberMetadataValue(rack_id=None),
         request.subscribed_topic_names,
     )
     names = before.subscribed_topic_names if names is None else sorted(set(names))
-    profile = ShareGroupMemberMetadataValue(request.rack_id or before.rack_id, client_id, client_host, names)
-    if profile != before:
-        step.records.append(group.profile_record(request.member_id, profile))
+    metadata = ShareGroupMemberMetadataValue(request.rack_id or before.rack_id, client_id, client_host, names)
+    if metadata != before:
+        step.records.append(group.metadata_record(request.member_id, metadata))
     if known is None:
         step.events_once_stored.append(MemberJoined(group.group_id, request.member_id, client_id, client_host))
     if names != before.subscribed_topic_names:
@@ -103,7 +103,7 @@ def _target(step: Step, group: ShareGroup, context: GroupContext) -> Target:
             return last
     topics = {name: topic for name in sorted(group.subscribed_topics()) if (topic := context.topics.find(name))}
     subscriptions = {
-        member_id: {topics[name].topic_id for name in member.profile.subscribed_topic_names if name in topics}
+        member_id: {topics[name].topic_id for name in member.metadata.subscribed_topic_names if name in topics}
         for member_id, member in group.members.items()
     }
     previous = last.by_member if last else {member_id: member.assigned for member_id, member in group.members.items()}

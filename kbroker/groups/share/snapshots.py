@@ -17,7 +17,7 @@ _KEY_PREFIX = struct.pack(">h", ShareSnapshotKey.RECORD_TYPE)
 _VALUE_PREFIX = struct.pack(">h", 0)
 
 
-def lasting_part(window: Window) -> tuple[int, list[StateBatch]]:
+def durable_part(window: Window) -> tuple[int, list[StateBatch]]:
     """What a restart must not forget: the start offset, and the records that are finished or have come back."""
     batches: list[StateBatch] = []
     for span in window.spans:
@@ -43,7 +43,7 @@ def encode_snapshot(key: ShareSnapshotKey, window: Window | None, wall_ms: int) 
     encoded_key = _KEY_PREFIX + codec.encode(key, 0)
     if window is None:
         return encoded_key, None
-    start_offset, batches = lasting_part(window)
+    start_offset, batches = durable_part(window)
     value = ShareSnapshotValue(
         start_offset=start_offset,
         delivery_complete_count=window.finished_count,
