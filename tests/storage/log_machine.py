@@ -27,6 +27,8 @@ from tests.storage.memory_disk import MemoryDisk, Stopped
 FOLDERS = [PurePath("/in-memory/a"), PurePath("/in-memory/b")]
 PLAIN, IDEMPOTENT, TRANSACTIONAL = -1, 1, (2, 3)
 DELETE_RETENTION_MS = 20
+# A pass with room for three keys gains a few offsets. On a longer log, more than that would be appended during each.
+BUSY_UNTIL_OFFSET = 400
 seeds = st.integers(0, 2**32)
 
 
@@ -154,7 +156,7 @@ class LogMachine(RuleBasedStateMachine):
                 assert (retry.duplicate, retry.base_offset) == (True, last.base_offset), "a retry was stored again"
 
     def perhaps_append(self):
-        if self.random.random() < 0.15:
+        if self.random.random() < 0.15 and self.model.end_offset < BUSY_UNTIL_OFFSET:
             self._append_one()
 
     @contextmanager
