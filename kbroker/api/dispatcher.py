@@ -27,7 +27,7 @@ from kbroker.broker.broker import Broker
 from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
 from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
-from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
+from kbroker_protocol.errors import NOT_SYNCED, ErrorCode, KafkaError, MalformedRequest
 from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.schema import Message
@@ -193,7 +193,7 @@ class Dispatcher:
         def answer_if_synced() -> Answer:
             if not all(sync.result() for sync in syncs):
                 exchange.call.session.abandon_steps()
-                raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, "The broker could not sync its log to disk.")
+                raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, NOT_SYNCED)
             return answer
 
         # Others wait for the same syncs, so a closed connection must not cancel them.

@@ -21,6 +21,7 @@ from kbroker.client import groups as client
 from kbroker.client import share_offsets, topics
 from kbroker.client.connection import Connection
 from kbroker.client.consumer import Consumer
+from kbroker.client.errors import after
 from kbroker.client.groups import Group
 from kbroker.client.positions import FORMS, Position, parse_position, resolve
 from kbroker_protocol.topic_partition import TopicPartition
@@ -174,7 +175,8 @@ def reset(
 @json_option
 def delete(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None:
     """Delete stopped groups, with their offsets."""
-    with connected(address) as connection:
+    done: list[str] = []
+    with connected(address) as connection, after(done):
         doomed = [client.get(connection, name) for name in dict.fromkeys(names)]
         for group in doomed:
             _check_is_stopped(group, "delete")
@@ -182,6 +184,7 @@ def delete(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None
         confirm(f"Delete {listed}?", yes=yes)
         for group in doomed:
             client.delete(connection, group.name)
+            done.append(f"deleted '{group.name}'")
             if not as_json:
                 say(f"Deleted group '{group.name}'.")
     if as_json:

@@ -21,7 +21,7 @@ from kbroker.cli.terminal import BadInput, Failure
 from kbroker.client import configs
 from kbroker.client import topics as client
 from kbroker.client.connection import Connection
-from kbroker.client.errors import Refused, did_you_mean
+from kbroker.client.errors import Refused, after, did_you_mean
 from kbroker_protocol.errors import ErrorCode
 
 _name_argument = click.argument("name", type=protocol_string, metavar="TOPIC")
@@ -108,7 +108,8 @@ def create(
     """Create topics."""
     partition_count = partitions or client.BROKER_DEFAULT
     results = []
-    with connected(address) as connection:
+    done: list[str] = []
+    with connected(address) as connection, after(done):
         if not if_not_exists and (existing := client.find(connection, names)):
             raise Failure(f"topic '{existing[0].name}' already exists; pass --if-not-exists to accept that")
         for name in names:
@@ -118,6 +119,7 @@ def create(
             created = None
             with _existence_accepted(if_not_exists):
                 created = client.create(connection, name, partition_count, dict(settings))
+                done.append(f"created '{name}'")
             topic = created or client.get(connection, name)
             results.append(_summary(topic) | {"created": bool(created)})
             if not as_json:
@@ -144,12 +146,14 @@ def _existence_accepted(accepted: bool) -> Iterator[None]:
 @json_option
 def delete(names: Sequence[str], if_exists: bool, yes: bool, address: str, as_json: bool) -> None:
     """Delete topics, with their records and committed offsets."""
-    with connected(address) as connection:
+    done: list[str] = []
+    with connected(address) as connection, after(done):
         doomed = client.find(connection, names) if if_exists else _get_all(connection, names)
         if doomed:
             confirm(f"Delete {_listed(doomed)}?", yes=yes)
         for topic in doomed:
             client.delete(connection, topic)
+            done.append(f"deleted '{topic.name}'")
             if not as_json:
                 say(f"Deleted topic '{topic.name}'.")
     if as_json:
@@ -197,7 +201,8 @@ def alter(
             configs.alter(connection, name, changes)
         if partitions is not None:
             if partitions > count:
-                client.add_partitions(connection, name, partitions)
+                with after(done):
+                    client.add_partitions(connection, name, partitions)
             done.append(f"it has {counted(partitions, 'partition')}")
         result = _summary(client.get(connection, name)) | {"config": configs.describe(connection, name).overrides}
     report(f"Altered topic '{name}': {', '.join(done)}.", result, as_json=as_json)
@@ -210,11 +215,13 @@ def alter(
 @json_option
 def purge(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None:
     """Delete the records of topics, and keep the topics."""
-    with connected(address) as connection:
+    done: list[str] = []
+    with connected(address) as connection, after(done):
         doomed = _get_all(connection, names)
         confirm(f"Purge {_listed(doomed)}?", yes=yes)
         for topic in doomed:
             client.purge(connection, topic)
+            done.append(f"purged '{topic.name}'")
             if not as_json:
                 say(f"Purged {counted(topic.offset_count, 'record')} from '{topic.name}'.")
     if as_json:

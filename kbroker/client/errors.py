@@ -1,8 +1,11 @@
 """Why a call failed, in words for the person who made it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
-from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
+
+_ALREADY_DONE = ". Already done:"
 
 
 class ClientError(Exception):
@@ -26,6 +29,13 @@ class Refused(ClientError):
         super().__init__(f"cannot {action}: {self.reason}")
 
 
+class NotSynced(ClientError):
+    """The broker answered with an error code, and has made the change all the same."""
+
+    def __init__(self, action: str) -> None:
+        super().__init__(f"the request to {action} is not safely stored. {NOT_SYNCED}")
+
+
 class NotFound(ClientError):
     def __init__(self, kind: str, name: str, existing: Iterable[str]) -> None:
         way_out = did_you_mean(name, existing) or f"`kbroker {kind}s list` shows those that do"
@@ -40,7 +50,19 @@ class NoSuchPartition(ValueError):
 
 def check(code: int, action: str, explanation: str | None = None) -> None:
     if code != ErrorCode.NONE:
-        raise Refused(code, action, explanation)
+        raise NotSynced(action) if explanation == NOT_SYNCED else Refused(code, action, explanation)
+
+
+@contextmanager
+def after(steps_done: Sequence[str]) -> Iterator[None]:
+    """For work in several steps: a failure also says which have been done by then."""
+    try:
+        yield
+    except ClientError as error:
+        if steps_done:
+            joint = "," if _ALREADY_DONE in str(error) else _ALREADY_DONE
+            error.args = (f"{str(error).rstrip('.')}{joint} {', '.join(steps_done)}.",)
+        raise
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kbroker.client import share_offsets
 from kbroker.client.connection import Connection
-from kbroker.client.errors import NotFound, Refused, check
+from kbroker.client.errors import NotFound, NotSynced, Refused, check
 from kbroker_protocol.codec import decode
 from kbroker_protocol.errors import ErrorCode, MalformedRequest
 from kbroker_protocol.messages.consumer_group_describe import ConsumerGroupDescribeRequest
@@ -81,12 +81,22 @@ def commit(connection: Connection, name: str, offsets: Mapping[TopicPartition, i
                     raise Refused(partition.error_code, action, "a consumer has joined it; stop that first")
                 check(partition.error_code, action)
 
-    connection.retrying(attempt)
+    try:
+        connection.retrying(attempt)
+    except Refused as error:
+        # A coordinator gives this code for a failed write and for a failed sync alike.
+        group = find(connection, name) if error.code == ErrorCode.NOT_COORDINATOR else None
+        if group and offsets.items() <= group.offsets.items():
+            raise NotSynced(action) from None
+        raise
 
 
 def delete(connection: Connection, name: str) -> None:
     [result] = connection.call(DeleteGroupsRequest([name])).results
-    check(result.error_code, f"delete group '{name}'", result.error_message)
+    action = f"delete group '{name}'"
+    if result.error_code == ErrorCode.NOT_COORDINATOR and name not in _list(connection):
+        raise NotSynced(action)
+    check(result.error_code, action, result.error_message)
 
 
 def _list(connection: Connection) -> dict[str, ListedGroup]:

@@ -7,7 +7,7 @@ from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
-from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
 from kbroker_protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
 from kbroker_protocol.records import build_batch
 
@@ -74,7 +74,7 @@ class Producer:
         self._connection.reopen_if_closed()  # a failure here leaves no record in doubt
         self.unanswered_count = len(records)
         [answer] = self._connection.call(request).responses[0].partition_responses
-        if answer.error_code != ErrorCode.REQUEST_TIMED_OUT:
+        if answer.error_code != ErrorCode.REQUEST_TIMED_OUT and answer.error_message != NOT_SYNCED:
             self.unanswered_count = 0
         explanation = answer.record_errors[0].batch_index_error_message if answer.record_errors else None
         check(answer.error_code, f"write to topic '{self._topic}'", explanation or answer.error_message)

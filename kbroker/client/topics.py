@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from kbroker.client.connection import Connection
-from kbroker.client.errors import ClientError, NotFound, Refused, check
+from kbroker.client.errors import ClientError, NotFound, NotSynced, Refused, after, check
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig, CreateTopicsRequest
@@ -141,11 +141,27 @@ def purge(connection: Connection, topic: Topic) -> None:
         DeleteRecordsRequest([DeleteRecordsTopic(topic.name, ends)], connection.timeout_ms)
     ).topics
     action = f"purge topic '{topic.name}'"
-    for partition in result.partitions:
-        if partition.error_code == ErrorCode.POLICY_VIOLATION:
-            way_out = "its cleanup.policy lacks 'delete'; set it to compact,delete, or delete the topic"
-            raise Refused(partition.error_code, action, way_out)
-        check(partition.error_code, action)
+    codes = {answer.partition_index: answer.error_code for answer in result.partitions if answer.error_code}
+    if not codes:
+        return
+    if ErrorCode.POLICY_VIOLATION in codes.values():
+        way_out = "its cleanup.policy lacks 'delete'; set it to compact,delete, or delete the topic"
+        raise Refused(ErrorCode.POLICY_VIOLATION, action, way_out)
+    # This reply has no room for a message, and its storage error may come before the change or after it.
+    now = get(connection, topic.name).partitions if ErrorCode.KAFKA_STORAGE_ERROR in codes.values() else []
+    starts = {partition.partition: partition.start_offset for partition in now}
+    left = [
+        old.partition
+        for old in topic.partitions
+        if old.partition in codes and starts.get(old.partition, -1) < old.end_offset
+    ]
+    if not left:
+        raise NotSynced(action)
+    if len(left) == len(topic.partitions):
+        raise Refused(codes[left[0]], action)
+    with after(["purged its other partitions"]):
+        which = f"partition{'s' if len(left) > 1 else ''} {', '.join(map(str, left))}"
+        raise Refused(codes[left[0]], f"purge {which} of topic '{topic.name}'")
 
 
 def _metadata(connection: Connection, wanted: Sequence[str] | None) -> list[MetadataResponseTopic]:

@@ -5,6 +5,12 @@ from enum import IntEnum
 # Messages quote what the client sent, and must still fit a protocol string.
 _MAX_MESSAGE_CHARS = 4096
 
+NOT_SYNCED = (
+    "The change has taken effect, but the broker could not sync it to disk, so a restart may undo it. "
+    "The broker's log gives the cause, such as a full disk."
+)
+"""The message of a KAFKA_STORAGE_ERROR that comes after the change. No error code says that."""
+
 
 class ErrorCode(IntEnum):
     UNKNOWN_SERVER_ERROR = -1
