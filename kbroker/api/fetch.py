@@ -23,6 +23,7 @@ from kbroker_protocol.messages.fetch import (
     PartitionData,
 )
 from kbroker_protocol.schema import MIN_SENDFILE_BYTES
+from kbroker_storage.errors import IndexesNotReady
 
 if TYPE_CHECKING:
     from kbroker.broker.fetch_sessions import FetchSession
@@ -138,6 +139,9 @@ class _Reading:
         try:
             partition = self._call.partition(name_or_id, wanted.partition)
             return self._read_legacy(self._legacy, partition, wanted) if self._legacy else self._read(partition, wanted)
+        except IndexesNotReady:
+            assert partition is not None
+            return self._nothing_yet(partition, wanted)
         except KafkaError as error:
             failure = _failure(wanted, error)
             if partition:  # an unknown partition does not hurry the others' answer; a failed read does
@@ -177,6 +181,18 @@ class _Reading:
                 aborted = partition.log.aborted_transactions(wanted.fetch_offset, records.end_offset)
                 data.aborted_transactions = [AbortedTransaction(one.producer_id, one.first_offset) for one in aborted]
         return data
+
+    def _nothing_yet(self, partition: Partition, wanted: FetchPartition) -> PartitionData:
+        """While an index is rebuilt, the consumer waits as it would at the end of the log, and then asks again."""
+        self.positions[partition] = FetchPosition(partition.high_watermark, wanted.partition_max_bytes, False)
+        return PartitionData(
+            partition_index=wanted.partition,
+            high_watermark=partition.high_watermark,
+            last_stable_offset=partition.last_stable_offset,
+            log_start_offset=partition.log.log_start_offset,
+            aborted_transactions=[] if self._read_committed else None,
+            records=b"",
+        )
 
     def _read_legacy(self, legacy: "LegacyFetch", partition: Partition, wanted: FetchPartition) -> PartitionData:
         max_bytes = min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes)

@@ -1,8 +1,10 @@
 """ListOffsets and OffsetForLeaderEpoch: finding an offset by time, by position or by epoch."""
 
+import asyncio
 from collections import Counter, defaultdict
 from enum import IntEnum
 from functools import partial
+from typing import Any
 
 from kbroker.api.access import each_topic
 from kbroker.api.call import Call
@@ -27,6 +29,7 @@ from kbroker_protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopicResult,
 )
+from kbroker_storage.errors import IndexesNotReady
 from kbroker_storage.partition_log import TimestampOffset
 
 
@@ -50,6 +53,7 @@ _FIRST_VERSION_OF: dict[int, int] = {
     _Marker.EARLIEST_PENDING_UPLOAD: 11,
 }
 _NO_TIMESTAMP = -1
+_REBUILD_POLL_S = 0.01
 
 
 def _refuse_list_offsets(call: Call, request: ListOffsetsRequest, error: KafkaError) -> ListOffsetsResponse:
@@ -115,8 +119,10 @@ def _find_patiently(
         try:
             return _find_offset(call, name, wanted, isolation_level, work)
         except NeedsTime:
-            pass
-        yield work.pending
+            awaited: asyncio.Future[Any] = work.pending
+        except IndexesNotReady:
+            awaited = asyncio.ensure_future(asyncio.sleep(_REBUILD_POLL_S))
+        yield awaited
 
 
 def _find_offset(

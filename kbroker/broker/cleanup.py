@@ -24,6 +24,7 @@ from kbroker_storage.chores import CleanupConfig, ResultT
 from kbroker_storage.errors import LastingFault
 from kbroker_storage.log_folder import LogClosed
 from kbroker_storage.partition_log import PartitionLog
+from kbroker_storage.segment import Rebuilding
 
 logger = logging.getLogger(__name__)
 
@@ -131,10 +132,21 @@ class Cleanup:
         async with partition.cleaning:
             try:
                 if not partition.is_deleted and not partition.log.files.loss:
-                    await chore(partition)
+                    await self._run_once_indexed(chore, partition)
             except (OSError, KafkaError) as fault:
                 return None if partition.is_deleted else fault
         return None
+
+    async def _run_once_indexed(self, chore: Callable[[Partition], Awaitable[None]], partition: Partition) -> None:
+        """A chore asks for segments' times while it decides what to do, so it can begin again."""
+        pacer = _LoopPacer(partition.log, self._flusher)
+        while True:
+            try:
+                return await chore(partition)
+            except Rebuilding as unfinished:
+                while unfinished.segment.is_rebuilding:
+                    unfinished.segment.continue_rebuild()
+                    await pacer.pause()
 
     async def _retain(self, partition: Partition) -> None:
         from kbroker_storage.retention import apply_retention

@@ -12,6 +12,7 @@ import msgspec
 
 from kbroker.broker.dynamic_config import BrokerConfigChanged
 from kbroker.broker.flusher import Flusher
+from kbroker.broker.index_rebuilds import IndexRebuilds
 from kbroker.broker.metadata_log import TOPIC_KIND, MetadataLog
 from kbroker.broker.partition import Partition
 from kbroker.broker.timers import Timers
@@ -71,6 +72,7 @@ class TopicManager:
         self._logs = logs
         self._flusher = flusher
         self._new_id = new_id
+        self._rebuild = IndexRebuilds(clock, timers).add
         self.catalog = TopicCatalog(config.max_partitions)
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
         self._just_deleted: set[str] = set()
@@ -201,6 +203,8 @@ class TopicManager:
     def _adopt(self, topic: Topic, record: TopicRecord, logs: list[PartitionLog]) -> None:
         self.catalog.apply(topic.name, record)
         topic.record = record
+        for log in logs:
+            log.on_rebuilding = self._rebuild
         topic.partitions += (Partition(log, topic.config, self._clock, self._timers, self._flusher) for log in logs)
         self._topics[topic.name] = self._topics[topic.topic_id] = topic
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
-from kbroker.control.records import count_records, record_offsets
-from kbroker.control.wording import listed
+from kbroker.control.pacing import Pace
+from kbroker.control.records import count_records, records_in
+from kbroker.control.wording import listed_in_order
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -57,6 +58,21 @@ def committed_offsets(broker: Broker, group_id: str) -> dict[TopicPartition, int
     }
 
 
+def has_committed(broker: Broker, group: Group, offsets: dict[str, dict[int, int]]) -> Iterator[TopicPartition]:
+    """The places at which the group's commit, or a share group's start, is the offset given."""
+    if group.KIND is GroupKind.SHARE:
+        starts = committed_offsets(broker, group.group_id)
+        yield from (place for place, start in starts.items() if offsets.get(place[0], {}).get(place[1]) == start)
+        return
+    commits = broker.groups.offsets_of(group.group_id).committed
+    for name in commits.keys() & offsets.keys():
+        yield from (
+            TopicPartition(name, index)
+            for index, commit in commits[name].items()
+            if offsets[name].get(index) == commit.offset
+        )
+
+
 def positions(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
     """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
     committed = committed_offsets(broker, group_id)
@@ -67,25 +83,33 @@ def positions(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition, P
             yield place, partition, committed.get(place, 0)
 
 
-def lag(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
+async def lag(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
     """In records that a consumer could still be given, which is less than the offsets suggest."""
-    shares = share_partitions(broker, group_id)
-    return {
-        place: _count_unfinished(shares[place], offset) if place in shares else count_records(partition, offset)
-        for place, partition, offset in positions(broker, group_id)
-    }
+    pace, shares, lags = Pace(broker), share_partitions(broker, group_id), {}
+    async for place, partition, offset in pace.each(positions(broker, group_id)):
+        lags[place] = await count_records(pace, partition, range(offset, partition.last_stable_offset))
+        if share := shares.get(place):
+            async for record in records_in(pace, partition, range(offset, share.window.end_offset)):
+                # The window may have moved on in a pause.
+                lags[place] -= record.offset < share.window.start_offset or share.window.is_finished(record.offset)
+            lags[place] = max(lags[place], 0)
+    return lags
 
 
-def _count_unfinished(share: "SharePartition", start_offset: int) -> int:
-    window, partition = share.window, share.partition
-    begun = record_offsets(partition, range(start_offset, window.end_offset))
-    return count_records(partition, start_offset) - sum(map(window.is_finished, begun))
+async def has_caught_up(broker: Broker, group_id: str) -> bool:
+    """A group that reads nothing yet has not."""
+    pace, reads_any = Pace(broker), False
+    async for _, partition, offset in pace.each(positions(broker, group_id)):
+        if await count_records(pace, partition, range(offset, partition.last_stable_offset), enough=1):
+            return False
+        reads_any = True
+    return reads_any
 
 
 def describe_groups(broker: Broker) -> str:
     """For the end of a message about a group that does not exist."""
-    names = sorted(group.group_id for group in broker.groups.all_groups())
-    return f"the groups are {listed(names)}" if names else "there are no groups"
+    names = [group.group_id for group in broker.groups.all_groups()]
+    return f"the groups are {listed_in_order(names)}" if names else "there are no groups"
 
 
 def rebalance(broker: Broker, group_id: str) -> None:

@@ -14,6 +14,7 @@ from kbroker.broker.broker import Broker
 from kbroker.broker.topic_manager import Topic
 from kbroker.control import groups
 from kbroker.control.near_misses import essence, is_near
+from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.events import RebalanceCompleted
@@ -74,8 +75,11 @@ class Hints:
         broker.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
 
     def current(self) -> list[Hint]:
-        late_starts = (Hint(("latest", name), text) for name, text in self._late_starts.items())
-        return [*late_starts, *self._near_misses(), *self._open_transactions(), *self._lost_assignments()]
+        """Without a pause, for a broker that is stopping or a test that has failed."""
+        return [hint for hint in self._search() if hint]
+
+    async def gather(self) -> list[Hint]:
+        return [hint async for hint in Pace(self._broker).each(self._search()) if hint]
 
     def forget(self) -> None:
         for evidence in (self._late_starts, self._askers, self._committed_readers, self._idle_members):
@@ -85,6 +89,13 @@ class Hints:
         """For whoever reads committed records without a connection."""
         _remember(self._askers, topic_name, who)
         _remember(self._committed_readers, topic_name, who)
+
+    def _search(self) -> Iterator[Hint | None]:
+        """Yields None where it may be paused."""
+        yield from [Hint(("latest", name), text) for name, text in self._late_starts.items()]
+        yield from self._near_misses()
+        yield from self._open_transactions()
+        yield from self._lost_assignments()
 
     def _on_connection(self, event: ConnectionOpened) -> None:
         self.has_had_clients = True
@@ -124,6 +135,7 @@ class Hints:
 
     def _on_fetch(self, reader: _Reader, request: FetchRequest, client: str) -> None:
         reader.fetch_count += 1
+        starts: dict[str, dict[int, int]] = {}
         for asked in request.topics:
             topic = self._broker.topics.find(asked.topic or asked.topic_id)
             if topic is None:
@@ -134,25 +146,25 @@ class Hints:
                 _remember(self._committed_readers, topic.name, client)
             for wanted in asked.partitions:
                 place = TopicPartition(topic.name, wanted.partition)
-                if place not in reader.fetched and reader.offered_ends.get(place) == wanted.fetch_offset:
-                    self._on_start_at_end(topic, wanted.partition, wanted.fetch_offset, client)
+                is_at_end = place not in reader.fetched and reader.offered_ends.get(place) == wanted.fetch_offset
+                if is_at_end and _has_records_before(topic, wanted.partition, wanted.fetch_offset):
+                    starts.setdefault(topic.name, {})[wanted.partition] = wanted.fetch_offset
                 reader.fetched.add(place)
+        if starts:
+            self._on_starts_at_end(starts, client)
 
-    def _on_start_at_end(self, topic: Topic, index: int, offset: int, client: str) -> None:
-        if index >= topic.partition_count or offset <= topic.partitions[index].log.log_start_offset:
-            return
-        for group in self._broker.groups.all_groups():
-            if (
-                group.members
-                and groups.committed_offsets(self._broker, group.group_id).get(TopicPartition(topic.name, index))
-                == offset
-            ):
-                return  # it carries on from a commit, and only looked at the end
-        text = (
-            f"{client} began to read {quoted(topic.name)} at its end (offset {offset} of partition {index}), after "
-            "records were written, and will never see them; set auto.offset.reset=earliest, as the default is latest"
-        )
-        _remember(self._late_starts, topic.name, text)
+    def _on_starts_at_end(self, starts: dict[str, dict[int, int]], client: str) -> None:
+        # Where it carries on from a commit, it only looked at the end.
+        active = (group for group in self._broker.groups.all_groups() if group.members)
+        resumed = {place for group in active for place in groups.has_committed(self._broker, group, starts)}
+        for name, offsets in starts.items():
+            if late := [index for index in offsets if (name, index) not in resumed]:
+                text = (
+                    f"{client} began to read {quoted(name)} at its end (offset {offsets[late[-1]]} of partition "
+                    f"{late[-1]}), after records were written, and will never see them; set "
+                    "auto.offset.reset=earliest, as the default is latest"
+                )
+                _remember(self._late_starts, name, text)
 
     def _on_share_start(self, event: StartedAtEnd) -> None:
         if event.offset > self._broker.topics.get(event.topic).partitions[event.partition].log.log_start_offset:
@@ -163,19 +175,21 @@ class Hints:
             )
             _remember(self._late_starts, event.topic, text)
 
-    def _near_misses(self) -> Iterator[Hint]:
+    def _near_misses(self) -> Iterator[Hint | None]:
         topics = self._broker.topics
-        starved = {name: who for name, who in self._askers.items() if not _has_records(topics.find(name))}
-        filled = {topic.name: essence(topic.name) for topic in topics if _has_records(topic)} if starved else {}
-        for name, who in starved.items():
+        for name, who in list(self._askers.items()):
             letters = essence(name)
-            if other := next((other for other in filled if is_near(letters, filled[other])), None):
-                state = "is empty" if topics.find(name) else "does not exist"
-                text = f"{who} {quoted(name)}, which {state}, while {quoted(other)} has records; is one a misspelling?"
-                yield Hint(("near miss", name), text)
+            for other in () if _has_records(topics.find(name)) else list(topics):
+                if other.name != name and is_near(letters, essence(other.name)) and _has_records(other):
+                    state = "is empty" if topics.find(name) else "does not exist"
+                    found = f"{who} {quoted(name)}, which {state}, while {quoted(other.name)} has records"
+                    yield Hint(("near miss", name), f"{found}; is one a misspelling?")
+                    break
+                yield None
 
-    def _open_transactions(self) -> Iterator[Hint]:
-        for name in self._committed_readers:
+    def _open_transactions(self) -> Iterator[Hint | None]:
+        for name in list(self._committed_readers):
+            yield None
             topic = self._broker.topics.find(name)
             for index, partition in enumerate(topic.partitions if topic else ()):
                 if (offset := partition.last_stable_offset) < partition.high_watermark:
@@ -187,7 +201,7 @@ class Hints:
                     break
 
     def _lost_assignments(self) -> Iterator[Hint]:
-        for client_id, (group_id, topic_names) in self._idle_members.items():
+        for client_id, (group_id, topic_names) in list(self._idle_members.items()):
             if any(_has_records(self._broker.topics.find(name)) for name in topic_names):
                 text = (
                     f"client {quoted(client_id)} joined group {quoted(group_id)} again, and has never fetched; "
@@ -212,11 +226,11 @@ class HintLog:
         self._logged: set[Hashable] = set()
         broker.housekeeping.every(_CHECK_INTERVAL_MS, self._check)
 
-    def _check(self) -> None:
+    async def _check(self) -> None:
         self._check_count += 1
         if self._check_count == _CHECKS_BEFORE_LONELY and not self.hints.has_had_clients:
             logger.info("hint: %s", no_client_hint(self._address))  # an idle broker is nothing to warn of
-        previous, self._previous = self._previous, self.hints.current()
+        previous, self._previous = self._previous, await self.hints.gather()
         for hint in self._previous:
             if hint in previous and hint.subject not in self._logged and len(self._logged) < _MAX_LOGGED:
                 self._logged.add(hint.subject)
@@ -240,6 +254,10 @@ def _remember(latest: dict[str, EvidenceT], name: str, evidence: EvidenceT) -> N
     latest[name] = evidence
     if len(latest) > _MAX_SUSPECTS:
         del latest[next(iter(latest))]
+
+
+def _has_records_before(topic: Topic, index: int, offset: int) -> bool:
+    return index < topic.partition_count and offset > topic.partitions[index].log.log_start_offset
 
 
 def _has_records(topic: Topic | None) -> bool:

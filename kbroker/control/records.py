@@ -1,6 +1,8 @@
 """Records as a consumer would be given them, and a way to write one without a producer."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 
 import msgspec
 
@@ -8,13 +10,19 @@ from kbroker.broker.aborted_batches import with_outcomes
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
+from kbroker.control.pacing import Pace
 from kbroker_protocol import records as wire
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.partitioner import partition_for_key
 
+_CHUNK_BYTES = 32 * 1024
+_BEYOND_ALL = 2**63
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+_Batches = list[tuple[BatchHeader, memoryview]]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A record in a topic. A `value` of None is a tombstone."""
 
     topic: str
@@ -26,43 +34,66 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     timestamp_ms: int
 
 
-def read_topic(broker: Broker, name: str, *, uncommitted: bool = False) -> list[Record]:
-    return list(each_record(broker, name, uncommitted=uncommitted))
+async def read_topic(broker: Broker, name: str, *, uncommitted: bool = False, limit: int | None = None) -> list[Record]:
+    records = []
+    async for record in each_record(broker, name, uncommitted=uncommitted):
+        records.append(record)
+        if len(records) == limit:
+            break
+    return records
 
 
-def each_record(broker: Broker, name: str, *, uncommitted: bool = False) -> Iterator[Record]:
-    """By partition, then by offset. A topic that does not exist has none."""
+async def each_record(broker: Broker, name: str, *, uncommitted: bool = False) -> AsyncIterator[Record]:
+    """Those that are there when it begins: by partition, then by offset. A topic that does not exist has none."""
+    pace = Pace(broker)
+    async for index, (partition, end_offset) in pace.each(enumerate(visible_ends(broker, name, uncommitted))):
+        async for record in records_in(pace, partition, range(end_offset), uncommitted):
+            yield _placed(record, name, index)
+
+
+async def count_topic(broker: Broker, name: str, *, uncommitted: bool = False, enough: float = math.inf) -> int:
+    """How many records `each_record` would give, found without reading them. It may stop once there are `enough`."""
+    pace, count = Pace(broker), 0
+    async for partition, end_offset in pace.each(visible_ends(broker, name, uncommitted)):
+        count += await count_records(pace, partition, range(end_offset), uncommitted, enough - count)
+    return count
+
+
+def visible_ends(broker: Broker, name: str, uncommitted: bool = False) -> Iterator[tuple[Partition, int]]:
+    """Taken at one moment, so that a reader who pauses never sees part of what came after it."""
     topic = broker.topics.find(name)
-    return (
-        _placed(record, name, index)
-        for index, partition in enumerate(topic.partitions if topic else ())
-        for _, batch in _visible_batches(partition, partition.log.log_start_offset, uncommitted)
-        for record in wire.read_records(batch)
-        if record.offset >= partition.log.log_start_offset
-    )
+    partitions = list(topic.partitions) if topic else []
+    ends = [each.high_watermark if uncommitted else each.last_stable_offset for each in partitions]
+    return zip(partitions, ends, strict=True)
 
 
-def count_topic(broker: Broker, name: str, *, uncommitted: bool = False) -> int:
-    """How many records `each_record` would give, found without reading them."""
-    topic = broker.topics.find(name)
-    return sum(sum(_batch_counts(partition, 0, uncommitted)) for partition in topic.partitions) if topic else 0
+async def count_records(
+    pace: Pace, partition: Partition, offsets: range, uncommitted: bool = False, enough: float = math.inf
+) -> int:
+    """Markers and gaps are not records. It may stop once there are `enough`."""
+    count = 0
+    if enough > 0:
+        async for first_offset, batches in _visible_chunks(pace, partition, offsets, uncommitted):
+            for header, batch in batches:
+                if header.base_offset >= first_offset:
+                    count += header.record_count
+                else:
+                    async for record in pace.each(await pace.records_of(batch)):
+                        count += record.offset >= first_offset
+            if count >= enough:
+                break
+    return count
 
 
-def count_records(partition: Partition, from_offset: int) -> int:
-    """How many committed records there are from this offset on. Markers and gaps are not records."""
-    return sum(_batch_counts(partition, from_offset))
-
-
-def record_offsets(partition: Partition, offsets: range) -> Iterator[int]:
-    """Those at which there is a committed record."""
-    for header, batch in _visible_batches(partition, offsets.start, uncommitted=False):
-        if header.base_offset >= offsets.stop:
-            return
-        yield from (record.offset for record in wire.read_records(batch) if record.offset in offsets)
-
-
-def has_records(partition: Partition, from_offset: int) -> bool:
-    return any(_batch_counts(partition, from_offset))
+async def records_in(
+    pace: Pace, partition: Partition, offsets: range, uncommitted: bool = False
+) -> AsyncIterator[wire.Record]:
+    async for first_offset, batches in _visible_chunks(pace, partition, offsets, uncommitted):
+        for header, batch in batches:
+            for record in await pace.records_of(batch) if header.compression else wire.read_records(batch):
+                if first_offset <= record.offset < offsets.stop:
+                    yield record
+                await pace.give_way()
 
 
 def write_record(
@@ -90,27 +121,30 @@ def write_record(
     return _placed(record, topic_name, index)
 
 
-def _batch_counts(partition: Partition, from_offset: int, uncommitted: bool = False) -> Iterator[int]:
-    from_offset = max(from_offset, partition.log.log_start_offset)
-    for header, batch in _visible_batches(partition, from_offset, uncommitted):
-        if header.base_offset >= from_offset:
-            yield header.record_count
-        else:
-            yield sum(record.offset >= from_offset for record in wire.read_records(batch))
+async def _visible_chunks(
+    pace: Pace, partition: Partition, offsets: range, uncommitted: bool
+) -> AsyncIterator[tuple[int, _Batches]]:
+    """The batches that reach into the offsets, a few at a time, after the first offset that is wanted of them."""
+    offset = offsets.start
+    while offset < offsets.stop:
+        first_offset, batches, offset = await pace.once_indexed(partial(_chunk, partition, offset, uncommitted))
+        yield first_offset, [(header, batch) for header, batch in batches if header.base_offset < offsets.stop]
+        await pace.give_way()
 
 
-def _visible_batches(
-    partition: Partition, from_offset: int, uncommitted: bool
-) -> Iterator[tuple[BatchHeader, memoryview]]:
+def _chunk(partition: Partition, offset: int, uncommitted: bool) -> tuple[int, _Batches, int]:
+    """Where it begins, its visible batches, and where the next begins. A deleted partition has no more."""
+    log, offset = partition.log, max(offset, partition.log.log_start_offset)
     end_offset = partition.high_watermark if uncommitted else partition.last_stable_offset
-    if from_offset >= end_offset:
-        return
-    aborted = [] if uncommitted else partition.log.aborted_transactions(from_offset, end_offset)
-    for header, batch, is_aborted in with_outcomes(partition.log.batches(from_offset), aborted):
-        if header.base_offset >= end_offset:
-            return
-        if not (header.is_control or is_aborted):
-            yield header, batch
+    if partition.is_deleted or offset >= end_offset:
+        return offset, [], _BEYOND_ALL
+    found = log.read(offset, _CHUNK_BYTES, at_least_one=True, end_offset=end_offset)
+    if found is None:
+        return offset, [], _BEYOND_ALL
+    aborted = [] if uncommitted else log.aborted_transactions(offset, found.end_offset)
+    outcomes = with_outcomes(found.batches(), aborted)
+    visible = [(header, batch) for header, batch, is_aborted in outcomes if not (header.is_control or is_aborted)]
+    return offset, visible, found.end_offset
 
 
 def _writable_topic(broker: Broker, name: str) -> Topic:

@@ -1,20 +1,24 @@
 """Waiting on the broker's own state. Events wake a wait, so one for records needs an open `AppendFeed`."""
 
 import asyncio
-import contextlib
 from collections import deque
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.control import groups
-from kbroker.control.records import Record, count_records, count_topic, each_record, has_records
-from kbroker.control.wording import counted, joined, listed, quoted
+from kbroker.control.pacing import Pace
+from kbroker.control.records import Record, count_records, count_topic, each_record, read_topic, visible_ends
+from kbroker.control.wording import counted, joined, listed, listed_in_order, quoted
 from kbroker.events import Event
 
+if TYPE_CHECKING:
+    from kbroker.broker.share_state import SharePartition
+
 _MAX_RECORDS_SHOWN = 5
-_MAX_RECORDS_READ = 100_000  # to find those: the loop serves nobody meanwhile
+_MAX_RECORDS_READ = 100_000  # to find those: more would keep the caller waiting
 
 
 class WaitTimedOut(Exception):
@@ -26,29 +30,34 @@ async def wait_for_records(
 ) -> list[Record]:
     """The committed records, up to `limit`, once there are at least `count`."""
     tallies: dict[Partition, tuple[int, int]] = {}  # an offset, and how many records were seen below it
+    records: list[Record] = []
 
-    def has_enough() -> bool:
-        topic = broker.topics.find(topic_name)
-        total = 0
-        for partition in topic.partitions if topic else ():
+    async def has_enough() -> bool:
+        nonlocal records
+        pace, total = Pace(broker), 0
+        async for partition, end_offset in pace.each(visible_ends(broker, topic_name)):
             offset, seen = tallies.get(partition, (0, 0))
-            tallies[partition] = partition.last_stable_offset, seen + count_records(partition, offset)
-            total += tallies[partition][1]
+            seen += await count_records(pace, partition, range(offset, end_offset), enough=count - total - seen)
+            tallies[partition] = end_offset, seen
+            total += seen
         if total < count:
             return False
         tallies.clear()  # some of them may have been deleted since
-        return count_topic(broker, topic_name) >= count
+        records = await read_topic(broker, topic_name, limit=limit)
+        if len(records) == limit:
+            return await count_topic(broker, topic_name, enough=count) >= count
+        return len(records) >= count
 
     if not await _until(broker, has_enough, timeout_s):
         wanted = f"{counted(count, 'record')} in {quoted(topic_name)}"
-        raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {_describe_topic(broker, topic_name)}")
-    return list(islice(each_record(broker, topic_name), limit))
+        raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {await _describe_topic(broker, topic_name)}")
+    return records
 
 
 async def wait_for_group(broker: Broker, group_id: str, members: int, timeout_s: float) -> None:
     """Until it has exactly so many members, and is not rebalancing."""
 
-    def has_settled() -> bool:
+    async def has_settled() -> bool:
         group = groups.find_group(broker, group_id)
         if group is None:
             return not members
@@ -58,50 +67,64 @@ async def wait_for_group(broker: Broker, group_id: str, members: int, timeout_s:
         wanted = f"group {quoted(group_id)} to settle with {counted(members, 'member')}"
         raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {_describe_group(broker, group_id)}")
     # As its first fetch would, so that a share group that starts at the end gets whatever is produced from now on.
-    for share in groups.share_partitions(broker, group_id).values():
-        broker.shares.start(share)
+    pace = Pace(broker)
+    async for share in pace.each(groups.share_partitions(broker, group_id).values()):
+        await pace.once_indexed(partial(_start_share, broker, share))
 
 
 async def wait_until_caught_up(broker: Broker, group_id: str, timeout_s: float) -> None:
     """Until it has committed past every record. A group that reads nothing yet has not caught up."""
-
-    def has_caught_up() -> bool:
-        positions = list(groups.positions(broker, group_id))
-        return bool(positions) and not any(has_records(partition, offset) for _, partition, offset in positions)
-
-    if not await _until(broker, has_caught_up, timeout_s):
-        found = _describe_group(broker, group_id) + _describe_lag(broker, group_id)
+    if not await _until(broker, partial(groups.has_caught_up, broker, group_id), timeout_s):
+        found = _describe_group(broker, group_id) + await _describe_lag(broker, group_id)
         raise WaitTimedOut(f"waited {timeout_s:g} s for group {quoted(group_id)} to catch up, and {found}")
 
 
-async def _until(broker: Broker, condition: Callable[[], bool], timeout_s: float) -> bool:
-    changed = asyncio.Event()
+def _start_share(broker: Broker, share: "SharePartition") -> None:
+    if not share.partition.is_deleted:
+        broker.shares.start(share)
+
+
+async def _until(broker: Broker, condition: Callable[[], Awaitable[bool]], timeout_s: float) -> bool:
+    """A look is never cut short, and the last one begins after the time is up."""
+    changed, time_is_up = asyncio.Event(), asyncio.Event()
 
     def on_event(_: Event) -> None:
         changed.set()
 
+    def on_timeout() -> None:
+        time_is_up.set()
+        changed.set()
+
     broker.events.subscribe(Event, on_event)
+    timer = asyncio.get_running_loop().call_later(timeout_s, on_timeout)
     try:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                while not condition():
-                    changed.clear()
-                    await changed.wait()
+        while not time_is_up.is_set():
+            changed.clear()
+            if await condition():
                 return True
-        return condition()
+            await changed.wait()
+        return await condition()
     finally:
+        timer.cancel()
         broker.events.unsubscribe(Event, on_event)
 
 
-def _describe_topic(broker: Broker, name: str) -> str:
+async def _describe_topic(broker: Broker, name: str) -> str:
     if broker.topics.find(name) is None:
-        others = sorted(topic.name for topic in broker.topics if not topic.is_internal)
-        return "there is no such topic; " + (f"the topics are {listed(others)}" if others else "there are none")
-    count = count_topic(broker, name)
+        others = [topic.name for topic in broker.topics if not topic.is_internal]
+        return "there is no such topic; " + (
+            f"the topics are {listed_in_order(others)}" if others else "there are none"
+        )
+    # Both counts begin in one turn of the loop, or records that came between them would seem hidden.
+    count, with_hidden = await asyncio.gather(count_topic(broker, name), count_topic(broker, name, uncommitted=True))
     lines = [f"it has {count}"]
-    if hidden := count_topic(broker, name, uncommitted=True) - count:
-        lines[0] += f", and {hidden} more that an open or aborted transaction hides"
-    for record in deque(each_record(broker, name), _MAX_RECORDS_SHOWN) if count <= _MAX_RECORDS_READ else ():
+    if with_hidden > count:
+        lines[0] += f", and {with_hidden - count} more that an open or aborted transaction hides"
+    latest: deque[Record] = deque(maxlen=_MAX_RECORDS_SHOWN)
+    if count <= _MAX_RECORDS_READ:
+        async for record in each_record(broker, name):
+            latest.append(record)
+    for record in latest:
         place = f"partition {record.partition}, offset {record.offset}"
         lines.append(f"  {place}: key {quoted(record.key)}, value {quoted(record.value)}")
     return "\n".join(lines)
@@ -115,11 +138,11 @@ def _describe_group(broker: Broker, group_id: str) -> str:
     return f"it is {group.state.value} with {counted(len(group.members), 'member')}{clients}"
 
 
-def _describe_lag(broker: Broker, group_id: str) -> str:
+async def _describe_lag(broker: Broker, group_id: str) -> str:
     committed = groups.committed_offsets(broker, group_id)
     behind = [
         f"{count} in {place} (committed: {committed.get(place, 'nothing')})"
-        for place, count in groups.lag(broker, group_id).items()
+        for place, count in (await groups.lag(broker, group_id)).items()
         if count
     ]
     if behind:

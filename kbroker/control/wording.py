@@ -1,6 +1,7 @@
 """Short phrases for a person. What a client wrote goes through `quoted`, so that it stays text and stays short."""
 
-from collections.abc import Collection
+import heapq
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 _MAX_LISTED = 10
@@ -16,9 +17,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def joined(phrases: Collection[str]) -> str:
-    rest = f" and {len(phrases) - _MAX_LISTED} more" if len(phrases) > _MAX_LISTED else ""
-    return ", ".join(islice(phrases, _MAX_LISTED)) + rest
+    return _first_few(phrases, len(phrases))
 
 
 def listed(names: Collection[str]) -> str:
-    return joined([quoted(name) for name in names])
+    return _first_few(map(quoted, names), len(names))
+
+
+def listed_in_order(names: Collection[str]) -> str:
+    return _first_few(map(quoted, heapq.nsmallest(_MAX_LISTED, names)), len(names))
+
+
+def _first_few(phrases: Iterable[str], count: int) -> str:
+    rest = f" and {count - _MAX_LISTED} more" if count > _MAX_LISTED else ""
+    return ", ".join(islice(phrases, _MAX_LISTED)) + rest

@@ -168,12 +168,12 @@ class EmbeddedBroker:
         """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""
         check_name("a topic", topic)
 
-        def read(broker: Broker) -> list[Record]:
+        async def read(broker: Broker) -> list[Record]:
             if not uncommitted:
                 self._host.hints.note_reader(topic, "the test reads")
-            return read_topic(broker, topic, uncommitted=uncommitted)
+            return await read_topic(broker, topic, uncommitted=uncommitted)
 
-        return self._call(read)
+        return self._host.submit(read).result()
 
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
@@ -185,14 +185,14 @@ class EmbeddedBroker:
         """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""
         check_name("a group", group)
 
-        def total(broker: Broker) -> int:
+        async def total(broker: Broker) -> int:
             if groups.find_group(broker, group) is None:
                 raise ValueError(
                     f"group {group!r} does not exist ({groups.describe_groups(broker)}); wait for it first"
                 )
-            return sum(groups.lag(broker, group).values())
+            return sum((await groups.lag(broker, group)).values())
 
-        return self._call(total)
+        return self._host.submit(total).result()
 
     def wait_for_records(self, topic: str, count: int = 1, timeout: Duration = _TIMEOUT_S) -> list[Record]:
         """Returns `records(topic)` once it has at least `count`."""

@@ -5,25 +5,25 @@ a time and keeps no more than a page. The loop is given back every half millisec
 its page in time returns what it has. No position in a file is kept across a pause, as compaction may run in it.
 """
 
-import asyncio
 import heapq
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from kbroker.broker.partition import Partition
 from kbroker.clock import Clock
+from kbroker.control.pacing import Pace
 from kbroker.web.record_views import Outcome, RecordView, record_view
 from kbroker_protocol.batch import HEADER_BYTES, BatchHeader, split_batches
 from kbroker_protocol.compression import decompress
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.records import Record, read_records
+from kbroker_protocol.records import Record
 
 _CHUNK_BYTES = 256 * 1024
 _MAX_BATCH_BYTES = 2**31 - 1
-_SLICE_NS = 500_000
 _SEARCH_MS = 400
 
 
@@ -49,19 +49,19 @@ class Filter(Struct, frozen=True):
 class Search:
     """What the lanes of one page share."""
 
-    def __init__(self, clock: Clock, wanted: Filter, limit: int, *, is_backward: bool) -> None:
+    def __init__(self, clock: Clock, pace: Pace, wanted: Filter, limit: int, *, is_backward: bool) -> None:
+        self.pace = pace
         self.wanted = wanted
         self.limit = limit
         self.is_backward = is_backward
         self._clock = clock
         self._deadline_ms = clock.monotonic_ms() + _SEARCH_MS
-        self._slice_end_ns = clock.monotonic_ns() + _SLICE_NS
 
     async def page(self, lanes: list["Lane"]) -> list[RecordView]:
         """Leaves each lane where the next page begins."""
         for lane in lanes:
             await lane.read_on(self)
-        queue = [(lane.rank(self), lane.index, lane) for lane in lanes if not lane.is_spent]
+        queue = [(lane.rank(self), lane.index, lane) async for lane in self.pace.each(lanes) if not lane.is_spent]
         heapq.heapify(queue)
         records: list[RecordView] = []
         while queue and len(records) < self.limit:
@@ -75,11 +75,6 @@ class Search:
             if not lane.is_spent:
                 heapq.heappush(queue, (lane.rank(self), lane.index, lane))
         return records
-
-    async def give_way(self) -> None:
-        if self._clock.monotonic_ns() > self._slice_end_ns:
-            await asyncio.sleep(0)
-            self._slice_end_ns = self._clock.monotonic_ns() + _SLICE_NS
 
 
 class Lane:
@@ -113,40 +108,46 @@ class Lane:
 
     async def read_on(self, search: Search) -> None:
         """Finds some records, or else moves past a chunk that has none."""
-        await search.give_way()
-        self._require_partition()
-        self.low = max(self.low, self._partition.log.log_start_offset)
+        await search.pace.give_way()
+        chunk, reached_offset = await search.pace.once_indexed(partial(self._next_chunk, search))
         if self.is_spent:
             return
-        chunk, reached_offset = self._last_chunk() if search.is_backward else self._first_chunk()
         batches = []
         for header, batch in split_batches(chunk):
             if header.base_offset >= self.high:
                 break
             batches.append((header, batch))
-            await search.give_way()
+            await search.pace.give_way()
         for header, batch in reversed(batches) if search.is_backward else batches:
             self._reached_ms = header.max_timestamp_ms
-            if not header.is_control and search.wanted.may_match(header, batch):
+            if not header.is_control and await _may_match(search, header, batch):
                 await self._read_batch(search, header, batch)
                 if len(self.found) >= search.limit:
                     break
-            await search.give_way()
+            await search.pace.give_way()
         if not self.found:
             self.low, self.high = (self.low, reached_offset) if search.is_backward else (reached_offset, self.high)
 
     async def _read_batch(self, search: Search, header: BatchHeader, batch: memoryview) -> None:
         room = search.limit - len(self.found)
         matches: deque[Record] = deque(maxlen=room)
-        for record in read_records(batch):
+        for record in await search.pace.records_of(batch):
             if record.offset >= self.high or (len(matches) == room and not search.is_backward):
                 break
             if record.offset >= self.low and search.wanted.matches(record):
                 matches.append(record)
-            await search.give_way()
+            await search.pace.give_way()
         outcome = self._outcome(header)
         for record in reversed(matches) if search.is_backward else matches:
             self.found.append(record_view(record, self.index, outcome))
+            await search.pace.give_way()
+
+    def _next_chunk(self, search: Search) -> tuple[bytes, int]:
+        self._require_partition()
+        self.low = max(self.low, self._partition.log.log_start_offset)
+        if self.is_spent:
+            return b"", self.high
+        return self._last_chunk() if search.is_backward else self._first_chunk()
 
     def _first_chunk(self) -> tuple[bytes, int]:
         """With the offset at which it ends."""
@@ -178,6 +179,10 @@ class Lane:
     def _require_partition(self) -> None:
         if self._partition.is_deleted:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic has just been deleted.")
+
+
+async def _may_match(search: Search, header: BatchHeader, batch: memoryview) -> bool:
+    return await search.pace.decompressing(header, batch, partial(search.wanted.may_match, header, batch))
 
 
 def _parts(record: Record) -> Iterator[bytes | None]:

@@ -4,11 +4,12 @@ from aiohttp import web
 from msgspec import Struct
 
 from kbroker.broker.broker import Broker
+from kbroker.control.pacing import Pace
 from kbroker.faults import api_name
 from kbroker.web.console import CONSOLE
 from kbroker.web.error_words import explain
-from kbroker.web.exchange import reply
 from kbroker.web.history import Client, GivenError, Repeats
+from kbroker.web.long_replies import reply_listing
 from kbroker_protocol.errors import ErrorCode
 
 routes = web.RouteTableDef()
@@ -40,7 +41,8 @@ class ConnectionView(Struct, kw_only=True):
 async def list_connections(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     clients = [*console.history.open.values(), *reversed(console.history.closed)]
-    return reply({"connections": [_connection_view(console.broker, client) for client in clients]})
+    views = (_connection_view(console.broker, client) for client in clients)
+    return await reply_listing(Pace(console.broker), "connections", views)
 
 
 def _connection_view(broker: Broker, client: Client) -> ConnectionView:

@@ -1,19 +1,24 @@
 """What every HTTP handler works with."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from itertools import count
+from typing import Any, TypeVar
 
 from aiohttp import web
 
 from kbroker.broker.broker import Broker
 from kbroker.control.appends import AppendFeed
 from kbroker.control.hints import Hints
+from kbroker.control.pacing import Pace
 from kbroker.faults import FaultRule
 from kbroker.web.door import ConsoleOptions
 from kbroker.web.history import History
 from kbroker.web.traffic import Traffic
 from kbroker.web.trends import Trends
+
+ResultT = TypeVar("ResultT")
 
 
 class Console:
@@ -31,13 +36,27 @@ class Console:
         self.fault_ids = count(1)
         self._feed: AppendFeed | None = None
         self._feed_users = 0
+        self._changes: set[asyncio.Task[Any]] = set()
 
-    @contextmanager
-    def hearing_appends(self) -> Iterator[None]:
+    async def to_the_end(self, change: Coroutine[Any, Any, ResultT]) -> ResultT:
+        """For a change with pauses, which must not be left half made when its caller hangs up."""
+        task = asyncio.create_task(change)
+        self._changes.add(task)
+        task.add_done_callback(self._changes.discard)
+        return await asyncio.shield(task)
+
+    async def close(self) -> None:
+        self.trends.stop()
+        if self._changes:
+            await asyncio.wait(self._changes)
+
+    @asynccontextmanager
+    async def hearing_appends(self) -> AsyncIterator[None]:
         """Producers pay for the feed, so it is open only while somebody waits."""
-        feed = self._feed = self._feed or AppendFeed(self.broker)
+        feed = self._feed = self._feed or AppendFeed(self.broker, in_steps=True)
         self._feed_users += 1
         try:
+            await Pace(self.broker).collect(feed.watch_existing())
             yield
         finally:
             self._feed_users -= 1

@@ -12,11 +12,13 @@ from kbroker.api.catalog import SERVED_VERSIONS
 from kbroker.broker.events import TimeAdvanced
 from kbroker.control import groups, waits
 from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.control.pacing import Pace
 from kbroker.control.records import count_topic
 from kbroker.control.reset import reset
 from kbroker.faults import Effect, FaultRule
 from kbroker.web.console import CONSOLE, Console
 from kbroker.web.exchange import Input, Natural, Refusal, body_of, query_of, reply
+from kbroker.web.long_replies import reply_with_list
 from kbroker.web.record_views import record_view
 from kbroker_protocol.errors import ErrorCode
 
@@ -78,8 +80,9 @@ async def wait_for_records(request: web.Request) -> web.Response:
     console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
     console.hints.note_reader(wanted.topic, "a test waits for")
     wait = partial(waits.wait_for_records, console.broker, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
-    views = [record_view(record, record.partition) for record in await _wait(console, wanted, wait)]
-    return reply({"count": count_topic(console.broker, wanted.topic), "records": views})
+    views = (record_view(record, record.partition) for record in await _wait(console, wanted, wait))
+    count = await count_topic(console.broker, wanted.topic)
+    return await reply_with_list(Pace(console.broker), views, lambda records: {"count": count, "records": records})
 
 
 @routes.get("/api/wait/group")
@@ -150,11 +153,15 @@ async def reset_to_empty(request: web.Request) -> web.Response:
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.broker.faults.remove(rule)
+    await console.to_the_end(_reset(console))
+    return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
+
+
+async def _reset(console: Console) -> None:
     await reset(console.broker)
     console.history.forget()
     console.hints.forget()
     console.trends.stop()
-    return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
 
 
 def _controlled(request: web.Request) -> Console:
@@ -167,10 +174,10 @@ def _controlled(request: web.Request) -> Console:
 
 async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
     try:
-        with console.hearing_appends():
+        async with console.hearing_appends():
             return await wait(wanted.timeout_ms / 1000)
     except waits.WaitTimedOut as timed_out:
-        causes = [f"Likely cause: {hint.text}" for hint in console.hints.current()]
+        causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]
         # Not 408, which some HTTP clients answer by asking again.
         raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import Annotated, TypeVar
 
@@ -11,6 +11,7 @@ from aiohttp import web
 
 from kbroker.broker.broker import Broker
 from kbroker.broker.topic_manager import Topic
+from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.web.console import CONSOLE
 
@@ -67,11 +68,24 @@ def topic_of(request: web.Request) -> Topic:
 
 async def durably(broker: Broker, change: Callable[[], ValueT]) -> ValueT:
     """Makes a change, and waits for the syncs that a Kafka request would wait for."""
-    broker.flusher.owed.clear()
-    result = change()
-    if not all(await asyncio.shield(asyncio.gather(*broker.flusher.owed))):
-        raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, "The broker could not sync its log to disk.")
+    [result] = await durably_in_steps(broker, (change() for _ in range(1)))
     return result
+
+
+async def durably_in_steps(broker: Broker, steps: Iterable[ValueT]) -> list[ValueT]:
+    """The same for a change that is made as `steps` is walked. Returns what they gave."""
+    pace, results, owed = Pace(broker), [], broker.flusher.owed
+    syncs: set[asyncio.Future[bool]] = set()
+    owed.clear()
+    for result in steps:
+        results.append(result)
+        syncs |= owed
+        await pace.give_way()
+        owed.clear()
+    async for synced in pace.each(syncs | owed):
+        if not await asyncio.shield(synced):
+            raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, "The broker could not sync its log to disk.")
+    return results
 
 
 def _bad_input(part: str, error: Exception, kind: type[Input]) -> Refusal:

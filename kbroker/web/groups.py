@@ -3,18 +3,21 @@
 A group's id may be any text, such as `..`, which no path can hold. So it goes in the query.
 """
 
+from collections.abc import Iterator
 from http import HTTPStatus
 
 from aiohttp import web
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from kbroker.broker.broker import Broker
 from kbroker.control import groups
+from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.groups.group import Group
 from kbroker.web.console import CONSOLE
-from kbroker.web.exchange import Input, Refusal, query_of, reply
+from kbroker.web.exchange import Input, Refusal, query_of
 from kbroker.web.history import Rebalance
+from kbroker.web.long_replies import reply_listing, reply_with_list
 from kbroker.web.trends import LagSample, offset_lags
 
 routes = web.RouteTableDef()
@@ -68,7 +71,8 @@ class GroupDetail(Struct, kw_only=True):
     generation: int
     protocol: str | None
     members: list[MemberView]
-    partitions: list[PositionView]
+    partitions: Raw
+    """A list of `PositionView`."""
     sample_times_ms: list[int]
     rebalances: list[RebalanceView]
 
@@ -76,13 +80,16 @@ class GroupDetail(Struct, kw_only=True):
 @routes.get("/api/groups")
 async def list_groups(request: web.Request) -> web.Response:
     broker = request.app[CONSOLE].broker
-    ordered = sorted(broker.groups.all_groups(), key=lambda group: group.group_id)
-    return reply({"groups": [_summary(broker, group) for group in ordered]})
+    pace = Pace(broker)
+    ordered = await pace.in_order(list(broker.groups.all_groups()), lambda group: group.group_id)
+    return await reply_listing(pace, "groups", (_summary(broker, group) for group in ordered))
 
 
 @routes.get("/api/group")
 async def describe_group(request: web.Request) -> web.Response:
     console, group_id = request.app[CONSOLE], query_of(request, _Named).id
+    if groups.find_group(console.broker, group_id):
+        await console.trends.first_sample()
     group = groups.find_group(console.broker, group_id)
     if group is None:
         cause = f"There is no group named {quoted(group_id)}; {groups.describe_groups(console.broker)}."
@@ -99,18 +106,20 @@ async def describe_group(request: web.Request) -> web.Response:
     ]
     samples = console.trends.lags(group_id)
     rebalances = [each for each in reversed(console.history.rebalances) if each.group_id == group_id]
-    return reply(
-        GroupDetail(
+    return await reply_with_list(
+        Pace(console.broker),
+        _positions(console.broker, group_id, members, samples),
+        lambda positions: GroupDetail(
             id=group_id,
             kind=group.KIND,
             state=group.state.value,
             generation=group.generation,
             protocol=group.protocol_name,
             members=members,
-            partitions=_positions(console.broker, group_id, members, samples),
+            partitions=positions,
             sample_times_ms=[sample.time_ms for sample in samples],
             rebalances=[_rebalance_view(each) for each in rebalances],
-        )
+        ),
     )
 
 
@@ -122,7 +131,7 @@ def _summary(broker: Broker, group: Group) -> GroupSummary:
 
 def _positions(
     broker: Broker, group_id: str, members: list[MemberView], samples: list[LagSample]
-) -> list[PositionView]:
+) -> Iterator[PositionView]:
     committed, lags = groups.committed_offsets(broker, group_id), dict(offset_lags(broker, group_id))
     owners = {
         (name, index): member.member_id
@@ -130,18 +139,20 @@ def _positions(
         for name, indexes in member.assignment.items()
         for index in indexes
     }
-    return [
+    # All as of now, but for the histories, which are what takes long.
+    ends = {place: partition.high_watermark for place, partition, _ in groups.positions(broker, group_id)}
+    return (
         PositionView(
             topic=place.topic,
             partition=place.partition,
             committed_offset=committed.get(place),
-            end_offset=partition.high_watermark,
+            end_offset=end_offset,
             lag=lags[place],
             lag_history=[sample.lags.get(place) for sample in samples],
             member_id=owners.get(place),
         )
-        for place, partition, _ in groups.positions(broker, group_id)
-    ]
+        for place, end_offset in ends.items()
+    )
 
 
 def _rebalance_view(rebalance: Rebalance) -> RebalanceView:

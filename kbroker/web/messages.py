@@ -4,21 +4,28 @@ A cursor is an offset for each partition, joined by dots.
 """
 
 import enum
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 
 import msgspec
 from aiohttp import web
 
+from kbroker.broker.batch_work import BatchWork
+from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
+from kbroker.control.pacing import Pace
 from kbroker.control.records import write_record
 from kbroker.web.browsing import Filter, Lane, Search
 from kbroker.web.console import CONSOLE
 from kbroker.web.exchange import Input, Natural, Refusal, body_of, durably, query_of, reply, topic_of
-from kbroker.web.record_views import HeaderView, RecordView, payload, record_view
+from kbroker.web.long_replies import reply_with_list
+from kbroker.web.record_views import HeaderView, payload, record_view
 from kbroker_protocol.batch import read_header
-from kbroker_protocol.records import Record, read_records
+from kbroker_protocol.errors import NeedsTime
+from kbroker_protocol.records import Record
+from kbroker_storage.log_reader import TimestampOffset
 
 routes = web.RouteTableDef()
 
@@ -60,7 +67,8 @@ class _NewRecord(Input, frozen=True):
 
 
 class Page(msgspec.Struct):
-    records: list[RecordView]
+    records: msgspec.Raw
+    """A list of `RecordView`."""
     next: str | None
     """None when nothing is left."""
     remaining: int
@@ -75,13 +83,16 @@ async def read_page(request: web.Request) -> web.Response:
     is_backward = query.order is Order.NEWEST
     wanted = Filter(_as_bytes(query.key), query.text.encode().lower() if query.text else None)
     ends = [partition.high_watermark for partition in topic.partitions]
-    lanes = _lanes(topic, query)
-    search = Search(request.app[CONSOLE].broker.clock, wanted, query.limit, is_backward=is_backward)
+    broker = request.app[CONSOLE].broker
+    pace = Pace(broker)
+    lanes = await _lanes(broker, pace, topic, query)
+    search = Search(broker.clock, pace, wanted, query.limit, is_backward=is_backward)
     records = await search.page(lanes)
     remaining = sum(max(0, lane.high - lane.low) for lane in lanes)
     positions = {lane.index: lane.high if is_backward else lane.low for lane in lanes}
     cursor = _cursor([positions.get(index, 0) for index in range(len(ends))])
-    return reply(Page(records, cursor if remaining else None, remaining, _cursor(ends)))
+    page = partial(Page, next=cursor if remaining else None, remaining=remaining, end=_cursor(ends))
+    return await reply_with_list(pace, records, page)
 
 
 @routes.post("/api/topics/{topic}/records")
@@ -103,7 +114,7 @@ async def send_record(request: web.Request) -> web.Response:
 async def download(request: web.Request) -> web.Response:
     topic, part = topic_of(request), request.match_info["part"]
     index, offset = int(request.match_info["partition"]), int(request.match_info["offset"])
-    record = _record_at(_partition(topic, index), offset)
+    record = await _record_at(Pace(request.app[CONSOLE].broker), _partition(topic, index), offset)
     if part == "headers":
         data: bytes | None = msgspec.json.encode([HeaderView(name, payload(value)) for name, value in record.headers])
     else:
@@ -117,29 +128,39 @@ async def download(request: web.Request) -> web.Response:
     )
 
 
-def _lanes(topic: Topic, query: _PageQuery) -> list[Lane]:
+async def _lanes(broker: Broker, pace: Pace, topic: Topic, query: _PageQuery) -> list[Lane]:
     if query.offset is not None and query.time_ms is not None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Give either offset or time_ms, and not both.")
     cursor, since = _offsets(query.cursor), _offsets(query.since)
     is_backward = query.order is Order.NEWEST
     lanes = []
-    for index in range(topic.partition_count) if query.partition is None else [query.partition]:
+    async for index in pace.each(range(topic.partition_count) if query.partition is None else [query.partition]):
         partition = _partition(topic, index)
-        start = cursor.get(index, 0) if cursor else _start(partition, query)
+        start = cursor.get(index, 0) if cursor else await _start(broker, partition, query)
         low, high = (0, start) if is_backward else (start, partition.high_watermark)
         lanes.append(Lane(index, partition, max(low, since.get(index, 0)), high))
     return lanes
 
 
-def _start(partition: Partition, query: _PageQuery) -> int:
+async def _start(broker: Broker, partition: Partition, query: _PageQuery) -> int:
     """In either order, the record at the offset or time that was asked for is included."""
     past = int(query.order is Order.NEWEST)
     if query.offset is not None:
         return query.offset + past
     if query.time_ms is not None:
-        found = partition.log.offset_for_time(query.time_ms + past)
+        found = await _offset_for_time(broker, partition, query.time_ms + past)
         return found.offset if found else partition.high_watermark
     return partition.high_watermark if past else 0
+
+
+async def _offset_for_time(broker: Broker, partition: Partition, time_ms: int) -> TimestampOffset | None:
+    pace, work = Pace(broker), BatchWork[TimestampOffset | None](broker)
+    look_up = partial(partition.log.offset_for_time, time_ms, partial(work.result_of, key=partition))
+    while True:
+        try:
+            return await pace.once_indexed(look_up)
+        except NeedsTime:
+            await work.pending
 
 
 def _partition(topic: Topic, index: int) -> Partition:
@@ -149,13 +170,17 @@ def _partition(topic: Topic, index: int) -> Partition:
     return topic.partitions[index]
 
 
-def _record_at(partition: Partition, offset: int) -> Record:
-    if partition.log.log_start_offset <= offset < partition.high_watermark:
-        batch = bytes(partition.log.read(offset, 0, at_least_one=True, end_offset=partition.high_watermark) or b"")
-        if batch and not read_header(batch).is_control:
-            for record in read_records(batch):
-                if record.offset == offset:
-                    return record
+async def _record_at(pace: Pace, partition: Partition, offset: int) -> Record:
+    def read_batch() -> bytes:
+        if not partition.log.log_start_offset <= offset < partition.high_watermark:
+            return b""
+        return bytes(partition.log.read(offset, 0, at_least_one=True, end_offset=partition.high_watermark) or b"")
+
+    batch = await pace.once_indexed(read_batch)
+    if batch and not read_header(batch).is_control:
+        async for record in pace.each(await pace.records_of(batch)):
+            if record.offset == offset:
+                return record
     raise Refusal(HTTPStatus.NOT_FOUND, f"There is no record at offset {offset}.")
 
 

@@ -28,6 +28,6 @@ async def describe_broker(request: web.Request) -> web.Response:
             "bootstrap_servers": console.bootstrap_servers,
             "cluster_id": console.broker.cluster.cluster_id,
             "test_controls": console.options.test_controls,
-            "hints": [hint.text for hint in console.hints.current()],
+            "hints": [hint.text for hint in await console.hints.gather()],
         }
     )

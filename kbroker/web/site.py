@@ -63,7 +63,7 @@ class Site:
         for server in self._servers:
             server.close()
         await self._runner.cleanup()
-        self._console.trends.stop()
+        await self._console.close()
 
 
 class _Connection(web.RequestHandler):

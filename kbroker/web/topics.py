@@ -1,5 +1,6 @@
 """Topics: listing and describing them, and creating, purging and deleting one."""
 
+from contextlib import closing
 from http import HTTPStatus
 from typing import Annotated
 
@@ -10,9 +11,11 @@ from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
 from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
 from kbroker.config.entry import as_text
+from kbroker.control.pacing import Pace
 from kbroker.web.console import CONSOLE, Console
-from kbroker.web.exchange import Input, Refusal, body_of, durably, reply, topic_of
-from kbroker.web.trends import Rate, offsets_beyond, size_bytes
+from kbroker.web.exchange import Input, Refusal, body_of, durably, durably_in_steps, reply, topic_of
+from kbroker.web.long_replies import reply_listing
+from kbroker.web.trends import Rate, offsets_beyond
 
 routes = web.RouteTableDef()
 
@@ -59,8 +62,9 @@ class SettingView(Struct):
 @routes.get("/api/topics")
 async def list_topics(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
-    ordered = sorted(console.broker.topics, key=lambda topic: (topic.is_internal, topic.name))
-    return reply({"topics": [_summary(console, topic) for topic in ordered]})
+    pace = Pace(console.broker)
+    ordered = await pace.in_order(list(console.broker.topics), lambda topic: (topic.is_internal, topic.name))
+    return await reply_listing(pace, "topics", [await _summary(console, pace, topic) for topic in ordered])
 
 
 @routes.post("/api/topics")
@@ -71,18 +75,21 @@ async def create_topic(request: web.Request) -> web.Response:
     configs = {name: as_text(value) for name, value in wanted.settings.items()}
     count = wanted.partitions or broker.config.num_partitions
     reason = "it was asked for over HTTP"
-    topic = await durably(broker, lambda: broker.topics.create(wanted.name, count, configs, reason=reason))
-    return reply(_summary(console, topic), HTTPStatus.CREATED)
+    with closing(broker.topics.create_in_steps(wanted.name, count, configs, reason=reason)) as steps:
+        await durably_in_steps(broker, steps)
+    return reply(await _summary(console, Pace(broker), broker.topics.get(wanted.name)), HTTPStatus.CREATED)
 
 
 @routes.get("/api/topics/{topic}")
 async def summarize_topic(request: web.Request) -> web.Response:
-    return reply(_summary(request.app[CONSOLE], topic_of(request)))
+    console = request.app[CONSOLE]
+    return reply(await _summary(console, Pace(console.broker), topic_of(request)))
 
 
 @routes.get("/api/topics/{topic}/partitions")
 async def list_partitions(request: web.Request) -> web.Response:
-    return reply({"partitions": [_partition_view(*each) for each in enumerate(topic_of(request).partitions)]})
+    views = (_partition_view(*each) for each in enumerate(topic_of(request).partitions))
+    return await reply_listing(Pace(request.app[CONSOLE].broker), "partitions", views)
 
 
 @routes.get("/api/topics/{topic}/settings")
@@ -108,9 +115,8 @@ async def purge_topic(request: web.Request) -> web.Response:
     await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
     _require_users_topic(console, topic.name)
-    starts = await durably(
-        console.broker, lambda: [each.delete_records_before(each.high_watermark) for each in topic.partitions]
-    )
+    purges = (each.delete_records_before(each.high_watermark) for each in topic.partitions if not each.is_deleted)
+    starts = await console.to_the_end(durably_in_steps(console.broker, purges))
     return reply({"start_offsets": starts})
 
 
@@ -119,15 +125,19 @@ def _require_users_topic(console: Console, name: str) -> None:
         raise Refusal(HTTPStatus.FORBIDDEN, f"{name} holds the broker's own state, and only the broker changes it.")
 
 
-def _summary(console: Console, topic: Topic) -> TopicSummary:
+async def _summary(console: Console, pace: Pace, topic: Topic) -> TopicSummary:
+    message_count = size_bytes = 0
+    async for partition in pace.each(topic.partitions):
+        message_count += offsets_beyond(partition, 0)
+        size_bytes += partition.log.size_bytes
     rates = console.trends.rates(topic)
     latest = rates[-1] if rates else Rate(0, 0)
     return TopicSummary(
         name=topic.name,
         is_internal=topic.is_internal,
         partition_count=topic.partition_count,
-        message_count=sum(offsets_beyond(partition, 0) for partition in topic.partitions),
-        size_bytes=size_bytes(topic),
+        message_count=message_count,
+        size_bytes=size_bytes,
         records_per_s=latest.records_per_s,
         bytes_per_s=latest.bytes_per_s,
         rate_history=[rate.records_per_s for rate in rates],

@@ -1,5 +1,6 @@
 """Rates and lag over time, sampled from when somebody looks until ten minutes after the last look."""
 
+import asyncio
 from collections import deque
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,6 +10,7 @@ from kbroker.broker.broker import Broker
 from kbroker.broker.partition import Partition
 from kbroker.broker.topic_manager import Topic
 from kbroker.control import groups
+from kbroker.control.pacing import Pace
 from kbroker_protocol.topic_partition import TopicPartition
 
 _INTERVAL_MS = 2000
@@ -17,10 +19,13 @@ _RATE_SAMPLES = 31
 _LAG_SAMPLES = 150
 
 
-class _Totals(NamedTuple):
-    monotonic_ms: int
-    end_offsets: int
-    size_bytes: int
+# Plain tuples of numbers, which the garbage collector soon stops looking at.
+_Totals = tuple[int, int, int]
+"""A time on the monotonic clock, and the sums of a topic's end offsets and of its sizes."""
+
+_Lags = dict[TopicPartition, int]
+_Changes = tuple[tuple[int, _Lags], ...]
+"""A group's lags, after the number of the sample from which they hold. So an idle group's history does not grow."""
 
 
 class Rate(NamedTuple):
@@ -36,9 +41,11 @@ class LagSample(NamedTuple):
 class Trends:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._totals: dict[bytes, deque[_Totals]] = {}  # by topic id
-        self._lags: dict[str, deque[LagSample]] = {}
+        self._totals: dict[bytes, tuple[_Totals, ...]] = {}  # by topic id
+        self._lags: dict[str, _Changes] = {}
+        self._samples: deque[tuple[int, int]] = deque(maxlen=_LAG_SAMPLES)  # each one's number and time
         self._looked_ms: int | None = None
+        self._sampling: asyncio.Task[None] | None = None
 
     def rates(self, topic: Topic) -> list[Rate]:
         """Oldest first. Bytes are the log's growth, so an interval in which a segment was deleted shows too few."""
@@ -46,41 +53,66 @@ class Trends:
         totals = self._totals.get(topic.topic_id, ())
         return [_rate(*pair) for pair in pairwise(totals)]
 
+    async def first_sample(self) -> None:
+        self._note_look()
+        if self._sampling and not self._samples:
+            await asyncio.wait([self._sampling])
+
     def lags(self, group_id: str) -> list[LagSample]:
         self._note_look()
-        return list(self._lags.get(group_id, ()))
+        changes, found = deque(self._lags.get(group_id, ())), []
+        lags = None
+        for number, time_ms in self._samples:
+            while changes and changes[0][0] <= number:
+                lags = changes.popleft()[1]
+            if lags is not None:
+                found.append(LagSample(time_ms, lags))
+        return found
 
     def stop(self) -> None:
         self._broker.timers.cancel(self)
-        self._totals, self._lags, self._looked_ms = {}, {}, None
+        if self._sampling:
+            self._sampling.cancel()
+        self._totals, self._lags, self._looked_ms, self._sampling = {}, {}, None, None
+        self._samples.clear()
 
     def _note_look(self) -> None:
         was_stopped = self._looked_ms is None
         self._looked_ms = self._broker.clock.monotonic_ms()
         if was_stopped:
-            self._sample()
+            self._begin_sample()
 
-    def _sample(self) -> None:
-        broker, now_ms = self._broker, self._broker.clock.monotonic_ms()
+    def _begin_sample(self) -> None:
+        now_ms = self._broker.clock.monotonic_ms()
         if now_ms - (self._looked_ms or 0) > _UNWATCHED_MS:
             self.stop()
             return
-        broker.timers.set(self, now_ms + _INTERVAL_MS, self._sample)
-        earlier_totals, earlier_lags, self._totals, self._lags = self._totals, self._lags, {}, {}
-        for topic in broker.topics:
-            totals = self._totals[topic.topic_id] = earlier_totals.get(topic.topic_id) or deque(maxlen=_RATE_SAMPLES)
-            totals.append(_Totals(now_ms, sum(each.high_watermark for each in topic.partitions), size_bytes(topic)))
-        for group in broker.groups.all_groups():
-            samples = self._lags[group.group_id] = earlier_lags.get(group.group_id) or deque(maxlen=_LAG_SAMPLES)
-            lags = dict(offset_lags(broker, group.group_id))
-            # An idle group's samples share one dictionary.
-            samples.append(
-                LagSample(broker.clock.wall_ms(), samples[-1].lags if samples and samples[-1].lags == lags else lags)
-            )
+        self._broker.timers.set(self, now_ms + _INTERVAL_MS, self._begin_sample)
+        if self._sampling is None or self._sampling.done():
+            self._sampling = asyncio.create_task(self._sample())
+
+    async def _sample(self) -> None:
+        broker, pace = self._broker, Pace(self._broker)
+        number, time_ms = self._samples[-1][0] + 1 if self._samples else 0, broker.clock.wall_ms()
+        totals, lags = {}, {}
+        async for topic in pace.each(list(broker.topics)):
+            now_ms, end_offsets, size_bytes = broker.clock.monotonic_ms(), 0, 0
+            async for partition in pace.each(topic.partitions):
+                end_offsets += partition.high_watermark
+                size_bytes += partition.log.size_bytes
+            earlier = self._totals.get(topic.topic_id, ())
+            totals[topic.topic_id] = (*earlier[1 - _RATE_SAMPLES :], (now_ms, end_offsets, size_bytes))
+        async for group in pace.each(list(broker.groups.all_groups())):
+            latest = dict(offset_lags(broker, group.group_id))
+            lags[group.group_id] = _with_sample(self._lags.get(group.group_id, ()), number, latest)
+        self._totals, self._lags = totals, lags
+        self._samples.append((number, time_ms))
 
 
-def size_bytes(topic: Topic) -> int:
-    return sum(partition.log.size_bytes for partition in topic.partitions)
+def _with_sample(changes: _Changes, number: int, lags: _Lags) -> _Changes:
+    if len(changes) > 1 and changes[1][0] <= number + 1 - _LAG_SAMPLES:
+        changes = changes[1:]
+    return changes if changes and changes[-1][1] == lags else (*changes, (number, lags))
 
 
 def offsets_beyond(partition: Partition, offset: int) -> int:
@@ -97,6 +129,6 @@ def offset_lags(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition,
 
 
 def _rate(earlier: _Totals, later: _Totals) -> Rate:
-    elapsed_s = (later.monotonic_ms - earlier.monotonic_ms) / 1000
-    grown_bytes = max(0, later.size_bytes - earlier.size_bytes)
-    return Rate(round((later.end_offsets - earlier.end_offsets) / elapsed_s, 1), round(grown_bytes / elapsed_s, 1))
+    elapsed_ms, record_count, grown_bytes = (after - before for before, after in zip(earlier, later, strict=True))
+    elapsed_s = max(elapsed_ms, 1) / 1000
+    return Rate(round(record_count / elapsed_s, 1), round(max(0, grown_bytes) / elapsed_s, 1))

@@ -2,6 +2,8 @@
 
 import errno
 
+from kbroker_protocol.errors import KafkaError
+
 OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
 
 
@@ -15,6 +17,10 @@ class MissingPartition(DataFolderError):
     def __init__(self, message: str, folder_name: str) -> None:
         super().__init__(message)
         self.folder_name = folder_name
+
+
+class IndexesNotReady(KafkaError):
+    """A look-up needs indexes that are being rebuilt. Nothing has changed, so try it again later."""
 
 
 class LastingFault(OSError):

@@ -68,11 +68,14 @@ class Index:
 
     def floor(self, column: int, value: int) -> tuple[int, int] | None:
         """The last entry whose `column` is at most `value`."""
+        count = self.count_up_to(column, value)
+        return self.entry(count - 1) if count else None
+
+    def count_up_to(self, column: int, value: int) -> int:
         low, high = 0, self._stored_count
         if self._buffer and self.entry(high)[column] <= value:
             low, high = high, self.count
-        after = bisect_right(range(self.count), value, low, high, key=lambda number: self.entry(number)[column])
-        return self.entry(after - 1) if after else None
+        return bisect_right(range(self.count), value, low, high, key=lambda number: self.entry(number)[column])
 
 
 class SegmentIndexes:

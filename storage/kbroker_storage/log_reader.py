@@ -11,7 +11,7 @@ from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.records import read_records
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_file import LogSlice, walk_batches, walk_headers
-from kbroker_storage.segment import Segment, Unchecked
+from kbroker_storage.segment import Rebuilding, Segment, Unchecked
 from kbroker_storage.transaction_index import Abort
 from kbroker_storage.verification import sound_batches, verify
 
@@ -77,14 +77,19 @@ class LogReader:
                         return
 
     def bytes_after(self, offset: int) -> int:
-        place = self._locate(offset)
+        """Only an estimate during a rebuild: a waiting fetch asks this in the middle of a producer's append."""
+        try:
+            place = self._locate(offset)
+        except Rebuilding as unfinished:
+            place = unfinished.segment, 0
         if place is None:
             return 0
         segment, position = place
         return sum(later.size_bytes for later in self._segments[self._number_of(segment.base_offset) :]) - position
 
     def batches(self, offset: int, log_end_offset: int) -> Iterator[tuple[BatchHeader, memoryview]]:
-        place = self._locate(offset)
+        """For start-up, when nobody waits: it finishes any rebuild that it needs."""
+        place = self._locate_after_rebuilds(offset)
         if place is None:
             return
         first, position = place
@@ -105,8 +110,8 @@ class LogReader:
     def offset_for_time(
         self, timestamp_ms: int, log_start_offset: int, searcher: Searcher | None
     ) -> TimestampOffset | None:
-        for segment in self._segments:
-            for position, found in segment.headers_reaching_time(timestamp_ms):
+        for segment in self._segments[self._number_of(log_start_offset) :]:
+            for position, found in segment.headers_reaching_time(timestamp_ms, log_start_offset):
                 _, header, batch = next(walk_batches(segment.file, position, position + found.size_bytes))
                 search = partial(_first_reaching_time, header, batch, timestamp_ms, log_start_offset)
                 if result := searcher(search, batch) if searcher else search():
@@ -115,7 +120,7 @@ class LogReader:
 
     def max_timestamp_ms(self) -> int:
         filled = (segment for segment in self._segments if segment.size_bytes)
-        return max((segment.indexes.max_timestamp_ms for segment in filled), default=NO_TIMESTAMP)
+        return max((segment.whole_indexes().max_timestamp_ms for segment in filled), default=NO_TIMESTAMP)
 
     def _number_of(self, offset: int) -> int:
         return max(0, bisect_right(self._segments, offset, key=_BASE_OFFSET) - 1)
@@ -169,6 +174,13 @@ class LogReader:
             if segment is not self._segments[-1]:
                 self._require_no_loss(segment, max(offset, segment.base_offset), self._end_offset_of(segment))
         return None
+
+    def _locate_after_rebuilds(self, offset: int) -> tuple[Segment, int] | None:
+        while True:
+            try:
+                return self._locate(offset)
+            except Rebuilding as unfinished:
+                unfinished.segment.continue_rebuild()
 
     def _bookmark(self, offset: int, segment: Segment, position: int) -> None:
         if len(self._bookmarks) >= _MAX_BOOKMARKS:

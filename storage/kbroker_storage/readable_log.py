@@ -1,17 +1,18 @@
 """The half of a partition's log that requests read. A fault of the disk becomes KAFKA_STORAGE_ERROR here."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_storage.errors import DataFolderError
+from kbroker_storage.errors import DataFolderError, IndexesNotReady
 from kbroker_storage.log_file import LogSlice
 from kbroker_storage.log_folder import LogFolder
 from kbroker_storage.log_reader import LogReader, Searcher, TimestampOffset
 from kbroker_storage.recovery import LogContents
-from kbroker_storage.segment import Segment
+from kbroker_storage.segment import Rebuilding, Segment
 
 logger = logging.getLogger("kbroker.storage")
 
@@ -29,6 +30,8 @@ class ReadableLog:
         self.segments = contents.segments
         self.files = files
         self.reader = LogReader(self.segments, contents.progress.gaps_until_offset)
+        self.on_rebuilding: Callable[[ReadableLog, Segment], None] = _rebuild_a_little
+        """Told of a segment whose indexes a look-up has found unfinished, so that it can finish them."""
         self._last_fault = ""
 
     @property
@@ -115,9 +118,18 @@ class ReadableLog:
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "The partition's log is closed.")
 
     def _storage_error(self, action: str, error: OSError) -> KafkaError:
+        if isinstance(error, Rebuilding):
+            self.on_rebuilding(self, error.segment)
+            return IndexesNotReady(ErrorCode.KAFKA_STORAGE_ERROR, f"Cannot {action} {self.folder} yet: {error}")
         message = f"Cannot {action} {self.folder}: {error}"
         # Clients retry many times a second, and a person needs to be told once.
         if message != self._last_fault:
             self._last_fault = message
             logger.error("%s", message)
         return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+
+
+def _rebuild_a_little(_: ReadableLog, segment: Segment) -> None:
+    """With nobody to finish a rebuild, each look-up takes it further."""
+    with suppress(OSError):  # the next look-up begins again, and reports it
+        segment.continue_rebuild()

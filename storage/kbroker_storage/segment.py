@@ -1,13 +1,14 @@
 """One `.log` file with its indexes.
 
 The first `size_bytes` of the file are whole batches. The indexes are loaded when first needed, and rebuilt whenever
-they turn out to disagree with the log.
+they turn out to disagree with the log. A rebuild goes a few batches at a time. Until it ends, appends go on and
+look-ups raise Rebuilding.
 """
 
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from kbroker_protocol.batch import LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, Buffer
@@ -23,6 +24,7 @@ logger = logging.getLogger("kbroker.storage")
 MAX_RELATIVE = 2**31 - 1
 INDEX_SUFFIXES = (".index", ".timeindex", ".txnindex")
 _OFFSET_DIGITS = 20
+_BATCHES_AT_ONCE = 256
 
 Headers = Iterator[tuple[int, BatchHeader]]
 
@@ -46,10 +48,19 @@ class Unchecked(NamedTuple):
     first_offset: int | None
 
 
+class Rebuilding(OSError):
+    """Call the segment's `continue_rebuild` until it is done, and ask again."""
+
+    def __init__(self, segment: "Segment") -> None:
+        super().__init__(f"the indexes of {segment.file.path} are being rebuilt")
+        self.segment = segment
+
+
 class Segment:
     __slots__ = (
         "_indexes",
         "_open_files",
+        "_rebuilt_bytes",
         "_stem",
         "aborts",
         "base_offset",
@@ -72,6 +83,7 @@ class Segment:
         self._open_files = open_files
         self._stem = path_stem(folder, base_offset) + tag
         self._indexes: SegmentIndexes | None = None
+        self._rebuilt_bytes: int | None = None
         self.is_damaged = False
         self.file = File(open_files, f"{self._stem}.log")
 
@@ -89,7 +101,12 @@ class Segment:
         return self.aborts.size_bytes if self.aborts else 0
 
     @property
+    def is_rebuilding(self) -> bool:
+        return self._rebuilt_bytes is not None
+
+    @property
     def indexes(self) -> SegmentIndexes:
+        """While they are being rebuilt, they cover only the first batches."""
         if self._indexes is not None:
             return self._indexes
         if not self.size_bytes:
@@ -98,6 +115,25 @@ class Segment:
             return self._load_indexes()
         except StaleIndex as fault:
             return self._rebuild_indexes(fault)
+
+    def whole_indexes(self, fault: StaleIndex | None = None) -> SegmentIndexes:
+        """With a `fault`, they are rebuilt first. Raises Rebuilding."""
+        indexes = self._rebuild_indexes(fault) if fault else self.indexes
+        if self._rebuilt_bytes is not None:
+            raise Rebuilding(self)
+        return indexes
+
+    def continue_rebuild(self) -> None:
+        """Indexes a few more batches, if a rebuild is under way."""
+        if self._indexes is None or self._rebuilt_bytes is None:
+            return
+        try:
+            self._rebuilt_bytes = self._index_sound_headers(self._indexes, self._rebuilt_bytes)
+            if self._rebuilt_bytes is None:
+                self._indexes.complete()
+        except OSError:
+            self._drop_indexes()
+            raise
 
     def adopt_files(self, *, has_aborts: bool) -> None:
         """Takes what is on the disk as its own, without reading it."""
@@ -117,6 +153,8 @@ class Segment:
         position = self.size_bytes
         self.file.write(position, batch)
         self.size_bytes = position + len(batch)
+        if self._rebuilt_bytes is not None:
+            return False  # the rebuild will come to it
         return indexes.note_batch(last_offset - self.base_offset, position, max_timestamp_ms, self.index_interval_bytes)
 
     def note_abort(self, abort: Abort) -> None:
@@ -132,7 +170,7 @@ class Segment:
 
     def newest_ms(self) -> int:
         """Its largest timestamp. If it has none, or damage may hide one, the file's own time stands in."""
-        timestamp_ms = self.indexes.max_timestamp_ms
+        timestamp_ms = self.whole_indexes().max_timestamp_ms
         if timestamp_ms == NO_TIMESTAMP or self.is_damaged:
             return max(timestamp_ms, self._open_files.filesystem.modified_ms(self.file.path))
         return timestamp_ms
@@ -148,14 +186,17 @@ class Segment:
                 return position, header.base_offset
         raise DamagedSegment(self.file.path, limit)
 
-    def headers_reaching_time(self, timestamp_ms: int) -> Headers:
-        """The batches that have a record stamped at or after `timestamp_ms`."""
-        if not self.size_bytes or self.indexes.max_timestamp_ms < timestamp_ms:
+    def headers_reaching_time(self, timestamp_ms: int, first_offset: int) -> Headers:
+        """The batches from `first_offset` on that have a record stamped at or after `timestamp_ms`."""
+        if not self.size_bytes or self.whole_indexes().max_timestamp_ms < timestamp_ms:
             return iter(())
         try:
-            position = self._position_by_time(self.indexes, timestamp_ms)
+            position = self._position_by_time(self.whole_indexes(), timestamp_ms)
         except StaleIndex as fault:
-            position = self._position_by_time(self._rebuild_indexes(fault), timestamp_ms)
+            position = self._position_by_time(self.whole_indexes(fault), timestamp_ms)
+        if first_offset > self.base_offset:
+            first = self.find_offset(first_offset)
+            position = max(position, first[0]) if first else self.size_bytes
         headers = walk_headers(self.file, position, self.size_bytes)
         return (found for found in headers if found[1].max_timestamp_ms >= timestamp_ms)
 
@@ -196,7 +237,7 @@ class Segment:
     def _drop_indexes(self) -> None:
         if self._indexes is not None:
             self._indexes.close()
-        self._indexes = None
+        self._indexes = self._rebuilt_bytes = None
 
     @staticmethod
     def _first_reaching(headers: Headers, offset: int) -> tuple[int, BatchHeader] | None:
@@ -207,9 +248,9 @@ class Segment:
 
     def _headers_from(self, column: int, value: int) -> Headers:
         try:
-            return self._follow_offset_index(self.indexes, column, value)
+            return self._follow_offset_index(self.whole_indexes(), column, value)
         except StaleIndex as fault:
-            return self._follow_offset_index(self._rebuild_indexes(fault), column, value)
+            return self._follow_offset_index(self.whole_indexes(fault), column, value)
 
     def _follow_offset_index(self, indexes: SegmentIndexes, column: int, value: int) -> Headers:
         entry = indexes.offsets.floor(column, value)
@@ -224,10 +265,22 @@ class Segment:
         raise StaleIndex(f"{indexes.offsets.file.path} names a batch that is not there")
 
     def _position_by_time(self, indexes: SegmentIndexes, timestamp_ms: int) -> int:
-        entry = indexes.times.floor(TIMESTAMP, timestamp_ms)
-        if entry is None:
-            return 0
-        indexed_ms, relative_offset = entry
+        """No batch before it reaches the time, and the first that does is within one index interval."""
+        times = indexes.times
+        earlier_count = times.count_up_to(TIMESTAMP, timestamp_ms - 1)
+        position = self._position_of(indexes, *times.entry(earlier_count - 1)) if earlier_count else 0
+        if earlier_count < times.count:
+            reached_ms, relative_offset = times.entry(earlier_count)
+        else:
+            reached_ms, relative_offset = indexes.max_timestamp_ms, indexes.max_timestamp_offset
+        if reached_ms == NO_TIMESTAMP or timestamp_ms <= NO_TIMESTAMP:
+            return position
+        self._position_of(indexes, reached_ms, relative_offset)
+        # Had the time been reached by the offset entry before that batch, the time index would say so.
+        return max(position, next(self._follow_offset_index(indexes, OFFSET, relative_offset - 1))[0])
+
+    def _position_of(self, indexes: SegmentIndexes, indexed_ms: int, relative_offset: int) -> int:
+        """Checks an entry of the time index against its batch."""
         offset = self.base_offset + relative_offset
         found = self._first_reaching(self._follow_offset_index(indexes, OFFSET, relative_offset), offset)
         if found is None or (found[1].last_offset, found[1].max_timestamp_ms) != (offset, indexed_ms):
@@ -238,12 +291,12 @@ class Segment:
         indexes = SegmentIndexes(self._open_files, self._stem)
         try:
             indexes.load()
-            self._position_by_time(indexes, indexes.max_timestamp_ms)
             tail = self._follow_offset_index(indexes, POSITION, MAX_RELATIVE)
             # Damage to the log itself is for the read that meets it to report.
             with suppress(DamagedSegment):
-                if any(header.max_timestamp_ms > indexes.max_timestamp_ms for _, header in tail):
-                    raise StaleIndex(f"{indexes.times.file.path} lacks the segment's largest timestamp")
+                self._check_tail(indexes, tail)
+            if indexes.times.count:
+                self._position_of(indexes, indexes.max_timestamp_ms, indexes.max_timestamp_offset)
         except DamagedSegment as error:
             raise StaleIndex(error) from error
         finally:
@@ -251,25 +304,36 @@ class Segment:
         self._indexes = indexes
         return indexes
 
+    def _check_tail(self, indexes: SegmentIndexes, tail: Headers) -> None:
+        """The batches from the last offset entry on. Too many mean that entries are missing, and look-ups are slow."""
+        indexed_position = 0
+        for number, (position, header) in enumerate(tail):
+            if header.max_timestamp_ms > indexes.max_timestamp_ms:
+                raise StaleIndex(f"{indexes.times.file.path} lacks the segment's largest timestamp")
+            if not number:
+                indexed_position = position
+            elif number > _BATCHES_AT_ONCE and position - indexed_position > self.index_interval_bytes:
+                raise StaleIndex(f"{indexes.offsets.file.path} ends long before its segment")
+
     def _rebuild_indexes(self, fault: StaleIndex) -> SegmentIndexes:
         logger.warning("Rebuilding the indexes of a segment: %s", fault)
         indexes = self.reset_indexes()
-        try:
-            self._index_sound_headers(indexes)
-            indexes.complete()
-        except OSError:
-            self._drop_indexes()
-            raise
+        self._rebuilt_bytes = 0
+        self.continue_rebuild()
         return indexes
 
-    def _index_sound_headers(self, indexes: SegmentIndexes) -> None:
-        """The batches before any damage can still be served."""
+    def _index_sound_headers(self, indexes: SegmentIndexes, start: int) -> int | None:
+        """Returns where to go on, or None at the end. The batches before any damage can still be served."""
+        stop = start
         try:
-            for position, header in walk_headers(self.file, 0, self.size_bytes):
+            for position, header in islice(walk_headers(self.file, start, self.size_bytes), _BATCHES_AT_ONCE):
                 relative_offset = header.last_offset - self.base_offset
                 if not 0 <= relative_offset <= MAX_RELATIVE:
                     raise DamagedSegment(self.file.path, position)
                 indexes.note_batch(relative_offset, position, header.max_timestamp_ms, self.index_interval_bytes)
+                stop = position + header.size_bytes
         except DamagedSegment as damage:
             logger.error("%s", damage)
             self.is_damaged = True
+            return None
+        return stop if stop < self.size_bytes else None

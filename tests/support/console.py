@@ -10,6 +10,8 @@ from tests.support.waiting import PATIENCE_S, wait_until
 
 
 class Console:
+    patience_s = PATIENCE_S
+
     def __init__(self, broker):
         """`broker` is a `BrokerProcess` that has been started once."""
         self.broker = broker
@@ -24,7 +26,7 @@ class Console:
         """A `body` that is not bytes goes as JSON."""
         data = body if isinstance(body, bytes | None) else json.dumps(body)
         login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=self.patience_s)) as connection:
             connection.request(method, path, data, login | (headers or {}))
             yield connection.getresponse()
 
