@@ -6,18 +6,18 @@ import resource
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from kbroker.api.dispatcher import Dispatcher
-from kbroker.broker.broker import Broker
-from kbroker.broker.import_reserve import ImportReserve
+from kbroker.api.dispatch.dispatcher import Dispatcher
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.runtime.import_reserve import ImportReserve
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
 from kbroker.events import BrokerStopping, BugFound, EventBus
 from kbroker.network.listeners import ListenError, Listeners
 from kbroker.zookeeper.errors import ForeignZooKeeper
 from kbroker_protocol.errors import KafkaError
+from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.errors import DataFolderError
-from kbroker_storage.filesystem import FileSystem
-from kbroker_storage.log_manager import LogManager
+from kbroker_storage.folders.log_manager import LogManager
 
 if TYPE_CHECKING:
     from kbroker.zookeeper.registration import Registration
@@ -45,21 +45,21 @@ class Server:
         self.events = EventBus()
         self._clock = clock or Clock()
         self._filesystem = filesystem or FileSystem(durable=durable)
-        self._broker: Broker | None = None
+        self._cluster: Cluster | None = None
         self._listeners: Listeners | None = None
         self._registration: Registration | None = None
         self._import_reserve = ImportReserve()
 
     @property
-    def broker(self) -> Broker:
-        return self._broker or self.open()
+    def cluster(self) -> Cluster:
+        return self._cluster or self.open()
 
     @property
     def addresses(self) -> list[tuple[str, str]]:
         """Each listener's name, and the `host:port` to give to a client."""
         return self._listeners.addresses if self._listeners else []
 
-    def open(self, on_locked: Callable[[], None] | None = None) -> Broker:
+    def open(self, on_locked: Callable[[], None] | None = None) -> Cluster:
         """Locks and recovers the data, so that it can be prepared before any client is let in."""
         asyncio.get_running_loop().set_exception_handler(self._report_bug)
         try:
@@ -67,7 +67,7 @@ class Server:
             try:
                 if on_locked:
                     on_locked()
-                self._broker = Broker(self._config_for(logs), self._clock, self.events, logs)
+                self._cluster = Cluster(self._config_for(logs), self._clock, self.events, logs)
             except BaseException:
                 logs.abandon()
                 raise
@@ -75,18 +75,18 @@ class Server:
             raise StartupError(str(error)) from None
         except (OSError, KafkaError) as error:
             raise StartupError(f"cannot open the data in {self.config.log_dirs[0]}: {error}") from None
-        return self._broker
+        return self._cluster
 
     async def start(self) -> None:
         """When this returns, every request is answered in full."""
-        self._listeners = Listeners(self.broker, Dispatcher(self.broker))
+        self._listeners = Listeners(self.cluster, Dispatcher(self.cluster))
         try:
             for listener in self.config.listeners:
                 await self._listeners.open(listener)
             if self.config.zookeeper_connect:
                 from kbroker.zookeeper.registration import Registration
 
-                self._registration = Registration(self.broker, self._listeners.bound)
+                self._registration = Registration(self.cluster, self._listeners.bound)
                 await self._registration.start()
         except (ListenError, ForeignZooKeeper) as error:
             await self.stop()
@@ -112,18 +112,18 @@ class Server:
         return self.config.with_entries(Entry("node.id", generate_broker_id(self.config), "ZooKeeper"))
 
     async def _stop_work(self) -> LogManager | None:
-        listeners, registration, broker = self._listeners, self._registration, self._broker
-        self._listeners = self._registration = self._broker = None
+        listeners, registration, cluster = self._listeners, self._registration, self._cluster
+        self._listeners = self._registration = self._cluster = None
         self._import_reserve.close()
         self.events.publish(BrokerStopping())
         if listeners:
             await listeners.close()
         if registration:
             await registration.stop()
-        if broker is None:
+        if cluster is None:
             return None
-        await broker.quiesce()
-        return broker.logs
+        await cluster.quiesce()
+        return cluster.node.logs
 
     def _report_bug(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         logger.error("bug: %s", context["message"], exc_info=context.get("exception"))

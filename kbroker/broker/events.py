@@ -1,5 +1,6 @@
 """What happens to the running broker, beyond its topics, groups and transactions."""
 
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from kbroker.config.entry import shorten
@@ -11,6 +12,24 @@ if TYPE_CHECKING:
     from kbroker.security.acls import Acl
 
 _MAX_NAME_CHARS = 255  # enough to write the missing ACL from
+
+
+class Scope(StrEnum):
+    """Whom a setting that is changed at run time is for. A broker's own values outrank the cluster's."""
+
+    CLUSTER = "cluster"
+    BROKER = "broker"
+
+
+class BrokerConfigChanged(Event, frozen=True):
+    """For whoever keeps a value worked out from the broker's settings."""
+
+    scope: Scope
+
+
+class ShareSessionEnded(Event, frozen=True):
+    group_id: str
+    member_id: str
 
 
 class RecordsAppended(Event, frozen=True):

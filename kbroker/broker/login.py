@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import partial
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.config.listener_security import MechanismSettings
 from kbroker.config.settings.sasl import Mechanism
 from kbroker.security.sasl import Exchange, LoggedIn, LoginFailed
@@ -26,7 +26,7 @@ class Stage(Enum):
 
 class Login:
     def __init__(
-        self, broker: Broker, mechanisms: Mapping[str, MechanismSettings], on_success: Callable[[str], None]
+        self, cluster: Cluster, mechanisms: Mapping[str, MechanismSettings], on_success: Callable[[str], None]
     ) -> None:
         """`on_success` is given the user's name."""
         self.mechanisms = mechanisms
@@ -35,7 +35,7 @@ class Login:
         """Why it failed, for the log."""
         self.lifetime_ms = 0
         """How long the latest login lasts, or 0 for ever."""
-        self._broker = broker
+        self._cluster = cluster
         self._on_success = on_success
         self._user: str | None = None
         self._deadline_ms: int | None = None
@@ -43,7 +43,7 @@ class Login:
     @property
     def is_valid(self) -> bool:
         deadline_ms = self._deadline_ms
-        return self.stage is Stage.DONE and (deadline_ms is None or self._broker.clock.monotonic_ms() <= deadline_ms)
+        return self.stage is Stage.DONE and (deadline_ms is None or self._cluster.clock.monotonic_ms() <= deadline_ms)
 
     def begin(self, mechanism: str, *, has_bare_tokens: bool) -> None:
         """Raises KafkaError."""
@@ -77,15 +77,15 @@ class Login:
         if mechanism == Mechanism.PLAIN:
             return plain(settings.passwords)
         if mechanism == Mechanism.OAUTHBEARER:
-            return oauthbearer(settings.options, self._broker.clock.wall_ms)
-        find = partial(self._broker.scram_credentials.for_login, mechanism, settings.passwords)
+            return oauthbearer(settings.options, self._cluster.clock.wall_ms)
+        find = partial(self._cluster.scram_credentials.for_login, mechanism, settings.passwords)
         return scram(Scram(mechanism), find, secrets.token_hex(16))
 
     def _succeed(self, logged_in: LoggedIn) -> bytes:
         if self._user not in (None, logged_in.user):
             told = "Cannot change principals during re-authentication"
             raise LoginFailed(told, f"the connection belongs to {self._user!r}, and cannot pass to another user")
-        clock, max_reauth_ms = self._broker.clock, self.mechanisms[self._mechanism].connections_max_reauth_ms
+        clock, max_reauth_ms = self._cluster.clock, self.mechanisms[self._mechanism].connections_max_reauth_ms
         limits_ms = [max_reauth_ms] if max_reauth_ms > 0 else []
         if logged_in.expires_ms is not None:
             limits_ms.append(max(logged_in.expires_ms - clock.wall_ms(), 0))

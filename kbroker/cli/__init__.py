@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from kbroker import __version__
-from kbroker.cli.terminal import Failure, Interrupted, abandon
+from kbroker.cli.rendering.terminal import Failure, Interrupted, abandon
 
-# Each is the function of that name, in the module of that name.
+# Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
 _DEFAULT_COMMAND = "serve"
 _ADDRESS_FLAGS = ("-b", "--bootstrap-server")
@@ -76,7 +76,8 @@ def _replace_closed_streams() -> None:
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+    module = "serve.command" if name == _DEFAULT_COMMAND else f"commands.{name}"
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return command
 
 

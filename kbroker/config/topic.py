@@ -1,7 +1,7 @@
 """The settings of one topic: Kafka 4.4's names and ranges, each falling back on the broker's value."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from kbroker.config.entry import ConfigError, Entry, shorten, suggest
 from kbroker.config.setting import MIB, Setting, table_of
@@ -12,9 +12,6 @@ from kbroker.config.settings.topics import TopicsSettings
 from kbroker.config.value_types import Boolean, Int, OrUnset, Text
 from kbroker_protocol.compression import Compression
 from kbroker_storage.log_config import LogConfig
-
-if TYPE_CHECKING:
-    from kbroker.config.broker import BrokerConfig
 
 _CODECS = {
     CompressionType.PRODUCER: None,
@@ -32,6 +29,17 @@ class _ReplicaList(Text):
     def __init__(self) -> None:
         item = r"\s*+(?:[0-9]++:[0-9]++\s*+)?"
         super().__init__("* or a comma-separated list, each item partition:broker", rf"\*|{item}(?:,{item})*+")
+
+
+class BrokerDefaults(Protocol):
+    """What a topic's settings fall back on."""
+
+    @property
+    def message_max_decompressed_bytes(self) -> int: ...
+    @property
+    def message_max_records(self) -> int: ...
+    @property
+    def topic_defaults(self) -> Mapping[str, Any]: ...
 
 
 class TopicConfig:
@@ -97,7 +105,7 @@ class TopicConfig:
     local_retention_bytes = TieredStorageSettings.log_local_retention_bytes.for_topics("local.retention.bytes")
 
     def __init__(
-        self, broker_config: "BrokerConfig", overrides: Mapping[str, str | None], *, stored: bool = False
+        self, broker_config: BrokerDefaults, overrides: Mapping[str, str | None], *, stored: bool = False
     ) -> None:
         """Raises ConfigError, with a message for the client that sent the overrides.
 

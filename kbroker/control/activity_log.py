@@ -2,9 +2,8 @@
 
 import logging
 
-from kbroker.broker.broker import Broker
-from kbroker.broker.dynamic_config import BrokerConfigChanged
-from kbroker.broker.events import AclChanged
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import AclChanged, BrokerConfigChanged
 from kbroker.control.timeline import describe, error_codes
 from kbroker.control.wording import listed, quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Event, Peer, RequestAnswered, RequestWatch
@@ -20,8 +19,8 @@ logger = logging.getLogger(__name__)
 _TOPIC_EVENTS = TopicCreated, TopicDeleted, PartitionsAdded, TopicConfigChanged
 
 
-def log_activity(broker: Broker) -> None:
-    events = broker.events
+def log_activity(cluster: Cluster) -> None:
+    events = cluster.events
     for event_type in (
         *_TOPIC_EVENTS,
         AclChanged,

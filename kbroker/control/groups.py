@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kbroker.broker.broker import Broker
-from kbroker.broker.partition import Partition
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.topics.topic import Partition
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_records, records_in
 from kbroker.control.wording import listed_in_order
@@ -14,43 +14,43 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicPartition
 
 if TYPE_CHECKING:
-    from kbroker.broker.share_state import SharePartition
+    from kbroker.broker.coordinators.share.state import SharePartition
 
 
-def find_group(broker: Broker, group_id: str) -> Group | None:
-    return broker.groups.find(group_id)
+def find_group(cluster: Cluster, group_id: str) -> Group | None:
+    return cluster.groups.find(group_id)
 
 
-def subscriptions(broker: Broker, group_id: str) -> set[str]:
+def subscriptions(cluster: Cluster, group_id: str) -> set[str]:
     """The topics that its members are known to read."""
-    group = find_group(broker, group_id)
+    group = find_group(cluster, group_id)
     topics = group.subscribed_topics() if group else ()
     return topics if isinstance(topics, set) else set()
 
 
-def assignment(broker: Broker, group: Group, member_id: str) -> dict[str, list[int]]:
+def assignment(cluster: Cluster, group: Group, member_id: str) -> dict[str, list[int]]:
     """The member's partitions, by topic name."""
     found = {}
     for name_or_id, indexes in group.assignment_of(member_id):
         if isinstance(name_or_id, str):
             found[name_or_id] = sorted(indexes)
-        elif topic := broker.topics.find(name_or_id):
+        elif topic := cluster.topics.find(name_or_id):
             found[topic.name] = sorted(indexes)
     return {name: indexes for name, indexes in found.items() if indexes}
 
 
-def share_partitions(broker: Broker, group_id: str) -> dict[TopicPartition, "SharePartition"]:
+def share_partitions(cluster: Cluster, group_id: str) -> dict[TopicPartition, "SharePartition"]:
     """None unless it is a share group."""
-    group = find_group(broker, group_id)
-    shares = broker.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
+    group = find_group(cluster, group_id)
+    shares = cluster.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
     return dict(sorted((TopicPartition(share.topic_name, place.partition), share) for place, share in shares.items()))
 
 
-def committed_offsets(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
+def committed_offsets(cluster: Cluster, group_id: str) -> dict[TopicPartition, int]:
     """Or a share group's start offsets."""
-    if shares := share_partitions(broker, group_id):
+    if shares := share_partitions(cluster, group_id):
         return {place: share.window.start_offset for place, share in shares.items() if share.has_started}
-    offsets = broker.groups.offsets_of(group_id).committed
+    offsets = cluster.groups.offsets_of(group_id).committed
     return {
         TopicPartition(name, index): offsets[name][index].offset
         for name in sorted(offsets)
@@ -58,13 +58,13 @@ def committed_offsets(broker: Broker, group_id: str) -> dict[TopicPartition, int
     }
 
 
-def has_committed(broker: Broker, group: Group, offsets: dict[str, dict[int, int]]) -> Iterator[TopicPartition]:
+def has_committed(cluster: Cluster, group: Group, offsets: dict[str, dict[int, int]]) -> Iterator[TopicPartition]:
     """The places at which the group's commit, or a share group's start, is the offset given."""
     if group.KIND is GroupKind.SHARE:
-        starts = committed_offsets(broker, group.group_id)
+        starts = committed_offsets(cluster, group.group_id)
         yield from (place for place, start in starts.items() if offsets.get(place[0], {}).get(place[1]) == start)
         return
-    commits = broker.groups.offsets_of(group.group_id).committed
+    commits = cluster.groups.offsets_of(group.group_id).committed
     for name in commits.keys() & offsets.keys():
         yield from (
             TopicPartition(name, index)
@@ -73,20 +73,20 @@ def has_committed(broker: Broker, group: Group, offsets: dict[str, dict[int, int
         )
 
 
-def positions(broker: Broker, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
+def positions(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
     """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
-    committed = committed_offsets(broker, group_id)
-    for name in sorted(subscriptions(broker, group_id) | {name for name, _ in committed}):
-        topic = broker.topics.find(name)
+    committed = committed_offsets(cluster, group_id)
+    for name in sorted(subscriptions(cluster, group_id) | {name for name, _ in committed}):
+        topic = cluster.topics.find(name)
         for index, partition in enumerate(topic.partitions if topic else ()):
             place = TopicPartition(name, index)
             yield place, partition, committed.get(place, 0)
 
 
-async def lag(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
+async def lag(cluster: Cluster, group_id: str) -> dict[TopicPartition, int]:
     """In records that a consumer could still be given, which is less than the offsets suggest."""
-    pace, shares, lags = Pace(broker), share_partitions(broker, group_id), {}
-    async for place, partition, offset in pace.each(positions(broker, group_id)):
+    pace, shares, lags = Pace(cluster), share_partitions(cluster, group_id), {}
+    async for place, partition, offset in pace.each(positions(cluster, group_id)):
         lags[place] = await count_records(pace, partition, range(offset, partition.last_stable_offset))
         if share := shares.get(place):
             async for record in records_in(pace, partition, range(offset, share.window.end_offset)):
@@ -96,32 +96,32 @@ async def lag(broker: Broker, group_id: str) -> dict[TopicPartition, int]:
     return lags
 
 
-async def has_caught_up(broker: Broker, group_id: str) -> bool:
+async def has_caught_up(cluster: Cluster, group_id: str) -> bool:
     """A group that reads nothing yet has not."""
-    pace, reads_any = Pace(broker), False
-    async for _, partition, offset in pace.each(positions(broker, group_id)):
+    pace, reads_any = Pace(cluster), False
+    async for _, partition, offset in pace.each(positions(cluster, group_id)):
         if await count_records(pace, partition, range(offset, partition.last_stable_offset), enough=1):
             return False
         reads_any = True
     return reads_any
 
 
-def describe_groups(broker: Broker) -> str:
+def describe_groups(cluster: Cluster) -> str:
     """For the end of a message about a group that does not exist."""
-    names = [group.group_id for group in broker.groups.all_groups()]
+    names = [group.group_id for group in cluster.groups.all_groups()]
     return f"the groups are {listed_in_order(names)}" if names else "there are no groups"
 
 
-def rebalance(broker: Broker, group_id: str) -> None:
+def rebalance(cluster: Cluster, group_id: str) -> None:
     """Raises KafkaError if there is nobody to rebalance."""
-    group = find_group(broker, group_id)
+    group = find_group(cluster, group_id)
     if group is None or not group.members:
-        found = "has no members" if group else f"does not exist ({describe_groups(broker)})"
+        found = "has no members" if group else f"does not exist ({describe_groups(cluster)})"
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id!r} {found}; wait for it to form first.")
-    broker.groups.force_rebalance(group_id)
+    cluster.groups.force_rebalance(group_id)
 
 
-def dismiss_members(broker: Broker) -> None:
+def dismiss_members(cluster: Cluster) -> None:
     """For a copy of another broker's data, whose members will never come, and would hold up those that do."""
-    for group in list(broker.groups.all_groups()):
-        broker.groups.dismiss_members(group.group_id)
+    for group in list(cluster.groups.all_groups()):
+        cluster.groups.dismiss_members(group.group_id)

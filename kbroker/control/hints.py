@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import msgspec
 
-from kbroker.broker.broker import Broker
-from kbroker.broker.topic_manager import Topic
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.topics.topic import Topic
 from kbroker.control import groups
 from kbroker.control.near_misses import essence, is_near
 from kbroker.control.pacing import Pace
@@ -58,9 +58,9 @@ class _Reader(msgspec.Struct):
 
 
 class Hints:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.has_had_clients = False
-        self._broker = broker
+        self._cluster = cluster
         self._readers: dict[Peer, _Reader] = {}
         # Each by topic name, and only the latest few.
         self._late_starts: dict[str, str] = {}
@@ -68,18 +68,18 @@ class Hints:
         self._committed_readers: dict[str, str] = {}
         self._idle_members: dict[str, tuple[str, set[str]]] = {}
         """By client id, the group and topics of a member that has joined again and has never fetched."""
-        broker.events.subscribe(ConnectionOpened, self._on_connection)
-        broker.events.subscribe(ConnectionClosed, self._on_disconnection)
-        broker.events.subscribe(RebalanceCompleted, self._on_rebalance)
-        broker.events.subscribe(StartedAtEnd, self._on_share_start)
-        broker.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
+        cluster.events.subscribe(ConnectionOpened, self._on_connection)
+        cluster.events.subscribe(ConnectionClosed, self._on_disconnection)
+        cluster.events.subscribe(RebalanceCompleted, self._on_rebalance)
+        cluster.events.subscribe(StartedAtEnd, self._on_share_start)
+        cluster.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
 
     def current(self) -> list[Hint]:
         """Without a pause, for a broker that is stopping or a test that has failed."""
         return [hint for hint in self._search() if hint]
 
     async def gather(self) -> list[Hint]:
-        return [hint async for hint in Pace(self._broker).each(self._search()) if hint]
+        return [hint async for hint in Pace(self._cluster).each(self._search()) if hint]
 
     def forget(self) -> None:
         for evidence in (self._late_starts, self._askers, self._committed_readers, self._idle_members):
@@ -105,11 +105,11 @@ class Hints:
         self._readers.pop(event.peer, None)
 
     def _on_rebalance(self, event: RebalanceCompleted) -> None:
-        topic_names = groups.subscriptions(self._broker, event.group_id)
+        topic_names = groups.subscriptions(self._cluster, event.group_id)
         for name in topic_names:
-            if not _has_records(self._broker.topics.find(name)):
+            if not _has_records(self._cluster.topics.find(name)):
                 _remember(self._askers, name, f"group {quoted(event.group_id)} subscribed to")
-        group = groups.find_group(self._broker, event.group_id)
+        group = groups.find_group(self._cluster, event.group_id)
         if group and len(group.members) == 1 and event.generation > 1:
             [member] = group.members.values()
             if member.client_id.startswith(_CLIENT_THAT_STALLS) and not self._has_fetched(member.client_id):
@@ -137,7 +137,7 @@ class Hints:
         reader.fetch_count += 1
         starts: dict[str, dict[int, int]] = {}
         for asked in request.topics:
-            topic = self._broker.topics.find(asked.topic or asked.topic_id)
+            topic = self._cluster.topics.find(asked.topic or asked.topic_id)
             if topic is None:
                 continue
             if topic.name not in self._askers and not _has_records(topic):
@@ -155,8 +155,8 @@ class Hints:
 
     def _on_starts_at_end(self, starts: dict[str, dict[int, int]], client: str) -> None:
         # Where it carries on from a commit, it only looked at the end.
-        active = (group for group in self._broker.groups.all_groups() if group.members)
-        resumed = {place for group in active for place in groups.has_committed(self._broker, group, starts)}
+        active = (group for group in self._cluster.groups.all_groups() if group.members)
+        resumed = {place for group in active for place in groups.has_committed(self._cluster, group, starts)}
         for name, offsets in starts.items():
             if late := [index for index in offsets if (name, index) not in resumed]:
                 text = (
@@ -167,7 +167,7 @@ class Hints:
                 _remember(self._late_starts, name, text)
 
     def _on_share_start(self, event: StartedAtEnd) -> None:
-        if event.offset > self._broker.topics.get(event.topic).partitions[event.partition].log.log_start_offset:
+        if event.offset > self._cluster.topics.get(event.topic).partitions[event.partition].log.log_start_offset:
             text = (
                 f"share group {quoted(event.group_id)} began to read {quoted(event.topic)} at its end (offset "
                 f"{event.offset} of partition {event.partition}), after records were written, and will never see them; "
@@ -176,7 +176,7 @@ class Hints:
             _remember(self._late_starts, event.topic, text)
 
     def _near_misses(self) -> Iterator[Hint | None]:
-        topics = self._broker.topics
+        topics = self._cluster.topics
         for name, who in list(self._askers.items()):
             letters = essence(name)
             for other in () if _has_records(topics.find(name)) else list(topics):
@@ -190,7 +190,7 @@ class Hints:
     def _open_transactions(self) -> Iterator[Hint | None]:
         for name in list(self._committed_readers):
             yield None
-            topic = self._broker.topics.find(name)
+            topic = self._cluster.topics.find(name)
             for index, partition in enumerate(topic.partitions if topic else ()):
                 if (offset := partition.last_stable_offset) < partition.high_watermark:
                     text = (
@@ -202,7 +202,7 @@ class Hints:
 
     def _lost_assignments(self) -> Iterator[Hint]:
         for client_id, (group_id, topic_names) in list(self._idle_members.items()):
-            if any(_has_records(self._broker.topics.find(name)) for name in topic_names):
+            if any(_has_records(self._cluster.topics.find(name)) for name in topic_names):
                 text = (
                     f"client {quoted(client_id)} joined group {quoted(group_id)} again, and has never fetched; "
                     "kafka-python 3.0 loses its assignment if a poll() times out during that second join, so give "
@@ -218,13 +218,13 @@ def no_client_hint(address: str) -> str:
 class HintLog:
     """Logs each hint once, when it has held for two checks in a row, as a transaction under way does not."""
 
-    def __init__(self, broker: Broker, address: str) -> None:
-        self.hints = Hints(broker)
+    def __init__(self, cluster: Cluster, address: str) -> None:
+        self.hints = Hints(cluster)
         self._address = address
         self._check_count = 0
         self._previous: list[Hint] = []
         self._logged: set[Hashable] = set()
-        broker.housekeeping.every(_CHECK_INTERVAL_MS, self._check)
+        cluster.housekeeping.every(_CHECK_INTERVAL_MS, self._check)
 
     async def _check(self) -> None:
         self._check_count += 1

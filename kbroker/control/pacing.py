@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker_protocol.batch import HEADER_BYTES, BatchHeader, Buffer, read_header
-from kbroker_protocol.compression import decompress_in_a_hurry
+from kbroker_protocol.compression import decompress_if_light
 from kbroker_protocol.errors import NeedsTime
 from kbroker_protocol.records import Record, read_records
 from kbroker_storage.errors import IndexesNotReady
@@ -29,9 +29,9 @@ _REBUILD_POLL_S = 0.01
 class Pace:
     """For one task."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-        self._now_ns = broker.clock.monotonic_ns
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._now_ns = cluster.clock.monotonic_ns
         self._slice_end_ns = self._now_ns() + _SLICE_NS
 
     async def give_way(self) -> None:
@@ -65,7 +65,7 @@ class Pace:
 
     async def decompressing(self, header: BatchHeader, batch: Buffer, work: Callable[[], ItemT]) -> ItemT:
         """Does work that decompresses the batch: on another thread, if the batch expands to much."""
-        return await self._broker.on_batch_thread(work) if _is_heavy(header, batch) else work()
+        return await self._cluster.batch_thread.run(work) if _is_heavy(header, batch) else work()
 
     async def records_of(self, batch: Buffer) -> Iterator[Record]:
         def begin() -> Iterator[Record]:
@@ -79,7 +79,7 @@ def _is_heavy(header: BatchHeader, batch: Buffer) -> bool:
     if not header.compression:
         return False
     try:
-        decompress_in_a_hurry(header.compression, memoryview(batch)[HEADER_BYTES:], _MAX_BATCH_BYTES, _LIGHT_BYTES)
+        decompress_if_light(header.compression, memoryview(batch)[HEADER_BYTES:], _MAX_BATCH_BYTES, _LIGHT_BYTES)
     except NeedsTime:
         return True
     return False

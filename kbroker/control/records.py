@@ -6,10 +6,9 @@ from functools import partial
 
 import msgspec
 
-from kbroker.broker.aborted_batches import with_outcomes
-from kbroker.broker.broker import Broker
-from kbroker.broker.partition import Partition
-from kbroker.broker.topic_manager import Topic
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.fetching.aborted_batches import with_outcomes
+from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control.pacing import Pace
 from kbroker_protocol import records as wire
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
@@ -34,34 +33,36 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     timestamp_ms: int
 
 
-async def read_topic(broker: Broker, name: str, *, uncommitted: bool = False, limit: int | None = None) -> list[Record]:
+async def read_topic(
+    cluster: Cluster, name: str, *, uncommitted: bool = False, limit: int | None = None
+) -> list[Record]:
     records = []
-    async for record in each_record(broker, name, uncommitted=uncommitted):
+    async for record in each_record(cluster, name, uncommitted=uncommitted):
         records.append(record)
         if len(records) == limit:
             break
     return records
 
 
-async def each_record(broker: Broker, name: str, *, uncommitted: bool = False) -> AsyncIterator[Record]:
+async def each_record(cluster: Cluster, name: str, *, uncommitted: bool = False) -> AsyncIterator[Record]:
     """Those that are there when it begins: by partition, then by offset. A topic that does not exist has none."""
-    pace = Pace(broker)
-    async for index, (partition, end_offset) in pace.each(enumerate(visible_ends(broker, name, uncommitted))):
+    pace = Pace(cluster)
+    async for index, (partition, end_offset) in pace.each(enumerate(visible_ends(cluster, name, uncommitted))):
         async for record in records_in(pace, partition, range(end_offset), uncommitted):
             yield _placed(record, name, index)
 
 
-async def count_topic(broker: Broker, name: str, *, uncommitted: bool = False, enough: float = math.inf) -> int:
+async def count_topic(cluster: Cluster, name: str, *, uncommitted: bool = False, enough: float = math.inf) -> int:
     """How many records `each_record` would give, found without reading them. It may stop once there are `enough`."""
-    pace, count = Pace(broker), 0
-    async for partition, end_offset in pace.each(visible_ends(broker, name, uncommitted)):
+    pace, count = Pace(cluster), 0
+    async for partition, end_offset in pace.each(visible_ends(cluster, name, uncommitted)):
         count += await count_records(pace, partition, range(end_offset), uncommitted, enough - count)
     return count
 
 
-def visible_ends(broker: Broker, name: str, uncommitted: bool = False) -> Iterator[tuple[Partition, int]]:
+def visible_ends(cluster: Cluster, name: str, uncommitted: bool = False) -> Iterator[tuple[Partition, int]]:
     """Taken at one moment, so that a reader who pauses never sees part of what came after it."""
-    topic = broker.topics.find(name)
+    topic = cluster.topics.find(name)
     partitions = list(topic.partitions) if topic else []
     ends = [each.high_watermark if uncommitted else each.last_stable_offset for each in partitions]
     return zip(partitions, ends, strict=True)
@@ -97,7 +98,7 @@ async def records_in(
 
 
 def write_record(
-    broker: Broker,
+    cluster: Cluster,
     topic_name: str,
     *,
     key: bytes | None,
@@ -107,14 +108,14 @@ def write_record(
     timestamp_ms: int | None,
 ) -> Record:
     """Checked as a client's would be. Raises KafkaError."""
-    topic = _writable_topic(broker, topic_name)
+    topic = _writable_topic(cluster, topic_name)
     if index is None:
         index = _emptiest(topic) if key is None else partition_for_key(key, topic.partition_count)
     elif not 0 <= index < topic.partition_count:
         message = f"Topic {topic_name!r} has partitions 0 to {topic.partition_count - 1}, and no partition {index}."
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
-    record = wire.Record(key, value, headers, broker.clock.wall_ms() if timestamp_ms is None else timestamp_ms)
-    result = topic.partitions[index].append(wire.build_batch([record]))
+    record = wire.Record(key, value, headers, cluster.clock.wall_ms() if timestamp_ms is None else timestamp_ms)
+    result = topic.partitions[index].leader.append(wire.build_batch([record]))
     record.offset = result.base_offset
     if result.log_append_time_ms != NO_TIMESTAMP:
         record.timestamp_ms = result.log_append_time_ms
@@ -147,15 +148,15 @@ def _chunk(partition: Partition, offset: int, uncommitted: bool) -> tuple[int, _
     return offset, visible, found.end_offset
 
 
-def _writable_topic(broker: Broker, name: str) -> Topic:
-    if name in broker.internal_topics:
+def _writable_topic(cluster: Cluster, name: str) -> Topic:
+    if name in cluster.internal_topics:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Only the broker writes to {name}.")
-    if topic := broker.topics.find(name):
+    if topic := cluster.topics.find(name):
         return topic
-    if not broker.config.auto_create_topics_enable:
+    if not cluster.config.auto_create_topics_enable:
         message = f"Topic {name!r} does not exist, and auto.create.topics.enable is false; create it first."
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
-    return broker.topics.create(name, broker.config.num_partitions, {}, reason="a record was written to it")
+    return cluster.topics.create(name, cluster.config.num_partitions, {}, reason="a record was written to it")
 
 
 def _emptiest(topic: Topic) -> int:

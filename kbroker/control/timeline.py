@@ -8,7 +8,7 @@ from itertools import takewhile
 
 import msgspec
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import AccessDenied, AclChanged, FaultFired, RecordsAppended, TimeAdvanced
 from kbroker.clock import Clock
 from kbroker.control.wording import counted, joined, quoted
@@ -54,9 +54,9 @@ class Timeline:
         self._entry_count = 0
         self._start_ms = self._clock.monotonic_ms()
 
-    def follow(self, broker: Broker) -> None:
-        broker.events.subscribe(Event, self._on_event)
-        broker.events.watch(RequestWatch(self._on_request))
+    def follow(self, cluster: Cluster) -> None:
+        cluster.events.subscribe(Event, self._on_event)
+        cluster.events.watch(RequestWatch(self._on_request))
 
     def note(self, text: str) -> None:
         self._append(_Entry(self._clock.monotonic_ms(), text))

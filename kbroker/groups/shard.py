@@ -16,11 +16,12 @@ from kbroker.groups.events import DeletionCause, OffsetsCommitted, PartitionOffs
 from kbroker.groups.group import Group, GroupContext, GroupRules, GroupT, wrong_kind
 from kbroker.groups.offsets import CommittedOffsets, GroupOffsets, OffsetKey
 from kbroker.groups.records import DEFAULT_KIND, KIND_OF_RECORD_TYPE, GroupKind, GroupRecord, group_id_in
-from kbroker.groups.step import Producer, Step, Timer
+from kbroker.groups.step import Step, Timer
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.group_records import OffsetCommitKey, OffsetCommitValue
 from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.messages.offset_commit import OffsetCommitRequest
+from kbroker_protocol.producer import Producer
 from kbroker_protocol.schema import ZERO_UUID
 from kbroker_protocol.topic_partition import TopicPartition
 

@@ -14,6 +14,7 @@ from kbroker.events import Event
 from kbroker.groups.records import GroupRecord
 from kbroker_protocol.messages.join_group import JoinGroupResponse
 from kbroker_protocol.messages.sync_group import SyncGroupResponse
+from kbroker_protocol.producer import Producer
 
 DeferredResponse = JoinGroupResponse | SyncGroupResponse
 
@@ -33,11 +34,6 @@ class Timer(NamedTuple):
     kind: TimerKind
     group_id: str
     member_id: str = ""
-
-
-class Producer(NamedTuple):
-    id: int
-    epoch: int
 
 
 class Step(msgspec.Struct):

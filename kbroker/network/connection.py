@@ -11,12 +11,12 @@ import resource
 from collections.abc import Callable
 from typing import cast
 
-from kbroker.api.call import Session
-from kbroker.api.dispatcher import Dispatcher
-from kbroker.api.handler import Disconnect, Parked, Reply
-from kbroker.api.injection import InjectedDisconnect
-from kbroker.api.pacing import TURN_MS, next_turn
-from kbroker.broker.broker import Broker
+from kbroker.api.dispatch.call import Session
+from kbroker.api.dispatch.dispatcher import Dispatcher
+from kbroker.api.dispatch.handler import Disconnect, Parked, Reply
+from kbroker.api.dispatch.injection import InjectedDisconnect
+from kbroker.api.dispatch.pacing import TURN_MS, next_turn
+from kbroker.broker.cluster import Cluster
 from kbroker.config import BrokerConfig, Listener
 from kbroker.network.backlog import backlog_bytes
 from kbroker.network.held_bytes import HeldBytes
@@ -43,19 +43,19 @@ class OpenConnections(set["Connection"]):
 
 class Connection(asyncio.BufferedProtocol):
     def __init__(
-        self, broker: Broker, dispatcher: Dispatcher, listener: Listener, open_connections: OpenConnections
+        self, cluster: Cluster, dispatcher: Dispatcher, listener: Listener, open_connections: OpenConnections
     ) -> None:
-        self._broker = broker
+        self._cluster = cluster
         self._dispatcher = dispatcher
         self._dispatch: Callable[[Session, memoryview], Reply] = dispatcher.dispatch
         self._listener = listener
         self._open_connections = open_connections
-        self._buffer = ReceiveBuffer(broker.config.socket_request_max_bytes)
+        self._buffer = ReceiveBuffer(cluster.config.socket_request_max_bytes)
         self._parked: Parked[Reply] | None = None
         self._client_is_behind = False
         self._client_has_finished = False
         self._closing_reason: str | None = None
-        self.last_active_ms = broker.clock.monotonic_ms()
+        self.last_active_ms = cluster.clock.monotonic_ms()
         self._noted_buffer_bytes = 0
         self._seen_backlog_bytes = 0
 
@@ -80,13 +80,14 @@ class Connection(asyncio.BufferedProtocol):
         # A client that has already gone has no addresses; its connection is about to be reported lost.
         reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
         client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
-        published = self._broker.config.published_host
+        published = self._cluster.config.published_host
         self.session = Session(
             listener_name=self._listener.name,
             advertised_host=self._listener.advertised_host or host_to_advertise(client_host, reached_host, published),
             advertised_port=self._listener.advertised_port or reached_port,
             client_host=client_host,
             client_port=client_port,
+            node=self._cluster.node,
         )
         self._open_connections.add(self)
         self._dispatcher.open_session(self.session)
@@ -101,7 +102,7 @@ class Connection(asyncio.BufferedProtocol):
         connections.replies.note(self, 0)
         self._outbox.discard()
         self._buffer.reset()
-        self._broker.timers.cancel(self)
+        self._cluster.timers.cancel(self)
         if self._parked:
             self._parked.ready.cancel()
         self._dispatcher.close_session(self.session, self._closing_reason)
@@ -145,7 +146,7 @@ class Connection(asyncio.BufferedProtocol):
         transport = self._transport
         if transport.is_closing():
             return
-        self.last_active_ms = self._broker.clock.monotonic_ms()
+        self.last_active_ms = self._cluster.clock.monotonic_ms()
         frame_count = 0
         try:
             if self._open_connections.dropped and (finish_parked or not self._parked):
@@ -174,7 +175,7 @@ class Connection(asyncio.BufferedProtocol):
             self._open_connections.replies.note(self, self._outbox.held_bytes)
 
     def _give_way_if_due(self) -> None:
-        if self._broker.clock.monotonic_ms() - self.last_active_ms > TURN_MS and not self._is_blocked():
+        if self._cluster.clock.monotonic_ms() - self.last_active_ms > TURN_MS and not self._is_blocked():
             self._take(Parked(next_turn(), list))
 
     def _note_buffer_bytes(self) -> None:
@@ -209,14 +210,14 @@ class Connection(asyncio.BufferedProtocol):
 
     def _close_if_one_too_many(self) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if len(self._open_connections) > (max_connections := self._broker.config.max_connections):
+        if len(self._open_connections) > (max_connections := self._cluster.config.max_connections):
             self._give_up(f"max.connections is {max_connections}, and that many are open")
         # A new descriptor is the lowest that is free, so its number tells how many the process has open.
         elif limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
             self._give_up(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
 
     def _close_if_idle(self) -> None:
-        max_idle_ms, now_ms = self._broker.config.connections_max_idle_ms, self._broker.clock.monotonic_ms()
+        max_idle_ms, now_ms = self._cluster.config.connections_max_idle_ms, self._cluster.clock.monotonic_ms()
         if max_idle_ms <= 0:
             return
         # Behind a parked request, a client that has left is noticed only while reading goes on.
@@ -227,7 +228,7 @@ class Connection(asyncio.BufferedProtocol):
         if deadline_ms <= now_ms:
             self._transport.abort()
         else:
-            self._broker.timers.set(self, deadline_ms, self._close_if_idle)
+            self._cluster.timers.set(self, deadline_ms, self._close_if_idle)
 
     def _has_backlog_moved(self) -> bool:
         seen_bytes, self._seen_backlog_bytes = self._seen_backlog_bytes, backlog_bytes(self._transport)

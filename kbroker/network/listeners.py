@@ -7,8 +7,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from kbroker.api.dispatcher import Dispatcher
-from kbroker.broker.broker import Broker
+from kbroker.api.dispatch.dispatcher import Dispatcher
+from kbroker.broker.cluster import Cluster
 from kbroker.config import ConfigError, Listener
 from kbroker.network.binding import BACKLOG, bind
 from kbroker.network.connection import Connection, OpenConnections
@@ -19,13 +19,13 @@ class ListenError(Exception):
 
 
 class Listeners:
-    def __init__(self, broker: Broker, dispatcher: Dispatcher) -> None:
+    def __init__(self, cluster: Cluster, dispatcher: Dispatcher) -> None:
         self.addresses: list[tuple[str, str]] = []
         """Each listener's name, and the `host:port` to give to a client."""
         self.bound: list[Listener] = []
         """The open listeners, each with the port that it got."""
-        self.connections = OpenConnections(broker.config)
-        self._broker = broker
+        self.connections = OpenConnections(cluster.config)
+        self._cluster = cluster
         self._dispatcher = dispatcher
         self._servers: list[asyncio.Server] = []
 
@@ -50,8 +50,8 @@ class Listeners:
             await asyncio.sleep(0)
 
     def _connection_factory(self, listener: Listener) -> Callable[[], Connection]:
-        arguments = self._broker, self._dispatcher, listener, self.connections
-        if (settings := self._broker.config.listener_security.get(listener.name)) is None:
+        arguments = self._cluster, self._dispatcher, listener, self.connections
+        if (settings := self._cluster.config.listener_security.get(listener.name)) is None:
             return partial(Connection, *arguments)
         from kbroker.network.secured_connection import SecuredConnection
 
@@ -60,7 +60,7 @@ class Listeners:
         from kbroker.network.tls import listener_context
 
         try:
-            return partial(SecuredConnection, *arguments, listener_context(self._broker, listener, settings))
+            return partial(SecuredConnection, *arguments, listener_context(self._cluster, listener, settings))
         except ConfigError as error:
             raise ListenError(f"listener {listener.name}: {error}") from None
 

@@ -8,10 +8,10 @@ import asyncio
 import ssl
 from functools import partial
 
-from kbroker.api.call import Session
-from kbroker.api.dispatcher import Dispatcher
-from kbroker.api.handler import Disconnect, Parked, Reply
-from kbroker.broker.broker import Broker
+from kbroker.api.dispatch.call import Session
+from kbroker.api.dispatch.dispatcher import Dispatcher
+from kbroker.api.dispatch.handler import Disconnect, Parked, Reply
+from kbroker.broker.cluster import Cluster
 from kbroker.broker.login import Login, Stage
 from kbroker.config import Listener
 from kbroker.network.connection import Connection, OpenConnections
@@ -34,20 +34,20 @@ _WHY_NOT_SERVED_AT = {
 class SecuredConnection(Connection):
     def __init__(
         self,
-        broker: Broker,
+        cluster: Cluster,
         dispatcher: Dispatcher,
         listener: Listener,
         open_connections: OpenConnections,
         tls_context: ssl.SSLContext | None,
     ) -> None:
-        super().__init__(broker, dispatcher, listener, open_connections)
-        self._settings = broker.config.listener_security[listener.name]
+        super().__init__(cluster, dispatcher, listener, open_connections)
+        self._settings = cluster.config.listener_security[listener.name]
         self._tls_context = tls_context
         self._login_timer = object()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        broker, settings = self._broker, self._settings
+        cluster, settings = self._cluster, self._settings
         if self._tls_context:
             from kbroker.network.tls import TlsChannel, TlsOutbox, TlsReceiveBuffer
 
@@ -55,14 +55,14 @@ class SecuredConnection(Connection):
             self._buffer = TlsReceiveBuffer(channel, self._after_tls_handshake, self.eof_received)
             self._outbox = TlsOutbox(self._transport, self._send_more, self._give_up, channel)
         if settings.mechanisms:
-            self.session.login = Login(broker, settings.mechanisms, self._admit)
+            self.session.login = Login(cluster, settings.mechanisms, self._admit)
             self._dispatch = partial(self._dispatch_behind, self.session.login)
         self._buffer.limit_frames("sasl.server.max.receive.size", settings.sasl_server_max_receive_size)
-        deadline_ms = broker.clock.monotonic_ms() + settings.connection_authentication_timeout_ms
-        broker.timers.set(self._login_timer, deadline_ms, self._time_out)
+        deadline_ms = cluster.clock.monotonic_ms() + settings.connection_authentication_timeout_ms
+        cluster.timers.set(self._login_timer, deadline_ms, self._time_out)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._broker.timers.cancel(self._login_timer)
+        self._cluster.timers.cancel(self._login_timer)
         super().connection_lost(exc)
 
     def _after_tls_handshake(self, certificate: bytes | None) -> None:
@@ -82,8 +82,8 @@ class SecuredConnection(Connection):
 
     def _admit(self, user: str) -> None:
         self.session.principal = f"User:{user}"
-        self._buffer.limit_frames("socket.request.max.bytes", self._broker.config.socket_request_max_bytes)
-        self._broker.timers.cancel(self._login_timer)
+        self._buffer.limit_frames("socket.request.max.bytes", self._cluster.config.socket_request_max_bytes)
+        self._cluster.timers.cancel(self._login_timer)
 
     def _time_out(self) -> None:
         timeout_s = self._settings.connection_authentication_timeout_ms / 1000
@@ -114,6 +114,6 @@ class SecuredConnection(Connection):
             raise Disconnect(reason)
 
         waited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        deadline_ms = self._broker.clock.monotonic_ms() + self._settings.connection_failed_authentication_delay_ms
-        self._broker.timers.set(self._login_timer, deadline_ms, partial(waited.set_result, None))
+        deadline_ms = self._cluster.clock.monotonic_ms() + self._settings.connection_failed_authentication_delay_ms
+        self._cluster.timers.set(self._login_timer, deadline_ms, partial(waited.set_result, None))
         return Parked(waited, finish)

@@ -13,7 +13,7 @@ from ipaddress import ip_address
 
 import msgspec
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.events import Peer, RequestAnswered, RequestWatch
 from kbroker.network.published_ports import is_engine
 from kbroker_protocol.messages import ApiKey
@@ -49,12 +49,12 @@ class _Client(msgspec.Struct):
 
 
 class StrandedClients:
-    def __init__(self, broker: Broker) -> None:
-        self._clock = broker.clock
-        self._events = broker.events
-        self._timers = broker.timers
-        self._published_host = broker.config.published_host
-        self._unexplained = {listener.name: listener for listener in broker.config.listeners}
+    def __init__(self, cluster: Cluster) -> None:
+        self._clock = cluster.clock
+        self._events = cluster.events
+        self._timers = cluster.timers
+        self._published_host = cluster.config.published_host
+        self._unexplained = {listener.name: listener for listener in cluster.config.listeners}
         self._awaiting: set[str] = set()
         """Names of listeners."""
         self._clients: dict[tuple[str, str, str], _Client] = {}

@@ -10,8 +10,8 @@ import socket
 import ssl
 from collections.abc import Callable, Iterator
 
-from kbroker.api.handler import Disconnect
-from kbroker.broker.broker import Broker
+from kbroker.api.dispatch.handler import Disconnect
+from kbroker.broker.cluster import Cluster
 from kbroker.config import Listener
 from kbroker.config.listener_security import ListenerSecurity
 from kbroker.network.outbox import SLICE_BYTES, Outbox, part_of
@@ -28,13 +28,13 @@ _DISTRUST = ("TLSV1_ALERT_UNKNOWN_CA", "SSLV3_ALERT_CERTIFICATE_UNKNOWN", "SSLV3
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "HTTP_REQUEST", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
 
 
-def listener_context(broker: Broker, listener: Listener, settings: ListenerSecurity) -> ssl.SSLContext:
+def listener_context(cluster: Cluster, listener: Listener, settings: ListenerSecurity) -> ssl.SSLContext:
     """Raises ConfigError."""
     identity = read_identity(settings)
     trusted = read_trusted(settings) if settings.asks_for_certificate else []
     if identity is None or (settings.asks_for_certificate and not trusted):
-        authority = LocalCa(broker.config.log_dirs[0], broker.clock.wall_ms())
-        identity = identity or authority.issue("kbroker", _host_names(listener, broker.config.published_host))
+        authority = LocalCa(cluster.config.log_dirs[0], cluster.clock.wall_ms())
+        identity = identity or authority.issue("kbroker", _host_names(listener, cluster.config.published_host))
         trusted = trusted or [authority.certificate]
     return server_context(settings, identity, trusted)
 

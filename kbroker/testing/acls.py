@@ -1,6 +1,6 @@
 """ACLs as a test names them."""
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.security.acls import WILDCARD, Acl, PatternType, Permission
 from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, Resource, ResourceType
 from kbroker.testing.arguments import check_name
@@ -9,10 +9,10 @@ _NAMED_TYPES = ResourceType.TOPIC, ResourceType.GROUP, ResourceType.TRANSACTIONA
 
 
 def add_acls(
-    broker: Broker, user: str, operations: tuple[str, ...], names: tuple[str | None, ...], *, is_allowed: bool
+    cluster: Cluster, user: str, operations: tuple[str, ...], names: tuple[str | None, ...], *, is_allowed: bool
 ) -> None:
     """`names` has a name or None for each of `_NAMED_TYPES`. With no name at all, the ACLs are on the cluster."""
-    if broker.acls is None:
+    if cluster.acls is None:
         raise ValueError('ACLs are off; start the broker with {"authorizer.class.name": "StandardAuthorizer"}')
     principal = f"User:{check_name('a user', user).removeprefix('User:')}"
     permission = Permission.ALLOW if is_allowed else Permission.DENY
@@ -26,7 +26,7 @@ def add_acls(
         for operation in operations
     ]
     for acl in acls:
-        broker.acls.create(acl)
+        cluster.acls.create(acl)
 
 
 def pattern_of(name: str) -> tuple[str, PatternType]:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from types import TracebackType
 from typing import Self, TypeVar
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
 from kbroker.config.entry import as_text
 from kbroker.control import groups, waits
@@ -112,11 +112,11 @@ class EmbeddedBroker:
         check_name("a topic", topic)
         configs = {key: as_text(value) for key, value in check_settings(config, '{"retention.ms": 60_000}').items()}
 
-        def create(broker: Broker) -> None:
-            count = broker.config.num_partitions if partitions is None else at_least(1, "partitions", partitions)
-            if topic in broker.internal_topics:
+        def create(cluster: Cluster) -> None:
+            count = cluster.config.num_partitions if partitions is None else at_least(1, "partitions", partitions)
+            if topic in cluster.internal_topics:
                 raise ValueError(f"the broker makes {topic} itself, when it is needed")
-            broker.topics.create(topic, count, configs, reason="the test created it")
+            cluster.topics.create(topic, count, configs, reason="the test created it")
 
         self._call(create)
 
@@ -159,8 +159,8 @@ class EmbeddedBroker:
                 at_least(0, what, number)
         key, value, pairs = as_bytes("a key", key), as_bytes("a value", value), as_headers(headers)
         return self._call(
-            lambda broker: write_record(
-                broker, topic, key=key, value=value, headers=pairs, index=partition, timestamp_ms=timestamp_ms
+            lambda cluster: write_record(
+                cluster, topic, key=key, value=value, headers=pairs, index=partition, timestamp_ms=timestamp_ms
             )
         )
 
@@ -168,29 +168,29 @@ class EmbeddedBroker:
         """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""
         check_name("a topic", topic)
 
-        async def read(broker: Broker) -> list[Record]:
+        async def read(cluster: Cluster) -> list[Record]:
             if not uncommitted:
                 self._host.hints.note_reader(topic, "the test reads")
-            return await read_topic(broker, topic, uncommitted=uncommitted)
+            return await read_topic(cluster, topic, uncommitted=uncommitted)
 
         return self._host.submit(read).result()
 
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
         check_name("a group", group)
-        offsets = self._call(lambda broker: groups.committed_offsets(broker, group))
+        offsets = self._call(lambda cluster: groups.committed_offsets(cluster, group))
         return {(topic, index): offset for (topic, index), offset in offsets.items()}  # plain tuples print shorter
 
     def lag(self, group: str) -> int:
         """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""
         check_name("a group", group)
 
-        async def total(broker: Broker) -> int:
-            if groups.find_group(broker, group) is None:
+        async def total(cluster: Cluster) -> int:
+            if groups.find_group(cluster, group) is None:
                 raise ValueError(
-                    f"group {group!r} does not exist ({groups.describe_groups(broker)}); wait for it first"
+                    f"group {group!r} does not exist ({groups.describe_groups(cluster)}); wait for it first"
                 )
-            return sum((await groups.lag(broker, group)).values())
+            return sum((await groups.lag(cluster, group)).values())
 
         return self._host.submit(total).result()
 
@@ -225,16 +225,16 @@ class EmbeddedBroker:
         """Makes all that exists older. On return, the retention, compaction and expiry that fell due have happened."""
         duration_ms = milliseconds(duration)
 
-        async def advance(broker: Broker) -> None:
-            broker.events.publish(TimeAdvanced(duration_ms))
-            await broker.time_jumps.advance(duration_ms)
+        async def advance(cluster: Cluster) -> None:
+            cluster.events.publish(TimeAdvanced(duration_ms))
+            await cluster.time_jumps.advance(duration_ms)
 
         self._host.submit(advance).result()
 
     def rebalance(self, group: str) -> None:
         """Makes the group's members join again. `wait_for_group` waits until they have."""
         check_name("a group", group)
-        self._call(lambda broker: groups.rebalance(broker, group))
+        self._call(lambda cluster: groups.rebalance(cluster, group))
 
     def snapshot(self) -> Snapshot:
         """A copy of the data and settings as they are now, for `EmbeddedBroker(snapshot=...)`."""
@@ -245,9 +245,9 @@ class EmbeddedBroker:
     ) -> None:
         from kbroker.testing.acls import add_acls
 
-        self._call(lambda broker: add_acls(broker, user, operations, names, is_allowed=is_allowed))
+        self._call(lambda cluster: add_acls(cluster, user, operations, names, is_allowed=is_allowed))
 
-    def _call(self, function: Callable[[Broker], ResultT]) -> ResultT:
+    def _call(self, function: Callable[[Cluster], ResultT]) -> ResultT:
         try:
             return self._host.call(function)
         except KafkaError as error:
@@ -257,24 +257,24 @@ class EmbeddedBroker:
         check_name("a topic", topic)
         count, timeout_s = at_least(0, "count", count), seconds("a timeout", timeout)
         self._host.call(lambda _: self._host.hints.note_reader(topic, "the test waits for"))
-        return self._wait(lambda broker: waits.wait_for_records(broker, topic, count, timeout_s))
+        return self._wait(lambda cluster: waits.wait_for_records(cluster, topic, count, timeout_s))
 
     def _group_wait(self, group: str, members: int, timeout: Duration) -> Future[AssertionError | None]:
         check_name("a group", group)
         members, timeout_s = at_least(0, "members", members), seconds("a timeout", timeout)
-        return self._wait(lambda broker: waits.wait_for_group(broker, group, members, timeout_s))
+        return self._wait(lambda cluster: waits.wait_for_group(cluster, group, members, timeout_s))
 
     def _lag_wait(self, group: str, timeout: Duration) -> Future[AssertionError | None]:
         check_name("a group", group)
         timeout_s = seconds("a timeout", timeout)
-        return self._wait(lambda broker: waits.wait_until_caught_up(broker, group, timeout_s))
+        return self._wait(lambda cluster: waits.wait_until_caught_up(cluster, group, timeout_s))
 
-    def _wait(self, wait: Callable[[Broker], Awaitable[ResultT]]) -> Future[ResultT | AssertionError]:
+    def _wait(self, wait: Callable[[Cluster], Awaitable[ResultT]]) -> Future[ResultT | AssertionError]:
         """A failure is returned, so that its traceback ends in the test and not on the broker's thread."""
 
-        async def explained(broker: Broker) -> ResultT | AssertionError:
+        async def explained(cluster: Cluster) -> ResultT | AssertionError:
             try:
-                return await wait(broker)
+                return await wait(cluster)
             except waits.WaitTimedOut as timed_out:
                 causes = [f"Likely cause: {cause}" for cause in self._host.likely_causes()]
                 return AssertionError("\n".join([str(timed_out), *causes]))

@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
@@ -103,10 +103,10 @@ class Host:
                 self._remove_folder(self._folder)
                 self._folder = None
 
-    def call(self, function: Callable[[Broker], ResultT]) -> ResultT:
-        return self._running_thread().call(lambda: function(self._server.broker))
+    def call(self, function: Callable[[Cluster], ResultT]) -> ResultT:
+        return self._running_thread().call(lambda: function(self._server.cluster))
 
-    def submit(self, work: Callable[[Broker], Awaitable[ResultT]]) -> Future[ResultT]:
+    def submit(self, work: Callable[[Cluster], Awaitable[ResultT]]) -> Future[ResultT]:
         """If the broker stops first, the result is a RuntimeError."""
 
         async def run() -> ResultT:
@@ -114,7 +114,7 @@ class Host:
             assert task is not None
             self._tasks.add(task)
             try:
-                return await work(self._server.broker)
+                return await work(self._server.cluster)
             except asyncio.CancelledError:
                 raise RuntimeError("the broker was stopped during the wait") from None
             finally:
@@ -131,12 +131,12 @@ class Host:
         if rule not in self.rules:
             self.rules.append(rule)
         if self._thread:
-            self.call(lambda broker: broker.faults.add(rule))
+            self.call(lambda cluster: cluster.faults.add(rule))
 
     def remove_rule(self, rule: FaultRule) -> None:
         self.rules = [other for other in self.rules if other is not rule]
         if self._thread:
-            self.call(lambda broker: broker.faults.remove(rule))
+            self.call(lambda cluster: cluster.faults.remove(rule))
 
     def take_snapshot(self) -> Snapshot:
         """Between two requests, the files are as a crash would leave them."""
@@ -169,7 +169,7 @@ class Host:
             message = f"kbroker hit a bug, which is no fault of the test: {bugs[0].description}"
             raise AssertionError(message) from bugs[0].exception
         if self._thread:
-            self.call(lambda broker: broker.folder_check.find_loss())
+            self.call(lambda cluster: cluster.node.folder_check.find_loss())
         losses, self._losses = self._losses, []
         if losses:
             raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")
@@ -211,15 +211,15 @@ class Host:
         self._server.events.subscribe(BugFound, lambda bug: self.bugs.append(bug))
         self._server.events.subscribe(DataFolderLost, self._note_loss)
         self._server.events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
-        broker = self._server.open()
+        cluster = self._server.open()
         if self._snapshot:
-            groups.dismiss_members(broker)
+            groups.dismiss_members(cluster)
             self._snapshot = None
         for rule in self.rules:
-            broker.faults.add(rule)
-        AppendFeed(broker)
-        self.hints = Hints(broker)
-        self.timeline.follow(broker)
+            cluster.faults.add(rule)
+        AppendFeed(cluster)
+        self.hints = Hints(cluster)
+        self.timeline.follow(cluster)
         await self._server.start()
         if self.address:
             self.timeline.note("the broker started again")

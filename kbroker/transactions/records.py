@@ -3,10 +3,11 @@
 A key starts with its int16 record type and a value with its int16 version. A null value deletes the key.
 """
 
-from kbroker.transactions.transaction import DECIDED, Producer, State, Transaction
+from kbroker.transactions.transaction import DECIDED, State, Transaction
 from kbroker.transactions.transitions import LAST_USABLE_EPOCH
 from kbroker_protocol import codec
 from kbroker_protocol.messages.transaction_records import PartitionsSchema, TransactionLogKey, TransactionLogValue
+from kbroker_protocol.producer import Producer
 from kbroker_protocol.topic_partition import TopicPartition
 
 _PREFIX_BYTES = 2

@@ -1,20 +1,15 @@
 """What the coordinator knows of one transactional id: its current producer, and that producer's latest transaction."""
 
 import enum
-from typing import NamedTuple
 
 import msgspec
 
 from kbroker.transactions.events import AbortCause
+from kbroker_protocol.producer import Producer
 from kbroker_protocol.topic_partition import TopicPartition
 
 NO_EPOCH = -1
 NO_START_TIME = -1
-
-
-class Producer(NamedTuple):
-    id: int
-    epoch: int
 
 
 NO_PRODUCER = Producer(-1, NO_EPOCH)

@@ -27,11 +27,11 @@ from kbroker.transactions.transaction import (
     DECIDED,
     NO_EPOCH,
     NO_PRODUCER,
-    Producer,
     State,
     Transaction,
 )
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.producer import Producer
 from kbroker_protocol.topic_partition import TopicPartition
 
 LAST_USABLE_EPOCH = 2**15 - 2
@@ -44,7 +44,7 @@ def create(transactional_id: str, timeout_ms: int, now_ms: int, new_id: NewId) -
     return Transaction(transactional_id=transactional_id, producer=producer, timeout_ms=timeout_ms, updated_ms=now_ms)
 
 
-def make_way(current: Transaction, claimed: Producer, now_ms: int, new_id: NewId) -> Transaction:
+def abort_previous(current: Transaction, claimed: Producer, now_ms: int, new_id: NewId) -> Transaction:
     """The first half of InitProducerId. `claimed` is who the caller says it was, or NO_PRODUCER."""
     _check_claim(current, claimed)
     return fence(current, AbortCause.FENCED, now_ms, new_id) if current.state is State.ONGOING else current

@@ -1,4 +1,5 @@
 """The console, its JSON API and the metrics.
 
-Only `door` and `history` are loaded at start-up. The rest, and aiohttp with it, waits for the first HTTP connection.
+Only `port`, `history` and `options` are loaded at start-up.
+The rest, and aiohttp with it, waits for the first HTTP connection.
 """

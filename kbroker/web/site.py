@@ -12,11 +12,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kbroker.control.wording import quoted
-from kbroker.web import connections, controls, groups, messages, metrics, overview, topics
-from kbroker.web.console import CONSOLE, Console
-from kbroker.web.error_words import explain
-from kbroker.web.exchange import Refusal, refuse
-from kbroker.web.guard import RESPONSE_HEADERS, check_caller, check_token
+from kbroker.web.http.error_words import explain
+from kbroker.web.http.exchange import Refusal, refuse
+from kbroker.web.http.guard import RESPONSE_HEADERS, check_caller, check_token
+from kbroker.web.routes import connections, controls, groups, messages, metrics, overview, topics
+from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 # An open page asks every second, which would bury the broker's own log.

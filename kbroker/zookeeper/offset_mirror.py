@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.groups.events import OffsetsCommitted, OffsetsDeleted
 from kbroker.zookeeper.nodes import offset_path
 from kbroker_protocol.errors import KafkaError
@@ -28,15 +28,15 @@ class MirroredOffset(msgspec.Struct, frozen=True):
 
 
 class OffsetMirror:
-    def __init__(self, broker: Broker, set_offset: Callable[[str, int | None], None]) -> None:
+    def __init__(self, cluster: Cluster, set_offset: Callable[[str, int | None], None]) -> None:
         self._set_offset = set_offset
-        self._table, self._entries = broker.metadata.open_table("zookeeper-offset", MirroredOffset)
+        self._table, self._entries = cluster.metadata.open_table("zookeeper-offset", MirroredOffset)
         for path, entry in self._entries.items():
-            offsets = broker.groups.offsets_of(entry.group_id).committed
+            offsets = cluster.groups.offsets_of(entry.group_id).committed
             committed = offsets.get(entry.topic, {}).get(entry.partition_index)
             set_offset(path, committed.offset if committed and not entry.is_withdrawn else None)
-        broker.events.subscribe(OffsetsCommitted, self._on_committed)
-        broker.events.subscribe(OffsetsDeleted, self._on_deleted)
+        cluster.events.subscribe(OffsetsCommitted, self._on_committed)
+        cluster.events.subscribe(OffsetsDeleted, self._on_deleted)
 
     def node_removed(self, path: str) -> None:
         if path in self._entries and self._entries[path].is_withdrawn:

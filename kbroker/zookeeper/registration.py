@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from kbroker.broker.broker import Broker
+from kbroker.broker.cluster import Cluster
 from kbroker.config import Listener
 from kbroker.topics.events import PartitionsAdded, TopicConfigChanged, TopicCreated, TopicDeleted
 from kbroker.zookeeper.errors import ZooKeeperTrouble
@@ -30,23 +30,23 @@ class SessionRecord(msgspec.Struct, frozen=True):
 
 
 class Registration:
-    def __init__(self, broker: Broker, bound_listeners: Sequence[Listener]) -> None:
-        self._broker = broker
+    def __init__(self, cluster: Cluster, bound_listeners: Sequence[Listener]) -> None:
+        self._cluster = cluster
         self._loop = asyncio.get_running_loop()
         self._is_stopped = False
-        self._sessions, stored = broker.metadata.open_table("zookeeper-session", SessionRecord)
+        self._sessions, stored = cluster.metadata.open_table("zookeeper-session", SessionRecord)
         facts = BrokerFacts(
-            broker.cluster.cluster_id,
-            broker.cluster.node_id,
+            cluster.id,
+            cluster.node.id,
             [_endpoint_of(listener) for listener in bound_listeners],
             stored[_SESSION_RECORD_NAME].session_id if stored else None,
         )
-        self._publisher = Publisher(broker.config, broker.clock, facts, self._remember_session, self._offset_removed)
-        self._mirror = OffsetMirror(broker, self._publisher.set_offset)
-        for topic in broker.topics:
+        self._publisher = Publisher(cluster.config, cluster.clock, facts, self._remember_session, self._offset_removed)
+        self._mirror = OffsetMirror(cluster, self._publisher.set_offset)
+        for topic in cluster.topics:
             self._publish_topic(topic.name)
         for event_type in _TopicEvent.__args__:
-            broker.events.subscribe(event_type, lambda event: self._publish_topic(event.name))
+            cluster.events.subscribe(event_type, lambda event: self._publish_topic(event.name))
 
     async def start(self) -> None:
         """Raises ForeignZooKeeper if ZooKeeper says so promptly. Clients are served meanwhile."""
@@ -68,13 +68,12 @@ class Registration:
         self._is_stopped = True
 
     def _publish_topic(self, name: str) -> None:
-        topic, cluster = self._broker.topics.find(name), self._broker.cluster
+        topic = self._cluster.topics.find(name)
         if topic is None:
             self._publisher.set_topic(name, None)
             return
         partitions = [
-            PartitionState(cluster.leader_of(name, index), partition.leader_epoch, cluster.replicas_of(name, index))
-            for index, partition in enumerate(topic.partitions)
+            PartitionState(each.leader.node_id, each.leader.leader_epoch, each.replica_ids) for each in topic.partitions
         ]
         self._publisher.set_topic(name, TopicState(topic.topic_id, partitions, dict(topic.record.configs)))
 

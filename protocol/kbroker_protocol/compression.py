@@ -82,9 +82,7 @@ def decompress(compression: Compression, data: bytes | memoryview, max_bytes: in
     return output.getvalue()
 
 
-def decompress_in_a_hurry(
-    compression: Compression, data: bytes | memoryview, max_bytes: int, quick_bytes: int
-) -> bytes:
+def decompress_if_light(compression: Compression, data: bytes | memoryview, max_bytes: int, quick_bytes: int) -> bytes:
     """As `decompress`, but raises NeedsTime for output past `quick_bytes`."""
     if len(data) > quick_bytes:
         raise NeedsTime

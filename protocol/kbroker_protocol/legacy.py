@@ -20,7 +20,7 @@ from kbroker_protocol.batch import (
     read_header,
     write_header,
 )
-from kbroker_protocol.compression import Compression, DecompressionError, compress, decompress, decompress_in_a_hurry
+from kbroker_protocol.compression import Compression, DecompressionError, compress, decompress, decompress_if_light
 from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.records import Record, build_batch, read_records
 from kbroker_protocol.validation import QUICK_REBUILD_BYTES, BatchRules
@@ -46,9 +46,9 @@ class _Message(NamedTuple):
     record: Record
 
 
-def to_batch(message_set: Buffer, rules: BatchRules, hurried: bool = False) -> bytearray:
-    """A producer's messages as one batch, compressed as they were. Raises KafkaError, or NeedsTime if `hurried`."""
-    if hurried and len(message_set) > QUICK_REBUILD_BYTES:
+def to_batch(message_set: Buffer, rules: BatchRules, light_only: bool = False) -> bytearray:
+    """A producer's messages as one batch, compressed as they were. Raises KafkaError, or NeedsTime if `light_only`."""
+    if light_only and len(message_set) > QUICK_REBUILD_BYTES:
         raise NeedsTime
     messages = _read_set(bytes(message_set), rules.max_message_bytes)
     if not messages:
@@ -58,7 +58,7 @@ def to_batch(message_set: Buffer, rules: BatchRules, hurried: bool = False) -> b
     if any(message.attributes & COMPRESSION_MASK for message in messages):
         if len(messages) > 1:
             raise _invalid("A compressed message must be the only one for its partition.")
-        compression, messages = _unwrap(first, rules.max_decompressed_bytes, hurried)
+        compression, messages = _unwrap(first, rules.max_decompressed_bytes, light_only)
     if any(message.magic != first.magic for message in messages):
         raise _invalid("The messages are not all of one format.")
     batch = build_batch((message.record for message in messages), compression=compression)
@@ -142,7 +142,7 @@ def _read_field(body: bytes, position: int) -> tuple[bytes | None, int]:
     return (None, start) if size_bytes < 0 else (body[start : start + size_bytes], start + size_bytes)
 
 
-def _unwrap(wrapper: _Message, max_bytes: int, hurried: bool) -> tuple[Compression, list[_Message]]:
+def _unwrap(wrapper: _Message, max_bytes: int, light_only: bool) -> tuple[Compression, list[_Message]]:
     if (codec := wrapper.attributes & COMPRESSION_MASK) not in _CODECS:
         raise _invalid(f"Message format {wrapper.magic} has gzip, snappy and lz4, and no codec {codec}.")
     compression, data = Compression(codec), wrapper.record.value
@@ -151,8 +151,8 @@ def _unwrap(wrapper: _Message, max_bytes: int, hurried: bool) -> tuple[Compressi
     if compression is Compression.LZ4 and wrapper.magic == 0:
         data = _with_lz4_header_checksum(data, hashed_from=_LZ4_DESCRIPTOR_POSITION)
     try:
-        if hurried:
-            inner = decompress_in_a_hurry(compression, data, max_bytes, QUICK_REBUILD_BYTES)
+        if light_only:
+            inner = decompress_if_light(compression, data, max_bytes, QUICK_REBUILD_BYTES)
         else:
             inner = decompress(compression, data, max_bytes)
     except DecompressionError as error:

@@ -23,7 +23,7 @@ from kbroker_protocol.batch import (
     read_header,
     write_header,
 )
-from kbroker_protocol.compression import Compression, compress, decompress, decompress_in_a_hurry
+from kbroker_protocol.compression import Compression, compress, decompress, decompress_if_light
 from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.record_scan import scan_records
 from kbroker_protocol.records import Record, build_batch, decode_records
@@ -66,17 +66,17 @@ class InvalidRecords(KafkaError):
         self.record_errors = record_errors
 
 
-def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, hurried: bool = False) -> CheckedBatch:
+def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, light_only: bool = False) -> CheckedBatch:
     """Returns the batch to store, which is nearly always `batch` itself, with its header.
 
-    Raises KafkaError, or NeedsTime if it is `hurried`.
+    Raises KafkaError, or NeedsTime if it is `light_only`.
     """
     size_bytes = len(batch)
     if size_bytes < HEADER_BYTES:
-        return validate_batch(_only_batch(batch), rules, now_ms, hurried)
+        return validate_batch(_only_batch(batch), rules, now_ms, light_only)
     header = BatchHeader(*HEADER.unpack_from(batch))
     if header.length + LOG_OVERHEAD_BYTES != size_bytes or header.magic != MAGIC:
-        return validate_batch(_only_batch(batch), rules, now_ms, hurried)
+        return validate_batch(_only_batch(batch), rules, now_ms, light_only)
     if header.base_offset:
         raise _invalid(f"A batch's base offset must be 0, not {header.base_offset}.")
     if size_bytes > rules.max_message_bytes:
@@ -90,13 +90,13 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, hurrie
         raise _invalid(f"The batch of producer {header.producer_id} has the sequence {header.base_sequence}.")
 
     if header.attributes & _UNUSUAL_ATTRIBUTES or size_bytes > _QUICK_SCAN_BYTES or count > rules.max_records:
-        data, start = _record_data(batch, header, rules, hurried), 0
+        data, start = _record_data(batch, header, rules, light_only), 0
     else:
         # Bytes are so much quicker to index than a view that the copy pays.
         data, start = bytes(batch), HEADER_BYTES
     deltas = scan_records(data, start, count, rules.compact)
     if deltas is None:
-        return _validate_carefully(batch, header, data[start:], rules, now_ms, hurried)
+        return _validate_carefully(batch, header, data[start:], rules, now_ms, light_only)
 
     earliest_ms, latest_ms = _MAX_INT64, -_MAX_INT64
     for delta in deltas:
@@ -113,18 +113,18 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, hurrie
         and not header.attributes & LOG_APPEND_TIME_FLAG
     ):
         if _needs_care(header, earliest_ms, latest_ms, rules, now_ms):
-            return _validate_carefully(batch, header, data[start:], rules, now_ms, hurried)
+            return _validate_carefully(batch, header, data[start:], rules, now_ms, light_only)
         if rules.compression is not None:  # or a second try would find the batch stamped
-            _check_time_to_recompress(header, data, rules, hurried)
+            _check_time_to_recompress(header, data, rules, light_only)
         _stamp(batch, header, latest_ms, rules, now_ms)
     if rules.compression is not None and rules.compression != header.compression:
-        _check_time_to_recompress(header, data, rules, hurried)
+        _check_time_to_recompress(header, data, rules, light_only)
         return header, _recompress(header, data[start:], rules.compression, rules)
     return header, batch
 
 
-def _check_time_to_recompress(header: BatchHeader, data: bytes, rules: BatchRules, hurried: bool) -> None:
-    if hurried and len(data) > QUICK_REBUILD_BYTES and rules.compression != header.compression:
+def _check_time_to_recompress(header: BatchHeader, data: bytes, rules: BatchRules, light_only: bool) -> None:
+    if light_only and len(data) > QUICK_REBUILD_BYTES and rules.compression != header.compression:
         raise NeedsTime
 
 
@@ -164,15 +164,15 @@ def _whole_batch_size(data: WritableBuffer) -> int | None:
     return LOG_OVERHEAD_BYTES + length if LOG_OVERHEAD_BYTES + length <= len(data) else None
 
 
-def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules, hurried: bool) -> bytes:
+def _record_data(batch: WritableBuffer, header: BatchHeader, rules: BatchRules, light_only: bool) -> bytes:
     if header.is_control:
         raise _invalid("Only the broker may write control batches.")
     if header.record_count > rules.max_records:
         raise _invalid(f"The batch has {header.record_count} records, and message.max.records is {rules.max_records}.")
     payload, max_bytes = memoryview(batch)[HEADER_BYTES:], rules.max_decompressed_bytes
     try:
-        if hurried:
-            data = decompress_in_a_hurry(header.compression, payload, max_bytes, _QUICK_SCAN_BYTES)
+        if light_only:
+            data = decompress_if_light(header.compression, payload, max_bytes, _QUICK_SCAN_BYTES)
         else:
             data = decompress(header.compression, payload, max_bytes)
     except ValueError as error:
@@ -205,9 +205,9 @@ def _needs_care(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: Ba
 
 
 def _validate_carefully(
-    batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int, hurried: bool
+    batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int, light_only: bool
 ) -> CheckedBatch:
-    if hurried and len(data) > QUICK_REBUILD_BYTES:
+    if light_only and len(data) > QUICK_REBUILD_BYTES:
         raise NeedsTime
     record_errors = []
     code = ErrorCode.INVALID_RECORD

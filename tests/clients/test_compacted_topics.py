@@ -20,9 +20,9 @@ def test_a_consumer_reads_what_compaction_kept_at_its_offsets_and_times(driver, 
     put((b"c", b"1"))
     put((b"c", None), (b"a", b"4"), (b"d", b"1"), compression=Compression.LZ4)
     put((b"d", b"2"))
-    broker.run(broker.server.broker.topics.get("orders").partitions[0].roll)
+    broker.run(broker.server.cluster.topics.get("orders").partitions[0].leader.roll)
     put((b"e", b"1"))
-    broker.run(broker.server.broker.housekeeping.run_all)
+    broker.run(broker.server.cluster.housekeeping.run_all)
 
     with Client(driver, broker.address) as client:
         received = client.consume("orders", 5)

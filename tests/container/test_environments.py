@@ -8,7 +8,7 @@ from kbroker_protocol import records
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.cli.running import KBROKER, run_to_end, serving
-from tests.cli.test_serve import partition_counts
+from tests.cli.serve.test_serve import partition_counts
 from tests.support.clients import Client, Driver, Record
 from tests.support.libraries import CONFLUENT_KAFKA
 from tests.support.processes import BrokerProcess, answers, free_ports

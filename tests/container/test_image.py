@@ -97,7 +97,9 @@ def check_life_cycle(podman, librdkafka):
         assert console.getresponse().status == 200
     assert podman("exec", "first", "id", "-u").stdout == "1000\n"
     # Start-up compiles nothing: the image has bytecode for all that it imports.
-    imports = podman("exec", "first", "python", "-v", "-c", "import kbroker.cli.serve, kbroker.cli.foreground").stderr
+    imports = podman(
+        "exec", "first", "python", "-v", "-c", "import kbroker.cli.serve.command, kbroker.cli.serve.foreground"
+    ).stderr
     sources = [line for line in imports.splitlines() if line.startswith("# code object from")]
     assert sources
     assert [line for line in sources if ".pyc" not in line] == []

@@ -21,11 +21,11 @@ LATEST = -1
 @pytest.fixture
 def hints(broker, caplog):
     """Lets some checks pass, and returns all the hints logged so far."""
-    broker.run(HintLog, broker.server.broker, broker.address)
+    broker.run(HintLog, broker.server.cluster, broker.address)
 
     def logged():
         for _ in range(3):
-            broker.run(broker.server.broker.housekeeping.run_all)
+            broker.run(broker.server.cluster.housekeeping.run_all)
         return [record.getMessage() for record in caplog.records if record.name == "kbroker.control.hints"]
 
     return logged

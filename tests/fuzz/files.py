@@ -12,7 +12,7 @@ from kbroker_protocol.batch import crc32c_function, split_batches
 from kbroker_protocol.messages.describe_producers import DescribeProducersRequest, TopicRequest
 from kbroker_protocol.messages.list_offsets import ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic
 from kbroker_protocol.records import read_records
-from kbroker_storage.data_folder import FORMAT_VERSION
+from kbroker_storage.folders.data_folder import FORMAT_VERSION
 from tests.fuzz.in_process import InProcessBroker
 from tests.storage.golden_folder import IDEMPOTENT, MADE_AT_MS, archive_path, one_record
 from tests.support.wire import fetch_request, produce_request
@@ -73,9 +73,9 @@ class Files:
             Path(folder, name).write_bytes(content)
             with suppress(StartupError), InProcessBroker(data_dir) as broker:
                 for topic, index in _PARTITIONS:
-                    if broker.server.broker.topics.find(topic):
+                    if broker.server.cluster.topics.find(topic):
                         _use(broker, topic, index)
-                broker.run(broker.server.broker.housekeeping.run_all())
+                broker.run(broker.server.cluster.housekeeping.run_all())
 
 
 def _use(broker, topic, index):

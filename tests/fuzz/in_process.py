@@ -4,9 +4,9 @@ import asyncio
 
 import uvloop
 
-from kbroker.api.call import Session
-from kbroker.api.dispatcher import Dispatcher
-from kbroker.api.handler import Parked
+from kbroker.api.dispatch.call import Session
+from kbroker.api.dispatch.dispatcher import Dispatcher
+from kbroker.api.dispatch.handler import Parked
 from kbroker.config import BrokerConfig
 from kbroker.events import BugFound
 from kbroker.server import Server
@@ -63,6 +63,7 @@ class InProcessBroker:
 
     async def _answer(self, frame):
         session = Session(
+            node=self.server.cluster.node,
             listener_name="PLAINTEXT",
             advertised_host="localhost",
             advertised_port=9092,

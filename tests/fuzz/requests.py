@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 from itertools import cycle
 from pathlib import Path
 
-from kbroker.api.catalog import all_handlers, handler_for
-from kbroker.api.handler import Disconnect
+from kbroker.api.dispatch.catalog import all_handlers, handler_for
+from kbroker.api.dispatch.handler import Disconnect
 from kbroker.network.receive_buffer import ReceiveBuffer
 from kbroker_protocol.errors import MalformedRequest
 from kbroker_protocol.framing import REQUEST_HEADER, SIZE_PREFIX, decode_response
@@ -66,7 +66,7 @@ class Requests:
         self._start_afresh()
 
     def seeds(self):
-        mutator = Mutator(1, self._broker.server.broker.topics.get("orders").topic_id)
+        mutator = Mutator(1, self._broker.server.cluster.topics.get("orders").topic_id)
         for handler in all_handlers().values():
             for version in [*handler.versions] * 2:
                 yield bytes(mutator.frame(handler.request_type, version)[SIZE_PREFIX.size :])
@@ -98,4 +98,4 @@ class Requests:
 
 def _start_and_stop(data_dir):
     with InProcessBroker(data_dir) as broker:
-        broker.run(broker.server.broker.housekeeping.run_all())
+        broker.run(broker.server.cluster.housekeeping.run_all())

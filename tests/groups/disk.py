@@ -2,7 +2,7 @@
 
 import errno
 
-from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.disk.filesystem import FileSystem
 
 
 class Disk(FileSystem):

@@ -102,7 +102,9 @@ def test_a_search_by_time_skips_batches_that_share_a_timestamp(large):
 
 def test_a_search_by_time_skips_deleted_records(broker, wire):
     fill(broker)
-    broker.run(lambda: [broker.server.broker.topics.get("orders").partitions[0].delete_records_before(BATCHES - 5)])
+    broker.run(
+        lambda: [broker.server.cluster.topics.get("orders").partitions[0].leader.delete_records_before(BATCHES - 5)]
+    )
     with giving_way(broker):
         assert wire.list_offset("orders", 0).offset == BATCHES - 5
 
@@ -166,5 +168,5 @@ def test_appends_go_on_during_a_rebuild_and_a_search_waits_for_it(broker, uninde
 def test_retention_gives_way_while_it_rebuilds_an_index(broker, unindexed):
     broker.clock.ahead_ms += 8 * 24 * 3_600_000
     with giving_way(broker):
-        broker.run(broker.server.broker.housekeeping.run_all)
+        broker.run(broker.server.cluster.housekeeping.run_all)
     assert broker.connect().list_offset("orders", -2).offset == BATCHES

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from kbroker.api import pacing
+from kbroker.api.dispatch import pacing
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.framing import encode_request

@@ -22,7 +22,7 @@ def settings():
 @pytest.fixture
 def warnings(broker, wire, caplog):
     wire.create_topic("orders")
-    broker.run(lambda: StrandedClients(broker.server.broker).watch())
+    broker.run(lambda: StrandedClients(broker.server.cluster).watch())
     return lambda: [message for message in caplog.messages if "advertises" in message]
 
 

@@ -13,11 +13,11 @@ import threading
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from kbroker.cli.seed import apply_seed, read_seed
+from kbroker.cli.serve.seed import apply_seed, read_seed
 from kbroker_protocol.messages.list_transactions import ListTransactionsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest
-from kbroker_storage.data_folder import FORMAT_VERSION
-from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.disk.filesystem import FileSystem
+from kbroker_storage.folders.data_folder import FORMAT_VERSION
 from tests.promises import sample_state as state
 from tests.promises.samples import ENDINGS, GOLDEN, HOUR_MS, MADE_AT_MS, NODE_ID, broker_on, one_record
 from tests.support.transactions import WireProducer
@@ -93,7 +93,7 @@ def leave_damage(folder):
 
 
 def write_settled_state(broker, wire, folder):
-    parts = broker.server.broker
+    parts = broker.server.cluster
     WireProducer(wire, "till-expired").start()
     broker.run(parts.time_jumps.advance, 8 * 24 * HOUR_MS)
     worn_id = state.wear_out_a_producer(wire)
@@ -117,7 +117,7 @@ def write_settled_state(broker, wire, folder):
 def seed(broker, folder, topic):
     path = folder.parent / "seed.toml"
     path.write_text(f'[[topics]]\nname = "{topic}"\nrecords = [{{ value = "sown", timestamp = {MADE_AT_MS} }}]')
-    seeding = apply_seed(read_seed(path, broker.server.config), broker.server.broker)
+    seeding = apply_seed(read_seed(path, broker.server.config), broker.server.cluster)
     return broker.run(lambda: asyncio.run_coroutine_threadsafe(seeding, asyncio.get_running_loop()))
 
 
@@ -138,7 +138,7 @@ def begin_work_that_the_kill_interrupts(broker, wire, folder, disk):
         wire.create_topic(topic, configs=state.COMPACTED)
         state.write_keys(wire, topic)
         disk.halt(topic, step)
-    broker.run(broker.server.broker.housekeeping.run_all)
+    broker.run(broker.server.cluster.housekeeping.run_all)
     for topic in ("half-committed", "half-aborted"):
         wire.create_topic(topic)
         producer = state.begin(wire, topic, topic, b"decided")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kbroker.api.catalog import all_handlers
+from kbroker.api.dispatch.catalog import all_handlers
 from kbroker_protocol.codec.layout import layout_of
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey

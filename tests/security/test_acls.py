@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from kbroker.api import pacing
+from kbroker.api.dispatch import pacing
 from kbroker.config import BrokerConfig, ConfigError
 from kbroker.control.timeline import error_codes
 from kbroker.security.acls import MATCH, PatternType

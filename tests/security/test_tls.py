@@ -150,7 +150,7 @@ def test_a_handshake_that_never_ends_is_closed(broker, wire):
     with socket.create_connection(wire.socket.getpeername(), 30) as silent:
         wait_until(lambda: len(broker.server._listeners.connections) == 2, "the connection")
         broker.clock.ahead_ms += 600_000
-        broker.run(broker.server.broker.timers.run_due)
+        broker.run(broker.server.cluster.timers.run_due)
         assert silent.recv(1) == b""
     assert wire.call(MetadataRequest([])).brokers
 

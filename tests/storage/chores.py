@@ -1,9 +1,9 @@
 """Runs retention and compaction straight through, with no loop and no threads."""
 
-from kbroker_storage.chores import CleanupConfig
-from kbroker_storage.compaction import compact_if_due
-from kbroker_storage.retention import apply_retention
-from tests.storage.disk import NOW_MS
+from kbroker_storage.cleaning.chores import CleanupConfig
+from kbroker_storage.cleaning.compaction import compact_if_due
+from kbroker_storage.cleaning.retention import apply_retention
+from tests.storage.disks import NOW_MS
 
 
 class InlinePacer:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.storage.disk import Disk
+from tests.storage.disks import Disk
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.records import Record, build_batch
-from kbroker_storage.data_folder import FORMAT_VERSION
+from kbroker_storage.folders.data_folder import FORMAT_VERSION
 from tests.support import admin_requests as admin
 from tests.support.embedded import BrokerThread, MovableClock
 from tests.support.transactions import WireProducer
@@ -79,9 +79,9 @@ def main():
             wire.call(admin.replace(admin.BROKER, "", {"log.retention.bytes": "123456789"}))
             wire.call(admin.set_quotas({"client-id": "billing"}, {"producer_byte_rate": 1024}))
             wire.create_topic("deleted")
-            topics = broker.server.broker.topics
+            topics = broker.server.cluster.topics
             broker.run(topics.delete, topics.get("deleted"))
-            broker.run(broker.server.broker.housekeeping.run_all)
+            broker.run(broker.server.cluster.housekeeping.run_all)
         with ZipFile(archive_path(FORMAT_VERSION), "x", ZIP_DEFLATED) as archive:
             for path in sorted(broker.data_dir.rglob("*")):
                 archive.write(path, path.relative_to(folder))

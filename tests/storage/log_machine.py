@@ -16,11 +16,11 @@ from kbroker_protocol.batch import split_batches
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.markers import Marker, read_marker
 from kbroker_protocol.records import Record, build_batch, read_records
+from kbroker_storage.folders.log_manager import Identity, LogManager, LogSpec
+from kbroker_storage.folders.log_move import LogMove
 from kbroker_storage.log_config import LogConfig
-from kbroker_storage.log_manager import Identity, LogManager, LogSpec
-from kbroker_storage.log_move import LogMove
 from tests.storage.chores import InlinePacer, compact, retain, run
-from tests.storage.disk import NOW_MS, ORDERS, TOPIC_ID
+from tests.storage.disks import NOW_MS, ORDERS, TOPIC_ID
 from tests.storage.log_model import Batch, LogModel
 from tests.storage.memory_disk import MemoryDisk, Stopped
 

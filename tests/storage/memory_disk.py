@@ -9,7 +9,7 @@ import os
 from functools import partial
 from itertools import count
 
-from kbroker_storage.filesystem import FileSystem, Found
+from kbroker_storage.disk.filesystem import FileSystem, Found
 
 
 class Stopped(BaseException):

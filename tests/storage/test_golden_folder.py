@@ -11,7 +11,7 @@ import pytest
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
-from kbroker_storage.data_folder import FORMAT_VERSION
+from kbroker_storage.folders.data_folder import FORMAT_VERSION
 from tests.storage.golden_folder import IDEMPOTENT, MADE_AT_MS, archive_path, broker_at_that_time, one_record
 from tests.support import admin_requests as admin
 from tests.support.batches import records_in
@@ -50,7 +50,7 @@ def test_a_folder_of_any_earlier_version_opens_whole(data_dir, lost, caplog):
             path.unlink()
     with broker_at_that_time(data_dir) as broker:
         wire = broker.connect()
-        names = {topic.name for topic in broker.server.broker.topics if not topic.is_internal}
+        names = {topic.name for topic in broker.server.cluster.topics if not topic.is_internal}
         assert names == {"orders", "prices", "payments"}
         assert setting(wire, admin.TOPIC, "prices", "cleanup.policy") == "compact"
         assert setting(wire, admin.BROKER, "", "log.retention.bytes") == "123456789"

@@ -1,6 +1,6 @@
 """Admin requests in brief."""
 
-from kbroker.api.config_resources import ConfigResourceType
+from kbroker.api.admin.config_resources import ConfigResourceType
 from kbroker.config.edits import EditOperation
 from kbroker_protocol.messages import alter_client_quotas, alter_configs, incremental_alter_configs
 from kbroker_protocol.messages.create_partitions import (

@@ -96,7 +96,7 @@ class BrokerThread:
 
         def move():
             self.clock.ahead_ms += duration_ms
-            self.server.broker.timers.run_due()
+            self.server.cluster.timers.run_due()
 
         self.run(move)
 

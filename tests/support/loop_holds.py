@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from kbroker.control.hints import Hints
-from kbroker.web.door import ConsoleOptions, Door
+from kbroker.web.port import ConsolePort
+from kbroker.web.state.options import ConsoleOptions
 from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitRequestPartition,
@@ -22,19 +23,19 @@ _AT_ONCE = 500
 def console_of(broker):
     """`broker` is a `BrokerThread` to which no client is connected yet."""
 
-    def open_door():
+    def open_console_port():
         options = ConsoleOptions(frozenset(), test_controls=True, token=None)
-        door = Door(broker.server.broker, [socket.create_server(("127.0.0.1", 0))], options)
-        door.answer(broker.address, Hints(broker.server.broker))
-        return door
+        console_port = ConsolePort(broker.server.cluster, [socket.create_server(("127.0.0.1", 0))], options)
+        console_port.answer(broker.address, Hints(broker.server.cluster))
+        return console_port
 
-    door = broker.run(open_door)
+    console_port = broker.run(open_console_port)
     try:
-        console = Console(SimpleNamespace(log=f"Console at http://localhost:{door.port}\n"))
+        console = Console(SimpleNamespace(log=f"Console at http://localhost:{console_port.port}\n"))
         console.get("/health")
         yield console
     finally:
-        broker.run(door.close)
+        broker.run(console_port.close)
 
 
 @contextmanager
@@ -58,7 +59,7 @@ def turns_of(broker, meter):
 
 def append_singles(broker, topic, count, timestamp_ms):
     """Batches of one record, to partition 0."""
-    partition = broker.server.broker.topics.get(topic).partitions[0]
+    partition = broker.server.cluster.topics.get(topic).partitions[0].leader
     batch = build_batch([Record(value=b"single", timestamp_ms=timestamp_ms)])
     for start in range(0, count, _AT_ONCE):
         broker.run(lambda size: [partition.append_own(batch) for _ in range(size)], min(_AT_ONCE, count - start))

@@ -58,7 +58,7 @@ def test_a_bug_an_idle_fault_or_a_misused_marker_fails_only_its_own_test(run_pyt
     source = f"""
         import sys, pytest
         sys.path.insert(0, {str(ROOT)!r})
-        from kbroker.broker.topic_manager import TopicManager
+        from kbroker.broker.topics.topic_manager import TopicManager
         from tests.support.wire import Wire
 
         @pytest.fixture(scope="module")
@@ -172,8 +172,8 @@ def test_the_broker_is_not_compiled_again_for_pytest_to_rewrite_it(run_pytest):
         pytest.register_assert_rewrite("kbroker.broker", "kbroker_storage")  # as pytest does for an installed wheel
 
         def test_it(kafka_broker):
-            from kbroker.broker import broker
-            from kbroker_storage import segment
+            from kbroker.broker import cluster as broker
+            from kbroker_storage.segments import segment
             assert {type(module.__loader__).__name__ for module in (broker, segment)} == {"SourceFileLoader"}
     """
     assert outcomes(run_pytest(source)) == {"test_it": "PASSED"}

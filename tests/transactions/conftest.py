@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from kbroker_storage.filesystem import FileSystem
+from kbroker_storage.disk.filesystem import FileSystem
 from tests.support.embedded import BrokerThread
 from tests.support.transactions import WireProducer
 

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from kbroker.transactions.records import encode_key, encode_value
-from kbroker.transactions.transaction import Producer, State, Transaction
+from kbroker.transactions.transaction import State, Transaction
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest
+from kbroker_protocol.producer import Producer
 from kbroker_protocol.records import Record, build_batch
 from tests.support.java import run_kafka_tool
 from tests.support.transactions import READ_COMMITTED, contents, last_stable_offset
@@ -76,7 +77,7 @@ def test_a_commit_whose_sync_fails_is_acknowledged_only_after_the_next_start(bro
 
 
 def test_no_producer_id_is_handed_out_until_its_block_is_synced(broker, wire):
-    broker.filesystem.unsyncable = {Path(broker.server.broker.metadata.journal.partition.log.folder).name}
+    broker.filesystem.unsyncable = {Path(broker.server.cluster.metadata.replica.log.folder).name}
     answers = [wire.call(InitProducerIdRequest(name, 60_000)) for name in (None, None, "billing", "billing")]
     assert [answer.error_code for answer in answers] == [ErrorCode.NOT_COORDINATOR] * 4
     broker.filesystem.unsyncable = set()
@@ -126,7 +127,7 @@ def test_one_topic_with_flush_settings_has_each_stage_of_a_commit_synced_before_
 @pytest.mark.parametrize("name", ["__transaction_state", "__consumer_offsets"])
 @pytest.mark.parametrize("producer", [True], indirect=True)
 def test_junk_in_an_internal_topic_is_skipped_at_the_next_start(broker, producer, caplog, name):
-    broker.run(broker.server.broker.internal_topics[name].ensure)
+    broker.run(broker.server.cluster.internal_topics[name].ensure)
     keys = [b"", b"junk", b"\0\0\x7f", b"\0\0\0\1a", b"\0\2\0\1a"]
     junk = [Record(key, b"\0" + bytes([size]) * size) for key in keys for size in (0, 1, 9)]
     assert broker.connect("__admin_client").produce(name, build_batch(junk)).error_code == NONE

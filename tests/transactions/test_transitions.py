@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from kbroker.transactions import transitions
 from kbroker.transactions.events import AbortCause
 from kbroker.transactions.records import decode_record, encode_key, encode_value
-from kbroker.transactions.transaction import NO_PRODUCER, Producer
+from kbroker.transactions.transaction import NO_PRODUCER
 from kbroker_protocol.errors import KafkaError
+from kbroker_protocol.producer import Producer
 
 OLD, NEW = Producer(1, transitions.LAST_USABLE_EPOCH), Producer(2, 0)
 NOW_MS = TIMEOUT_MS = 1000

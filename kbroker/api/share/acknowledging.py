@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from kbroker.api.access import Need, each_topic, on_group
-from kbroker.api.call import Call
-from kbroker.api.handler import handles
-from kbroker.api.pacing import Steps, paced
-from kbroker.broker.share_sessions import CLOSING_EPOCH, ShareSession
-from kbroker.broker.share_state import SharePartition
+from kbroker.api.dispatch.access import Need, each_topic, on_group
+from kbroker.api.dispatch.call import Call
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.pacing import paced
+from kbroker.broker.coordinators.share.state import SharePartition
+from kbroker.broker.fetching.share_sessions import CLOSING_EPOCH, ShareSession
+from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, AcknowledgeType, check_batches
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -33,7 +34,7 @@ def session_needs(call: Call, request: ShareFetchRequest | ShareAcknowledgeReque
         return
     topic_ids = dict.fromkeys(topic.topic_id for topic in request.topics)
     yield from on_group(Operation.READ)(call, request)
-    session = call.broker.share_sessions.find(request.group_id, request.member_id or "")
+    session = call.node.share_sessions.find(request.group_id, request.member_id or "")
     if session and isinstance(request, ShareFetchRequest):
         topic_ids |= dict.fromkeys(topic_partition.topic_id for topic_partition in session.partitions)
     yield from each_topic(Operation.READ, list)(call, topic_ids)
@@ -43,10 +44,12 @@ def _refuse_acknowledge(call: Call, request: ShareAcknowledgeRequest, error: Kaf
     return ShareAcknowledgeResponse(error_code=error.code, error_message=error.message)
 
 
-@handles(ShareAcknowledgeRequest, versions=range(1, 3), access=session_needs, refuse=_refuse_acknowledge)
+@handles(
+    ShareAcknowledgeRequest, versions=range(1, 3), uses=Stored.SHARES, access=session_needs, refuse=_refuse_acknowledge
+)
 @paced
 def share_acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
-    session = call.broker.share_sessions.resume(*sender_of(request), request.share_session_epoch)
+    session = call.node.share_sessions.resume(*sender_of(request), request.share_session_epoch)
     parts = {}
     for topic_partition, batches in acknowledgements_in(request).items():
         part = parts[topic_partition] = PartitionData(topic_partition.partition)
@@ -56,7 +59,7 @@ def share_acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[Sha
         yield None
     close_if_asked(call, session, request.share_session_epoch)
     return ShareAcknowledgeResponse(
-        acquisition_lock_timeout_ms=call.broker.group_configs.of(session.group_id).share_record_lock_duration_ms,
+        acquisition_lock_timeout_ms=call.cluster.group_configs.of(session.group_id).share_record_lock_duration_ms,
         responses=[ShareAcknowledgeTopicResponse(*topic) for topic in grouped_by_topic(parts)],
     )
 
@@ -94,10 +97,10 @@ def apply_acknowledgements(
             return ErrorCode.NONE, None
         if share is None:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read this partition.")
-        may_renew = call.broker.group_configs.of(session.group_id).share_renew_acknowledge_enable
+        may_renew = call.cluster.group_configs.of(session.group_id).share_renew_acknowledge_enable
         if not may_renew and any(AcknowledgeType.RENEW in batch.acknowledge_types for batch in batches):
             raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "The group has share.renew.acknowledge.enable=false.")
-        call.broker.shares.acknowledge(share, session.member_id, batches)
+        call.cluster.shares.acknowledge(share, session.member_id, batches)
     except KafkaError as error:
         return partition_code(error), error.message
     return ErrorCode.NONE, None
@@ -106,7 +109,7 @@ def apply_acknowledgements(
 def find_share(call: Call, group_id: str, topic_partition: TopicIdPartition) -> SharePartition | None:
     """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
     call.partition(*topic_partition)
-    return call.broker.shares.partitions_of(group_id).get(topic_partition)
+    return call.cluster.shares.partitions_of(group_id).get(topic_partition)
 
 
 def partition_code(error: KafkaError) -> ErrorCode:
@@ -116,7 +119,7 @@ def partition_code(error: KafkaError) -> ErrorCode:
 
 def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:
     if epoch == CLOSING_EPOCH and session.is_open:
-        call.broker.share_sessions.close(session)
+        call.node.share_sessions.close(session)
 
 
 def grouped_by_topic(parts: dict[TopicIdPartition, PartT]) -> list[tuple[bytes, list[PartT]]]:

@@ -3,9 +3,9 @@
 Records are acquired only in the step that sends them, so a fetch that waits holds none.
 """
 
-from kbroker.api.call import Call
-from kbroker.api.handler import handles
-from kbroker.api.pacing import Steps, paced
+from kbroker.api.dispatch.call import Call
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.pacing import paced
 from kbroker.api.share.acknowledging import (
     acknowledgements_in,
     apply_acknowledgements,
@@ -16,10 +16,11 @@ from kbroker.api.share.acknowledging import (
     sender_of,
     session_needs,
 )
-from kbroker.broker.parked_share_fetch import wait_for_change
-from kbroker.broker.share_delivery import FetchLimits
-from kbroker.broker.share_sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
-from kbroker.broker.share_state import SharePartition
+from kbroker.broker.coordinators.share.delivery import FetchLimits
+from kbroker.broker.coordinators.share.parked_fetch import wait_for_change
+from kbroker.broker.coordinators.share.state import SharePartition
+from kbroker.broker.fetching.share_sessions import CLOSING_EPOCH, OPENING_EPOCH, ShareSession
+from kbroker.broker.runtime.safe_writes import Steps
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_fetch import (
     AcquiredRecords,
@@ -37,12 +38,12 @@ def _refuse_fetch(call: Call, request: ShareFetchRequest, error: KafkaError) -> 
     return ShareFetchResponse(error_code=error.code, error_message=error.message)
 
 
-@handles(ShareFetchRequest, versions=range(1, 3), access=session_needs, refuse=_refuse_fetch)
+@handles(ShareFetchRequest, versions=range(1, 3), uses=Stored.SHARES, access=session_needs, refuse=_refuse_fetch)
 @paced
 def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
     """The reply has the partitions that the request names, and the session's others if they have something to say."""
     group_id, member_id = sender_of(request)
-    named, sessions = acknowledgements_in(request), call.broker.share_sessions
+    named, sessions = acknowledgements_in(request), call.node.share_sessions
     has_acknowledgements = any(named.values())
     _check(request, has_acknowledgements)
     if request.share_session_epoch != OPENING_EPOCH:
@@ -52,8 +53,8 @@ def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchRespo
             session = sessions.open(group_id, member_id, call.session)
         except KafkaError:
             # Not at once, or the client would spin.
-            deadline_ms = call.broker.clock.monotonic_ms() + request.max_wait_ms
-            yield wait_for_change((), bool, deadline_ms, call.broker.timers)
+            deadline_ms = call.cluster.clock.monotonic_ms() + request.max_wait_ms
+            yield wait_for_change((), bool, deadline_ms, call.cluster.timers)
             raise
     forgotten = (
         TopicIdPartition(topic.topic_id, index) for topic in request.forgotten_topics_data for index in topic.partitions
@@ -71,7 +72,7 @@ def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchRespo
         yield from fetching.run()
     close_if_asked(call, session, request.share_session_epoch)
     return ShareFetchResponse(
-        acquisition_lock_timeout_ms=call.broker.group_configs.of(group_id).share_record_lock_duration_ms,
+        acquisition_lock_timeout_ms=call.cluster.group_configs.of(group_id).share_record_lock_duration_ms,
         responses=[ShareFetchableTopicResponse(*topic) for topic in grouped_by_topic(fetching.parts)],
     )
 
@@ -91,8 +92,8 @@ class _Fetch:
         self._call = call
         self._request = request
         self._session = session
-        self._delivery = call.broker.shares
-        self._max_bytes = min(request.max_bytes, call.broker.config.fetch_max_bytes)
+        self._delivery = call.cluster.shares
+        self._max_bytes = min(request.max_bytes, call.config.fetch_max_bytes)
         self._size_bytes = 0
         self._record_count = 0
 
@@ -102,20 +103,20 @@ class _Fetch:
         return self.parts[topic_partition]
 
     def run(self) -> Steps[None]:
-        request, broker = self._request, self._call.broker
-        deadline_ms = broker.clock.monotonic_ms() + request.max_wait_ms
+        request, cluster = self._request, self._call.cluster
+        deadline_ms = cluster.clock.monotonic_ms() + request.max_wait_ms
         while self._session.is_open:
             shares = yield from self._readable()
             if not shares or request.max_records <= 0 or self._max_bytes <= 0:
                 return
-            is_late = broker.clock.monotonic_ms() >= deadline_ms
+            is_late = cluster.clock.monotonic_ms() >= deadline_ms
             if is_late or self._has_enough(shares):
                 shares = [share for share in shares if self._acquire(share)]
                 if is_late or self._record_count or not shares:
                     return
                 yield None  # there were only aborted or compacted offsets
             else:
-                yield wait_for_change(shares, self._is_ready, deadline_ms, broker.timers)
+                yield wait_for_change(shares, self._is_ready, deadline_ms, cluster.timers)
 
     def _readable(self) -> Steps[list[SharePartition]]:
         """A partition that cannot be read says why, and does not hurry the others."""
@@ -139,7 +140,7 @@ class _Fetch:
     def _fail(self, topic_partition: TopicIdPartition, error: KafkaError) -> None:
         part = self.part(topic_partition)
         part.error_code, part.error_message = partition_code(error), error.message
-        topic = self._call.broker.topics.find(topic_partition.topic_id)
+        topic = self._call.cluster.topics.find(topic_partition.topic_id)
         if topic is None or not 0 <= topic_partition.partition < topic.partition_count:
             self._session.update((), [topic_partition])  # so that a session is never larger than the broker
 

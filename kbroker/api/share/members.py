@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from kbroker.api.access import each_group
-from kbroker.api.call import Call
-from kbroker.api.coordinator_errors import coordinator_code
-from kbroker.api.group_descriptions import describe_each, heartbeat_needs, require_visible_topics
-from kbroker.api.handler import handles
-from kbroker.api.pacing import Steps, paced
+from kbroker.api.dispatch.access import each_group
+from kbroker.api.dispatch.call import Call
+from kbroker.api.dispatch.coordinator_errors import coordinator_code
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.pacing import paced
+from kbroker.api.groups.descriptions import describe_each, heartbeat_needs, require_visible_topics
+from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.groups.share import commands
 from kbroker.groups.share.group import Member, ShareGroup
 from kbroker.security.resources import Operation
@@ -28,11 +29,19 @@ def _refuse_heartbeat(call: Call, request: object, error: KafkaError) -> ShareGr
     return ShareGroupHeartbeatResponse(error_code=coordinator_code(error), error_message=error.message)
 
 
-@handles(ShareGroupHeartbeatRequest, versions=range(1, 2), access=heartbeat_needs, refuse=_refuse_heartbeat)
+@handles(
+    ShareGroupHeartbeatRequest,
+    versions=range(1, 2),
+    uses=Stored.GROUPS | Stored.SHARES,
+    access=heartbeat_needs,
+    refuse=_refuse_heartbeat,
+)
 def share_group_heartbeat(call: Call, request: ShareGroupHeartbeatRequest) -> ShareGroupHeartbeatResponse:
     commands.check_heartbeat(request)
     heartbeat = partial(commands.heartbeat, request, call.client_id, f"/{call.client_host}")
-    return call.broker.groups.run(request.group_id, heartbeat, partial(call.broker.shares.initialize, request.group_id))
+    return call.cluster.groups.run(
+        request.group_id, heartbeat, partial(call.cluster.shares.initialize, request.group_id)
+    )
 
 
 def _refuse_describe(call: Call, request: ShareGroupDescribeRequest, error: KafkaError) -> ShareGroupDescribeResponse:
@@ -43,6 +52,7 @@ def _refuse_describe(call: Call, request: ShareGroupDescribeRequest, error: Kafk
 @handles(
     ShareGroupDescribeRequest,
     versions=range(1, 2),
+    uses=Stored.GROUPS,
     access=each_group(Operation.DESCRIBE, lambda request: request.group_ids),
     refuse=_refuse_describe,
 )
@@ -54,7 +64,7 @@ def share_group_describe(call: Call, request: ShareGroupDescribeRequest) -> Step
 
 
 def _describe(call: Call, group_id: str) -> DescribedGroup:
-    group = call.broker.groups.get(ShareGroup, group_id)
+    group = call.cluster.groups.get(ShareGroup, group_id)
     members = [_describe_member(call, member) for member in group.members.values()]
     require_visible_topics(
         call, (topic.topic_name for member in members for topic in member.assignment.topic_partitions)
@@ -70,7 +80,7 @@ def _describe(call: Call, group_id: str) -> DescribedGroup:
 
 
 def _describe_member(call: Call, member: Member) -> DescribedMember:
-    found = [(call.broker.topics.find(topic_id), indexes) for topic_id, indexes in by_topic(member.assigned)]
+    found = [(call.cluster.topics.find(topic_id), indexes) for topic_id, indexes in by_topic(member.assigned)]
     return DescribedMember(
         member_id=member.member_id,
         rack_id=member.metadata.rack_id,

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from kbroker.api.access import all_of, each_group, each_topic, on_group
-from kbroker.api.call import Call
-from kbroker.api.coordinator_errors import coordinator_code
-from kbroker.api.handler import handles
-from kbroker.api.pacing import Steps, check_repeats, paced
+from kbroker.api.dispatch.access import all_of, each_group, each_topic, on_group
+from kbroker.api.dispatch.call import Call
+from kbroker.api.dispatch.coordinator_errors import coordinator_code
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.pacing import check_repeats, paced
+from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.groups.shard import require_group_id
 from kbroker.groups.share.commands import find_or_create
 from kbroker.groups.share.group import ShareGroup
@@ -49,6 +50,7 @@ def _refuse_describe_offsets(
 @handles(
     DescribeShareGroupOffsetsRequest,
     versions=range(2),
+    uses=Stored.GROUPS | Stored.SHARES,
     access=all_of(
         each_group(Operation.DESCRIBE, lambda request: (group.group_id for group in request.groups)),
         each_topic(
@@ -81,7 +83,7 @@ def describe_share_group_offsets(
 
 def _visible_topics(call: Call, group_id: str) -> list[DescribeShareGroupOffsetsRequestTopic]:
     indexes: dict[str, list[int]] = {}
-    for topic_partition, share in call.broker.shares.partitions_of(group_id).items():
+    for topic_partition, share in call.cluster.shares.partitions_of(group_id).items():
         indexes.setdefault(share.topic_name, []).append(topic_partition.partition)
     names = [name for name in sorted(indexes) if call.may_see(ResourceType.TOPIC, name)]
     return [DescribeShareGroupOffsetsRequestTopic(name, sorted(indexes[name])) for name in names]
@@ -97,7 +99,7 @@ def _describe_topic(
     except KafkaError as error:
         for part in parts if error.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION else ():
             part.error_code, part.error_message = error.code, error.message
-    shares = call.broker.shares.partitions_of(group_id)
+    shares = call.cluster.shares.partitions_of(group_id)
     for part in parts:
         share = shares.get(TopicIdPartition(described.topic_id, part.partition_index))
         if share and share.has_started:
@@ -112,6 +114,7 @@ def _refuse_alter(call: Call, request: object, error: KafkaError) -> AlterShareG
 @handles(
     AlterShareGroupOffsetsRequest,
     versions=range(1),
+    uses=Stored.GROUPS | Stored.SHARES,
     access=all_of(on_group(Operation.READ), _READ_EACH_TOPIC),
     refuse=_refuse_alter,
 )
@@ -124,7 +127,7 @@ def alter_share_group_offsets(
     require_group_id(group_id)
     if not _concerns_the_group(call, request):
         return AlterShareGroupOffsetsResponse(responses=[_alter_topic(call, group_id, each) for each in request.topics])
-    _require_empty(call.broker.groups.run(group_id, partial(find_or_create, group_id)))
+    _require_empty(call.cluster.groups.run(group_id, partial(find_or_create, group_id)))
     response = AlterShareGroupOffsetsResponse()
     for asked in request.topics:
         _require_empty(_group(call, group_id))
@@ -136,9 +139,9 @@ def alter_share_group_offsets(
 def _concerns_the_group(call: Call, request: AlterShareGroupOffsetsRequest) -> bool:
     """As in Kafka, refused topics never reach a group, and missing ones create none."""
     names = [asked.topic_name for asked in request.topics if not _is_refused(call, asked.topic_name)]
-    if call.broker.groups.find(request.group_id):
+    if call.cluster.groups.find(request.group_id):
         return bool(names)
-    return any(map(call.broker.topics.find, names))
+    return any(map(call.cluster.topics.find, names))
 
 
 def _is_refused(call: Call, topic_name: str) -> bool:
@@ -163,7 +166,7 @@ def _alter_topic(
         except KafkaError as error:
             part.error_code, part.error_message = error.code, error.message
     if offsets:
-        call.broker.shares.reset(group_id, call.topic(asked.topic_name), offsets)
+        call.cluster.shares.reset(group_id, call.topic(asked.topic_name), offsets)
     return altered
 
 
@@ -174,6 +177,7 @@ def _refuse_delete(call: Call, request: object, error: KafkaError) -> DeleteShar
 @handles(
     DeleteShareGroupOffsetsRequest,
     versions=range(1),
+    uses=Stored.GROUPS | Stored.SHARES,
     access=all_of(on_group(Operation.DELETE), _READ_EACH_TOPIC),
     refuse=_refuse_delete,
 )
@@ -181,7 +185,7 @@ def _refuse_delete(call: Call, request: object, error: KafkaError) -> DeleteShar
 def delete_share_group_offsets(
     call: Call, request: DeleteShareGroupOffsetsRequest
 ) -> Steps[DeleteShareGroupOffsetsResponse]:
-    group_id, shares = request.group_id, call.broker.shares
+    group_id, shares = request.group_id, call.cluster.shares
     require_group_id(group_id)
     _require_empty(_group(call, group_id))
     response = DeleteShareGroupOffsetsResponse()
@@ -207,7 +211,7 @@ def delete_share_group_offsets(
 
 
 def _group(call: Call, group_id: str) -> ShareGroup:
-    return call.broker.groups.get(ShareGroup, group_id)
+    return call.cluster.groups.get(ShareGroup, group_id)
 
 
 def _require_empty(group: ShareGroup) -> None:

@@ -26,8 +26,8 @@ from kbroker_protocol.messages.offset_commit import (
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.records import Record, build_batch
-from kbroker_storage.filesystem import FileSystem
-from kbroker_storage.progress import PROGRESS_NAME, read_progress
+from kbroker_storage.disk.filesystem import FileSystem
+from kbroker_storage.recovery.progress import PROGRESS_NAME, read_progress
 from scripts.benchmark.contenders import LATEST_TIMESTAMP, Contender, scratch_folder
 from scripts.benchmark.load import KIB, MIB, batch_of, pump
 from scripts.benchmark.row import AtMost, OwnRow

@@ -83,7 +83,9 @@ def test_a_record_never_reaches_a_terminal_as_a_control_sequence(kbroker, topic,
 
 
 def test_long_work_shows_progress_on_a_terminal(kbroker, topic, terminal):
-    impatient = "from kbroker.cli import main, progress; progress._PATIENCE_S = 0; main()"
+    impatient = (
+        "from kbroker.cli import main; from kbroker.cli.rendering import progress; progress._PATIENCE_S = 0; main()"
+    )
     with running(
         kbroker, "produce", topic, command=[sys.executable, "-c", impatient], stderr=terminal.device
     ) as process:

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from kbroker.cli import main, ready
+from kbroker.cli import main
+from kbroker.cli.commands import ready
 from kbroker.client.connection import Address, Connection
 from kbroker_protocol.messages.metadata import MetadataResponseBroker
 from tests.support.embedded import BrokerThread

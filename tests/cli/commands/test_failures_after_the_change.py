@@ -9,7 +9,7 @@ from kbroker.client import groups
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError
 from kbroker.client.topics import TopicPartition
-from tests.storage.disk import WatchedFileSystem
+from tests.storage.disks import WatchedFileSystem
 from tests.support.embedded import BrokerThread
 
 TOOK_EFFECT = "The change has taken effect, but the broker could not sync it to disk, so a restart may undo it."

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from kbroker.cli.seed import apply_seed, read_seed
-from kbroker.cli.terminal import BadInput
+from kbroker.cli.rendering.terminal import BadInput
+from kbroker.cli.serve.seed import apply_seed, read_seed
 from kbroker.config import BrokerConfig
 from kbroker_protocol.partitioner import partition_for_key
 from tests.cli.running import run_to_end, serving
@@ -35,7 +35,7 @@ def seed_file(tmp_path):
 
 
 def sow(broker, path):
-    broker.run(apply_seed, read_seed(path, broker.server.config), broker.server.broker)
+    broker.run(apply_seed, read_seed(path, broker.server.config), broker.server.cluster)
 
 
 def test_topics_and_records_are_there_when_the_broker_says_ready(commands_at, seed_file, tmp_path):
@@ -104,8 +104,8 @@ def test_a_topic_that_the_broker_refuses_takes_the_others_with_it(commands_at, b
 
 def test_a_crash_while_seeding_leaves_no_topic_that_passes_for_done(commands_at, seed_file, tmp_path):
     dying = (
-        "import os; from kbroker.broker.partition import Partition; from kbroker.cli import main;"
-        "append = Partition.append; Partition.append = lambda *arguments: (append(*arguments), os._exit(9)); main()"
+        "import os; from kbroker.broker.replicas.replica import Replica; from kbroker.cli import main;"
+        "append = Replica.append; Replica.append = lambda *arguments: (append(*arguments), os._exit(9)); main()"
     )
     arguments = ["--seed", seed_file, "--data-dir", tmp_path / "data", "--port", "0"]
     assert subprocess.run([sys.executable, "-c", dying, *arguments], timeout=PATIENCE_S).returncode == 9

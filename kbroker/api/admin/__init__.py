@@ -1,0 +1,1 @@
+"""Creating, changing and deleting topics, settings and quotas."""

@@ -1,0 +1,1 @@
+"""Which brokers there are, what they serve, and where partitions live."""

@@ -1,0 +1,114 @@
+"""ApiVersions and FindCoordinator: what the broker speaks, and where to go for a group or a transaction."""
+
+from enum import IntEnum
+
+from kbroker.api.dispatch.access import Need, anyone, each
+from kbroker.api.dispatch.call import Call
+from kbroker.api.dispatch.catalog import SERVED_VERSIONS
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.security.resources import Operation, ResourceType
+from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
+from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.api_versions import (
+    ApiVersion,
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+    FinalizedFeatureKey,
+    SupportedFeatureKey,
+)
+from kbroker_protocol.messages.find_coordinator import Coordinator, FindCoordinatorRequest, FindCoordinatorResponse
+
+# Java 4 and franz-go choose their protocols by these levels, with no setting of the user's.
+_FEATURE_LEVELS = {"group.version": 1, "share.version": 1, "transaction.version": 2}
+
+
+def _refuse_api_versions(call: Call, request: ApiVersionsRequest, error: KafkaError) -> ApiVersionsResponse:
+    return ApiVersionsResponse(error_code=error.code)
+
+
+@handles(ApiVersionsRequest, versions=range(5), access=anyone, refuse=_refuse_api_versions)
+def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
+    if call.version >= 3 and not all(map(_is_label, (request.client_software_name, request.client_software_version))):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    response = ApiVersionsResponse(
+        api_keys=[ApiVersion(key, versions[0], versions[-1]) for key, versions in SERVED_VERSIONS.items()],
+        finalized_features_epoch=0,
+        finalized_features=[FinalizedFeatureKey(name, level, level) for name, level in _FEATURE_LEVELS.items()],
+    )
+    if call.version >= 4:  # older clients cannot read a range that starts at 0
+        response.supported_features = [SupportedFeatureKey(name, 0, level) for name, level in _FEATURE_LEVELS.items()]
+    return response
+
+
+def _is_label(text: str) -> bool:
+    """ASCII letters and digits, with '.' and '-' allowed inside."""
+    return text.isascii() and text == text.strip(".-") and text.replace(".", "").replace("-", "").isalnum()
+
+
+class _KeyType(IntEnum):
+    GROUP = 0
+    TRANSACTION = 1
+    SHARE = 2
+
+
+_TOPIC_BY_KEY_TYPE: dict[int, str] = {_KeyType.GROUP: CONSUMER_OFFSETS, _KeyType.TRANSACTION: TRANSACTION_STATE}
+
+
+def _keys_of(call: Call, request: FindCoordinatorRequest) -> list[str]:
+    return request.coordinator_keys if call.version >= 4 else [request.key]
+
+
+def _resource_type_of(request: FindCoordinatorRequest) -> ResourceType:
+    return ResourceType.TRANSACTIONAL_ID if request.key_type == _KeyType.TRANSACTION else ResourceType.GROUP
+
+
+def _describe_keys(call: Call, request: FindCoordinatorRequest) -> list[Need]:
+    return list(each(_resource_type_of(request), Operation.DESCRIBE, list)(call, _keys_of(call, request)))
+
+
+def _refuse_find_coordinator(call: Call, request: FindCoordinatorRequest, error: KafkaError) -> FindCoordinatorResponse:
+    return _response(call, [_no_coordinator(key, error) for key in _keys_of(call, request)])
+
+
+@handles(
+    FindCoordinatorRequest,
+    versions=range(7),
+    uses=Stored.METADATA,
+    access=_describe_keys,
+    refuse=_refuse_find_coordinator,
+)
+def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+    """The coordinator of a key leads that key's partition of an internal topic."""
+    if request.key_type not in list(_KeyType) or (request.key_type == _KeyType.SHARE and call.version < 6):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"There is no coordinator type {request.key_type}.")
+    if request.key_type not in _TOPIC_BY_KEY_TYPE:
+        kind = _KeyType(request.key_type).name.lower()
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"This broker has no {kind} coordinator.")
+    return _response(call, [_locate(call, request, key) for key in _keys_of(call, request)])
+
+
+def _locate(call: Call, request: FindCoordinatorRequest, key: str) -> Coordinator:
+    topic, session = call.cluster.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]], call.session
+    try:
+        call.check(_resource_type_of(request), key)
+    except KafkaError as error:
+        return _no_coordinator(key, error)
+    node_id = topic.ensure().partitions[topic.partition_for(key)].leader.node_id
+    return Coordinator(key=key, node_id=node_id, host=session.advertised_host, port=session.advertised_port)
+
+
+def _no_coordinator(key: str, error: KafkaError) -> Coordinator:
+    return Coordinator(key=key, node_id=-1, port=-1, error_code=error.code, error_message=error.message)
+
+
+def _response(call: Call, coordinators: list[Coordinator]) -> FindCoordinatorResponse:
+    if call.version >= 4:
+        return FindCoordinatorResponse(coordinators=coordinators)
+    [only] = coordinators
+    return FindCoordinatorResponse(
+        error_code=only.error_code,
+        error_message=only.error_message,
+        node_id=only.node_id,
+        host=only.host,
+        port=only.port,
+    )

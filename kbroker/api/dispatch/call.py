@@ -1,0 +1,146 @@
+"""What a handler knows besides its request: the broker, the version, and who is asking."""
+
+import logging
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import AccessDenied
+from kbroker.broker.node import Node
+from kbroker.broker.replicas.replica import Replica
+from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.config import BrokerConfig
+from kbroker.events import Peer
+from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, Resource, ResourceType
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+if TYPE_CHECKING:
+    from kbroker.broker.login import Login
+
+logger = logging.getLogger(__name__)
+
+_DENIAL_CODES = {
+    ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+
+class Session(Peer):
+    """What lasts as long as a connection."""
+
+    node: Node
+    """The one that the client is connected to."""
+    principal: str = "User:ANONYMOUS"
+    """Who the client has proved to be, as ACLs name it."""
+    login: "Login | None" = None
+    """On a SASL listener."""
+    plain_routes: dict[tuple[int, int], Any] = msgspec.field(default_factory=dict)
+    """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
+    watched_counts: dict[int, int] = msgspec.field(default_factory=dict)
+    """The dispatcher's: how many requests of each API have been watched."""
+    steps: Generator[Any, None, Any] | None = None
+    """What is left of a long request that is giving way to others."""
+
+    def abandon_steps(self) -> None:
+        if steps := self.steps:
+            self.steps = None
+            steps.close()
+
+
+class Call(msgspec.Struct, gc=False):
+    cluster: Cluster
+    node: Node
+    session: Session
+    version: int
+    client_id: str
+
+    @property
+    def config(self) -> BrokerConfig:
+        return self.node.config
+
+    @property
+    def client_host(self) -> str:
+        return self.session.client_host
+
+    def topic(self, name_or_id: str | bytes) -> Topic:
+        """Raises the KafkaError that belongs in the topic's part of the reply."""
+        return self.cluster.topics.get(name_or_id)
+
+    def partition(self, topic_name_or_id: str | bytes, index: int) -> Partition:
+        """Raises the KafkaError that belongs in the partition's part of the reply."""
+        partitions = self.topic(topic_name_or_id).partitions
+        if not 0 <= index < len(partitions):
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        return partitions[index]
+
+    def leader(self, topic_name_or_id: str | bytes, index: int) -> Replica:
+        """The replica that leads the partition here. Raises as `partition` does."""
+        try:
+            return self.node.replicas.by_topic[topic_name_or_id][index]
+        except KeyError:
+            return self.partition(topic_name_or_id, index).leader
+
+    def check(self, resource_type: ResourceType, name: str) -> None:
+        """Raises the KafkaError with which the dispatcher refused this resource's part of the request, if it did."""
+
+    def may(self, operation: Operation, resource: Resource) -> bool:
+        acls, session = self.cluster.acls, self.session
+        return acls is None or acls.authorizer.allows(session.principal, session.client_host, operation, resource)
+
+    def may_see(self, resource_type: ResourceType, name: str) -> bool:
+        """A list leaves out what the caller may not describe."""
+        return self.cluster.acls is None or self.may(Operation.DESCRIBE, Resource(resource_type, name))
+
+    def may_on_some(self, operation: Operation, resource_type: ResourceType) -> bool:
+        acls, principal = self.cluster.acls, self.session.principal
+        return acls is None or acls.authorizer.allows_on_some(principal, self.client_host, operation, resource_type)
+
+    def require(self, operation: Operation, resource: Resource) -> None:
+        """For a need that shows only once the handler is under way. Raises KafkaError."""
+        if not self.may(operation, resource):
+            self.report_denial(operation, resource)
+            raise self.refusal(operation, resource.type)
+
+    def report_denial(self, operation: Operation, resource: Resource) -> None:
+        denial = AccessDenied(self.session.principal, self.client_host, self.client_id, operation, resource)
+        logger.warning("%s", denial)
+        self.cluster.events.publish(denial)
+
+    def refusal(self, operation: Operation, resource_type: ResourceType) -> KafkaError:
+        """It does not name the resource, which the caller may know only by its id."""
+        message = f"{self.session.principal} lacks {operation} on this {resource_type}."
+        return KafkaError(_DENIAL_CODES[resource_type], message)
+
+    def authorized_operations(self, resource: Resource) -> int:
+        """A bit for each operation that the caller may perform. Those on the cluster are told only with Describe."""
+        if resource.type is ResourceType.CLUSTER and not self.may_see(*CLUSTER):
+            return 0
+        return sum(1 << operation for operation in OPERATIONS_ON[resource.type] if self.may(operation, resource))
+
+
+class RestrictedCall(Call, gc=False):
+    """A call that is refused some of its resources. Each fails alone, where the handler looks it up or checks it."""
+
+    refusals: Mapping[Resource, KafkaError]
+
+    @classmethod
+    def of(cls, call: Call, refusals: Mapping[Resource, KafkaError]) -> "RestrictedCall":
+        earlier = call.refusals if isinstance(call, RestrictedCall) else {}
+        return cls(call.cluster, call.node, call.session, call.version, call.client_id, {**earlier, **refusals})
+
+    def topic(self, name_or_id: str | bytes) -> Topic:
+        name = name_or_id if isinstance(name_or_id, str) else self.cluster.topics.get(name_or_id).name
+        self.check(ResourceType.TOPIC, name)
+        return self.cluster.topics.get(name)
+
+    def leader(self, topic_name_or_id: str | bytes, index: int) -> Replica:
+        self.topic(topic_name_or_id)
+        return super().leader(topic_name_or_id, index)
+
+    def check(self, resource_type: ResourceType, name: str) -> None:
+        if refusal := self.refusals.get(Resource(resource_type, name)):
+            raise KafkaError(refusal.code, refusal.message)

@@ -1,0 +1,215 @@
+"""From a request frame to its reply: what is done once for all APIs.
+
+A route's handler is wrapped so that its reply waits until the state that it uses is safe. With an authorizer, it is
+also wrapped in its ACL check. Without one, no request pays for that.
+
+Each connection remembers the routes on which it meets no fault and no watch, and forgets them when one is added. So
+a request looks for either only when it misses that cache.
+"""
+
+import asyncio
+import logging
+import struct
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from kbroker.api.dispatch.call import Call, Session
+from kbroker.api.dispatch.catalog import SERVED_VERSIONS, handler_for
+from kbroker.api.dispatch.error_detection import error_detector
+from kbroker.api.dispatch.handler import Answer, Disconnect, Handler, Parked, Reply
+from kbroker.api.dispatch.injection import reply_with_faults
+from kbroker.api.dispatch.safe_replies import with_safe_reply
+from kbroker.broker.cluster import Cluster
+from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, RequestAnswered, RequestWatch, WatchAdded
+from kbroker_protocol.codec import Chunk, reader, writer
+from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
+from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
+from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
+from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.api_versions import ApiVersion, ApiVersionsResponse
+from kbroker_protocol.schema import Message
+
+logger = logging.getLogger(__name__)
+
+
+class _Route(msgspec.Struct, frozen=True):
+    """One version of one API, compiled."""
+
+    handler: Handler
+    is_flexible: bool
+    read: Callable[[memoryview, int, int], Message]
+    write: Callable[[Message], list[Chunk]]
+    prefix: struct.Struct
+    has_error: Callable[[Message], bool]
+
+    def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
+        if response is None:
+            return []
+        chunks = self.write(response)
+        return [self.prefix.pack(self.prefix.size - 4 + sum(map(len, chunks)), correlation_id), *chunks]
+
+
+class _WatchedRoute(_Route, frozen=True):
+    """Made for one request."""
+
+    announce: Callable[[Message | None], None]
+
+    def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
+        chunks = super().frame(correlation_id, response)
+        self.announce(response)
+        return chunks
+
+
+class _Exchange(msgspec.Struct, gc=False):
+    """A request on its way to being answered."""
+
+    route: _Route
+    correlation_id: int
+    call: Call
+    request: Any
+
+    def refusal(self, error: KafkaError) -> list[Chunk]:
+        response = self.route.handler.refuse(self.call, self.request, error)
+        if response is not None:
+            self.announce_error(response)
+        return self.route.frame(self.correlation_id, response)
+
+    def announce_error(self, response: Message) -> None:
+        call = self.call
+        call.cluster.events.publish(ErrorAnswered(call.session, call.client_id, self.request.API_KEY, response))
+
+
+class Dispatcher:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._routes: dict[tuple[int, int], _Route] = {}
+        self._max_elements = cluster.config.request_max_elements
+        self._sessions: set[Session] = set()
+        self._enforcer = None
+        if cluster.acls:
+            from kbroker.api.dispatch.enforcement import Enforcer
+
+            self._enforcer = Enforcer(cluster.events)
+        cluster.events.subscribe(WatchAdded, lambda _: self._forget_plain_routes())
+        cluster.faults.on_added = self._forget_plain_routes
+
+    def open_session(self, session: Session) -> None:
+        self._sessions.add(session)
+        if self._cluster.events.is_heard(ConnectionOpened):
+            self._cluster.events.publish(ConnectionOpened(session))
+
+    def close_session(self, session: Session, reason: str | None) -> None:
+        self._sessions.discard(session)
+        session.abandon_steps()
+        if self._cluster.events.is_heard(ConnectionClosed):
+            self._cluster.events.publish(ConnectionClosed(session, reason))
+
+    def dispatch(self, session: Session, frame: memoryview) -> Reply:
+        """Raises MalformedRequest or Disconnect if the connection must be closed."""
+        if len(frame) < REQUEST_HEADER.size:
+            raise MalformedRequest(f"a frame of {len(frame)} bytes is too short for a request header")
+        api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
+        route = plain_route = session.plain_routes.get((api_key, version))
+        if route is None:
+            if api_key == ApiKey.API_VERSIONS and version not in SERVED_VERSIONS[api_key]:
+                return self._route(api_key, 0).frame(correlation_id, _unsupported_api_versions())
+            route = self._route(api_key, version)
+        position = REQUEST_HEADER.size + (client_id_size if client_id_size > 0 else 0)
+        id_bytes = frame[REQUEST_HEADER.size : position]
+        client_id = str(id_bytes, "utf-8", "replace") if client_id_size <= SHORT_STRING_BYTES else read_string(id_bytes)
+        if route.is_flexible:
+            position = skip_header_tags(frame, position)
+        request = route.read(frame, position, self._max_elements)
+        call = Call(self._cluster, session.node, session, version, client_id)
+        if plain_route is None:
+            return self._intercept(_Exchange(route, correlation_id, call, request))
+        return self._reply(_Exchange(route, correlation_id, call, request), route.handler.handle, call, request)
+
+    def _forget_plain_routes(self) -> None:
+        for session in self._sessions:
+            session.plain_routes.clear()
+
+    def _intercept(self, exchange: _Exchange) -> Reply:
+        route, call, request = exchange.route, exchange.call, exchange.request
+        api_key, session = request.API_KEY, call.session
+        earlier_requests = session.watched_counts.get(api_key, 0)
+        if watches := [each for each in self._cluster.events.request_watches if each.wants(api_key, earlier_requests)]:
+            session.watched_counts[api_key] = earlier_requests + 1
+            started_ns = self._cluster.clock.monotonic_ns()
+            exchange.route = _watched(
+                route, watches, partial(RequestAnswered, session, call.client_id, call.version, request, started_ns)
+            )
+        if self._cluster.faults.has_rules_for(api_key):
+            return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
+        if not watches:
+            session.plain_routes[api_key, call.version] = route
+        return self._reply(exchange, route.handler.handle, call, request)
+
+    def _route(self, api_key: int, version: int) -> _Route:
+        if route := self._routes.get((api_key, version)):
+            return route
+        if api_key not in SERVED_VERSIONS:
+            raise MalformedRequest(f"it asked for API key {api_key}, which this broker does not serve")
+        handler = with_safe_reply(handler_for(api_key))
+        request_type, versions = handler.request_type, handler.versions
+        if version not in versions:
+            raise MalformedRequest(
+                f"it sent {request_type.__name__} v{version}, and this broker serves v{versions[0]} to v{versions[-1]}"
+            )
+        route = self._routes[api_key, version] = _Route(
+            self._enforcer.guard(handler) if self._enforcer else handler,
+            version >= request_type.FLEXIBLE_SINCE,
+            reader(request_type, version),
+            writer(request_type.RESPONSE, version),
+            response_prefix(request_type, version),
+            error_detector(request_type.RESPONSE, version),
+        )
+        return route
+
+    def _reply(self, exchange: _Exchange, step: Callable[..., Answer], *arguments: object) -> Reply:
+        """Runs a handler, or the rest of one that was parked."""
+        try:
+            answer = step(*arguments)
+            if answer is None or isinstance(answer, Message):
+                if answer is not None and exchange.route.has_error(answer):
+                    exchange.announce_error(answer)
+                return exchange.route.frame(exchange.correlation_id, answer)
+            parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
+            return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
+        except Disconnect:
+            raise
+        except Exception as exception:
+            return exchange.refusal(_as_kafka_error(exception, exchange))
+
+
+def _unsupported_api_versions() -> ApiVersionsResponse:
+    """Sent as v0 to a client from the future, which then tries again within this range."""
+    versions = SERVED_VERSIONS[ApiKey.API_VERSIONS]
+    own_range = ApiVersion(ApiKey.API_VERSIONS, versions[0], versions[-1])
+    return ApiVersionsResponse(error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own_range])
+
+
+def _watched(
+    route: _Route, watches: list[RequestWatch], answered: Callable[[Message | None], RequestAnswered]
+) -> _Route:
+    def announce(response: Message | None) -> None:
+        event = answered(response)
+        for watch in watches:
+            watch.subscriber(event)
+
+    codecs = route.read, route.write, route.prefix
+    return _WatchedRoute(route.handler, route.is_flexible, *codecs, route.has_error, announce)
+
+
+def _as_kafka_error(exception: Exception, exchange: _Exchange) -> KafkaError:
+    if isinstance(exception, KafkaError):
+        return exception
+    what = f"{type(exchange.request).__name__} v{exchange.call.version}"
+    if isinstance(exception, OSError):
+        logger.error("cannot serve a %s: %s", what, exception)
+        return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"The broker's disk failed: {exception.strerror}.")
+    asyncio.get_running_loop().call_exception_handler({"message": f"cannot serve a {what}", "exception": exception})
+    return KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "The broker hit a bug; its log has the details.")

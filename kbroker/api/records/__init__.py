@@ -1,0 +1,1 @@
+"""Writing, reading, finding and deleting a partition's records."""

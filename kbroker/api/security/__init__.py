@@ -1,0 +1,1 @@
+"""Logins, credentials and the ACL calls."""

@@ -1,0 +1,1 @@
+"""Hands share groups their records, and stores what they acknowledge."""

@@ -1,0 +1,1 @@
+"""The transaction coordinator, its log, and the markers that commit or abort."""

@@ -1,0 +1,56 @@
+"""What each broker of a cluster has for itself: its data folders, its replicas and its clients' sessions."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kbroker.broker.replicas.cleanup import Cleanup
+from kbroker.broker.replicas.folder_check import FolderCheck
+from kbroker.broker.replicas.log_mover import LogMover
+from kbroker.broker.replicas.replica import ReplicaContext
+from kbroker.broker.replicas.replica_manager import ReplicaManager
+from kbroker.broker.runtime.housekeeping import Housekeeping
+from kbroker.config import BrokerConfig
+from kbroker.events import EventBus
+from kbroker_storage.folders.log_manager import LogManager
+
+if TYPE_CHECKING:
+    from kbroker.broker.fetching.fetch_sessions import FetchSessions
+    from kbroker.broker.fetching.share_sessions import ShareSessions
+
+_CHECKPOINT_INTERVAL_MS = 60_000
+
+
+class Node:
+    def __init__(
+        self, context: ReplicaContext, config: BrokerConfig, logs: LogManager, events: EventBus, jobs: Housekeeping
+    ) -> None:
+        self.id = context.node_id
+        self.config = config
+        self.logs = logs
+        self.replicas = ReplicaManager(context, logs)
+        self.mover = LogMover(logs, context.flusher)
+        self.folder_check = FolderCheck(logs.watch, jobs, events)
+        self._events = events
+        self._flusher = context.flusher
+        self._housekeeping = jobs
+        jobs.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
+        self._cleanup = Cleanup(config, jobs, events, context.flusher, self.replicas)
+
+    @cached_property
+    def fetch_sessions(self) -> "FetchSessions":
+        from kbroker.broker.fetching.fetch_sessions import FetchSessions
+
+        return FetchSessions(self.config.fetch_sessions_max_partitions, self.replicas, self._events)
+
+    @cached_property
+    def share_sessions(self) -> "ShareSessions":
+        from kbroker.broker.fetching.share_sessions import ShareSessions
+
+        return ShareSessions(self.config.group_share_max_share_sessions, self._events)
+
+    async def quiesce(self) -> None:
+        """Ends its background work, so that the logs can be closed."""
+        await self._housekeeping.close()
+        await self.mover.close()
+        await self._flusher.close()
+        self.folder_check.find_loss()  # one that came since the last look must not pass for a clean stop

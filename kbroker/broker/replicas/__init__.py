@@ -1,0 +1,1 @@
+"""A node's replicas, and the upkeep of their logs."""

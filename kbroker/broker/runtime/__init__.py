@@ -1,0 +1,1 @@
+"""Timers, background jobs and worker threads."""

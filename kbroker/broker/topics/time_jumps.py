@@ -1,0 +1,57 @@
+"""Jumps in time, kept in the metadata log so that they outlast a restart.
+
+The broker's own stamps are aged through the clock. Records carry their producers' stamps, which may say anything, so
+a jump notes where each log ended and ages the offsets below.
+"""
+
+import asyncio
+
+import msgspec
+
+from kbroker.broker.metadata.metadata_log import MetadataLog
+from kbroker.broker.replicas.replica import TimeJump
+from kbroker.broker.runtime.housekeeping import Housekeeping
+from kbroker.broker.topics.topic_manager import TopicManager
+from kbroker.clock import Clock, Jump
+
+
+class JumpRecord(msgspec.Struct, frozen=True):
+    wall_ms: int
+    duration_ms: int
+    end_offsets: dict[bytes, list[int]]
+    """By topic id, for each partition."""
+
+
+class TimeJumps:
+    def __init__(self, clock: Clock, metadata: MetadataLog, topics: TopicManager, housekeeping: Housekeeping) -> None:
+        self._clock = clock
+        self._topics = topics
+        self._housekeeping = housekeeping
+        self._table, records = metadata.open_table("time-jump", JumpRecord)
+        clock.jumps = ()
+        for number in sorted(records, key=int):
+            self._apply(records[number])
+
+    async def advance(self, duration_ms: int) -> None:
+        """On return, whatever fell due has happened. Raises KafkaError if the disk fails."""
+        for topic in self._topics:
+            for partition in topic.partitions:
+                partition.leader.roll()  # or old records would share a segment with new ones, and never leave
+        end_offsets = {topic.topic_id: [each.log.log_end_offset for each in topic.partitions] for topic in self._topics}
+        record = JumpRecord(self._clock.wall_ms(), duration_ms, end_offsets)
+        self._table.store(str(len(self._clock.jumps)), record)
+        self._apply(record)
+        # What is stamped from here on must not pass for older than the jump.
+        while self._clock.wall_ms() == record.wall_ms:
+            await asyncio.sleep(0)
+        await self._housekeeping.run_all()
+
+    def _apply(self, record: JumpRecord) -> None:
+        self._clock.jumps += (Jump(record.wall_ms, record.duration_ms),)
+        for topic_id, end_offsets in record.end_offsets.items():
+            if topic := self._topics.find(topic_id):
+                for partition, end_offset in zip(topic.partitions, end_offsets, strict=False):
+                    # A power loss may have cut the log short of where it was.
+                    partition.leader.time_jumps.append(
+                        TimeJump(min(end_offset, partition.log.log_end_offset), record.duration_ms)
+                    )

@@ -1,0 +1,62 @@
+"""`kbroker ready`: whether a broker serves requests, for health checks and scripts."""
+
+import time
+
+import click
+
+from kbroker.cli.commands.remote import bootstrap_option, connect, json_option
+from kbroker.cli.rendering.output import report
+from kbroker.cli.rendering.terminal import Failure
+from kbroker.client.connection import Address
+from kbroker.client.errors import AuthenticationFailed, ClientError
+from kbroker_protocol.messages.metadata import MetadataResponse
+
+_PAUSE_S = 0.05
+_SHORTEST_ATTEMPT_S = 2.0
+_LONGEST_WAIT_S = 86_400
+
+
+@click.command()
+@click.option(
+    "--timeout",
+    "timeout_s",
+    type=click.FloatRange(0, _LONGEST_WAIT_S),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to keep trying; 0 tries once.",
+)
+@click.option("-q", "--quiet", is_flag=True, help="Print nothing when it is ready.")
+@bootstrap_option
+@json_option
+def ready(timeout_s: float, quiet: bool, address: str, as_json: bool) -> None:
+    """Wait until a broker serves requests.
+
+    The exit status is 0 once it does, and 1 if the time runs out.
+    """
+    cluster = wait_until_ready(address, timeout_s)
+    if not quiet:
+        node = cluster.brokers[0]
+        advertised = str(Address(node.host, node.port))
+        facts = {"cluster_id": cluster.cluster_id, "node_id": node.node_id, "advertised_address": advertised}
+        aside = "" if advertised == address else f", and tells clients to connect to {advertised}"
+        report(f"{address} is ready{aside}", facts, as_json=as_json)
+
+
+def wait_until_ready(address: str, timeout_s: float) -> MetadataResponse:
+    """Raises Failure, with what went wrong last."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            with connect(address, max(_SHORTEST_ATTEMPT_S, deadline - time.monotonic())) as connection:
+                cluster = connection.cluster()
+            if cluster.brokers:
+                return cluster
+            problem = f"the broker at {address} is still starting"
+        except AuthenticationFailed as error:
+            raise Failure(str(error)) from None
+        except ClientError as error:
+            problem = str(error)
+        if not time.monotonic() < deadline:
+            raise Failure(f"not ready after {timeout_s:g} s: {problem}" if timeout_s else problem)
+        time.sleep(_PAUSE_S)

@@ -1,0 +1,137 @@
+"""What the commands that talk to a broker share: its address, the connection, and asking before destroying."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type, printable
+from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address, Connection
+from kbroker.client.errors import ClientError, NoSuchPartition
+from kbroker.client.topics import Partition, Topic
+
+CommandT = TypeVar("CommandT", bound=Callable[..., Any])
+
+COMMAND_CONFIG_VARIABLE = "KBROKER_COMMAND_CONFIG"
+_SECURITY = f"{__name__}.security"
+_MAX_STRING_BYTES = 2**15 - 1
+
+
+@argument_type
+def protocol_string(text: str) -> str:
+    """An argument that goes into a request."""
+    if len(text.encode()) > _MAX_STRING_BYTES:
+        raise ValueError(f"it is longer than {_MAX_STRING_BYTES} bytes")
+    return text
+
+
+def whole_number(lowest: int) -> Callable[[str], int]:
+    """click's own range would spell out its bounds in the help."""
+
+    @argument_type
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) < 2**31:
+            raise ValueError(f"expected a whole number from {lowest} to 2^31-1, and got {text!r}")
+        return int(text)
+
+    return parse
+
+
+@argument_type
+def key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = protocol_string(text).partition("=")
+    if not equals or not key.strip():
+        raise ValueError(f"expected KEY=VALUE, and got {text!r}")
+    return key.strip(), value
+
+
+def _read_command_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    from kbroker.client.security import ClientSecurity
+    from kbroker.config import ConfigError
+    from kbroker.config.properties import read_properties
+
+    try:
+        context.meta[_SECURITY] = ClientSecurity(read_properties(path))
+    except ConfigError as error:
+        raise BadInput(str(error)) from None
+
+
+def command_config_option(*other_names: str) -> Callable[[CommandT], CommandT]:
+    return click.option(
+        "--command-config",
+        *other_names,
+        "command_config",
+        type=click.Path(path_type=Path),
+        envvar=COMMAND_CONFIG_VARIABLE,
+        show_envvar=True,
+        expose_value=False,
+        callback=_read_command_config,
+        metavar="FILE",
+        help="A Java client's properties, for TLS and SASL.",
+    )
+
+
+def bootstrap_option(command: CommandT) -> CommandT:
+    """Where the broker is, and how to get in."""
+    return _address_option(command_config_option()(command))
+
+
+_address_option = click.option(
+    "-b",
+    "--bootstrap-server",
+    "address",
+    type=argument_type(lambda text: str(Address.parse(text))),
+    default="localhost:9092",
+    envvar="KBROKER_BOOTSTRAP_SERVER",
+    show_default=True,
+    show_envvar=True,
+    metavar="HOST:PORT",
+    help="The broker.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+partitions_option = click.option(
+    "-p",
+    "--partition",
+    "partitions",
+    type=whole_number(0),
+    multiple=True,
+    metavar="N",
+    help="Only this partition. May be repeated.",
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+
+
+def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> Connection:
+    """With the running command's --command-config. Raises ClientError."""
+    context = click.get_current_context(silent=True)
+    return Connection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Connection]:
+    """Whatever goes wrong with the broker inside the block ends the command with one line."""
+    try:
+        with connect(address) as connection:
+            if (count := len(connection.cluster().brokers)) > 1:
+                raise Failure(f"{address} is one of {count} brokers, and these commands work on a single node only")
+            yield connection
+    except ClientError as error:
+        raise Failure(str(error)) from None
+
+
+def partitions_of(topic: Topic, wanted: Sequence[int]) -> list[Partition]:
+    """Those that --partition names, or all."""
+    if wanted and max(wanted) >= len(topic.partitions):
+        raise BadInput(str(NoSuchPartition(topic.name, max(wanted), len(topic.partitions))))
+    return [partition for partition in topic.partitions if not wanted or partition.partition in wanted]
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Only a person is asked. A script has said what it wants."""
+    if not yes and sys.stdin.isatty():
+        click.confirm(printable(question), abort=True, err=True)

@@ -1,0 +1,1 @@
+"""`kbroker serve`: running a broker as the whole process."""

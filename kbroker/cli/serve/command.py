@@ -1,0 +1,244 @@
+"""`kbroker serve`: from arguments to checked settings. Nothing is created or opened until all of them have passed."""
+
+import gc
+import logging
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type, log_to_stderr
+from kbroker.config import BrokerConfig, ConfigError, Entry
+from kbroker.config.environment import (
+    CONSOLE_HOSTS_VARIABLE,
+    CONSOLE_TOKEN_VARIABLE,
+    LOG_LEVEL_VARIABLE,
+    NO_CONSOLE_VARIABLE,
+    READY_FILE_VARIABLE,
+    SEED_VARIABLE,
+    TEST_CONTROLS_VARIABLE,
+    ImageEnvironment,
+    own_entries,
+)
+from kbroker.config.listeners import MAX_PORT
+from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
+
+logger = logging.getLogger(__name__)
+
+
+@argument_type
+def _parse_override(text: str) -> Entry:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        shown = re.sub(r"[^\w.-].*", "...", text, flags=re.DOTALL)  # what follows the name may be a secret
+        raise ValueError(f"expected KEY=VALUE, such as num.partitions=3, and got {shown!r}")
+    return Entry(name.strip(), value, "--override")
+
+
+@argument_type
+def _parse_user(text: str) -> str:
+    name, _, password = text.partition(":")
+    if not name.strip() or not password.strip():
+        raise ValueError("expected NAME:PASSWORD, such as alice:secret")
+    return text
+
+
+@argument_type
+def _parse_host_names(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    if wrong := [name for name in names if not re.fullmatch(r"[a-z0-9_.-]+", name)]:
+        raise ValueError(f"expected a host's name with no scheme or port, such as kafka, and got {wrong[0]!r}")
+    return names
+
+
+def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if not wanted:
+        return
+    from kbroker.config.reference import broker_areas, describe_default
+
+    formatter = ctx.make_formatter()
+    for title, rows in broker_areas().items():
+        with formatter.section(title):
+            formatter.write_dl([(row.name, f"{row.help} [default: {describe_default(row)}]") for row in rows])
+    click.echo(formatter.getvalue(), nl=False)
+    ctx.exit()
+
+
+@click.command()
+@click.argument("properties", required=False, type=click.Path(path_type=Path), metavar="[server.properties]")
+@click.option("--port", type=click.IntRange(0, MAX_PORT), metavar="PORT", help="9092 by default; 0 picks a free one.")
+@click.option(
+    "--data-dir", metavar="FOLDER", help=f"Where the data is kept; ./{BrokerConfig.log_dir.default} by default."
+)
+@click.option("--temp", is_flag=True, help="Keep the data in a temporary folder, and delete it on exit.")
+@click.option(
+    "--topic",
+    "topics",
+    type=argument_type(parse_topic_flag),
+    multiple=True,
+    metavar="NAME[:PARTITIONS]",
+    help="Create this topic, unless it exists. May be repeated.",
+)
+@click.option(
+    "--seed",
+    type=click.Path(path_type=Path),
+    envvar=SEED_VARIABLE,
+    show_envvar=True,
+    metavar="FILE",
+    help="Create the topics and records in this TOML file; topics that exist stay as they are.",
+)
+@click.option(
+    "--user",
+    "users",
+    type=_parse_user,
+    multiple=True,
+    metavar="NAME:PASSWORD",
+    help="Ask clients to log in, by SASL PLAIN or SCRAM, and let this user. May be repeated.",
+)
+@click.option("--tls", is_flag=True, help="Serve TLS, with a certificate from a CA that is made in the data folder.")
+@click.option(
+    "--override",
+    "overrides",
+    type=_parse_override,
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting, by its Kafka name. May be repeated.",
+)
+@click.option(
+    "--kafka-env", is_flag=True, help="Read KAFKA_* variables as Kafka's images do, and serve every interface."
+)
+@click.option(
+    "--console-port",
+    type=click.IntRange(0, MAX_PORT),
+    metavar="PORT",
+    help="For the web console, its API and /metrics; 9644 by default, or a free one with --port 0.",
+)
+@click.option(
+    "--console-allow-host",
+    "console_hosts",
+    type=_parse_host_names,
+    multiple=True,
+    envvar=CONSOLE_HOSTS_VARIABLE,
+    show_envvar=True,
+    metavar="NAME",
+    help="Another name by which the console may be reached. May be repeated.",
+)
+@click.option(
+    "--console",
+    "wants_console",
+    is_flag=True,
+    help=f"Serve it even with security on. It then needs a token, which is printed or is {CONSOLE_TOKEN_VARIABLE}.",
+)
+@click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no HTTP.")
+@click.option(
+    "--test-controls",
+    is_flag=True,
+    envvar=TEST_CONTROLS_VARIABLE,
+    show_envvar=True,
+    help="Let HTTP callers inject faults, move time and reset the broker. --temp implies it.",
+)
+@click.option(
+    "--ready-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar=READY_FILE_VARIABLE,
+    show_envvar=True,
+    metavar="FILE",
+    help="While the broker is ready, this file holds its address.",
+)
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    envvar=LOG_LEVEL_VARIABLE,
+    show_envvar=True,
+    help="How much is written to standard error; warning by default.",
+)
+@click.option(
+    "--help-settings",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_settings,
+    help="List the settings and exit.",
+)
+def serve(
+    properties: Path | None,
+    port: int | None,
+    data_dir: str | None,
+    temp: bool,
+    topics: Sequence[StartupTopic],
+    seed: Path | None,
+    users: Sequence[str],
+    tls: bool,
+    overrides: Sequence[Entry],
+    kafka_env: bool,
+    console_port: int | None,
+    console_hosts: Sequence[list[str]],
+    wants_console: bool,
+    no_console: bool,
+    test_controls: bool,
+    ready_file: Path | None,
+    log_level: str | None,
+) -> None:
+    """Run the broker until Ctrl-C or SIGTERM.
+
+    The other flags beat --override, which beats KBROKER_* variables, which beat the properties file.
+    """
+    if platform.system() == "Windows":
+        raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")
+    if temp and data_dir is not None:
+        raise BadInput("--temp deletes the data and --data-dir keeps it; pass only one of them")
+    if users:
+        overrides = [*overrides, Entry("sasl.users", users, "--user")]
+    if tls:
+        overrides = [*overrides, Entry("ssl.local.ca", True, "--tls")]
+    try:
+        image = _read_image_environment() if kafka_env else ImageEnvironment()
+        config = _load_config(properties or image.properties, image, overrides, port, data_dir)
+    except ConfigError as error:
+        raise BadInput(str(error)) from None
+    log_to_stderr(log_level or image.log_level or "warning")
+    for warning in (*image.warnings, *config.warnings()):
+        logger.warning("%s", warning)
+
+    gc.disable()  # until the broker is ready: loading makes many objects and no garbage
+    try:
+        from kbroker.cli.serve.console_port import ConsolePlan, chosen_token
+        from kbroker.cli.serve.foreground import Plan, run_until_signalled
+
+        token = chosen_token(os.environ)
+        console_plan = ConsolePlan(
+            is_asked_for=wants_console or test_controls or console_port is not None or token is not None,
+            port=console_port,
+            serves_every_interface=kafka_env,
+            allowed_hosts=frozenset(name for names in console_hosts for name in names),
+            test_controls=test_controls or temp,
+            token=token,
+        )
+        console = None if no_console else console_plan
+        run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file, console))
+    finally:
+        gc.enable()
+
+
+def _read_image_environment() -> ImageEnvironment:
+    from kbroker.config.kafka_images import read_image_environment
+
+    return read_image_environment(os.environ)
+
+
+def _load_config(
+    properties: Path | None, image: ImageEnvironment, overrides: Sequence[Entry], port: int | None, data_dir: str | None
+) -> BrokerConfig:
+    entries = list(image.defaults)
+    if properties is not None:
+        from kbroker.config.properties import read_properties
+
+        entries += read_properties(properties)
+    entries += [*image.entries, *own_entries(os.environ), *overrides]
+    if data_dir is not None:
+        entries.append(Entry("log.dirs", [data_dir], "--data-dir"))
+    config = BrokerConfig(entries)
+    return config if port is None else config.with_port(port, "--port")

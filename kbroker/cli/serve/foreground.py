@@ -1,0 +1,164 @@
+"""A broker as the whole process: start it, say that it is ready, and stop it cleanly on a signal.
+
+Standard output carries the ready lines and nothing else, so a script can wait for the first one.
+"""
+
+import gc
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import click
+import msgspec
+import uvloop
+
+from kbroker import __version__
+from kbroker.broker.cluster import Cluster
+from kbroker.cli.rendering.terminal import BadInput, Failure, abandon, printable
+from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
+from kbroker.cli.serve.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
+from kbroker.cli.serve.ready_file import remove_stale_ready_file, write_ready_file
+from kbroker.config import BrokerConfig, Entry
+from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
+from kbroker.config.startup_topics import StartupTopic
+from kbroker.control.hints import HintLog
+from kbroker.events import DataFolderLost
+from kbroker.server import Server, StartupError
+from kbroker.web.port import ConsolePort
+from kbroker_protocol.errors import KafkaError
+
+logger = logging.getLogger(__name__)
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """What the command line asks of a run, besides settings."""
+
+    topics: Sequence[StartupTopic]
+    seed_file: Path | None
+    temp: bool
+    ready_file: Path | None
+    console: ConsolePlan | None
+
+
+def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
+    raise_open_files_limit()
+    if warning := warn_of_other_nodes(config):
+        logger.error("%s", warning)  # so that no log level hides it
+    try:
+        uvloop.run(_run(config, plan))
+    except StartupError as error:
+        raise Failure(str(error)) from None
+    try:
+        sys.stderr.flush()
+    except OSError:
+        abandon(sys.stderr)
+
+
+async def _run(config: BrokerConfig, plan: Plan) -> None:
+    exit_on_signals()
+    seed = None
+    if plan.seed_file:
+        from kbroker.cli.serve.seed import apply_seed, read_seed
+
+        seed = read_seed(plan.seed_file, config)
+    stop_asked = watch_signals()
+    losses: list[DataFolderLost] = []
+    async with AsyncExitStack() as cleanup:
+        if plan.temp:
+            import tempfile
+
+            folder = tempfile.mkdtemp(prefix="kbroker-")
+            cleanup.callback(_remove_temporary_folder, folder, losses)
+            config = config.with_entries(Entry("log.dirs", [folder], "--temp"))
+        server = Server(config, durable=not plan.temp)
+        server.events.subscribe(DataFolderLost, losses.append)
+        server.events.subscribe(DataFolderLost, lambda _: stop_asked.set())
+        cluster = server.open(on_locked=partial(remove_stale_ready_file, plan.ready_file) if plan.ready_file else None)
+        cleanup.push_async_callback(server.stop)
+        if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
+            from kbroker.control.activity_log import log_activity
+
+            log_activity(cluster)
+        if seed:
+            await apply_seed(seed, cluster)
+            del seed  # this function lasts as long as the broker
+            return_free_memory()
+        for topic in plan.topics:
+            _ensure_topic(cluster, topic)
+        if config.advertised_endpoints or config.published_host:
+            from kbroker.network.stranded_clients import StrandedClients
+
+            StrandedClients(cluster).watch()
+        if console_port := open_console_port(cluster, plan.console) if plan.console else None:
+            cleanup.push_async_callback(console_port.close)
+        await server.start()
+        hint_log = HintLog(cluster, server.addresses[0][1])
+        if console_port:
+            console_port.answer(server.addresses[0][1], hint_log.hints)
+        gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
+        gc.enable()
+        if plan.ready_file:
+            write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
+            cleanup.callback(plan.ready_file.unlink, missing_ok=True)
+        _announce(_ready_lines(config, server.addresses, plan, console_port))
+        await stop_asked.wait()
+    if losses:
+        raise Failure(
+            f"{losses[0].cause}, so the broker has stopped. Put the data folder back to go on with its records, or "
+            "start again without it for an empty broker"
+        )
+
+
+def _remove_temporary_folder(folder: str, losses: Sequence[DataFolderLost]) -> None:
+    import shutil
+
+    with suppress(OSError):
+        if losses:  # whatever is there now may be somebody else's
+            Path(folder).rmdir()
+        else:
+            shutil.rmtree(folder)
+
+
+def _ensure_topic(cluster: Cluster, topic: StartupTopic) -> None:
+    if cluster.topics.find(topic.name):
+        return
+    partition_count = topic.partition_count or cluster.config.num_partitions
+    try:
+        cluster.topics.create(topic.name, partition_count, topic.configs, reason=f"{topic.origin} named it")
+    except KafkaError as error:
+        raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
+
+
+def _announce(lines: Sequence[str]) -> None:
+    try:
+        click.echo("\n".join(map(printable, lines)))
+    except OSError as error:
+        abandon(sys.stdout)
+        logger.warning("Cannot write to standard output (%s), and serving all the same: %s", error.strerror, lines[0])
+
+
+def _ready_lines(
+    config: BrokerConfig, addresses: Sequence[tuple[str, str]], plan: Plan, console_port: ConsolePort | None
+) -> list[str]:
+    (_, first_address), *others = addresses
+    lines = [f"kbroker {__version__} is ready at {first_address}"]
+    lines += [f"  Also at {address} ({name})" for name, address in others]
+    if config.listener_security:
+        protocols = (
+            f"{each.protocol} at {address}" for each, (_, address) in zip(config.listeners, addresses, strict=True)
+        )
+        lines.append(f"  Clients use {', '.join(protocols)}")
+    lines += console_lines(config, plan.console, console_port)
+    folders = ", ".join(map(str, config.log_dirs))
+    lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
+    if warn_of_other_nodes(config):
+        lines.append(f"  {STANDS_ALONE}, although its settings name a cluster; the log says what to do")
+    lines.append("  Press Ctrl-C to stop")
+    if config.sasl_users or config.ssl_local_ca:
+        from kbroker.cli.serve.client_advice import advise_clients
+
+        lines += advise_clients(config, addresses)
+    return lines

@@ -1,0 +1,1 @@
+"""What every route shares: who may call, checked input, and JSON replies."""

@@ -1,0 +1,80 @@
+"""Between HTTP and typed values: a query or a body comes in checked, and a result or a refusal goes out as JSON."""
+
+from collections import Counter
+from http import HTTPStatus
+from typing import Annotated, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from kbroker.broker.runtime.safe_writes import Pending, wait_until_safe
+from kbroker.broker.topics.topic import Topic
+from kbroker.control.wording import quoted
+from kbroker.web.state.console import CONSOLE
+from kbroker_protocol.errors import KafkaError
+
+ValueT = TypeVar("ValueT")
+InputT = TypeVar("InputT", bound="Input")
+
+Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field is refused, where ignoring it would let a test pass for the wrong reason."""
+
+
+class Refusal(Exception):
+    def __init__(self, status: HTTPStatus, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def reply(result: object, status: int = HTTPStatus.OK) -> web.Response:
+    return web.Response(body=msgspec.json.encode(result) + b"\n", status=status, content_type="application/json")
+
+
+def refuse(status: int, cause: str) -> web.Response:
+    return reply({"error": cause}, status)
+
+
+def query_of(request: web.Request, kind: type[InputT]) -> InputT:
+    if repeated := [name for name, count in Counter(name for name, _ in request.query.items()).items() if count > 1]:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The query has {quoted(repeated[0])} more than once.")
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _bad_input("query", error, kind) from None
+
+
+async def body_of(request: web.Request, kind: type[InputT]) -> InputT:
+    """Every request that changes something calls this, even with no fields: `?partition=0` must not purge them all."""
+    if request.query:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"A {request.method} takes no query. {_fields_of('body', kind)}")
+    try:
+        text = (await request.read()).decode("utf-8-sig")
+        return msgspec.json.decode(text or "{}", type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, web.RequestPayloadError) as error:
+        raise _bad_input("body", error, kind) from None
+
+
+def topic_of(request: web.Request) -> Topic:
+    name = request.match_info["topic"]
+    if topic := request.app[CONSOLE].cluster.topics.find(name):
+        return topic
+    raise Refusal(HTTPStatus.NOT_FOUND, f"There is no topic named {quoted(name)}.")
+
+
+async def acknowledge(*writes: Pending | None) -> None:
+    """Waits, as a Kafka request would, until a change is safe."""
+    try:
+        await wait_until_safe(*writes)
+    except KafkaError as error:
+        raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, error.message or error.code.name) from None
+
+
+def _bad_input(part: str, error: Exception, kind: type[Input]) -> Refusal:
+    return Refusal(HTTPStatus.BAD_REQUEST, f"The {part} is not valid: {str(error)[:500]}. {_fields_of(part, kind)}")
+
+
+def _fields_of(part: str, kind: type[Input]) -> str:
+    return f"The {part} takes {', '.join(kind.__struct_fields__) or 'no fields'}."

@@ -1,0 +1,206 @@
+"""What the Python fixture can do, for tests in other languages. The work is done in `kbroker.control`."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Annotated, Literal, TypeVar
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from kbroker.api.dispatch.catalog import SERVED_VERSIONS
+from kbroker.broker.events import TimeAdvanced
+from kbroker.control import groups, waits
+from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.control.pacing import Pace
+from kbroker.control.records import count_topic
+from kbroker.control.reset import reset
+from kbroker.faults import Effect, FaultRule
+from kbroker.web.http.exchange import Input, Natural, Refusal, body_of, query_of, reply
+from kbroker.web.http.long_replies import reply_with_list
+from kbroker.web.routes.record_views import record_view
+from kbroker.web.state.console import CONSOLE, Console
+from kbroker_protocol.errors import ErrorCode
+
+ResultT = TypeVar("ResultT")
+
+routes = web.RouteTableDef()
+
+_MAX_RECORDS_RETURNED = 1000
+_MAX_FAULTS = 1000
+_DAY_MS = 86_400_000
+
+
+class _Wait(Input, frozen=True, kw_only=True):
+    timeout_ms: Annotated[int, Meta(ge=0, le=_DAY_MS)] = 30_000
+
+
+class _RecordsWait(_Wait, frozen=True):
+    topic: str
+    count: Natural = 1
+
+
+class _GroupWait(_Wait, frozen=True):
+    group: str
+    members: Natural = 1
+
+
+class _CaughtUpWait(_Wait, frozen=True):
+    group: str
+
+
+class _NewFault(Input, frozen=True):
+    api: str
+    effect: Literal["error", "delay", "disconnect", "drop_response"] = "error"
+    error: str | None = None
+    delay_ms: Annotated[int, Meta(ge=1, le=_DAY_MS)] | None = None
+    topic: str | None = None
+    group: str | None = None
+    client_id: str | None = None
+    times: int | None = 1
+
+
+class _Jump(Input, frozen=True):
+    duration_ms: Annotated[int, Meta(ge=1, le=1000 * 365 * _DAY_MS)]
+
+
+class _Group(Input, frozen=True):
+    group: str
+
+
+class FaultView(Struct):
+    id: int
+    description: str
+    times: int | None
+    fired: int
+
+
+@routes.get("/api/wait/records")
+async def wait_for_records(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
+    console.hints.note_reader(wanted.topic, "a test waits for")
+    wait = partial(waits.wait_for_records, console.cluster, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
+    views = (record_view(record, record.partition) for record in await _wait(console, wanted, wait))
+    count = await count_topic(console.cluster, wanted.topic)
+    return await reply_with_list(Pace(console.cluster), views, lambda records: {"count": count, "records": records})
+
+
+@routes.get("/api/wait/group")
+async def wait_for_group(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _GroupWait)
+    await _wait(
+        console,
+        wanted,
+        lambda timeout_s: waits.wait_for_group(console.cluster, wanted.group, wanted.members, timeout_s),
+    )
+    return reply({})
+
+
+@routes.get("/api/wait/caught-up")
+async def wait_until_caught_up(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _CaughtUpWait)
+    await _wait(console, wanted, lambda timeout_s: waits.wait_until_caught_up(console.cluster, wanted.group, timeout_s))
+    return reply({})
+
+
+@routes.get("/api/faults")
+async def list_faults(request: web.Request) -> web.Response:
+    return reply({"faults": [_fault_view(*each) for each in request.app[CONSOLE].faults.items()]})
+
+
+@routes.post("/api/faults")
+async def add_fault(request: web.Request) -> web.Response:
+    console, wanted = _controlled(request), await body_of(request, _NewFault)
+    if len(console.faults) >= _MAX_FAULTS:
+        raise Refusal(HTTPStatus.CONFLICT, f"There are {_MAX_FAULTS} faults already; delete some, or reset the broker.")
+    try:
+        rule = _rule(wanted)
+    except ValueError as error:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The fault is not valid: {error}") from None
+    fault_id = next(console.fault_ids)
+    console.faults[fault_id] = rule
+    console.cluster.faults.add(rule)
+    return reply(_fault_view(fault_id, rule), HTTPStatus.CREATED)
+
+
+@routes.delete("/api/faults/{id:[0-9]{1,18}}")
+async def remove_fault(request: web.Request) -> web.Response:
+    console, fault_id = _controlled(request), int(request.match_info["id"])
+    await body_of(request, Input)
+    rule = console.faults.pop(fault_id, None)
+    if rule is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"There is no fault {fault_id}; GET /api/faults lists them.")
+    console.cluster.faults.remove(rule)
+    return reply(_fault_view(fault_id, rule))
+
+
+@routes.post("/api/advance-time")
+async def advance_time(request: web.Request) -> web.Response:
+    cluster, jump = _controlled(request).cluster, await body_of(request, _Jump)
+    cluster.events.publish(TimeAdvanced(jump.duration_ms))
+    await cluster.time_jumps.advance(jump.duration_ms)
+    return reply({})
+
+
+@routes.post("/api/rebalance")
+async def rebalance(request: web.Request) -> web.Response:
+    groups.rebalance(_controlled(request).cluster, (await body_of(request, _Group)).group)
+    return reply({})
+
+
+@routes.post("/api/reset")
+async def reset_to_empty(request: web.Request) -> web.Response:
+    console = _controlled(request)
+    await body_of(request, Input)
+    rules, console.faults = console.faults, {}
+    for rule in rules.values():
+        console.cluster.faults.remove(rule)
+    await console.to_the_end(_reset(console))
+    return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
+
+
+async def _reset(console: Console) -> None:
+    await reset(console.cluster)
+    console.history.forget()
+    console.hints.forget()
+    console.trends.stop()
+
+
+def _controlled(request: web.Request) -> Console:
+    console = request.app[CONSOLE]
+    if not console.options.test_controls:
+        cause = "This needs a broker started with --test-controls or --temp, or with KBROKER_TEST_CONTROLS=true."
+        raise Refusal(HTTPStatus.FORBIDDEN, cause)
+    return console
+
+
+async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
+    try:
+        async with console.hearing_appends():
+            return await wait(wanted.timeout_ms / 1000)
+    except waits.WaitTimedOut as timed_out:
+        causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]
+        # Not 408, which some HTTP clients answer by asking again.
+        raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None
+
+
+def _rule(wanted: _NewFault) -> FaultRule:
+    for effect, field, value in (("error", "error", wanted.error), ("delay", "delay_ms", wanted.delay_ms)):
+        if (wanted.effect == effect) != (value is not None):
+            raise ValueError(f'give "{field}" when "effect" is "{effect}", and only then')
+    rule = FaultRule(
+        find_api(wanted.api, SERVED_VERSIONS),
+        Effect[wanted.effect.upper()],
+        ErrorCode.NONE if wanted.error is None else find_error(wanted.error),
+        wanted.delay_ms or 0,
+        topic=wanted.topic,
+        group=wanted.group,
+        client_id=wanted.client_id,
+        times=wanted.times,
+    )
+    check_rule(rule)
+    return rule
+
+
+def _fault_view(fault_id: int, rule: FaultRule) -> FaultView:
+    return FaultView(fault_id, str(rule), rule.times, rule.fired)

@@ -1,0 +1,200 @@
+"""A topic's records: pages of them, one part of one in full, and writing one.
+
+A cursor is an offset for each partition, joined by dots.
+"""
+
+import enum
+from functools import partial
+from http import HTTPStatus
+from typing import Annotated
+
+import msgspec
+from aiohttp import web
+
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.runtime.batch_work import BatchWork
+from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.control.pacing import Pace
+from kbroker.control.records import write_record
+from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply, topic_of
+from kbroker.web.http.long_replies import reply_with_list
+from kbroker.web.routes.browsing import Filter, Lane, Search
+from kbroker.web.routes.record_views import HeaderView, payload, record_view
+from kbroker.web.state.console import CONSOLE
+from kbroker_protocol.batch import read_header
+from kbroker_protocol.errors import NeedsTime
+from kbroker_protocol.records import Record
+from kbroker_storage.log.log_reader import TimestampOffset
+
+routes = web.RouteTableDef()
+
+Cursor = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,19}(\.[0-9]{1,19})*$")]
+
+
+class Order(enum.Enum):
+    NEWEST = "newest"
+    OLDEST = "oldest"
+
+
+class _PageQuery(Input, frozen=True):
+    order: Order = Order.NEWEST
+    partition: Natural | None = None
+    offset: Natural | None = None
+    time_ms: Natural | None = None
+    key: str | None = None
+    text: str | None = None
+    cursor: Cursor | None = None
+    since: Cursor | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
+
+
+class _Hex(Input, frozen=True):
+    hex: str
+
+
+class _Header(Input, frozen=True):
+    name: str
+    value: str | _Hex | None = None
+
+
+class _NewRecord(Input, frozen=True):
+    value: str | _Hex | None
+    key: str | _Hex | None = None
+    headers: tuple[_Header, ...] = ()
+    partition: Natural | None = None
+    timestamp_ms: Natural | None = None
+
+
+class Page(msgspec.Struct):
+    records: msgspec.Raw
+    """A list of `RecordView`."""
+    next: str | None
+    """None when nothing is left."""
+    remaining: int
+    """How many offsets the later pages cover."""
+    end: str
+    """As `since`, it asks for what has arrived after this page was begun."""
+
+
+@routes.get("/api/topics/{topic}/records")
+async def read_page(request: web.Request) -> web.Response:
+    topic, query = topic_of(request), query_of(request, _PageQuery)
+    is_backward = query.order is Order.NEWEST
+    wanted = Filter(_as_bytes(query.key), query.text.encode().lower() if query.text else None)
+    ends = [partition.high_watermark for partition in topic.partitions]
+    cluster = request.app[CONSOLE].cluster
+    pace = Pace(cluster)
+    lanes = await _lanes(cluster, pace, topic, query)
+    search = Search(cluster.clock, pace, wanted, query.limit, is_backward=is_backward)
+    records = await search.page(lanes)
+    remaining = sum(max(0, lane.high - lane.low) for lane in lanes)
+    positions = {lane.index: lane.high if is_backward else lane.low for lane in lanes}
+    cursor = _cursor([positions.get(index, 0) for index in range(len(ends))])
+    page = partial(Page, next=cursor if remaining else None, remaining=remaining, end=_cursor(ends))
+    return await reply_with_list(pace, records, page)
+
+
+@routes.post("/api/topics/{topic}/records")
+async def send_record(request: web.Request) -> web.Response:
+    cluster, sent = request.app[CONSOLE].cluster, await body_of(request, _NewRecord)
+    key, value = _as_bytes(sent.key), _as_bytes(sent.value)
+    headers = [(header.name, _as_bytes(header.value)) for header in sent.headers]
+    name = request.match_info["topic"]
+    record = write_record(
+        cluster, name, key=key, value=value, headers=headers, index=sent.partition, timestamp_ms=sent.timestamp_ms
+    )
+    await acknowledge(
+        cluster.metadata.when_safe(), cluster.topics.get(name).partitions[record.partition].leader.when_safe()
+    )
+    return reply(record_view(record, record.partition), HTTPStatus.CREATED)
+
+
+@routes.get("/api/topics/{topic}/records/{partition:[0-9]{1,10}}/{offset:[0-9]{1,19}}/{part:key|value|headers}")
+async def download(request: web.Request) -> web.Response:
+    topic, part = topic_of(request), request.match_info["part"]
+    index, offset = int(request.match_info["partition"]), int(request.match_info["offset"])
+    record = await _record_at(Pace(request.app[CONSOLE].cluster), _partition(topic, index), offset)
+    if part == "headers":
+        data: bytes | None = msgspec.json.encode([HeaderView(name, payload(value)) for name, value in record.headers])
+    else:
+        data = record.key if part == "key" else record.value
+    if data is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"The record's {part} is null.")
+    # A topic's name holds nothing that a header would need quoted.
+    disposition = f'attachment; filename="{topic.name}-{index}-{offset}.{part}"'
+    return web.Response(
+        body=data, content_type="application/octet-stream", headers={"Content-Disposition": disposition}
+    )
+
+
+async def _lanes(cluster: Cluster, pace: Pace, topic: Topic, query: _PageQuery) -> list[Lane]:
+    if query.offset is not None and query.time_ms is not None:
+        raise Refusal(HTTPStatus.BAD_REQUEST, "Give either offset or time_ms, and not both.")
+    cursor, since = _offsets(query.cursor), _offsets(query.since)
+    is_backward = query.order is Order.NEWEST
+    lanes = []
+    async for index in pace.each(range(topic.partition_count) if query.partition is None else [query.partition]):
+        partition = _partition(topic, index)
+        start = cursor.get(index, 0) if cursor else await _start(cluster, partition, query)
+        low, high = (0, start) if is_backward else (start, partition.high_watermark)
+        lanes.append(Lane(index, partition, max(low, since.get(index, 0)), high))
+    return lanes
+
+
+async def _start(cluster: Cluster, partition: Partition, query: _PageQuery) -> int:
+    """In either order, the record at the offset or time that was asked for is included."""
+    past = int(query.order is Order.NEWEST)
+    if query.offset is not None:
+        return query.offset + past
+    if query.time_ms is not None:
+        found = await _offset_for_time(cluster, partition, query.time_ms + past)
+        return found.offset if found else partition.high_watermark
+    return partition.high_watermark if past else 0
+
+
+async def _offset_for_time(cluster: Cluster, partition: Partition, time_ms: int) -> TimestampOffset | None:
+    pace, work = Pace(cluster), BatchWork[TimestampOffset | None](cluster.batch_thread)
+    look_up = partial(partition.log.offset_for_time, time_ms, partial(work.result_of, key=partition))
+    while True:
+        try:
+            return await pace.once_indexed(look_up)
+        except NeedsTime:
+            await work.pending
+
+
+def _partition(topic: Topic, index: int) -> Partition:
+    if index >= topic.partition_count:
+        cause = f"Topic {topic.name!r} has partitions 0 to {topic.partition_count - 1}, and no partition {index}."
+        raise Refusal(HTTPStatus.NOT_FOUND, cause)
+    return topic.partitions[index]
+
+
+async def _record_at(pace: Pace, partition: Partition, offset: int) -> Record:
+    def read_batch() -> bytes:
+        if not partition.log.log_start_offset <= offset < partition.high_watermark:
+            return b""
+        return bytes(partition.log.read(offset, 0, at_least_one=True, end_offset=partition.high_watermark) or b"")
+
+    batch = await pace.once_indexed(read_batch)
+    if batch and not read_header(batch).is_control:
+        async for record in pace.each(await pace.records_of(batch)):
+            if record.offset == offset:
+                return record
+    raise Refusal(HTTPStatus.NOT_FOUND, f"There is no record at offset {offset}.")
+
+
+def _as_bytes(data: str | _Hex | None) -> bytes | None:
+    if not isinstance(data, _Hex):
+        return None if data is None else data.encode()
+    try:
+        return bytes.fromhex(data.hex)
+    except ValueError as error:
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"Hex is pairs of the digits 0-9 and a-f: {error}.") from None
+
+
+def _cursor(offsets: list[int]) -> str:
+    return ".".join(map(str, offsets))
+
+
+def _offsets(cursor: str | None) -> dict[int, int]:
+    return dict(enumerate(map(int, cursor.split(".")))) if cursor else {}

@@ -1,0 +1,124 @@
+"""`/metrics`, in Prometheus's text format. Its library does the writing, and so the escaping of labels."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import accumulate, islice
+
+from aiohttp import web
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from kbroker.broker.cluster import Cluster
+from kbroker.control.groups import committed_offsets, share_partitions
+from kbroker.control.pacing import Pace
+from kbroker.faults import api_name
+from kbroker.web.http.long_replies import Body
+from kbroker.web.state.console import CONSOLE, Console
+from kbroker.web.state.traffic import BUCKET_BOUNDS_S, Traffic
+from kbroker.web.state.trends import offset_lags
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.topic_partition import TopicPartition
+from kbroker_storage.log.partition_log import PartitionLog
+
+routes = web.RouteTableDef()
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_SAMPLES_AT_ONCE = 100
+
+Samples = Iterable[tuple[tuple[object, ...], float] | None]
+"""Each value after its labels. None counts work that may have given no sample."""
+
+
+@routes.get("/metrics")
+async def scrape(request: web.Request) -> web.Response:
+    console = request.app[CONSOLE]
+    console.traffic.begin()
+    pace, body, name = Pace(console.cluster), Body(), None
+    async for part in pace.each(_parts(console)):
+        text = generate_latest(_Alone(part))
+        body.add(text.split(b"\n", 2)[2] if part.name == name else text)  # HELP and TYPE come once
+        name = part.name
+    return body.response(pace, _CONTENT_TYPE)
+
+
+class _Alone(Collector):
+    def __init__(self, metric: Metric) -> None:
+        self._metric = metric
+
+    def collect(self) -> Iterator[Metric]:
+        yield self._metric
+
+
+def _parts(console: Console) -> Iterator[Metric]:
+    """Each metric, a few samples at a time. The broker may change between them."""
+    yield from _gauge("connections", "Open connections of Kafka clients.", "", [((), len(console.history.open))])
+    errors = [((api_name(key), ErrorCode(code).name), n) for (key, code), n in console.history.error_counts.items()]
+    yield from _counter("request_errors", "Responses that held this error.", "api error", errors)
+    yield from _traffic(console.traffic)
+    yield from _logs(console.cluster)
+    yield from _groups(console.cluster)
+
+
+def _traffic(traffic: Traffic) -> Iterator[Metric]:
+    counts = [((api_name(key),), sum(latencies.counts)) for key, latencies in traffic.latencies.items()]
+    yield from _counter("requests", "Requests answered.", "api", counts)
+    durations = HistogramMetricFamily(
+        "kbroker_request_duration_seconds", "From a request to its response, with any wait.", labels=["api"]
+    )
+    bounds = [*(str(float(bound)) for bound in BUCKET_BOUNDS_S), "+Inf"]
+    for key, latencies in traffic.latencies.items():
+        buckets = list(zip(bounds, accumulate(latencies.counts), strict=True))
+        durations.add_metric([api_name(key)], buckets, latencies.total_s)
+    yield durations
+    produced = (((name,), size) for name, size in traffic.produced_bytes.copy().items())
+    yield from _counter("produced_bytes", "Record batches that producers sent.", "topic", produced)
+    fetched = (((name,), size) for name, size in traffic.fetched_bytes.copy().items())
+    yield from _counter("fetched_bytes", "Record batches that consumers were sent.", "topic", fetched)
+
+
+def _logs(cluster: Cluster) -> Iterator[Metric]:
+    topics, labels = list(cluster.topics), "topic partition"
+
+    def samples(value_of: Callable[[PartitionLog], int]) -> Samples:
+        for topic in topics:
+            yield from (((topic.name, index), value_of(each.log)) for index, each in enumerate(topic.partitions))
+
+    yield from _gauge("log_size_bytes", "The size of the log.", labels, samples(lambda log: log.size_bytes))
+    yield from _gauge("log_start_offset", "The first offset.", labels, samples(lambda log: log.log_start_offset))
+    yield from _gauge("log_end_offset", "The next offset.", labels, samples(lambda log: log.log_end_offset))
+
+
+def _groups(cluster: Cluster) -> Iterator[Metric]:
+    groups, labels = list(cluster.groups.all_groups()), "group topic partition"
+
+    def samples(values_of: Callable[[str], Iterable[tuple[TopicPartition, int]]]) -> Samples:
+        for group in groups:
+            yield from (((group.group_id, *place), value) for place, value in values_of(group.group_id))
+            yield None
+
+    sizes = (((group.group_id,), len(group.members)) for group in groups)
+    yield from _gauge("group_members", "Members of the group.", "group", sizes)
+    commits = samples(lambda name: committed_offsets(cluster, name).items())
+    yield from _gauge("group_committed_offset", "The group's committed offset.", labels, commits)
+    yield from _gauge("group_lag", "Offsets beyond the group's commit.", labels, samples(partial(offset_lags, cluster)))
+    locks = samples(lambda name: ((at, it.window.acquired_count) for at, it in share_partitions(cluster, name).items()))
+    yield from _gauge("group_acquired_records", "Records that a share group's members hold.", labels, locks)
+
+
+def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Iterator[Metric]:
+    return _filled(partial(GaugeMetricFamily, f"kbroker_{name}", meaning, labels=labels.split()), samples)
+
+
+def _counter(name: str, meaning: str, labels: str, samples: Samples) -> Iterator[Metric]:
+    return _filled(partial(CounterMetricFamily, f"kbroker_{name}", meaning, labels=labels.split()), samples)
+
+
+def _filled(new_family: Callable[[], GaugeMetricFamily | CounterMetricFamily], samples: Samples) -> Iterator[Metric]:
+    yield new_family()
+    remaining = iter(samples)
+    while some := list(islice(remaining, _SAMPLES_AT_ONCE)):
+        family = new_family()
+        for labels, value in filter(None, some):
+            family.add_metric([str(label) for label in labels], value)
+        yield family

@@ -1,0 +1,133 @@
+"""Rates and lag over time, sampled from when somebody looks until ten minutes after the last look."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.control import groups
+from kbroker.control.pacing import Pace
+from kbroker_protocol.topic_partition import TopicPartition
+
+_INTERVAL_MS = 2000
+_UNWATCHED_MS = 600_000
+_RATE_SAMPLES = 31
+_LAG_SAMPLES = 150
+
+
+# Plain tuples of numbers, which the garbage collector soon stops looking at.
+_Totals = tuple[int, int, int]
+"""A time on the monotonic clock, and the sums of a topic's end offsets and of its sizes."""
+
+_Lags = dict[TopicPartition, int]
+_Changes = tuple[tuple[int, _Lags], ...]
+"""A group's lags, after the number of the sample from which they hold. So an idle group's history does not grow."""
+
+
+class Rate(NamedTuple):
+    records_per_s: float
+    bytes_per_s: float
+
+
+class LagSample(NamedTuple):
+    time_ms: int
+    lags: dict[TopicPartition, int]
+
+
+class Trends:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._totals: dict[bytes, tuple[_Totals, ...]] = {}  # by topic id
+        self._lags: dict[str, _Changes] = {}
+        self._samples: deque[tuple[int, int]] = deque(maxlen=_LAG_SAMPLES)  # each one's number and time
+        self._looked_ms: int | None = None
+        self._sampling: asyncio.Task[None] | None = None
+
+    def rates(self, topic: Topic) -> list[Rate]:
+        """Oldest first. Bytes are the log's growth, so an interval in which a segment was deleted shows too few."""
+        self._note_look()
+        totals = self._totals.get(topic.topic_id, ())
+        return [_rate(*pair) for pair in pairwise(totals)]
+
+    async def first_sample(self) -> None:
+        self._note_look()
+        if self._sampling and not self._samples:
+            await asyncio.wait([self._sampling])
+
+    def lags(self, group_id: str) -> list[LagSample]:
+        self._note_look()
+        changes, found = deque(self._lags.get(group_id, ())), []
+        lags = None
+        for number, time_ms in self._samples:
+            while changes and changes[0][0] <= number:
+                lags = changes.popleft()[1]
+            if lags is not None:
+                found.append(LagSample(time_ms, lags))
+        return found
+
+    def stop(self) -> None:
+        self._cluster.timers.cancel(self)
+        if self._sampling:
+            self._sampling.cancel()
+        self._totals, self._lags, self._looked_ms, self._sampling = {}, {}, None, None
+        self._samples.clear()
+
+    def _note_look(self) -> None:
+        was_stopped = self._looked_ms is None
+        self._looked_ms = self._cluster.clock.monotonic_ms()
+        if was_stopped:
+            self._begin_sample()
+
+    def _begin_sample(self) -> None:
+        now_ms = self._cluster.clock.monotonic_ms()
+        if now_ms - (self._looked_ms or 0) > _UNWATCHED_MS:
+            self.stop()
+            return
+        self._cluster.timers.set(self, now_ms + _INTERVAL_MS, self._begin_sample)
+        if self._sampling is None or self._sampling.done():
+            self._sampling = asyncio.create_task(self._sample())
+
+    async def _sample(self) -> None:
+        cluster, pace = self._cluster, Pace(self._cluster)
+        number, time_ms = self._samples[-1][0] + 1 if self._samples else 0, cluster.clock.wall_ms()
+        totals, lags = {}, {}
+        async for topic in pace.each(list(cluster.topics)):
+            now_ms, end_offsets, size_bytes = cluster.clock.monotonic_ms(), 0, 0
+            async for partition in pace.each(topic.partitions):
+                end_offsets += partition.high_watermark
+                size_bytes += partition.log.size_bytes
+            earlier = self._totals.get(topic.topic_id, ())
+            totals[topic.topic_id] = (*earlier[1 - _RATE_SAMPLES :], (now_ms, end_offsets, size_bytes))
+        async for group in pace.each(list(cluster.groups.all_groups())):
+            latest = dict(offset_lags(cluster, group.group_id))
+            lags[group.group_id] = _with_sample(self._lags.get(group.group_id, ()), number, latest)
+        self._totals, self._lags = totals, lags
+        self._samples.append((number, time_ms))
+
+
+def _with_sample(changes: _Changes, number: int, lags: _Lags) -> _Changes:
+    if len(changes) > 1 and changes[1][0] <= number + 1 - _LAG_SAMPLES:
+        changes = changes[1:]
+    return changes if changes and changes[-1][1] == lags else (*changes, (number, lags))
+
+
+def offsets_beyond(partition: Partition, offset: int) -> int:
+    """Counting offsets, as Kafka's tools do, takes no reading. Transaction markers and compacted records count too."""
+    return max(0, partition.high_watermark - max(offset, partition.log.log_start_offset))
+
+
+def offset_lags(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, int]]:
+    finished = {
+        place: share.window.finished_count for place, share in groups.share_partitions(cluster, group_id).items()
+    }
+    for place, partition, offset in groups.positions(cluster, group_id):
+        yield place, offsets_beyond(partition, offset) - finished.get(place, 0)
+
+
+def _rate(earlier: _Totals, later: _Totals) -> Rate:
+    elapsed_ms, record_count, grown_bytes = (after - before for before, after in zip(earlier, later, strict=True))
+    elapsed_s = max(elapsed_ms, 1) / 1000
+    return Rate(round(record_count / elapsed_s, 1), round(max(0, grown_bytes) / elapsed_s, 1))

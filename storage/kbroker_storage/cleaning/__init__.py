@@ -1,0 +1,1 @@
+"""Retention and compaction: dropping old segments, superseded records and tombstones."""

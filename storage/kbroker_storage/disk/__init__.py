@@ -1,0 +1,1 @@
+"""Files, descriptors and syncs. All disk access goes through here."""

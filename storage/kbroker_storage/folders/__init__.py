@@ -1,0 +1,1 @@
+"""The data folders, and which partition lives in each."""

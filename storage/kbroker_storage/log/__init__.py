@@ -1,0 +1,1 @@
+"""One partition's log: appending, reading, rolling and syncing."""

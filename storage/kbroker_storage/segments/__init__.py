@@ -1,0 +1,1 @@
+"""A segment's files: its batches and its indexes."""

@@ -1,0 +1,58 @@
+"""Nothing synced is lost and no offset goes back past it, wherever a kill or a power loss strikes."""
+
+import re
+
+import pytest
+from hypothesis import Phase, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from kbroker_protocol.errors import KafkaError
+from kbroker_storage.errors import DataFolderError
+from tests.storage.disks import ORDERS
+from tests.storage.log_machine import LogMachine
+from tests.storage.memory_disk import MemoryDisk
+
+
+def explore(machine, histories, **options):
+    run_state_machine_as_test(machine, settings=settings(max_examples=histories, stateful_step_count=40, **options))
+
+
+class JournalMachine(LogMachine):
+    """Start-up refuses a damaged journal, and must not take anything that a crash leaves for damage."""
+
+    journals = (ORDERS.topic,)
+
+
+@pytest.mark.parametrize(("machine", "histories"), [(LogMachine, 50), (JournalMachine, 20)])
+def test_a_log_agrees_with_its_model(machine, histories):
+    explore(machine, histories)
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("machine", [LogMachine, JournalMachine])
+def test_a_log_agrees_with_its_model_over_many_histories(machine):
+    explore(machine, 600)
+
+
+@pytest.mark.parametrize(
+    "unsynced",
+    [
+        pytest.param(r"/orders-0/\d+\.log$", id="segments"),
+        pytest.param(r"/orders-0$", id="the partition's folder"),
+        pytest.param(r"\.progress", id="the log start"),
+        pytest.param(r"\.cleaned", id="compacted segments"),
+        pytest.param(r"-future/", id="a moved copy"),
+    ],
+)
+def test_the_model_notices_when_a_sync_is_left_out(unsynced):
+    class CarelessDisk(MemoryDisk):
+        def sync(self, path):
+            if not re.search(unsynced, path):
+                super().sync(path)
+
+    class CarelessMachine(LogMachine):
+        new_disk = CarelessDisk
+
+    with pytest.raises((AssertionError, DataFolderError, KafkaError)):
+        explore(CarelessMachine, 1000, phases=[Phase.generate], report_multiple_bugs=False)
