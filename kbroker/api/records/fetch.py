@@ -156,14 +156,7 @@ class _Reading:
             self.must_answer_now = True
             return divergence
         self.positions[replica] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
-        data = PartitionData(
-            partition_index=wanted.partition,
-            high_watermark=replica.high_watermark,
-            last_stable_offset=replica.last_stable_offset,
-            log_start_offset=replica.log.log_start_offset,
-            aborted_transactions=[] if self._read_committed else None,
-            records=b"",
-        )
+        data = self._without_records(replica, wanted)
         end_offset = replica.last_stable_offset if self._read_committed else replica.high_watermark
         if wanted.fetch_offset == end_offset >= data.log_start_offset:  # most of a consumer's partitions, mostly
             return data
@@ -185,6 +178,9 @@ class _Reading:
     def _nothing_yet(self, replica: Replica, wanted: FetchPartition) -> PartitionData:
         """While an index is rebuilt, the consumer waits as it would at the end of the log, and then asks again."""
         self.positions[replica] = FetchPosition(replica.high_watermark, wanted.partition_max_bytes, False)
+        return self._without_records(replica, wanted)
+
+    def _without_records(self, replica: Replica, wanted: FetchPartition) -> PartitionData:
         return PartitionData(
             partition_index=wanted.partition,
             high_watermark=replica.high_watermark,
