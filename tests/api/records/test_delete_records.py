@@ -3,6 +3,7 @@
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.markers import Marker
 from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
 from kbroker_protocol.messages.describe_producers import DescribeProducersRequest, ProducerState, TopicRequest
 from tests.storage.disks import WatchedFileSystem
@@ -125,7 +126,7 @@ def test_a_producer_is_described_with_its_open_transaction(broker, wire):
     partition = broker.server.cluster.topics.get("orders").partitions[0].leader
     broker.run(partition.append, batch_of(b"a", producer_id=7, producer_epoch=0, base_sequence=0, transactional=True))
     assert describe_producers(wire, "orders").active_producers[0].current_txn_start_offset == 6
-    broker.run(partition.append_marker, 7, 0, True, 3)
+    broker.run(partition.append_marker, 7, 0, Marker(True, 3))
     [producer] = describe_producers(wire, "orders").active_producers
     assert (producer.current_txn_start_offset, producer.coordinator_epoch) == (-1, 3)
 

@@ -2,6 +2,7 @@ import pytest
 
 from kbroker.broker.replicas.replica import TimeJump
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.markers import Marker
 from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitRequestPartition,
@@ -132,7 +133,7 @@ def test_the_last_stable_offset_waits_with_the_high_watermark_for_a_sync(broker,
     partition.watchers.add(lambda _: seen.append((partition.high_watermark, partition.last_stable_offset)))
     broker.run(partition.append, batch_of(b"a", producer_id=1, producer_epoch=0, base_sequence=0, transactional=True))
     wait_until(lambda: seen, "a sync")
-    assert broker.run(lambda: partition.append_marker(1, 0, True, 0) and partition.last_stable_offset) == 0
+    assert broker.run(lambda: partition.append_marker(1, 0, Marker(True, 0)) or partition.last_stable_offset) == 0
     wait_until(lambda: seen == [(1, 0), (2, 2)], "a sync")
 
 
