@@ -1,5 +1,6 @@
 """What each broker of a cluster has for itself: its data folders, its replicas and its clients' sessions."""
 
+import asyncio
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,7 @@ class Node:
         self._events = events
         self._flusher = context.flusher
         self._housekeeping = jobs
-        jobs.every(_CHECKPOINT_INTERVAL_MS, logs.write_checkpoints)
+        jobs.every(_CHECKPOINT_INTERVAL_MS, self._write_checkpoints)
         self._cleanup = Cleanup(config, jobs, events, context.flusher, self.replicas)
 
     @cached_property
@@ -54,3 +55,7 @@ class Node:
         await self.mover.close()
         await self._flusher.close()
         self.folder_check.find_loss()  # one that came since the last look must not pass for a clean stop
+
+    async def _write_checkpoints(self) -> None:
+        for _ in self.logs.write_checkpoints_in_steps():
+            await asyncio.sleep(0)

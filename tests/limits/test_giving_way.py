@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.compression import Compression
-from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import Record, build_batch
 from tests.support.embedded import BrokerThread
 from tests.support.loop_holds import append_singles, commits, console_of, turns_of
@@ -122,6 +122,30 @@ def test_making_and_purging_many_partitions_give_way(broker):
     with console_of(broker) as console, giving_way(broker):
         assert console.post("/api/topics", name="wide", partitions=500)["partition_count"] == 500
         assert console.call("DELETE", "/api/topics/wide/records") == {"start_offsets": [0] * 500}
+
+
+def test_a_name_is_taken_until_its_deletion_ends_and_an_abandoned_deletion_is_finished(broker, wire):
+    wire.create_topic("wide", 3)
+    topics = broker.server.cluster.topics
+    steps = topics.delete_in_steps(topics.get("wide"))
+    broker.run(next, steps)
+    with pytest.raises(KafkaError, match="deleting"):
+        broker.run(lambda: topics.create("wide", 3, {}, reason="a test"))
+    broker.run(steps.close)
+    assert not list(broker.data_dir.glob("wide-*[0-9]"))
+    wire.create_topic("wide", 3)
+
+
+def test_checkpoints_give_way_and_leave_out_what_is_deleted_meanwhile(broker, wire):
+    wire.create_topic("wide", 300)
+    wire.create_topic("doomed")
+    cluster = broker.server.cluster
+    steps = cluster.node.logs.write_checkpoints_in_steps()
+    broker.run(next, steps)
+    broker.run(lambda: cluster.topics.delete(cluster.topics.get("doomed")))
+    broker.run(list, steps)
+    lines = (broker.data_dir / "replication-offset-checkpoint").read_text().splitlines()
+    assert lines == ["0", "300", *(f"wide {index} 0" for index in range(300))]
 
 
 def test_finding_one_record_of_a_large_compressed_batch_gives_way(broker):

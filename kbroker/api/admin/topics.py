@@ -218,13 +218,13 @@ def delete_topics(call: Call, request: DeleteTopicsRequest) -> Steps[DeleteTopic
         try:
             if mention_count > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, "The request names this topic more than once.")
-            response.responses.append(_delete(call, doomed))
+            response.responses.append((yield from _delete(call, doomed)))
         except KafkaError as error:
             response.responses.append(_not_deleted(doomed, error))
     return response
 
 
-def _delete(call: Call, doomed: DeleteTopicState) -> DeletableTopicResult:
+def _delete(call: Call, doomed: DeleteTopicState) -> Steps[DeletableTopicResult]:
     if (doomed.name is None) == (doomed.topic_id == ZERO_UUID):
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Name a topic to delete by either its name or its id.")
     if doomed.name is not None and not call.may_see(ResourceType.TOPIC, doomed.name):
@@ -235,7 +235,7 @@ def _delete(call: Call, doomed: DeleteTopicState) -> DeletableTopicResult:
     call.check(ResourceType.TOPIC, topic.name)
     if topic.name in call.cluster.internal_topics:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"Topic '{topic.name}' holds the broker's own state.")
-    call.cluster.topics.delete(topic)
+    yield from call.cluster.topics.delete_in_steps(topic)
     return DeletableTopicResult(topic.name, topic.topic_id)
 
 

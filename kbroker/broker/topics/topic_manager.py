@@ -51,6 +51,7 @@ class TopicManager:
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
         self._just_deleted: set[str] = set()
         self._being_made: set[str] = set()  # topics for which a paused request is making folders
+        self._being_deleted: list[str] = []  # and those whose folders one is setting aside
         self._table, records = metadata.open_table(TOPIC_KIND, TopicRecord)
         topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
         specs = {name: spec for topic in topics for name, spec in _replica_specs(topic, topic.partition_count).items()}
@@ -73,7 +74,7 @@ class TopicManager:
         return topic
 
     def is_being_made(self, name: str) -> bool:
-        return name.lower() in self._being_made
+        return name.lower() in self._being_made or name.lower() in self._being_deleted
 
     def was_just_deleted(self, name: str) -> bool:
         return name in self._just_deleted
@@ -133,15 +134,28 @@ class TopicManager:
         self._events.publish(TopicConfigChanged(topic.name, configs))
 
     def delete(self, topic: Topic) -> None:
+        for _ in self.delete_in_steps(topic):
+            pass
+
+    def delete_in_steps(self, topic: Topic) -> Generator[None, None, None]:
+        """The topic goes at once, and its folders one by one. If this is closed early, the rest go together."""
         self._table.store(topic.name, None)
         self._catalog.apply(topic.name, None)
         del self._topics[topic.name], self._topics[topic.topic_id]
-        for partition in topic.partitions:
-            self._node.replicas.delete(partition.leader)
         self._just_deleted.add(topic.name)
         forget = partial(self._just_deleted.discard, topic.name)
         self._timers.set((self, topic.name), self._clock.monotonic_ms() + _JUST_DELETED_MS, forget)
-        self._events.publish(TopicDeleted(topic.name, topic.topic_id))
+        self._being_deleted.append(topic.name.lower())
+        partitions = iter(topic.partitions)
+        try:
+            self._events.publish(TopicDeleted(topic.name, topic.topic_id))
+            for partition in partitions:
+                self._node.replicas.delete(partition.leader)
+                yield
+        finally:
+            for partition in partitions:
+                self._node.replicas.delete(partition.leader)
+            self._being_deleted.remove(topic.name.lower())
 
     def _stored_config(self, record: TopicRecord) -> TopicConfig:
         return TopicConfig(self._config, record.configs, stored=True)
@@ -156,7 +170,7 @@ class TopicManager:
         """Other requests may run wherever this yields, so the record is planned again at the end."""
         if self.is_being_made(topic.name):
             code = ErrorCode.REASSIGNMENT_IN_PROGRESS if topic.partitions else ErrorCode.TOPIC_ALREADY_EXISTS
-            raise KafkaError(code, f"Another request is making partitions of '{topic.name}'.")
+            raise KafkaError(code, f"Another request is making or deleting partitions of '{topic.name}'.")
         self._being_made.add(topic.name.lower())  # some disks ignore case
         replicas: list[Replica] = []
         try:

@@ -4,7 +4,7 @@ They are reports, and are never read or synced. What recovery needs is kept in e
 cannot outlive its topic or stay behind in a move.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage.log.partition_log import PartitionLog
@@ -12,18 +12,30 @@ from kbroker_storage.log.partition_log import PartitionLog
 _VERSION = 0
 
 
-def offset_checkpoints(logs: Mapping[TopicPartition, PartitionLog]) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each file, for a data folder that holds `logs`."""
-    files = {
-        "recovery-point-offset-checkpoint": {place: log.recovery_point for place, log in logs.items()},
-        "replication-offset-checkpoint": {place: log.log_end_offset for place, log in logs.items()},
-        "log-start-offset-checkpoint": {
-            place: log.log_start_offset for place, log in logs.items() if log.log_start_offset
-        },
-        "cleaner-offset-checkpoint": {
-            place: log.cleaner_offset for place, log in logs.items() if log.progress.cleaner_offset
-        },
-    }
-    for name, offsets in files.items():
-        entries = "".join(f"{topic} {partition} {offset}\n" for (topic, partition), offset in offsets.items())
-        yield name, f"{_VERSION}\n{len(offsets)}\n{entries}".encode()
+class Checkpoints:
+    """Of one data folder."""
+
+    def __init__(self) -> None:
+        self._synced: list[str] = []
+        self._ends: list[str] = []
+        self._starts: list[str] = []
+        self._cleaned: list[str] = []
+
+    def add(self, place: TopicPartition, log: PartitionLog) -> None:
+        name = f"{place.topic} {place.partition}"
+        self._synced.append(f"{name} {log.recovery_point}\n")
+        self._ends.append(f"{name} {log.log_end_offset}\n")
+        if log.log_start_offset:
+            self._starts.append(f"{name} {log.log_start_offset}\n")
+        if log.progress.cleaner_offset:
+            self._cleaned.append(f"{name} {log.cleaner_offset}\n")
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """The name and content of each."""
+        for name, lines in (
+            ("recovery-point-offset-checkpoint", self._synced),
+            ("replication-offset-checkpoint", self._ends),
+            ("log-start-offset-checkpoint", self._starts),
+            ("cleaner-offset-checkpoint", self._cleaned),
+        ):
+            yield name, f"{_VERSION}\n{len(lines)}\n{''.join(lines)}".encode()

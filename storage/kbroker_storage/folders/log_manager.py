@@ -19,7 +19,8 @@ from kbroker_storage.disk.open_files import OpenFiles
 from kbroker_storage.disk.sync import Sync
 from kbroker_storage.disk.threads import run_on_threads
 from kbroker_storage.errors import DataFolderError
-from kbroker_storage.folders import checkpoints, partition_folders
+from kbroker_storage.folders import partition_folders
+from kbroker_storage.folders.checkpoints import Checkpoints
 from kbroker_storage.folders.data_folder import DataFolder, Identity
 from kbroker_storage.folders.data_folders import DataFolders
 from kbroker_storage.folders.folder_watch import FolderWatch
@@ -34,6 +35,7 @@ __all__ = ["Identity", "LogManager", "LogSpec", "TopicPartition"]
 logger = logging.getLogger("kbroker.storage")
 
 _FEW_SYNCS = 4
+_CHECKPOINTS_PER_STEP = 200
 
 
 class LogSpec(msgspec.Struct, frozen=True):
@@ -191,11 +193,20 @@ class LogManager:
         self.watch.follow(log)
 
     def write_checkpoints(self) -> None:
+        for _ in self.write_checkpoints_in_steps():
+            pass
+
+    def write_checkpoints_in_steps(self) -> Iterator[None]:
         """Brings Kafka's checkpoint files up to date. Never raises: nothing depends on them."""
+        reports = {folder: Checkpoints() for folder in self.folders}
+        for count, log in enumerate(list(self.homes), 1):
+            if home := self.homes.get(log):
+                reports[home.data_folder].add(home.topic_partition, log)
+            if count % _CHECKPOINTS_PER_STEP == 0:
+                yield
         for folder in () if self.watch.find_loss() else self.folders:
-            logs = {home.topic_partition: log for log, home in self.homes.items() if home.data_folder is folder}
             try:
-                for name, data in checkpoints.offset_checkpoints(logs):
+                for name, data in reports[folder].files():
                     folder.write_report(name, data)
             except OSError as error:
                 logger.warning("Cannot write the checkpoint files in %s: %s", folder.path, error)
