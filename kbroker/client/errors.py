@@ -25,7 +25,7 @@ class Refused(ClientError):
 
     def __init__(self, code: int, action: str, explanation: str | None = None) -> None:
         self.code = code
-        self.reason = explanation or _in_words(code)
+        self.reason = explanation or _name_of(code)
         super().__init__(f"cannot {action}: {self.reason}")
 
 
@@ -74,6 +74,8 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     return f"did you mean '{by_lower_case[close[0]]}'?" if close else ""
 
 
-def _in_words(code: int) -> str:
-    names = {known.value: known.name.lower().replace("_", " ") for known in ErrorCode}
-    return f"{names.get(code, 'the broker refused')} (error {code})"
+def _name_of(code: int) -> str:
+    try:
+        return ErrorCode(code).name
+    except ValueError:
+        return f"unknown error code {code}"
