@@ -40,7 +40,10 @@ class GroupConfig:
         "share.partition.max.record.locks"
     )
     share_auto_offset_reset = Setting(
-        "share.auto.offset.reset", OffsetReset(), "latest", "Where a share group begins on a topic that is new to it."
+        "share.auto.offset.reset",
+        OffsetReset(),
+        "latest",
+        "Where a share group starts in a topic that it has not read before.",
     )
     share_isolation_level = Setting(
         "share.isolation.level",

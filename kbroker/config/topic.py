@@ -63,7 +63,10 @@ class TopicConfig:
 
     segment_bytes = SegmentSettings.log_segment_bytes.for_topics("segment.bytes", Int(at_least=MIB))
     internal_segment_bytes = Setting(
-        "internal.segment.bytes", OrUnset(Int(at_least=1)), None, "Overrides `segment.bytes`, and may be tiny."
+        "internal.segment.bytes",
+        OrUnset(Int(at_least=1)),
+        None,
+        "Overrides `segment.bytes`, and may be below that setting's minimum.",
     )
     segment_ms = SegmentSettings.log_roll_ms.for_topics("segment.ms")
     segment_jitter_ms = SegmentSettings.log_roll_jitter_ms.for_topics("segment.jitter.ms")

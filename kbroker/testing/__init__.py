@@ -1,4 +1,4 @@
-"""Testing Kafka code against a real broker on a thread of the test's own process. See docs/testing.md.
+"""Testing Kafka code against a real broker on a thread of the test's own process.
 
 What `__all__` names is public; the modules of this package are not. They are imported on first use, because pytest
 loads the plugin, and so this file, in every run.

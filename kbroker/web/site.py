@@ -95,7 +95,7 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         response.headers["Allow"] = allowed
         return response
     except web.HTTPNotFound as error:
-        return refuse(error.status, f"There is nothing at {quoted(request.path)}; docs/console.md lists the paths.")
+        return refuse(error.status, f"There is nothing at {quoted(request.path)}. Check the path for a misspelling.")
     except web.HTTPRequestEntityTooLarge as error:
         return refuse(error.status, f"The body is larger than {_MAX_BODY_BYTES} bytes.")
     except OSError as error:

@@ -18,10 +18,14 @@ class CleanupSettings:
         "log.cleanup.policy",
         ListOf(Choice(CleanupPolicy)),
         CleanupPolicy.DELETE,
-        "What becomes of old records. A compacted topic refuses records with no key.",
+        "Whether old records are deleted, compacted or both. A compacted topic refuses records with no key.",
     )
     log_retention_hours = Setting(
-        "log.retention.hours", Int(at_least=-1), 168, "Used when neither of the next two is set.", unit_ms=HOUR_MS
+        "log.retention.hours",
+        Int(at_least=-1),
+        168,
+        "Used when neither `log.retention.ms` nor `log.retention.minutes` is set.",
+        unit_ms=HOUR_MS,
     )
     log_retention_minutes = Setting(
         "log.retention.minutes",
@@ -34,10 +38,12 @@ class CleanupSettings:
         "log.retention.ms",
         Long(at_least=-1),
         None,
-        "How long records are kept. -1 is for ever.",
+        "How long records are kept. -1 means no limit.",
         synonyms=(log_retention_minutes, log_retention_hours),
     )
-    log_retention_bytes = Setting("log.retention.bytes", Long(), -1, "How much a partition keeps. -1 is everything.")
+    log_retention_bytes = Setting(
+        "log.retention.bytes", Long(), -1, "How many bytes a partition keeps. -1 means no limit."
+    )
     log_retention_check_interval_ms = Setting(
         "log.retention.check.interval.ms", Long(at_least=1), 5 * MINUTE_MS, "How often retention runs."
     )
@@ -55,14 +61,17 @@ class CleanupSettings:
         "log.cleaner.delete.retention.ms", Long(at_least=0), DAY_MS, "How long compaction keeps a tombstone."
     )
     log_cleaner_min_cleanable_ratio = Setting(
-        "log.cleaner.min.cleanable.ratio", Ratio(), 0.5, "The uncompacted share of a log at which it is compacted."
+        "log.cleaner.min.cleanable.ratio",
+        Ratio(),
+        0.5,
+        "A log is compacted when more than this fraction of it is uncompacted.",
     )
     log_cleaner_min_compaction_lag_ms = Setting(
-        "log.cleaner.min.compaction.lag.ms", Long(at_least=0), 0, "A younger record is not compacted."
+        "log.cleaner.min.compaction.lag.ms", Long(at_least=0), 0, "A record is not compacted until it is this old."
     )
     log_cleaner_max_compaction_lag_ms = Setting(
         "log.cleaner.max.compaction.lag.ms",
         Long(at_least=1),
         LONG_MAX,
-        "An older record has its log compacted, whatever the share.",
+        "A log is compacted once an uncompacted record is this old, however little of the log is uncompacted.",
     )

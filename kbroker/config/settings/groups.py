@@ -22,10 +22,16 @@ class GroupSettings:
         "How long an empty group waits for more members before its first rebalance. Kafka's default is 3000.",
     )
     group_min_session_timeout_ms = Setting(
-        "group.min.session.timeout.ms", Int(), 6000, "The shortest session that a member may ask for."
+        "group.min.session.timeout.ms",
+        Int(),
+        6000,
+        "The shortest session timeout that a member of a classic group may ask for.",
     )
     group_max_session_timeout_ms = Setting(
-        "group.max.session.timeout.ms", Int(), 30 * MINUTE_MS, "The longest session that a member may ask for."
+        "group.max.session.timeout.ms",
+        Int(),
+        30 * MINUTE_MS,
+        "The longest session timeout that a member of a classic group may ask for.",
     )
     group_max_size = Setting("group.max.size", Int(at_least=1), INT_MAX, "The most members in one classic group.")
 
@@ -33,7 +39,7 @@ class GroupSettings:
         "group.consumer.assignors",
         ListOf(Choice(Assignor), may_be_empty=False),
         "uniform,range",
-        "The assignors that a member may ask for. The first serves a group in which none asks.",
+        "The assignors that a member may ask for. The first is the default.",
     )
     group_consumer_max_size = Setting(
         "group.consumer.max.size", Int(at_least=1), INT_MAX, "The most members in one consumer group."
@@ -42,16 +48,23 @@ class GroupSettings:
         "group.consumer.regex.refresh.interval.ms",
         Int(at_least=1),
         10_000,
-        "How soon a regular expression follows a change of ACLs. It follows topics at once. Kafka's default is 600000.",
+        "How soon a regex subscription is updated after ACLs change. It is updated at once when topics change. "
+        "Kafka's default is 600000.",
     )
     group_consumer_session_timeout_ms = Setting(
         "group.consumer.session.timeout.ms", Int(at_least=1), 45_000, "How long a member may go without a heartbeat."
     )
     group_consumer_min_session_timeout_ms = Setting(
-        "group.consumer.min.session.timeout.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 45000."
+        "group.consumer.min.session.timeout.ms",
+        Int(at_least=1),
+        1,
+        "The lowest value allowed for `group.consumer.session.timeout.ms`. Kafka's default is 45000.",
     )
     group_consumer_max_session_timeout_ms = Setting(
-        "group.consumer.max.session.timeout.ms", Int(at_least=1), MINUTE_MS, "Its upper bound."
+        "group.consumer.max.session.timeout.ms",
+        Int(at_least=1),
+        MINUTE_MS,
+        "The highest value allowed for `group.consumer.session.timeout.ms`.",
     )
     group_consumer_heartbeat_interval_ms = Setting(
         "group.consumer.heartbeat.interval.ms",
@@ -60,10 +73,16 @@ class GroupSettings:
         "How often members heartbeat, and so learn of a new assignment. Kafka's default is 5000.",
     )
     group_consumer_min_heartbeat_interval_ms = Setting(
-        "group.consumer.min.heartbeat.interval.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 5000."
+        "group.consumer.min.heartbeat.interval.ms",
+        Int(at_least=1),
+        1,
+        "The lowest value allowed for `group.consumer.heartbeat.interval.ms`. Kafka's default is 5000.",
     )
     group_consumer_max_heartbeat_interval_ms = Setting(
-        "group.consumer.max.heartbeat.interval.ms", Int(at_least=1), 15_000, "Its upper bound."
+        "group.consumer.max.heartbeat.interval.ms",
+        Int(at_least=1),
+        15_000,
+        "The highest value allowed for `group.consumer.heartbeat.interval.ms`.",
     )
     group_consumer_assignment_interval_ms = Setting(
         "group.consumer.assignment.interval.ms",
@@ -72,10 +91,16 @@ class GroupSettings:
         "The least time between two assignments of a group. Kafka's default is 1000.",
     )
     group_consumer_min_assignment_interval_ms = Setting(
-        "group.consumer.min.assignment.interval.ms", Int(at_least=0), 0, "Its lower bound."
+        "group.consumer.min.assignment.interval.ms",
+        Int(at_least=0),
+        0,
+        "The lowest value allowed for `group.consumer.assignment.interval.ms`.",
     )
     group_consumer_max_assignment_interval_ms = Setting(
-        "group.consumer.max.assignment.interval.ms", Int(at_least=0), 15_000, "Its upper bound."
+        "group.consumer.max.assignment.interval.ms",
+        Int(at_least=0),
+        15_000,
+        "The highest value allowed for `group.consumer.assignment.interval.ms`.",
     )
 
     offset_metadata_max_bytes = Setting(

@@ -64,7 +64,10 @@ class RecordSettings:
         "How far in the future a producer's timestamp may lie.",
     )
     compression_type = Setting(
-        "compression.type", Choice(CompressionType), CompressionType.PRODUCER, "The codec of stored batches."
+        "compression.type",
+        Choice(CompressionType),
+        CompressionType.PRODUCER,
+        "The compression codec of stored batches. `producer` keeps the producer's codec.",
     )
     compression_gzip_level = Setting(
         "compression.gzip.level", Int(at_least=-1, at_most=9, but_not=0), -1, "The level for `compression.type=gzip`."
@@ -81,13 +84,20 @@ class SegmentSettings:
     """Segments and syncing"""
 
     log_segment_bytes = Setting(
-        "log.segment.bytes", Int(at_least=_KAFKA_3_SEGMENT_MIN_BYTES), GIB, "The size at which a segment rolls."
+        "log.segment.bytes",
+        Int(at_least=_KAFKA_3_SEGMENT_MIN_BYTES),
+        GIB,
+        "The segment size at which a new segment is started.",
     )
     log_roll_hours = Setting(
         "log.roll.hours", Int(at_least=1), 168, "Used when `log.roll.ms` is not set.", unit_ms=HOUR_MS
     )
     log_roll_ms = Setting(
-        "log.roll.ms", Long(at_least=1), None, "The age at which a segment rolls.", synonyms=(log_roll_hours,)
+        "log.roll.ms",
+        Long(at_least=1),
+        None,
+        "The segment age at which a new segment is started.",
+        synonyms=(log_roll_hours,),
     )
     log_roll_jitter_hours = Setting(
         "log.roll.jitter.hours", Int(at_least=0), 0, "Used when `log.roll.jitter.ms` is not set.", unit_ms=HOUR_MS
@@ -96,11 +106,11 @@ class SegmentSettings:
         "log.roll.jitter.ms",
         Long(at_least=0),
         None,
-        "The most that is taken off that age, so that segments do not all roll at once.",
+        "The most time that is subtracted from a segment's maximum age, so that segments do not all roll at once.",
         synonyms=(log_roll_jitter_hours,),
     )
     log_index_size_max_bytes = Setting(
-        "log.index.size.max.bytes", Int(at_least=4), 10 * MIB, "The index size at which a segment rolls."
+        "log.index.size.max.bytes", Int(at_least=4), 10 * MIB, "The index size at which a new segment is started."
     )
     log_index_interval_bytes = Setting(
         "log.index.interval.bytes", Int(at_least=0), 4096, "Bytes of log between index entries."

@@ -24,7 +24,7 @@ class NetworkSettings:
         "published.host",
         OrUnset(Text("a host name or address, with no port", r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*")),
         None,
-        "Advertised to clients of a container's published port. `--kafka-env` makes it localhost. kbroker only.",
+        "The host advertised to clients of a container's published port. `--kafka-env` sets localhost. kbroker only.",
     )
     listener_security_protocol_map = Setting(
         "listener.security.protocol.map",
@@ -36,8 +36,8 @@ class NetworkSettings:
         "controller.listener.names",
         ListOf(Text("a listener's name")),
         "",
-        "Listeners that Kafka keeps for its controller. They are not opened.",
+        "Listeners that Kafka reserves for its controller. kbroker does not open them.",
     )
     connections_max_idle_ms = Setting(
-        "connections.max.idle.ms", Long(), 10 * MINUTE_MS, "A connection that is silent for this long is closed."
+        "connections.max.idle.ms", Long(), 10 * MINUTE_MS, "A connection that is idle for this long is closed."
     )

@@ -12,14 +12,14 @@ class NodeSettings:
 
     broker_id = Setting("broker.id", _NODE_ID, None, "The older name of `node.id`.")
     node_id = Setting(
-        "node.id", _NODE_ID, None, "The broker's id. -1 generates one and keeps it.", synonyms=(broker_id,)
+        "node.id", _NODE_ID, None, "The broker's id. With -1, an id is generated and stored.", synonyms=(broker_id,)
     )
     cluster_id = Setting(
         "cluster.id",
         OrUnset(Text()),
         None,
-        "The id that clients see. If unset, one is generated and kept. kbroker only.",
+        "The cluster id that clients see. If unset, an id is generated and stored. kbroker only.",
     )
     broker_rack = Setting("broker.rack", OrUnset(Text()), None, "The rack that clients see.")
-    log_dir = Setting("log.dir", _FOLDERS, "kbroker-data", "Used when `log.dirs` is not set.")
+    log_dir = Setting("log.dir", _FOLDERS, "kbroker-data", "The data folder, if `log.dirs` is not set.")
     log_dirs = Setting("log.dirs", _FOLDERS, None, "The data folders.", synonyms=(log_dir,))

@@ -20,13 +20,14 @@ class SaslSettings:
         "sasl.enabled.mechanisms",
         ListOf(Text("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")),
         "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "What a SASL listener offers. OAUTHBEARER takes unsigned tokens, so it lets anyone in under any name.",
+        "The mechanisms of a SASL listener. OAUTHBEARER accepts unsigned tokens, so anyone can log in under any name.",
     )
     sasl_users = Setting(
         "sasl.users",
         Users(),
         "",
-        "Who may log in by PLAIN and SCRAM. If no listener has SASL, all get it. `--user` sets it. kbroker only.",
+        "Users who may log in with PLAIN or SCRAM. If no listener has SASL, this turns on SASL for every listener. "
+        "`--user` sets it. kbroker only.",
     )
     sasl_jaas_config = Setting(
         "sasl.jaas.config", Password(), None, 'A JAAS line, in which `user_alice="secret"` makes a user for PLAIN.'
@@ -35,7 +36,8 @@ class SaslSettings:
         "java.security.auth.login.config",
         OrUnset(File()),
         None,
-        "A JAAS file, whose `KafkaServer` section stands in for that line. In Kafka a JVM option, so kbroker only.",
+        "A JAAS file. Its `KafkaServer` section is used if `sasl.jaas.config` is not set. In Kafka this is a JVM "
+        "option; as a setting it is kbroker only.",
     )
     connections_max_reauth_ms = Setting(
         "connections.max.reauth.ms", Long(), 0, "If above 0, a client must log in again this often."
@@ -44,11 +46,14 @@ class SaslSettings:
         "sasl.server.max.receive.size", Int(at_least=1), 512 * 1024, "The largest request before a login."
     )
     connection_failed_authentication_delay_ms = Setting(
-        "connection.failed.authentication.delay.ms", Int(at_least=0), 100, "How long a failed login waits to hear so."
+        "connection.failed.authentication.delay.ms",
+        Int(at_least=0),
+        100,
+        "How long the broker waits before it answers a failed login.",
     )
     connection_authentication_timeout_ms = Setting(
         "connection.authentication.timeout.ms",
         Int(at_least=1),
         30_000,
-        "A connection that takes longer over its TLS handshake and its login is closed. kbroker only.",
+        "The time allowed for the TLS handshake and the login. A slower connection is closed. kbroker only.",
     )

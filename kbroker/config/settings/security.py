@@ -37,7 +37,7 @@ class SecuritySettings:
         "authorizer.class.name",
         OrUnset(Text(_AUTHORIZERS[0], "|".join(map(re.escape, _AUTHORIZERS)))),
         None,
-        "Turns [ACLs](security.md#acls) on. Unset, every client may do everything.",
+        "Set this to turn on ACLs. If it is not set, every client may do everything.",
     )
     super_users = Setting("super.users", Principals(), "", "Who may do everything, whatever the ACLs say.")
     allow_everyone_if_no_acl_found = Setting(

@@ -38,22 +38,37 @@ class ShareSettings:
         "group.share.record.lock.duration.ms",
         Int(at_least=1),
         30_000,
-        "How long a member may hold a record before it goes to another.",
+        "How long a member may hold a record before the record is delivered again.",
     )
     group_share_min_record_lock_duration_ms = Setting(
-        "group.share.min.record.lock.duration.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 15000."
+        "group.share.min.record.lock.duration.ms",
+        Int(at_least=1),
+        1,
+        "The lowest value allowed for `group.share.record.lock.duration.ms`. Kafka's default is 15000.",
     )
     group_share_max_record_lock_duration_ms = Setting(
-        "group.share.max.record.lock.duration.ms", Int(at_least=1), MINUTE_MS, "Its upper bound."
+        "group.share.max.record.lock.duration.ms",
+        Int(at_least=1),
+        MINUTE_MS,
+        "The highest value allowed for `group.share.record.lock.duration.ms`.",
     )
     group_share_delivery_count_limit = Setting(
-        "group.share.delivery.count.limit", Int(2, 25), 5, "How often a record is delivered before it is given up."
+        "group.share.delivery.count.limit",
+        Int(2, 25),
+        5,
+        "How many times a record is delivered before the group gives up on it.",
     )
     group_share_min_delivery_count_limit = Setting(
-        "group.share.min.delivery.count.limit", Int(2, 25), 2, "Its lower bound."
+        "group.share.min.delivery.count.limit",
+        Int(2, 25),
+        2,
+        "The lowest value allowed for `group.share.delivery.count.limit`.",
     )
     group_share_max_delivery_count_limit = Setting(
-        "group.share.max.delivery.count.limit", Int(2, 25), 10, "Its upper bound."
+        "group.share.max.delivery.count.limit",
+        Int(2, 25),
+        10,
+        "The highest value allowed for `group.share.delivery.count.limit`.",
     )
     group_share_partition_max_record_locks = Setting(
         "group.share.partition.max.record.locks",
@@ -62,19 +77,31 @@ class ShareSettings:
         "How far delivery may run ahead of a partition's oldest unfinished record.",
     )
     group_share_min_partition_max_record_locks = Setting(
-        "group.share.min.partition.max.record.locks", Int(1, 10_000), 1, "Its lower bound. Kafka's default is 100."
+        "group.share.min.partition.max.record.locks",
+        Int(1, 10_000),
+        1,
+        "The lowest value allowed for `group.share.partition.max.record.locks`. Kafka's default is 100.",
     )
     group_share_max_partition_max_record_locks = Setting(
-        "group.share.max.partition.max.record.locks", Int(1, 10_000), 4000, "Its upper bound."
+        "group.share.max.partition.max.record.locks",
+        Int(1, 10_000),
+        4000,
+        "The highest value allowed for `group.share.partition.max.record.locks`.",
     )
     group_share_session_timeout_ms = Setting(
         "group.share.session.timeout.ms", Int(at_least=1), 45_000, "How long a member may go without a heartbeat."
     )
     group_share_min_session_timeout_ms = Setting(
-        "group.share.min.session.timeout.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 45000."
+        "group.share.min.session.timeout.ms",
+        Int(at_least=1),
+        1,
+        "The lowest value allowed for `group.share.session.timeout.ms`. Kafka's default is 45000.",
     )
     group_share_max_session_timeout_ms = Setting(
-        "group.share.max.session.timeout.ms", Int(at_least=1), MINUTE_MS, "Its upper bound."
+        "group.share.max.session.timeout.ms",
+        Int(at_least=1),
+        MINUTE_MS,
+        "The highest value allowed for `group.share.session.timeout.ms`.",
     )
     group_share_heartbeat_interval_ms = Setting(
         "group.share.heartbeat.interval.ms",
@@ -83,10 +110,16 @@ class ShareSettings:
         "How often members heartbeat, and so learn of a new assignment. Kafka's default is 5000.",
     )
     group_share_min_heartbeat_interval_ms = Setting(
-        "group.share.min.heartbeat.interval.ms", Int(at_least=1), 1, "Its lower bound. Kafka's default is 5000."
+        "group.share.min.heartbeat.interval.ms",
+        Int(at_least=1),
+        1,
+        "The lowest value allowed for `group.share.heartbeat.interval.ms`. Kafka's default is 5000.",
     )
     group_share_max_heartbeat_interval_ms = Setting(
-        "group.share.max.heartbeat.interval.ms", Int(at_least=1), 15_000, "Its upper bound."
+        "group.share.max.heartbeat.interval.ms",
+        Int(at_least=1),
+        15_000,
+        "The highest value allowed for `group.share.heartbeat.interval.ms`.",
     )
     group_share_assignment_interval_ms = Setting(
         "group.share.assignment.interval.ms",
@@ -95,10 +128,16 @@ class ShareSettings:
         "The least time between two assignments of a group. Kafka's default is 1000.",
     )
     group_share_min_assignment_interval_ms = Setting(
-        "group.share.min.assignment.interval.ms", Int(at_least=0), 0, "Its lower bound."
+        "group.share.min.assignment.interval.ms",
+        Int(at_least=0),
+        0,
+        "The lowest value allowed for `group.share.assignment.interval.ms`.",
     )
     group_share_max_assignment_interval_ms = Setting(
-        "group.share.max.assignment.interval.ms", Int(at_least=0), 15_000, "Its upper bound."
+        "group.share.max.assignment.interval.ms",
+        Int(at_least=0),
+        15_000,
+        "The highest value allowed for `group.share.assignment.interval.ms`.",
     )
     group_share_max_size = Setting("group.share.max.size", Int(1, 1000), 200, "The most members in one share group.")
     group_share_max_share_sessions = Setting(

@@ -13,16 +13,16 @@ class StoreSettings:
     ssl_keystore_location = Setting(
         "ssl.keystore.location", OrUnset(File()), None, "A PKCS12 or PEM file with the key and its certificates."
     )
-    ssl_keystore_password = Setting("ssl.keystore.password", Password(), None, "The password of that file.")
-    ssl_keystore_key = Setting("ssl.keystore.key", Password(), None, "The key itself, as PEM text.")
+    ssl_keystore_password = Setting("ssl.keystore.password", Password(), None, "The password of the key store.")
+    ssl_keystore_key = Setting("ssl.keystore.key", Password(), None, "The broker's private key, as PEM text.")
     ssl_keystore_certificate_chain = Setting(
-        "ssl.keystore.certificate.chain", Password(), None, "That key's certificates, as PEM text."
+        "ssl.keystore.certificate.chain", Password(), None, "The certificates for `ssl.keystore.key`, as PEM text."
     )
     ssl_key_password = Setting("ssl.key.password", Password(), None, "The password of an encrypted PEM key.")
     ssl_truststore_location = Setting(
         "ssl.truststore.location", OrUnset(File()), None, "A PKCS12 or PEM file with the certificates to trust."
     )
-    ssl_truststore_password = Setting("ssl.truststore.password", Password(), None, "The password of that file.")
+    ssl_truststore_password = Setting("ssl.truststore.password", Password(), None, "The password of the trust store.")
     ssl_truststore_certificates = Setting(
         "ssl.truststore.certificates", Password(), None, "The certificates to trust, as PEM text."
     )
@@ -35,24 +35,25 @@ class TlsSettings(StoreSettings):
         "ssl.local.ca",
         Boolean(),
         False,
-        "A CA in the data folder stands in for the stores. If no listener has TLS, all get it. `--tls` sets it. "
-        "kbroker only.",
+        "Use a CA in the data folder instead of a key store and a trust store. If no listener has TLS, this turns on "
+        "TLS for every listener. `--tls` sets it. kbroker only.",
     )
     ssl_client_auth = Setting(
         "ssl.client.auth",
         Text("required, requested or none", "(?i)required|requested|none"),
         "none",
-        "Whether an SSL listener asks clients for a certificate. A SASL_SSL listener heeds only its own prefixed one.",
+        "Whether an SSL listener asks clients for a certificate. For a SASL_SSL listener, prefix this setting with "
+        "`listener.name.<name>.`.",
     )
     ssl_principal_mapping_rules = Setting(
         "ssl.principal.mapping.rules",
         PrincipalRulesType(),
         "DEFAULT",
-        "How the name in a client's certificate becomes its principal. DEFAULT takes it whole.",
+        "How the subject of a client's certificate becomes its principal. DEFAULT uses the whole subject.",
     )
     ssl_enabled_protocols = Setting(
         "ssl.enabled.protocols",
         ListOf(Text("a version such as TLSv1.3", r"TLSv1(\.[123])?|SSLv3|SSLv2Hello")),
         "TLSv1.2,TLSv1.3",
-        "Versions before TLSv1.2 are never served.",
+        "The TLS versions to accept. Versions before TLSv1.2 are never accepted.",
     )

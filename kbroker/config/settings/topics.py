@@ -11,15 +11,18 @@ class TopicsSettings:
         "auto.create.topics.enable", Boolean(), True, "Whether a topic is created when a client first asks for it."
     )
     delete_topic_enable = Setting("delete.topic.enable", Boolean(), True, "Whether topics can be deleted.")
-    num_partitions = Setting("num.partitions", Int(at_least=1), 1, "Partitions of a new topic that names no count.")
+    num_partitions = Setting("num.partitions", Int(at_least=1), 1, "The default number of partitions of a new topic.")
     max_partitions = Setting(
         "max.partitions", Int(at_least=1), 100_000, "The most partitions, over all topics. kbroker only."
     )
     default_replication_factor = Setting(
-        "default.replication.factor", Int(at_least=1), 1, "Replicas of a new topic that names no factor."
+        "default.replication.factor", Int(at_least=1), 1, "The default replication factor of a new topic."
     )
     min_insync_replicas = Setting(
-        "min.insync.replicas", Int(at_least=1), 1, "Replicas that `acks=all` needs, if `replication.enforced`."
+        "min.insync.replicas",
+        Int(at_least=1),
+        1,
+        "The replicas that `acks=all` needs. Ignored unless `replication.enforced` is true.",
     )
     replication_enforced = Setting(
         "replication.enforced",

@@ -23,7 +23,7 @@ class TransactionSettings:
         "transaction.max.timeout.ms",
         Int(at_least=1),
         15 * MINUTE_MS,
-        "The longest transaction that a producer may ask for.",
+        "The longest transaction timeout that a producer may ask for.",
     )
     transaction_abort_timed_out_transaction_cleanup_interval_ms = Setting(
         "transaction.abort.timed.out.transaction.cleanup.interval.ms",

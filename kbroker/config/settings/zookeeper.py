@@ -13,7 +13,10 @@ class ZooKeeperSettings:
     """ZooKeeper"""
 
     zookeeper_connect = Setting(
-        "zookeeper.connect", OrUnset(_CONNECT), None, "If set, the broker publishes itself and its topics there."
+        "zookeeper.connect",
+        OrUnset(_CONNECT),
+        None,
+        "The address of ZooKeeper. If set, the broker registers itself and its topics there.",
     )
     zookeeper_session_timeout_ms = Setting(
         "zookeeper.session.timeout.ms", Int(at_least=1), 18_000, "How long a killed broker stays registered."
