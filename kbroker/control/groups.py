@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.topics.topic import Partition
-from kbroker.control.pacing import Pace
-from kbroker.control.records import count_records, records_in
 from kbroker.control.wording import listed_in_order
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
@@ -17,13 +14,9 @@ if TYPE_CHECKING:
     from kbroker.broker.coordinators.share.state import SharePartition
 
 
-def find_group(cluster: Cluster, group_id: str) -> Group | None:
-    return cluster.groups.find(group_id)
-
-
 def subscriptions(cluster: Cluster, group_id: str) -> set[str]:
     """The topics that its members are known to read."""
-    group = find_group(cluster, group_id)
+    group = cluster.groups.find(group_id)
     topics = group.subscribed_topics() if group else ()
     return topics if isinstance(topics, set) else set()
 
@@ -41,7 +34,7 @@ def assignment(cluster: Cluster, group: Group, member_id: str) -> dict[str, list
 
 def share_partitions(cluster: Cluster, group_id: str) -> dict[TopicPartition, "SharePartition"]:
     """None unless it is a share group."""
-    group = find_group(cluster, group_id)
+    group = cluster.groups.find(group_id)
     shares = cluster.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
     return dict(sorted((TopicPartition(share.topic_name, place.partition), share) for place, share in shares.items()))
 
@@ -73,39 +66,6 @@ def has_committed(cluster: Cluster, group: Group, offsets: dict[str, dict[int, i
         )
 
 
-def positions(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
-    """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
-    committed = committed_offsets(cluster, group_id)
-    for name in sorted(subscriptions(cluster, group_id) | {name for name, _ in committed}):
-        topic = cluster.topics.find(name)
-        for index, partition in enumerate(topic.partitions if topic else ()):
-            place = TopicPartition(name, index)
-            yield place, partition, committed.get(place, 0)
-
-
-async def lag(cluster: Cluster, group_id: str) -> dict[TopicPartition, int]:
-    """In records that a consumer could still be given, which is less than the offsets suggest."""
-    pace, shares, lags = Pace(cluster), share_partitions(cluster, group_id), {}
-    async for place, partition, offset in pace.each(positions(cluster, group_id)):
-        lags[place] = await count_records(pace, partition, range(offset, partition.last_stable_offset))
-        if share := shares.get(place):
-            async for record in records_in(pace, partition, range(offset, share.window.end_offset)):
-                # The window may have moved on in a pause.
-                lags[place] -= record.offset < share.window.start_offset or share.window.is_finished(record.offset)
-            lags[place] = max(lags[place], 0)
-    return lags
-
-
-async def has_caught_up(cluster: Cluster, group_id: str) -> bool:
-    """A group that reads nothing yet has not."""
-    pace, reads_any = Pace(cluster), False
-    async for _, partition, offset in pace.each(positions(cluster, group_id)):
-        if await count_records(pace, partition, range(offset, partition.last_stable_offset), enough=1):
-            return False
-        reads_any = True
-    return reads_any
-
-
 def describe_groups(cluster: Cluster) -> str:
     """For the end of a message about a group that does not exist."""
     names = [group.group_id for group in cluster.groups.all_groups()]
@@ -114,7 +74,7 @@ def describe_groups(cluster: Cluster) -> str:
 
 def rebalance(cluster: Cluster, group_id: str) -> None:
     """Raises KafkaError if there is nobody to rebalance."""
-    group = find_group(cluster, group_id)
+    group = cluster.groups.find(group_id)
     if group is None or not group.members:
         found = "has no members" if group else f"does not exist ({describe_groups(cluster)})"
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"Group {group_id!r} {found}; wait for it to form first.")

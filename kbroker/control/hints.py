@@ -109,7 +109,7 @@ class Hints:
         for name in topic_names:
             if not _has_records(self._cluster.topics.find(name)):
                 _remember(self._askers, name, f"group {quoted(event.group_id)} subscribed to")
-        group = groups.find_group(self._cluster, event.group_id)
+        group = self._cluster.groups.find(event.group_id)
         if group and len(group.members) == 1 and event.generation > 1:
             [member] = group.members.values()
             if member.client_id.startswith(_CLIENT_THAT_STALLS) and not self._has_fetched(member.client_id):

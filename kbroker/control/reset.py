@@ -2,7 +2,6 @@
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import Scope
-from kbroker.control.groups import find_group
 from kbroker.control.pacing import Pace
 from kbroker.transactions.transaction import IDLE, NO_PRODUCER, State
 
@@ -30,9 +29,9 @@ async def reset(cluster: Cluster) -> None:
 
 async def _delete_groups(cluster: Cluster, pace: Pace) -> None:
     async for group_id in pace.each([group.group_id for group in cluster.groups.all_groups()]):
-        if find_group(cluster, group_id):
+        if cluster.groups.find(group_id):
             cluster.groups.dismiss_members(group_id)
-        if find_group(cluster, group_id):
+        if cluster.groups.find(group_id):
             cluster.groups.delete(group_id)
 
 

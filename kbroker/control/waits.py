@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control import groups
+from kbroker.control import groups, lag
 from kbroker.control.pacing import Pace
 from kbroker.control.records import Record, count_records, count_topic, each_record, read_topic, visible_ends
 from kbroker.control.wording import counted, joined, listed, listed_in_order, quoted
@@ -58,7 +58,7 @@ async def wait_for_group(cluster: Cluster, group_id: str, members: int, timeout_
     """Until it has exactly so many members, and is not rebalancing."""
 
     async def has_settled() -> bool:
-        group = groups.find_group(cluster, group_id)
+        group = cluster.groups.find(group_id)
         if group is None:
             return not members
         return group.is_settled and len(group.members) == members
@@ -74,7 +74,7 @@ async def wait_for_group(cluster: Cluster, group_id: str, members: int, timeout_
 
 async def wait_until_caught_up(cluster: Cluster, group_id: str, timeout_s: float) -> None:
     """Until it has committed past every record. A group that reads nothing yet has not caught up."""
-    if not await _until(cluster, partial(groups.has_caught_up, cluster, group_id), timeout_s):
+    if not await _until(cluster, partial(lag.has_caught_up, cluster, group_id), timeout_s):
         found = _describe_group(cluster, group_id) + await _describe_lag(cluster, group_id)
         raise WaitTimedOut(f"waited {timeout_s:g} s for group {quoted(group_id)} to catch up, and {found}")
 
@@ -131,7 +131,7 @@ async def _describe_topic(cluster: Cluster, name: str) -> str:
 
 
 def _describe_group(cluster: Cluster, group_id: str) -> str:
-    group = groups.find_group(cluster, group_id)
+    group = cluster.groups.find(group_id)
     if group is None:
         return f"there is no such group; {groups.describe_groups(cluster)}"
     clients = f" ({listed([member.client_id for member in group.members.values()])})" if group.members else ""
@@ -142,9 +142,9 @@ async def _describe_lag(cluster: Cluster, group_id: str) -> str:
     committed = groups.committed_offsets(cluster, group_id)
     behind = [
         f"{count} in {place} (committed: {committed.get(place, 'nothing')})"
-        for place, count in (await groups.lag(cluster, group_id)).items()
+        for place, count in (await lag.record_lags(cluster, group_id)).items()
         if count
     ]
     if behind:
         return f"; it is behind by {joined(behind)}"
-    return "; it reads no topic that exists" if groups.find_group(cluster, group_id) else ""
+    return "; it reads no topic that exists" if cluster.groups.find(group_id) else ""

@@ -11,6 +11,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
 from kbroker.config.entry import as_text
 from kbroker.control import groups, waits
+from kbroker.control.lag import record_lags
 from kbroker.control.records import Record, read_topic, write_record
 from kbroker.testing.arguments import (
     Data,
@@ -186,11 +187,11 @@ class EmbeddedBroker:
         check_name("a group", group)
 
         async def total(cluster: Cluster) -> int:
-            if groups.find_group(cluster, group) is None:
+            if cluster.groups.find(group) is None:
                 raise ValueError(
                     f"group {group!r} does not exist ({groups.describe_groups(cluster)}); wait for it first"
                 )
-            return sum((await groups.lag(cluster, group)).values())
+            return sum((await record_lags(cluster, group)).values())
 
         return self._host.submit(total).result()
 

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import groups
+from kbroker.control.lag import offset_lags, positions
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.groups.group import Group
@@ -18,7 +19,7 @@ from kbroker.web.http.exchange import Input, Refusal, query_of
 from kbroker.web.http.long_replies import reply_listing, reply_with_list
 from kbroker.web.state.console import CONSOLE
 from kbroker.web.state.history import Rebalance
-from kbroker.web.state.trends import LagSample, offset_lags
+from kbroker.web.state.trends import LagSample
 
 routes = web.RouteTableDef()
 
@@ -88,9 +89,9 @@ async def list_groups(request: web.Request) -> web.Response:
 @routes.get("/api/group")
 async def describe_group(request: web.Request) -> web.Response:
     console, group_id = request.app[CONSOLE], query_of(request, _Named).id
-    if groups.find_group(console.cluster, group_id):
+    if console.cluster.groups.find(group_id):
         await console.trends.first_sample()
-    group = groups.find_group(console.cluster, group_id)
+    group = console.cluster.groups.find(group_id)
     if group is None:
         cause = f"There is no group named {quoted(group_id)}; {groups.describe_groups(console.cluster)}."
         raise Refusal(HTTPStatus.NOT_FOUND, cause)
@@ -140,7 +141,7 @@ def _positions(
         for index in indexes
     }
     # All as of now, but for the histories, which are what takes long.
-    ends = {place: partition.high_watermark for place, partition, _ in groups.positions(cluster, group_id)}
+    ends = {place: partition.high_watermark for place, partition, _ in positions(cluster, group_id)}
     return (
         PositionView(
             topic=place.topic,

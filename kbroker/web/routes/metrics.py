@@ -11,12 +11,12 @@ from prometheus_client.registry import Collector
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control.groups import committed_offsets, share_partitions
+from kbroker.control.lag import offset_lags
 from kbroker.control.pacing import Pace
 from kbroker.faults import api_name
 from kbroker.web.http.long_replies import Body
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.traffic import BUCKET_BOUNDS_S, Traffic
-from kbroker.web.state.trends import offset_lags
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage.log.partition_log import PartitionLog

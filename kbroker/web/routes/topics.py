@@ -10,11 +10,12 @@ from msgspec import Meta, Struct, field
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
 from kbroker.config.entry import as_text
+from kbroker.control.lag import offsets_beyond
 from kbroker.control.pacing import Pace
 from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, reply, topic_of
 from kbroker.web.http.long_replies import reply_listing
 from kbroker.web.state.console import CONSOLE, Console
-from kbroker.web.state.trends import Rate, offsets_beyond
+from kbroker.web.state.trends import Rate
 
 routes = web.RouteTableDef()
 

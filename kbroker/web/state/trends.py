@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control import groups
+from kbroker.broker.topics.topic import Topic
+from kbroker.control.lag import offset_lags
 from kbroker.control.pacing import Pace
 from kbroker_protocol.topic_partition import TopicPartition
 
@@ -112,19 +111,6 @@ def _with_sample(changes: _Changes, number: int, lags: _Lags) -> _Changes:
     if len(changes) > 1 and changes[1][0] <= number + 1 - _LAG_SAMPLES:
         changes = changes[1:]
     return changes if changes and changes[-1][1] == lags else (*changes, (number, lags))
-
-
-def offsets_beyond(partition: Partition, offset: int) -> int:
-    """Counting offsets, as Kafka's tools do, takes no reading. Transaction markers and compacted records count too."""
-    return max(0, partition.high_watermark - max(offset, partition.log.log_start_offset))
-
-
-def offset_lags(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, int]]:
-    finished = {
-        place: share.window.finished_count for place, share in groups.share_partitions(cluster, group_id).items()
-    }
-    for place, partition, offset in groups.positions(cluster, group_id):
-        yield place, offsets_beyond(partition, offset) - finished.get(place, 0)
 
 
 def _rate(earlier: _Totals, later: _Totals) -> Rate:
