@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kbroker import __version__
-from kbroker.cli.rendering.terminal import Failure, Interrupted, abandon
+from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
 
 # Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
@@ -54,12 +54,12 @@ class _Commands(click.Group):
             raise Interrupted("") from None
         except BrokenPipeError:
             # The reader has all that it wants.
-            abandon(sys.stdout)
+            discard_output(sys.stdout)
             ctx.exit()
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            abandon(sys.stdout)
+            discard_output(sys.stdout)
             raise Failure(os.strerror(error.errno)) from None
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

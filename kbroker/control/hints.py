@@ -13,7 +13,7 @@ import msgspec
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Topic
 from kbroker.control import groups
-from kbroker.control.near_misses import essence, is_near
+from kbroker.control.near_misses import is_near, normalized
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
@@ -178,9 +178,9 @@ class Hints:
     def _near_misses(self) -> Iterator[Hint | None]:
         topics = self._cluster.topics
         for name, who in list(self._askers.items()):
-            letters = essence(name)
+            letters = normalized(name)
             for other in () if _has_records(topics.find(name)) else list(topics):
-                if other.name != name and is_near(letters, essence(other.name)) and _has_records(other):
+                if other.name != name and is_near(letters, normalized(other.name)) and _has_records(other):
                     state = "is empty" if topics.find(name) else "does not exist"
                     found = f"{who} {quoted(name)}, which {state}, while {quoted(other.name)} has records"
                     yield Hint(("near miss", name), f"{found}; is one a misspelling?")

@@ -1,7 +1,7 @@
 """Whether two topics' names differ by no more than a slip of the hand."""
 
 
-def essence(name: str) -> str:
+def normalized(name: str) -> str:
     return name.lower().replace(".", "").replace("_", "").replace("-", "")
 
 

@@ -110,7 +110,7 @@ def write_record(
     """Checked as a client's would be. Raises KafkaError."""
     topic = _writable_topic(cluster, topic_name)
     if index is None:
-        index = _emptiest(topic) if key is None else partition_for_key(key, topic.partition_count)
+        index = _emptiest_partition(topic) if key is None else partition_for_key(key, topic.partition_count)
     elif not 0 <= index < topic.partition_count:
         message = f"Topic {topic_name!r} has partitions 0 to {topic.partition_count - 1}, and no partition {index}."
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
@@ -159,7 +159,7 @@ def _writable_topic(cluster: Cluster, name: str) -> Topic:
     return cluster.topics.create(name, cluster.config.num_partitions, {}, reason="a record was written to it")
 
 
-def _emptiest(topic: Topic) -> int:
+def _emptiest_partition(topic: Topic) -> int:
     return min(range(topic.partition_count), key=lambda index: topic.partitions[index].log.log_end_offset)
 
 

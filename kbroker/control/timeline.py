@@ -25,17 +25,17 @@ _MAX_ENTRIES = 40
 _ROUTINE_CODES = {ErrorCode.NONE, ErrorCode.MEMBER_ID_REQUIRED}
 
 
-class _Strand(enum.Enum):
+class _Category(enum.Enum):
     """What keeps happening takes one line, for as long as nothing of another kind comes between."""
 
     PROGRESS = enum.auto()
-    TROUBLE = enum.auto()
+    PROBLEM = enum.auto()
 
 
 class _Entry(msgspec.Struct):
     monotonic_ms: int
     text: str
-    strand: _Strand | None = None
+    category: _Category | None = None
     subject: Hashable = None
     count: int = 1
     base_offset: int = 0
@@ -77,21 +77,21 @@ class Timeline:
         elif text := describe(event):
             match event:
                 case groups.OffsetsCommitted():
-                    self._add(_Strand.PROGRESS, ("commit", event.group_id), text)
+                    self._add(_Category.PROGRESS, ("commit", event.group_id), text)
                 case DeliveryLimitReached():
-                    self._add(_Strand.TROUBLE, ("delivery limit", event.group_id), text)
+                    self._add(_Category.PROBLEM, ("delivery limit", event.group_id), text)
                 case TransactionBegun() | TransactionCommitted():
-                    self._add(_Strand.PROGRESS, text, text)
+                    self._add(_Category.PROGRESS, text, text)
                 case AccessDenied() | FaultFired() | ConnectionClosed():
-                    self._add(_Strand.TROUBLE, text, text)
+                    self._add(_Category.PROBLEM, text, text)
                 case _:
                     self.note(text)
 
     def _on_append(self, event: RecordsAppended) -> None:
         place = f"{event.topic}-{event.partition}"
-        entry = self._recent(_Strand.PROGRESS, place)
+        entry = self._recent(_Category.PROGRESS, place)
         if entry is None:
-            entry = _Entry(self._clock.monotonic_ms(), "", _Strand.PROGRESS, place, base_offset=event.base_offset)
+            entry = _Entry(self._clock.monotonic_ms(), "", _Category.PROGRESS, place, base_offset=event.base_offset)
             self._append(entry)
         first, last = entry.base_offset, event.end_offset - 1
         entry.text = f"{place} was written to: " + (f"offsets {first} to {last}" if last > first else f"offset {last}")
@@ -100,17 +100,17 @@ class Timeline:
         for code in sorted(set(error_codes(event.response)) - _ROUTINE_CODES):
             api = api_name(event.request.API_KEY)
             text = f"{api} from client {quoted(event.client_id)} was answered {ErrorCode(code).name}"
-            self._add(_Strand.TROUBLE, text, text)
+            self._add(_Category.PROBLEM, text, text)
 
-    def _add(self, strand: _Strand, subject: Hashable, text: str) -> None:
-        if entry := self._recent(strand, subject):
+    def _add(self, category: _Category, subject: Hashable, text: str) -> None:
+        if entry := self._recent(category, subject):
             entry.text = text
             entry.count += 1
         else:
-            self._append(_Entry(self._clock.monotonic_ms(), text, strand, subject))
+            self._append(_Entry(self._clock.monotonic_ms(), text, category, subject))
 
-    def _recent(self, strand: _Strand, subject: Hashable) -> _Entry | None:
-        run = takewhile(lambda entry: entry.strand is strand, reversed(self._entries))
+    def _recent(self, category: _Category, subject: Hashable) -> _Entry | None:
+        run = takewhile(lambda entry: entry.category is category, reversed(self._entries))
         return next((entry for entry in run if entry.subject == subject), None)
 
     def _append(self, entry: _Entry) -> None:

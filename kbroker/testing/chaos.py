@@ -36,45 +36,48 @@ def _is_from_a_member(target: Target) -> bool:
     return bool(target.request.member_id)
 
 
-class _Trouble(NamedTuple):
+class _ChaosFault(NamedTuple):
     rate: float
     """Its chance at each of the first requests."""
     what: Effect | ErrorCode
     is_possible: Callable[[Target], bool] = _always
 
 
-_COORDINATOR_MOVES = [_Trouble(0.08, ErrorCode.NOT_COORDINATOR), _Trouble(0.04, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)]
-_LEADER_MOVES = _Trouble(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER)
-_CONNECTION_BREAKS = [_Trouble(0.04, Effect.DISCONNECT), _Trouble(0.06, Effect.DROP_RESPONSE)]
+_COORDINATOR_MOVES = [
+    _ChaosFault(0.08, ErrorCode.NOT_COORDINATOR),
+    _ChaosFault(0.04, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS),
+]
+_LEADER_MOVES = _ChaosFault(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER)
+_CONNECTION_BREAKS = [_ChaosFault(0.04, Effect.DISCONNECT), _ChaosFault(0.06, Effect.DROP_RESPONSE)]
 
 # Nothing breaks the connection of a join: that leaves a member behind, whom the group awaits for a whole session.
-_TROUBLES = {
+_FAULTS = {
     ApiKey.PRODUCE: [
-        _Trouble(0.2, Effect.DROP_RESPONSE),
-        _Trouble(0.1, Effect.DISCONNECT),
-        _Trouble(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER, _may_be_refused_alone),
-        _Trouble(0.05, ErrorCode.NOT_ENOUGH_REPLICAS, _waits_for_replicas),
-        _Trouble(0.05, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, _waits_for_replicas),
-        _Trouble(0.1, Effect.DELAY),
+        _ChaosFault(0.2, Effect.DROP_RESPONSE),
+        _ChaosFault(0.1, Effect.DISCONNECT),
+        _ChaosFault(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER, _may_be_refused_alone),
+        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS, _waits_for_replicas),
+        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, _waits_for_replicas),
+        _ChaosFault(0.1, Effect.DELAY),
     ],
-    ApiKey.FETCH: [_LEADER_MOVES, _Trouble(0.05, Effect.DISCONNECT), _Trouble(0.1, Effect.DELAY)],
+    ApiKey.FETCH: [_LEADER_MOVES, _ChaosFault(0.05, Effect.DISCONNECT), _ChaosFault(0.1, Effect.DELAY)],
     ApiKey.LIST_OFFSETS: [_LEADER_MOVES],
-    ApiKey.FIND_COORDINATOR: [_Trouble(0.05, ErrorCode.COORDINATOR_NOT_AVAILABLE)],
-    ApiKey.JOIN_GROUP: [_Trouble(0.03, ErrorCode.NOT_COORDINATOR)],
-    ApiKey.HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
-    ApiKey.CONSUMER_GROUP_HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
-    ApiKey.SHARE_GROUP_HEARTBEAT: [_Trouble(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.FIND_COORDINATOR: [_ChaosFault(0.05, ErrorCode.COORDINATOR_NOT_AVAILABLE)],
+    ApiKey.JOIN_GROUP: [_ChaosFault(0.03, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.CONSUMER_GROUP_HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.SHARE_GROUP_HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
     # A refused acknowledgement would leave its records locked. A broken connection frees them at once.
-    ApiKey.SHARE_FETCH: [*_CONNECTION_BREAKS, _Trouble(0.1, Effect.DELAY)],
+    ApiKey.SHARE_FETCH: [*_CONNECTION_BREAKS, _ChaosFault(0.1, Effect.DELAY)],
     ApiKey.SHARE_ACKNOWLEDGE: _CONNECTION_BREAKS,
     # librdkafka can stall for good on NOT_COORDINATOR here, when the same broker turns out to be the new one.
-    ApiKey.OFFSET_FETCH: [_Trouble(0.08, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)],
+    ApiKey.OFFSET_FETCH: [_ChaosFault(0.08, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)],
     ApiKey.OFFSET_COMMIT: [
-        _Trouble(0.25, Effect.REBALANCE, _is_from_a_member),
+        _ChaosFault(0.25, Effect.REBALANCE, _is_from_a_member),
         *_COORDINATOR_MOVES,
         *_CONNECTION_BREAKS,
     ],
-    ApiKey.ADD_PARTITIONS_TO_TXN: [*_COORDINATOR_MOVES, _Trouble(0.1, ErrorCode.CONCURRENT_TRANSACTIONS)],
+    ApiKey.ADD_PARTITIONS_TO_TXN: [*_COORDINATOR_MOVES, _ChaosFault(0.1, ErrorCode.CONCURRENT_TRANSACTIONS)],
     ApiKey.ADD_OFFSETS_TO_TXN: _COORDINATOR_MOVES,
     ApiKey.TXN_OFFSET_COMMIT: _COORDINATOR_MOVES,
     ApiKey.END_TXN: [*_COORDINATOR_MOVES, *_CONNECTION_BREAKS],
@@ -82,19 +85,19 @@ _TROUBLES = {
 
 
 def chaos_rules(seed: int) -> list[FaultRule]:
-    return [_rule(seed, api_key, trouble) for api_key, troubles in _TROUBLES.items() for trouble in troubles]
+    return [_rule(seed, api_key, fault) for api_key, faults in _FAULTS.items() for fault in faults]
 
 
-def _rule(seed: int, api_key: ApiKey, trouble: _Trouble) -> FaultRule:
-    dice = random.Random(f"{seed} {api_key.name} {trouble.what.name}")
+def _rule(seed: int, api_key: ApiKey, fault: _ChaosFault) -> FaultRule:
+    dice = random.Random(f"{seed} {api_key.name} {fault.what.name}")
     request_count = 0
 
     def is_due(target: Target) -> bool:
         nonlocal request_count
         request_count += 1
-        chance = trouble.rate * min(1, _FULL_RATE_REQUESTS / request_count)
-        return dice.random() < chance and trouble.is_possible(target)
+        chance = fault.rate * min(1, _FULL_RATE_REQUESTS / request_count)
+        return dice.random() < chance and fault.is_possible(target)
 
-    if isinstance(trouble.what, ErrorCode):
-        return FaultRule(api_key, Effect.ERROR, trouble.what, times=None, condition=is_due)
-    return FaultRule(api_key, trouble.what, delay_ms=_DELAY_MS, times=None, condition=is_due)
+    if isinstance(fault.what, ErrorCode):
+        return FaultRule(api_key, Effect.ERROR, fault.what, times=None, condition=is_due)
+    return FaultRule(api_key, fault.what, delay_ms=_DELAY_MS, times=None, condition=is_due)

@@ -123,7 +123,7 @@ class Host:
         thread = self._running_thread()
         return thread.submit(run())
 
-    def whether_running_or_not(self, function: Callable[[], ResultT]) -> ResultT:
+    def call_even_if_stopped(self, function: Callable[[], ResultT]) -> ResultT:
         return self._thread.call(function) if self._thread else function()
 
     def add_rule(self, rule: FaultRule) -> None:
@@ -142,7 +142,7 @@ class Host:
         """Between two requests, the files are as a crash would leave them."""
         if self.address is None or self.is_closed:
             self._running_thread()
-        return self.whether_running_or_not(lambda: Snapshot(self.portable_settings, self.config.log_dirs))
+        return self.call_even_if_stopped(lambda: Snapshot(self.portable_settings, self.config.log_dirs))
 
     def likely_causes(self) -> list[str]:
         """On the broker's thread, if it has one."""

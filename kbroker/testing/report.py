@@ -11,13 +11,13 @@ from kbroker.testing.snapshot import Snapshot
 
 
 def describe_failure(host: Host) -> list[str]:
-    timeline = host.whether_running_or_not(host.timeline.lines) or ["Nothing happened in the broker."]
-    causes = host.whether_running_or_not(host.likely_causes)
+    timeline = host.call_even_if_stopped(host.timeline.lines) or ["Nothing happened in the broker."]
+    causes = host.call_even_if_stopped(host.likely_causes)
     return timeline + ([""] if causes else []) + [f"Likely cause: {cause}" for cause in causes]
 
 
 def describe_chaos(host: Host, seed: int, test_id: str) -> list[str]:
-    fired = host.whether_running_or_not(lambda: Counter(host.fired))
+    fired = host.call_even_if_stopped(lambda: Counter(host.fired))
     return [
         "",
         f"Faults that fired with seed {seed}:" if fired else f"No fault fired with seed {seed}.",
@@ -28,7 +28,7 @@ def describe_chaos(host: Host, seed: int, test_id: str) -> list[str]:
 
 def keep_data(host: Host) -> list[str]:
     """Copies it as it is at the failure, before the test's fixtures are torn down."""
-    snapshot = host.whether_running_or_not(lambda: Snapshot({}, host.config.log_dirs))
+    snapshot = host.call_even_if_stopped(lambda: Snapshot({}, host.config.log_dirs))
     folders = [Path(tempfile.mkdtemp(prefix="kbroker-kept-")) for _ in host.config.log_dirs]
     snapshot._write(folders)
     settings = dict(host.portable_settings)

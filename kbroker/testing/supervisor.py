@@ -54,7 +54,7 @@ class Supervisor:
     def pytest_runtest_setup(self) -> None:
         self._has_failed = False
         for host in self._hosts:
-            host.whether_running_or_not(host.forget_history)
+            host.call_even_if_stopped(host.forget_history)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -48,10 +48,10 @@ class ConsolePort:
         if self._opening:
             await self._opening
         self._cluster.timers.cancel(self)
-        if not self._site:
-            self._stop_watching()
         if self._site:
             await self._site.close()
+        else:
+            self._stop_watching()
         for listening in self._sockets:
             listening.close()
 

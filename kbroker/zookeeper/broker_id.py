@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from kbroker.config import BrokerConfig
 from kbroker.zookeeper import nodes
 from kbroker.zookeeper.claim import check_is_ours
-from kbroker.zookeeper.errors import ZooKeeperTrouble
+from kbroker.zookeeper.errors import ZooKeeperError
 from kbroker.zookeeper.session import open_session
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def generate_broker_id(config: BrokerConfig) -> int:
                     check_is_ours(session, config.cluster_id, own_session_ids=())
                     if not given_up.is_set():
                         sequence_number.set_result(session.touch(nodes.BROKER_SEQUENCE))
-            except ZooKeeperTrouble as trouble:
+            except ZooKeeperError as trouble:
                 logger.debug("No broker id from ZooKeeper yet: %s", trouble)
             except Exception as error:
                 sequence_number.set_exception(error)

@@ -1,7 +1,7 @@
 """What can stand between the broker and its ZooKeeper. The messages are for a person."""
 
 
-class ZooKeeperTrouble(Exception):
+class ZooKeeperError(Exception):
     """The session could not be opened, or can no longer be used."""
 
 

@@ -15,7 +15,7 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.zookeeper import nodes
 from kbroker.zookeeper.claim import check_is_ours, raise_controller_epoch, take
-from kbroker.zookeeper.errors import ForeignZooKeeper, ZooKeeperTrouble
+from kbroker.zookeeper.errors import ForeignZooKeeper, ZooKeeperError
 from kbroker.zookeeper.nodes import Endpoint, TopicState
 from kbroker.zookeeper.session import Session, open_session
 
@@ -111,7 +111,7 @@ class Publisher:
             self._woken.clear()
             is_stopping = self._stopping.is_set()
             if not session.is_connected:
-                raise ZooKeeperTrouble("the connection was lost")
+                raise ZooKeeperError("the connection was lost")
             ours = check_is_ours(session, self._facts.cluster_id, [session.id], on_change=self._wake)
             if len(ours) < _EPHEMERAL_NODE_COUNT:  # deleting /controller is how an operator forces an election
                 controller_epoch = self._register(session)
@@ -166,7 +166,7 @@ class Publisher:
         if type(error) is self._last_complaint or self._stopping.is_set():
             return
         self._last_complaint = type(error)
-        if isinstance(error, ZooKeeperTrouble):
+        if isinstance(error, ZooKeeperError):
             logger.warning("Cannot use the ZooKeeper at %s (%s); serving without it, and retrying", connect, error)
         elif conflict is None:
             logger.error("Cannot register in the ZooKeeper at %s", connect, exc_info=error)

@@ -9,7 +9,7 @@ import msgspec
 from kbroker.broker.cluster import Cluster
 from kbroker.config import Listener
 from kbroker.topics.events import PartitionsAdded, TopicConfigChanged, TopicCreated, TopicDeleted
-from kbroker.zookeeper.errors import ZooKeeperTrouble
+from kbroker.zookeeper.errors import ZooKeeperError
 from kbroker.zookeeper.nodes import Endpoint, PartitionState, TopicState
 from kbroker.zookeeper.offset_mirror import OffsetMirror
 from kbroker.zookeeper.publisher import BrokerFacts, Publisher
@@ -80,7 +80,7 @@ class Registration:
     def _remember_session(self, session_id: int) -> None:
         async def store() -> None:
             if self._is_stopped:  # the next start would take the nodes of an unrecorded session for another broker's
-                raise ZooKeeperTrouble("the broker has stopped")
+                raise ZooKeeperError("the broker has stopped")
             self._sessions.store(_SESSION_RECORD_NAME, SessionRecord(session_id))
 
         asyncio.run_coroutine_threadsafe(store(), self._loop).result(_LOOP_PATIENCE_S)

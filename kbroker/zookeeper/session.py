@@ -18,7 +18,7 @@ from kazoo.hosts import collect_hosts
 from kazoo.retry import KazooRetry
 
 from kbroker.config import BrokerConfig
-from kbroker.zookeeper.errors import ZooKeeperTrouble
+from kbroker.zookeeper.errors import ZooKeeperError
 
 _CONNECT_TIMEOUT_S = 5
 # kazoo wakes its thread with a byte for each call, and blocks for good if that socket is full when the thread ends.
@@ -87,7 +87,7 @@ class Session:
             if not stored or (stored[0] or b"") != content
         )
         if None in written:
-            raise ZooKeeperTrouble("somebody removed a node that was being written")
+            raise ZooKeeperError("somebody removed a node that was being written")
 
     def remove(self, paths: Collection[str]) -> None:
         """With all that is below them."""
@@ -120,7 +120,7 @@ def _pipelined(calls: Iterable[Any]) -> list[Any]:
 
 @contextmanager
 def open_session(config: BrokerConfig, on_state_change: Callable[..., None] | None = None) -> Iterator[Session]:
-    """Whatever goes wrong with ZooKeeper inside the block is raised as ZooKeeperTrouble."""
+    """Whatever goes wrong with ZooKeeper inside the block is raised as ZooKeeperError."""
     servers, slash, chroot = "".join((config.zookeeper_connect or "").split()).rstrip("/").partition("/")
     _check_reachable(servers)
     silent = logging.Logger("kazoo", logging.CRITICAL)  # the caller reports trouble, and only once
@@ -132,7 +132,7 @@ def open_session(config: BrokerConfig, on_state_change: Callable[..., None] | No
         client.start(_CONNECT_TIMEOUT_S)
         yield Session(client, servers, slash + chroot)
     except (KazooException, KazooTimeoutError) as error:
-        raise ZooKeeperTrouble(str(error) or type(error).__name__) from error
+        raise ZooKeeperError(str(error) or type(error).__name__) from error
     finally:
         client.stop()
         client.close()
@@ -148,4 +148,4 @@ def _check_reachable(servers: str) -> None:
             causes.add(str(error))
         else:
             return
-    raise ZooKeeperTrouble(", ".join(sorted(causes)))
+    raise ZooKeeperError(", ".join(sorted(causes)))

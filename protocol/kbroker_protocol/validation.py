@@ -96,7 +96,7 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, light_
         data, start = bytes(batch), HEADER_BYTES
     deltas = scan_records(data, start, count, rules.compact)
     if deltas is None:
-        return _validate_carefully(batch, header, data[start:], rules, now_ms, light_only)
+        return _validate_each_record(batch, header, data[start:], rules, now_ms, light_only)
 
     earliest_ms, latest_ms = _MAX_INT64, -_MAX_INT64
     for delta in deltas:
@@ -112,8 +112,8 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, light_
         and not rules.log_append_time
         and not header.attributes & LOG_APPEND_TIME_FLAG
     ):
-        if _needs_care(header, earliest_ms, latest_ms, rules, now_ms):
-            return _validate_carefully(batch, header, data[start:], rules, now_ms, light_only)
+        if _needs_record_checks(header, earliest_ms, latest_ms, rules, now_ms):
+            return _validate_each_record(batch, header, data[start:], rules, now_ms, light_only)
         if rules.compression is not None:  # or a second try would find the batch stamped
             _check_time_to_recompress(header, data, rules, light_only)
         _stamp(batch, header, latest_ms, rules, now_ms)
@@ -198,13 +198,13 @@ def _check_record_sizes(data: bytes, max_bytes: int) -> None:
             position += size_bytes
 
 
-def _needs_care(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: BatchRules, now_ms: int) -> bool:
+def _needs_record_checks(header: BatchHeader, earliest_ms: int, latest_ms: int, rules: BatchRules, now_ms: int) -> bool:
     if rules.log_append_time:
         return header.has_log_append_time
     return latest_ms - now_ms > rules.timestamp_after_max_ms or now_ms - earliest_ms > rules.timestamp_before_max_ms
 
 
-def _validate_carefully(
+def _validate_each_record(
     batch: WritableBuffer, header: BatchHeader, data: bytes, rules: BatchRules, now_ms: int, light_only: bool
 ) -> CheckedBatch:
     if light_only and len(data) > QUICK_REBUILD_BYTES:

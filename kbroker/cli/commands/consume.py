@@ -126,13 +126,13 @@ def _arrivals(consumer: Consumer, positions: dict[int, int], *, all_partitions: 
 
 def _print(records: Iterator[Received], printer: Printer) -> Iterator[int]:
     """Yields the number of records in each write."""
-    for some in _in_handfuls(records):
+    for some in _in_chunks(records):
         sys.stdout.buffer.write(printer(some))
         sys.stdout.buffer.flush()
         yield len(some)
 
 
-def _in_handfuls(records: Iterator[Received]) -> Iterator[list[Received]]:
+def _in_chunks(records: Iterator[Received]) -> Iterator[list[Received]]:
     some: list[Received] = []
     size_bytes = 0
     try:

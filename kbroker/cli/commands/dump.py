@@ -52,7 +52,7 @@ def dump(path: Path, quiet: bool, as_json: bool) -> None:
             named = file
             click.secho(_name_of(file), bold=True)
         _print(finding)
-    _conclude(totals, len(files))
+    _report_totals(totals, len(files))
 
 
 @contextmanager
@@ -97,7 +97,7 @@ def _inspect(path: Path, files: list[Path], *, show_progress: bool) -> Iterator[
                 yield file, finding
 
 
-def _conclude(totals: Counter[str], file_count: int) -> None:
+def _report_totals(totals: Counter[str], file_count: int) -> None:
     problems, batches, records = (totals.pop(kind, 0) for kind in ("Problem", "Batch", "Record"))
     amounts = (
         f"{counted(file_count, 'file')} (batches: {batches:,}, records: {records:,}, index entries: {totals.total():,})"

@@ -29,9 +29,7 @@ from kbroker_protocol.topic_partition import TopicPartition
 _name_argument = click.argument("name", type=protocol_string, metavar="GROUP")
 
 
-class _Standing(Struct):
-    """Of a group in one partition."""
-
+class _PartitionLag(Struct):
     topic: str
     partition: int
     committed_offset: int | None
@@ -63,10 +61,10 @@ def list_groups(quiet: bool, address: str, as_json: bool) -> None:
     with connected(address) as connection:
         found = client.find_all(connection)
         ends = _end_offsets(connection, found)
-    standings = [_standings(group, ends) for group in found]
+    lags = [_partition_lags(group, ends) for group in found]
     rows = [
         (group.name, group.protocol, group.state, len(group.members), _total_lag(its), sorted({s.topic for s in its}))
-        for group, its in zip(found, standings, strict=True)
+        for group, its in zip(found, lags, strict=True)
     ]
     if as_json:
         fields = "name", "protocol", "state", "members", "lag", "topics"
@@ -89,20 +87,20 @@ def describe(name: str, address: str, as_json: bool) -> None:
     """Show a group's members, assignments, offsets and lag."""
     with connected(address) as connection:
         group = client.get(connection, name)
-        standings = _standings(group, _end_offsets(connection, [group]))
+        lags = _partition_lags(group, _end_offsets(connection, [group]))
     members = sorted(group.members, key=lambda member: (member.client_id, member.member_id))
-    lag = _total_lag(standings)
+    lag = _total_lag(lags)
     if as_json:
         facts = {"name": name, "state": group.state, "protocol": group.protocol, "assignor": group.assignor or None}
-        print_json(facts | {"lag": lag, "members": members, "offsets": standings})
+        print_json(facts | {"lag": lag, "members": members, "offsets": lags})
         return
     protocol = f"{group.protocol}, {group.assignor} assignor" if group.assignor else group.protocol
     print_fields([("Group", name), ("State", group.state), ("Protocol", protocol), ("Lag", lag)])
-    if standings:
+    if lags:
         click.echo()
         print_table(
             ["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "CLIENT"],
-            [(s.topic, s.partition, s.committed_offset, s.end_offset, s.lag, s.client_id) for s in standings],
+            [(s.topic, s.partition, s.committed_offset, s.end_offset, s.lag, s.client_id) for s in lags],
         )
     if members:
         click.echo()
@@ -237,19 +235,19 @@ def _end_offsets(connection: Connection, found: Sequence[Group]) -> dict[TopicPa
     }
 
 
-def _standings(group: Group, ends: Mapping[TopicPartition, int]) -> list[_Standing]:
+def _partition_lags(group: Group, ends: Mapping[TopicPartition, int]) -> list[_PartitionLag]:
     owners = _owners(group)
-    standings = []
+    lags = []
     for place in sorted((group.offsets.keys() | owners.keys()) & ends.keys()):
         committed, owner = group.offsets.get(place), owners.get(place)
         lag = None if committed is None else group.lags.get(place, ends[place] - committed)
         client_id, member_id = (owner.client_id, owner.member_id) if owner else (None, None)
-        standings.append(_Standing(*place, committed, ends[place], lag, client_id, member_id))
-    return standings
+        lags.append(_PartitionLag(*place, committed, ends[place], lag, client_id, member_id))
+    return lags
 
 
-def _total_lag(standings: Sequence[_Standing]) -> int | None:
-    known = [standing.lag for standing in standings if standing.lag is not None]
+def _total_lag(lags: Sequence[_PartitionLag]) -> int | None:
+    known = [each.lag for each in lags if each.lag is not None]
     return sum(known) if known else None
 
 

@@ -113,11 +113,11 @@ def create(
         if not if_not_exists and (existing := client.find(connection, names)):
             raise Failure(f"topic '{existing[0].name}' already exists; pass --if-not-exists to accept that")
         for name in names:
-            with _existence_accepted(if_not_exists):
+            with _ignoring_existing(if_not_exists):
                 client.check_creatable(connection, name, partition_count, dict(settings))
         for name in dict.fromkeys(names):
             created = None
-            with _existence_accepted(if_not_exists):
+            with _ignoring_existing(if_not_exists):
                 created = client.create(connection, name, partition_count, dict(settings))
                 done.append(f"created '{name}'")
             topic = created or client.get(connection, name)
@@ -130,7 +130,7 @@ def create(
 
 
 @contextmanager
-def _existence_accepted(accepted: bool) -> Iterator[None]:
+def _ignoring_existing(accepted: bool) -> Iterator[None]:
     try:
         yield
     except Refused as error:

@@ -63,9 +63,7 @@ def encode_json(document: object) -> bytes:
 def _escape_if_unprintable(found: re.Match[str]) -> str:
     if found[0].isprintable():
         return found[0]
-    import json
-
-    return json.dumps(found[0])[1:-1]
+    return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())
 
 
 def report(sentence: str, document: object, *, as_json: bool) -> None:

@@ -33,7 +33,7 @@ def argument_type(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
     return convert
 
 
-def abandon(stream: IO[str]) -> None:
+def discard_output(stream: IO[str]) -> None:
     """For a stream that cannot be written. Python would try again as it exits, and complain."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())

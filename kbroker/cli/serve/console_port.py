@@ -22,7 +22,7 @@ _DEFAULT_PORT = 9644
 
 class ConsolePlan(msgspec.Struct, frozen=True, kw_only=True):
     is_asked_for: bool
-    """The console passes by logins and ACLs, so a broker that has them serves it only on request."""
+    """The console bypasses logins and ACLs, so a broker that has them serves it only on request."""
     port: int | None
     """None if the user has not chosen one."""
     serves_every_interface: bool

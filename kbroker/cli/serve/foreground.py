@@ -17,7 +17,7 @@ import uvloop
 
 from kbroker import __version__
 from kbroker.broker.cluster import Cluster
-from kbroker.cli.rendering.terminal import BadInput, Failure, abandon, printable
+from kbroker.cli.rendering.terminal import BadInput, Failure, discard_output, printable
 from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
 from kbroker.cli.serve.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
 from kbroker.cli.serve.ready_file import remove_stale_ready_file, write_ready_file
@@ -54,7 +54,7 @@ def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
     try:
         sys.stderr.flush()
     except OSError:
-        abandon(sys.stderr)
+        discard_output(sys.stderr)
 
 
 async def _run(config: BrokerConfig, plan: Plan) -> None:
@@ -136,7 +136,7 @@ def _announce(lines: Sequence[str]) -> None:
     try:
         click.echo("\n".join(map(printable, lines)))
     except OSError as error:
-        abandon(sys.stdout)
+        discard_output(sys.stdout)
         logger.warning("Cannot write to standard output (%s), and serving all the same: %s", error.strerror, lines[0])
 
 

@@ -1,8 +1,8 @@
 """A page of a topic's records, in either direction and through a filter, without holding up the broker.
 
-Each partition is a lane with an offset to go on from, and the lanes are merged by timestamp. A lane reads one chunk at
-a time and keeps no more than a page. The loop is given back every half millisecond, and a search that has not filled
-its page in time returns what it has. No position in a file is kept across a pause, as compaction may run in it.
+Each partition has a reader with an offset to go on from, and their records are merged by timestamp. A reader takes one
+chunk at a time and keeps no more than a page. The loop is given back every half millisecond, and a search that has not
+filled its page in time returns what it has. No position in a file is kept across a pause, as compaction may run then.
 """
 
 import heapq
@@ -47,7 +47,7 @@ class Filter(Struct, frozen=True):
 
 
 class Search:
-    """What the lanes of one page share."""
+    """What the readers of one page share."""
 
     def __init__(self, clock: Clock, pace: Pace, wanted: Filter, limit: int, *, is_backward: bool) -> None:
         self.pace = pace
@@ -57,27 +57,31 @@ class Search:
         self._clock = clock
         self._deadline_ms = clock.monotonic_ms() + _SEARCH_MS
 
-    async def page(self, lanes: list["Lane"]) -> list[RecordView]:
-        """Leaves each lane where the next page begins."""
-        for lane in lanes:
-            await lane.read_on(self)
-        queue = [(lane.rank(self), lane.index, lane) async for lane in self.pace.each(lanes) if not lane.is_spent]
+    async def page(self, readers: list["PartitionReader"]) -> list[RecordView]:
+        """Leaves each reader where the next page begins."""
+        for reader in readers:
+            await reader.read_more(self)
+        queue = [
+            (reader.rank(self), reader.index, reader)
+            async for reader in self.pace.each(readers)
+            if not reader.is_exhausted
+        ]
         heapq.heapify(queue)
         records: list[RecordView] = []
         while queue and len(records) < self.limit:
-            _, _, lane = heapq.heappop(queue)
-            if lane.found:
-                records.append(lane.take(self))
+            _, _, reader = heapq.heappop(queue)
+            if reader.found:
+                records.append(reader.take(self))
             else:
-                await lane.read_on(self)
-                if not lane.found and self._clock.monotonic_ms() > self._deadline_ms:
+                await reader.read_more(self)
+                if not reader.found and self._clock.monotonic_ms() > self._deadline_ms:
                     break
-            if not lane.is_spent:
-                heapq.heappush(queue, (lane.rank(self), lane.index, lane))
+            if not reader.is_exhausted:
+                heapq.heappush(queue, (reader.rank(self), reader.index, reader))
         return records
 
 
-class Lane:
+class PartitionReader:
     """The offsets of one partition that are still to be shown: from `low` up to, and without, `high`."""
 
     def __init__(self, index: int, partition: Partition, low: int, high: int) -> None:
@@ -90,7 +94,7 @@ class Lane:
         self._span = 64
 
     @property
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         return self.low >= self.high
 
     def rank(self, search: Search) -> float:
@@ -106,11 +110,11 @@ class Lane:
             self.low = record.offset + 1
         return record
 
-    async def read_on(self, search: Search) -> None:
+    async def read_more(self, search: Search) -> None:
         """Finds some records, or else moves past a chunk that has none."""
         await search.pace.give_way()
         chunk, reached_offset = await search.pace.once_indexed(partial(self._next_chunk, search))
-        if self.is_spent:
+        if self.is_exhausted:
             return
         batches = []
         for header, batch in split_batches(chunk):
@@ -145,7 +149,7 @@ class Lane:
     def _next_chunk(self, search: Search) -> tuple[bytes, int]:
         self._require_partition()
         self.low = max(self.low, self._partition.log.log_start_offset)
-        if self.is_spent:
+        if self.is_exhausted:
             return b"", self.high
         return self._last_chunk() if search.is_backward else self._first_chunk()
 

@@ -155,7 +155,7 @@ async def reset_to_empty(request: web.Request) -> web.Response:
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.cluster.faults.remove(rule)
-    await console.to_the_end(_reset(console))
+    await console.run_shielded(_reset(console))
     return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
 
 
@@ -176,7 +176,7 @@ def _controlled(request: web.Request) -> Console:
 
 async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
     try:
-        async with console.hearing_appends():
+        async with console.watching_appends():
             return await wait(wanted.timeout_ms / 1000)
     except waits.WaitTimedOut as timed_out:
         causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]

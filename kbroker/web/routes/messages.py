@@ -18,7 +18,7 @@ from kbroker.control.pacing import Pace
 from kbroker.control.records import write_record
 from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply, topic_of
 from kbroker.web.http.long_replies import reply_with_list
-from kbroker.web.routes.browsing import Filter, Lane, Search
+from kbroker.web.routes.browsing import Filter, PartitionReader, Search
 from kbroker.web.routes.record_views import HeaderView, payload, record_view
 from kbroker.web.state.console import CONSOLE
 from kbroker_protocol.batch import read_header
@@ -84,11 +84,11 @@ async def read_page(request: web.Request) -> web.Response:
     ends = [partition.high_watermark for partition in topic.partitions]
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
-    lanes = await _lanes(cluster, pace, topic, query)
+    readers = await _readers(cluster, pace, topic, query)
     search = Search(cluster.clock, pace, wanted, query.limit, is_backward=is_backward)
-    records = await search.page(lanes)
-    remaining = sum(max(0, lane.high - lane.low) for lane in lanes)
-    positions = {lane.index: lane.high if is_backward else lane.low for lane in lanes}
+    records = await search.page(readers)
+    remaining = sum(max(0, reader.high - reader.low) for reader in readers)
+    positions = {reader.index: reader.high if is_backward else reader.low for reader in readers}
     cursor = _cursor([positions.get(index, 0) for index in range(len(ends))])
     page = partial(Page, next=cursor if remaining else None, remaining=remaining, end=_cursor(ends))
     return await reply_with_list(pace, records, page)
@@ -127,18 +127,18 @@ async def download(request: web.Request) -> web.Response:
     )
 
 
-async def _lanes(cluster: Cluster, pace: Pace, topic: Topic, query: _PageQuery) -> list[Lane]:
+async def _readers(cluster: Cluster, pace: Pace, topic: Topic, query: _PageQuery) -> list[PartitionReader]:
     if query.offset is not None and query.time_ms is not None:
         raise Refusal(HTTPStatus.BAD_REQUEST, "Give either offset or time_ms, and not both.")
     cursor, since = _offsets(query.cursor), _offsets(query.since)
     is_backward = query.order is Order.NEWEST
-    lanes = []
+    readers = []
     async for index in pace.each(range(topic.partition_count) if query.partition is None else [query.partition]):
         partition = _partition(topic, index)
         start = cursor.get(index, 0) if cursor else await _start(cluster, partition, query)
         low, high = (0, start) if is_backward else (start, partition.high_watermark)
-        lanes.append(Lane(index, partition, max(low, since.get(index, 0)), high))
-    return lanes
+        readers.append(PartitionReader(index, partition, max(low, since.get(index, 0)), high))
+    return readers
 
 
 async def _start(cluster: Cluster, partition: Partition, query: _PageQuery) -> int:

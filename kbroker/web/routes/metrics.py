@@ -36,13 +36,13 @@ async def scrape(request: web.Request) -> web.Response:
     console.traffic.begin()
     pace, body, name = Pace(console.cluster), Body(), None
     async for part in pace.each(_parts(console)):
-        text = generate_latest(_Alone(part))
+        text = generate_latest(_SingleMetric(part))
         body.add(text.split(b"\n", 2)[2] if part.name == name else text)  # HELP and TYPE come once
         name = part.name
     return body.response(pace, _CONTENT_TYPE)
 
 
-class _Alone(Collector):
+class _SingleMetric(Collector):
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
 

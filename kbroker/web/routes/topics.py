@@ -117,7 +117,7 @@ async def purge_topic(request: web.Request) -> web.Response:
     await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
     _require_users_topic(console, topic.name)
-    return reply({"start_offsets": await console.to_the_end(_purge(topic, Pace(console.cluster)))})
+    return reply({"start_offsets": await console.run_shielded(_purge(topic, Pace(console.cluster)))})
 
 
 async def _purge(topic: Topic, pace: Pace) -> list[int]:

@@ -38,7 +38,7 @@ class Console:
         self._feed_users = 0
         self._changes: set[asyncio.Task[Any]] = set()
 
-    async def to_the_end(self, change: Coroutine[Any, Any, ResultT]) -> ResultT:
+    async def run_shielded(self, change: Coroutine[Any, Any, ResultT]) -> ResultT:
         """For a change with pauses, which must not be left half made when its caller hangs up."""
         task = asyncio.create_task(change)
         self._changes.add(task)
@@ -51,7 +51,7 @@ class Console:
             await asyncio.wait(self._changes)
 
     @asynccontextmanager
-    async def hearing_appends(self) -> AsyncIterator[None]:
+    async def watching_appends(self) -> AsyncIterator[None]:
         """Producers pay for the feed, so it is open only while somebody waits."""
         feed = self._feed = self._feed or AppendFeed(self.cluster, in_steps=True)
         self._feed_users += 1

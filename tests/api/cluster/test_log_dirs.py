@@ -1,4 +1,4 @@
-"""DescribeLogDirs, and moving partitions with AlterReplicaLogDirs. Power losses are in storage/test_power_loss.py."""
+"""DescribeLogDirs, and moving partitions with AlterReplicaLogDirs. Power losses are in tests/storage/recovery."""
 
 import errno
 import os
