@@ -4,7 +4,6 @@ import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
 from tests.support.processes import ApacheKafka, BrokerProcess
 
@@ -14,8 +13,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
-# Hypothesis also draws the literals of every imported module, so its examples would depend on which tests ran before.
-providers._get_local_constants = providers.Constants
 
 # Lets a test of a dead member wait for less than Kafka's six seconds.
 SHARED_BROKER_SETTINGS = {"group.min.session.timeout.ms": 100}

@@ -23,6 +23,7 @@ from kbroker_protocol.messages.join_group import JoinGroupResponse
 from kbroker_protocol.messages.metadata import MetadataRequest
 from kbroker_protocol.schema import Request
 from tests.support.messages import filled, random_message
+from tests.support.strategies import byte_strings, numbers
 
 SAMPLES_PER_VERSION = 6
 
@@ -112,7 +113,7 @@ def test_a_count_of_two_billion_is_refused_before_anything_is_read():
         reader(MetadataRequest, 1)(memoryview(b"\x7f\xff\xff\xff"), 0, 1000)
 
 
-@given(strategies.sampled_from([4, 12, 17]), strategies.integers(0, 80), strategies.binary(min_size=1, max_size=6))
+@given(strategies.sampled_from([4, 12, 17]), numbers(0, 80), byte_strings(min_size=1, max_size=6))
 def test_damaged_bytes_are_read_or_called_malformed(version, position, damage):
     data = bytearray(encode(filled(FetchRequest), version))
     data[position : position + len(damage)] = damage

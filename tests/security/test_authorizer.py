@@ -6,6 +6,7 @@ from kbroker.security.acls import Permission
 from kbroker.security.authorizer import Authorizer
 from kbroker.security.resources import Operation, Resource, ResourceType
 from tests.support.acls import allow, deny
+from tests.support.strategies import numbers
 
 TOPIC, READ, WRITE, DESCRIBE = ResourceType.TOPIC, Operation.READ, Operation.WRITE, Operation.DESCRIBE
 
@@ -88,7 +89,7 @@ ACLS = st.builds(
 )
 
 
-@given(st.lists(ACLS, max_size=8, unique=True), st.integers(0, 4), st.booleans())
+@given(st.lists(ACLS, max_size=8, unique=True), numbers(0, 4), st.booleans())
 def test_the_index_decides_as_a_scan_of_every_acl_would(acls, removed_count, is_open):
     authorizer, kept = authorizer_of(acls, is_open=is_open), acls[removed_count:]
     for acl in acls[:removed_count]:

@@ -9,9 +9,6 @@ from functools import partial
 from pathlib import PurePath
 from random import Random
 
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-
 from kbroker_protocol.batch import split_batches
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.markers import Marker, read_marker
@@ -29,7 +26,7 @@ PLAIN, IDEMPOTENT, TRANSACTIONAL = -1, 1, (2, 3)
 DELETE_RETENTION_MS = 20
 # A pass with room for three keys gains a few offsets. On a longer log, more than that would be appended during each.
 BUSY_UNTIL_OFFSET = 400
-seeds = st.integers(0, 2**32)
+STEPS_PER_HISTORY = 40
 
 
 class BusyPacer(InlinePacer):
@@ -51,15 +48,29 @@ class BusyPacer(InlinePacer):
         yield
 
 
-class LogMachine(RuleBasedStateMachine):
-    """Hypothesis chooses the steps, and a seed for each. The details come from that seed, evenly spread."""
+class LogMachine:
+    """A seed decides the whole history.
+
+    Hypothesis does not drive it: the steps that its state machines take depend on which modules have been imported.
+    """
 
     new_disk = MemoryDisk
     journals = ()
 
-    @initialize(seed=seeds, is_compacted=st.booleans())
-    def create(self, seed, is_compacted):
+    def __init__(self, seed):
         self.random = Random(seed)
+
+    def run_history(self):
+        """Each history leaves out some kinds of step, so that the others come in longer runs."""
+        self.create(is_compacted=self.random.random() < 0.5)
+        steps = [self.roll, self.sync, self.delete_records, self.apply_retention, self.move]
+        steps += [self.stop_cleanly, self.crash, *[self.compact] * self.config.compact]
+        steps = [self.append, *self.random.sample(steps, self.random.randint(2, len(steps)))]
+        for step in self.random.choices(steps, k=STEPS_PER_HISTORY):
+            step()
+            self.log_agrees_with_model()
+
+    def create(self, is_compacted):
         self.disk = self.new_disk()
         self.model = LogModel()
         self.now_ms = NOW_MS
@@ -70,33 +81,28 @@ class LogMachine(RuleBasedStateMachine):
         self.metadata.append_own(build_batch([Record()]), 0, self.now_ms)
         run(InlinePacer().sync(self.metadata))
 
-    @rule(seed=seeds)
-    def append(self, seed):
-        with self._step(seed, operations=20):
+    def append(self):
+        with self._step(operations=20):
             for _ in range(self.random.randint(1, 8)):
                 self._append_one()
 
-    @rule(seed=seeds)
-    def roll(self, seed):
-        with self._step(seed, operations=3):
+    def roll(self):
+        with self._step(operations=3):
             self.log.roll(self.now_ms)
 
-    @rule(seed=seeds)
-    def sync(self, seed):
-        with self._step(seed, operations=20):
+    def sync(self):
+        with self._step(operations=20):
             run(BusyPacer(self).sync(self.log))
 
-    @rule(seed=seeds)
-    def delete_records(self, seed):
-        with self._step(seed, operations=20):
+    def delete_records(self):
+        with self._step(operations=20):
             start = self.model.start_offset
             self.model.start_offset = self.random.randint(start, self.random.randint(start, self.model.end_offset))
             self.log.raise_start_offset(self.model.start_offset)
             run(BusyPacer(self).sync(self.log))
 
-    @rule(seed=seeds)
-    def apply_retention(self, seed):
-        with self._step(seed, operations=40):
+    def apply_retention(self):
+        with self._step(operations=40):
             cutoff_ms = self.now_ms - self.random.randrange(100)
             young = [record.offset for record in self._read()[0] if record.timestamp_ms >= cutoff_ms]
             try:
@@ -105,10 +111,8 @@ class LogMachine(RuleBasedStateMachine):
                 self.model.start_offset = self.log.log_start_offset
                 assert all(offset >= self.model.start_offset for offset in young), "retention took a young record"
 
-    @precondition(lambda self: self.config.compact)
-    @rule(seed=seeds)
-    def compact(self, seed):
-        with self._step(seed, operations=20 + 25 * len(self.log.segments)):
+    def compact(self):
+        with self._step(operations=20 + 25 * len(self.log.segments)):
             for _ in range(self.random.randrange(6)):
                 self._append_one()
             self.now_ms += self.random.choice([0, DELETE_RETENTION_MS])
@@ -120,26 +124,22 @@ class LogMachine(RuleBasedStateMachine):
             finally:
                 self.model.note_compaction(now_ms)
 
-    @rule(seed=seeds)
-    def move(self, seed):
-        with self._step(seed, operations=40 + 4 * len(self.log.files.names())):
+    def move(self):
+        with self._step(operations=40 + 4 * len(self.log.files.names())):
             [elsewhere] = set(self.logs.folders) - {self.logs.homes[self.log].data_folder}
             run(LogMove(self.logs, self.log, elsewhere, caught_up_bytes=100).run(BusyPacer(self)))
             assert self.log.folder == f"{elsewhere.path}/{ORDERS}"
 
-    @rule(seed=seeds)
-    def stop_cleanly(self, seed):
-        with self._step(seed, operations=30):
+    def stop_cleanly(self):
+        with self._step(operations=30):
             self.logs.close()
             self.model.note_sync(self.model.start_offset, self.model.end_offset)
             raise Stopped
 
-    @rule(seed=seeds)
-    def crash(self, seed):
-        with self._step(seed, operations=1):
+    def crash(self):
+        with self._step(operations=1):
             raise Stopped
 
-    @invariant()
     def log_agrees_with_model(self):
         log, model = self.log, self.model
         assert (log.log_start_offset, log.log_end_offset) == (model.start_offset, model.end_offset)
@@ -160,9 +160,8 @@ class LogMachine(RuleBasedStateMachine):
             self._append_one()
 
     @contextmanager
-    def _step(self, seed, operations):
+    def _step(self, operations):
         """Often the process stops part of the way through. The step takes about this many file `operations`."""
-        self.random = Random(seed ^ self.random.getrandbits(32))
         self._perhaps_stop_within(operations)
         try:
             yield

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kbroker.clock import Clock, Jump
+from tests.support.strategies import numbers
 from tests.support.waiting import PATIENCE_S
 
 DAY = timedelta(days=1)
@@ -79,7 +80,7 @@ class StoppedClock(Clock):
         return 100
 
 
-@given(st.lists(st.builds(Jump, st.integers(0, 99), st.integers(0, 50))), st.integers(0, 300))
+@given(st.lists(st.builds(Jump, numbers(0, 99), numbers(0, 50))), numbers(0, 300))
 def test_the_cutoff_is_the_latest_stamp_of_that_age(jumps, age_ms):
     clock = StoppedClock()
     clock.jumps = tuple(sorted(jumps))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from kbroker.workers.scheduler import Scheduler
 from kbroker.workers.settings import Settings
+from tests.support.strategies import numbers
 
 PARTITIONS = [("t", 0), ("t", 1), ("u", 0)]
 DEFAULTS = {
@@ -135,7 +136,7 @@ MOVES = ["fetch", "take", "take", "take", "succeed", "fail", "fail", "wait", "re
 
 @pytest.mark.parametrize("ordering", ["partition", "key", "none"])
 @settings(max_examples=40)
-@given(moves=st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 20)), min_size=30, max_size=80))
+@given(moves=st.lists(st.tuples(st.sampled_from(MOVES), numbers(0, 20)), min_size=30, max_size=80))
 def test_any_history_keeps_order_wastes_no_worker_and_commits_to_the_first_unfinished_record(ordering, moves):
     model = Model(ordering)
     for move, choice in moves:
@@ -150,7 +151,7 @@ def test_any_history_keeps_order_wastes_no_worker_and_commits_to_the_first_unfin
 
 
 @settings(max_examples=30)
-@given(backlogs=st.tuples(*[st.integers(1, 30)] * 3), ordering=st.sampled_from(["partition", "key", "none"]))
+@given(backlogs=st.tuples(*[numbers(1, 30)] * 3), ordering=st.sampled_from(["partition", "key", "none"]))
 def test_partitions_with_work_take_equal_turns_whatever_their_backlogs(backlogs, ordering):
     scheduler = scheduler_with(ordering=ordering)
     for partition, backlog in zip(PARTITIONS, backlogs, strict=True):

@@ -4,6 +4,7 @@ from hypothesis import given, strategies
 
 from kbroker.broker.runtime.timers import Timers
 from kbroker.clock import Clock
+from tests.support.strategies import numbers
 
 
 class StoppedClock(Clock):
@@ -13,9 +14,7 @@ class StoppedClock(Clock):
         return self.now_ms
 
 
-STEPS = strategies.tuples(
-    strategies.sampled_from(["set", "cancel", "advance"]), strategies.integers(0, 3), strategies.integers(1, 20)
-)
+STEPS = strategies.tuples(strategies.sampled_from(["set", "cancel", "advance"]), numbers(0, 3), numbers(1, 20))
 
 
 @given(strategies.lists(STEPS, max_size=40))

@@ -3,8 +3,6 @@
 import re
 
 import pytest
-from hypothesis import Phase, settings
-from hypothesis.stateful import run_state_machine_as_test
 
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.errors import DataFolderError
@@ -13,8 +11,13 @@ from tests.storage.log_machine import LogMachine
 from tests.storage.memory_disk import MemoryDisk
 
 
-def explore(machine, histories, **options):
-    run_state_machine_as_test(machine, settings=settings(max_examples=histories, stateful_step_count=40, **options))
+def explore(machine, histories):
+    for seed in range(histories):
+        try:
+            machine(seed).run_history()
+        except Exception as failure:
+            failure.add_note(f"To replay: {machine.__name__}({seed}).run_history()")
+            raise
 
 
 class JournalMachine(LogMachine):
@@ -55,4 +58,4 @@ def test_the_model_notices_when_a_sync_is_left_out(unsynced):
         new_disk = CarelessDisk
 
     with pytest.raises((AssertionError, DataFolderError, KafkaError)):
-        explore(CarelessMachine, 1000, phases=[Phase.generate], report_multiple_bugs=False)
+        explore(CarelessMachine, 1000)
