@@ -52,7 +52,7 @@ def _read_command_config(context: click.Context, _option: click.Parameter, path:
     if path is None:
         return
     from kbroker.client.security import ClientSecurity
-    from kbroker.config import ConfigError
+    from kbroker.config.entry import ConfigError
     from kbroker.config.properties import read_properties
 
     try:

@@ -1,0 +1,122 @@
+"""Rules on the shape of the source that ruff and import-linter cannot state."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = "kbroker", "protocol/kbroker_protocol", "storage/kbroker_storage"
+
+# These may be imported inside any function: each is slow to load or missing on some platform.
+LIBRARIES = {"ctypes", "difflib", "fcntl", "re2", "rich", "secrets", "shutil", "tempfile", "urllib"}
+LIBRARIES |= {"crc32c", "lz4", "snappy", "zlib", "zstandard"}
+
+# Our own modules that may be imported inside a function, under the reason why. A package stands for all that is in it.
+SEAMS = {
+    "`--help` and bad arguments are answered without loading the broker": [
+        "kbroker.cli.serve.foreground",
+        "kbroker.cli.serve.console_port",
+    ],
+    "Only a flag or a setting calls for it": [
+        "kbroker.cli.serve.seed",
+        "kbroker.config.kafka_images",
+        "kbroker.config.properties",
+        "kbroker.config.reference",
+        "kbroker.control.activity_log",
+        "kbroker.network.stranded_clients",
+        "kbroker.zookeeper",
+    ],
+    "TLS, logins and ACLs cost nothing while they are off": [
+        "kbroker.api.dispatch.enforcement",
+        "kbroker.broker.metadata.acl_store",
+        "kbroker.cli.serve.client_advice",
+        "kbroker.client.security",
+        "kbroker.config.client_settings",
+        "kbroker.config.listener_security",
+        "kbroker.network.secured_connection",
+        "kbroker.network.tls",
+        "kbroker.security.sasl",
+        "kbroker.testing.acls",
+        "kbroker.tls",
+    ],
+    "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
+    "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
+    "Each kind of group is loaded by its first group": [
+        "kbroker.groups.classic.rules",
+        "kbroker.groups.consumer.rules",
+        "kbroker.groups.share.rules",
+        "kbroker.broker.coordinators.share",
+    ],
+    "Sessions and old message formats are loaded by the first client that uses them": ["kbroker.broker.fetching"],
+    "Cleaning and salvage are loaded when there is work for them": [
+        "kbroker_storage.cleaning",
+        "kbroker_storage.recovery.salvage",
+    ],
+    "The web server is loaded by the console's first caller": ["kbroker.web.site", "kbroker.web.state.console"],
+    "Every pytest run loads the plugin, and most start no broker": [
+        "kbroker.testing.factory",
+        "kbroker.testing.supervisor",
+    ],
+    "kafka-python is optional": ["kbroker.workers.client"],
+}
+
+
+def sources(*packages, containing=""):
+    for path in (path for package in packages for path in (ROOT / package).rglob("*.py")):
+        if re.search(containing, text := path.read_text(encoding="utf-8")):
+            yield path.relative_to(ROOT).as_posix(), ast.parse(text)
+
+
+def statements_in(node):
+    """Faster than `ast.walk`, which visits every expression too."""
+    for field in "body", "orelse", "finalbody", "handlers", "cases":
+        for child in getattr(node, field, ()):
+            yield child
+            yield from statements_in(child)
+
+
+def late_imports(tree):
+    for function in statements_in(tree):
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+            for node in statements_in(function):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name for alias in node.names)
+                elif isinstance(node, ast.ImportFrom):
+                    yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def is_within(name, module):
+    return f"{name}.".startswith(f"{module}.")
+
+
+def test_only_heavy_libraries_and_the_named_seams_are_imported_late():
+    candidates = sources(*PACKAGES, containing=r"\n +(import|from) ")
+    found = {(path, name) for path, tree in candidates for name in late_imports(tree)}
+    allowed = LIBRARIES.union(*SEAMS.values())
+    unlisted = {(path, name) for path, name in found if not any(is_within(name, module) for module in allowed)}
+    assert not unlisted, "import these at the top, or list them above with a reason"
+    unused = {module for module in allowed if not any(is_within(name, module) for _, name in found)}
+    assert not unused, "nothing imports these late any more; take them off the list"
+
+
+MAPPING_METHODS = "get", "items", "keys", "values"  # they read the answer, when that is a mapping
+
+
+def long_reaches(tree):
+    """`call.cluster.topics.find` asks one part for one thing. One more dot goes through that part to another."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node.attr not in MAPPING_METHODS:
+            names, inner = [], node
+            while isinstance(inner, ast.Attribute | ast.Subscript):
+                names += [inner.attr] if isinstance(inner, ast.Attribute) else []
+                inner = inner.value
+            names = [getattr(inner, "id", ""), *reversed(names)]
+            owner = next((at for at, name in enumerate(names) if name.lstrip("_") in ("cluster", "node")), len(names))
+            if len(names) - owner > 3:
+                yield ast.unparse(node)
+
+
+def test_no_handler_reaches_through_three_objects():
+    assert list(long_reaches(ast.parse("call.cluster.transactions.markers.finish()")))
+    found = {(path, reach) for path, tree in sources("kbroker/api") for reach in long_reaches(tree)}
+    assert not found, "give the first part a method that answers the question"
