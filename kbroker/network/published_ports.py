@@ -31,7 +31,10 @@ def _is_forwarded(client_host: str, reached_host: str) -> bool:
 
 def is_engine(client: IPv4Address | IPv6Address) -> bool:
     """Its end of a bridge, or of Docker Desktop's machine."""
-    return client in _DOCKER_DESKTOP or client in _gateways()
+    try:
+        return client in _DOCKER_DESKTOP or client in _gateways()
+    except OSError:  # as with no descriptor left; unless told otherwise, an engine takes its network's first address
+        return client.packed[-1] == 1
 
 
 def _gateways() -> list[IPv4Address | IPv6Address]:
