@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -11,8 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import Record, build_batch
+from kbroker_storage.producers.state import Producer
 from tests.support.embedded import BrokerThread
 from tests.support.loop_holds import append_singles, commits, console_of, turns_of
+from tests.support.share import ShareMember, alter_share_offsets, configure_group
 from tests.support.waiting import wait_until
 
 BATCHES = 20_000
@@ -148,6 +150,27 @@ def test_checkpoints_give_way_and_leave_out_what_is_deleted_meanwhile(broker, wi
     assert lines == ["0", "300", *(f"wide {index} 0" for index in range(300))]
 
 
+def test_expiring_many_producers_of_one_partition_gives_way(broker, wire):
+    wire.create_topic("orders")
+    producers = broker.server.cluster.topics.get("orders").partitions[0].log.producers.by_id
+    broker.run(producers.update, {number: Producer(0, [], 0, 0) for number in range(10_000)})
+    with giving_way(broker):
+        broker.run(broker.server.cluster.housekeeping.run_all)
+    assert not producers
+
+
+def test_retention_gives_way_while_it_reads_the_times_of_many_segments(broker, wire):
+    wire.create_topic("orders")
+    replica = broker.server.cluster.topics.get("orders").partitions[0].leader
+    batch = build_batch([Record(value=b"old", timestamp_ms=broker.clock.wall_ms())])
+    broker.run(lambda: [(replica.append_own(batch), replica.roll()) for _ in range(250)])
+    wire = broker.restart()
+    broker.clock.ahead_ms += 8 * 24 * 3_600_000
+    with giving_way(broker):
+        broker.run(broker.server.cluster.housekeeping.run_all)
+    assert wire.list_offset("orders", -2).offset == 250
+
+
 def test_finding_one_record_of_a_large_compressed_batch_gives_way(broker):
     records = [Record(value=b"%030d" % number, timestamp_ms=broker.clock.wall_ms()) for number in range(BATCHES)]
     with console_of(broker) as console:
@@ -178,6 +201,22 @@ def test_a_fetch_meets_no_error_while_an_index_is_rebuilt(broker, unindexed):
 
     with giving_way(broker):
         assert int.from_bytes(wait_until(fetch, "the last record")[:8]) == BATCHES - 1
+
+
+@pytest.mark.parametrize(("reset", "min_bytes"), [("by_duration:PT1H", 1), (None, 1), (None, 50)])
+def test_a_share_fetch_waits_for_a_rebuild(broker, reset, min_bytes):
+    fill(broker)
+    wire = broker.connect()
+    if reset:
+        configure_group(wire, "workers", {"share.auto.offset.reset": reset})
+    else:
+        alter_share_offsets(wire, "workers", "orders", {0: BATCHES - 2})
+    broker.stop()
+    os.remove(next(broker.data_dir.glob("orders-0/*.index")))
+    broker.start()
+    with closing(ShareMember(broker.address, "workers", "orders").join()) as member:
+        [(first_offset, _, _), *_] = member.acquire(max_wait_ms=20_000, min_bytes=min_bytes)
+    assert first_offset == (0 if reset else BATCHES - 2)
 
 
 def test_appends_go_on_during_a_rebuild_and_a_search_waits_for_it(broker, unindexed):

@@ -3,6 +3,8 @@
 Records are acquired only in the step that sends them, so a fetch that waits holds none.
 """
 
+import asyncio
+
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
@@ -30,8 +32,10 @@ from kbroker_protocol.messages.share_fetch import (
     ShareFetchResponse,
 )
 from kbroker_protocol.topic_partition import TopicIdPartition
+from kbroker_storage.errors import IndexesNotReady
 
 _WHOLE_BATCHES, _EXACT_COUNT = 0, 1
+_REBUILD_POLL_S = 0.01
 
 
 def _refuse_fetch(call: Call, request: ShareFetchRequest, error: KafkaError) -> ShareFetchResponse:
@@ -96,6 +100,7 @@ class _Fetch:
         self._max_bytes = min(request.max_bytes, call.config.fetch_max_bytes)
         self._size_bytes = 0
         self._record_count = 0
+        self._awaits_indexes = False
 
     def part(self, topic_partition: TopicIdPartition) -> PartitionData:
         if topic_partition not in self.parts:
@@ -106,17 +111,20 @@ class _Fetch:
         request, cluster = self._request, self._call.cluster
         deadline_ms = cluster.clock.monotonic_ms() + request.max_wait_ms
         while self._session.is_open:
+            self._awaits_indexes = False
             shares = yield from self._readable()
-            if not shares or request.max_records <= 0 or self._max_bytes <= 0:
+            if not (shares or self._awaits_indexes) or request.max_records <= 0 or self._max_bytes <= 0:
                 return
             is_late = cluster.clock.monotonic_ms() >= deadline_ms
             if is_late or self._has_enough(shares):
                 shares = [share for share in shares if self._acquire(share)]
-                if is_late or self._record_count or not shares:
+                if is_late or self._record_count or not (shares or self._awaits_indexes):
                     return
-                yield None  # there were only aborted or compacted offsets
-            else:
+                yield None  # there may have been only aborted or compacted offsets
+            elif not self._awaits_indexes:
                 yield wait_for_change(shares, self._is_ready, deadline_ms, cluster.timers)
+            if self._awaits_indexes:
+                yield asyncio.ensure_future(asyncio.sleep(_REBUILD_POLL_S))
 
     def _readable(self) -> Steps[list[SharePartition]]:
         """A partition that cannot be read says why, and does not hurry the others."""
@@ -138,6 +146,9 @@ class _Fetch:
         return share
 
     def _fail(self, topic_partition: TopicIdPartition, error: KafkaError) -> None:
+        if isinstance(error, IndexesNotReady):  # the partition only has nothing to give yet
+            self._awaits_indexes = True
+            return
         part = self.part(topic_partition)
         part.error_code, part.error_message = partition_code(error), error.message
         topic = self._call.cluster.topics.find(topic_partition.topic_id)
@@ -154,7 +165,10 @@ class _Fetch:
                 if missing_bytes <= 1:  # any record will do, and the log need not be asked
                     return True
                 log = share.partition.log
-                missing_bytes -= log.bytes_after(offsets.start) - log.bytes_after(offsets.stop)
+                try:
+                    missing_bytes -= log.bytes_after(offsets.start) - log.bytes_after(offsets.stop)
+                except KafkaError as error:
+                    self._fail(share.topic_partition, error)
                 if missing_bytes <= 0:
                     return True
         return False

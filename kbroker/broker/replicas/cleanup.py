@@ -71,7 +71,8 @@ class Cleanup:
 
         for replica in list(self._replicas):
             if replica.log.producers.by_id:
-                expire_producers(replica.log, self._config.producer_id_expiration_ms, replica.ageing_clock())
+                for _ in expire_producers(replica.log, self._config.producer_id_expiration_ms, replica.ageing_clock()):
+                    await asyncio.sleep(0)
                 await asyncio.sleep(0)
 
     async def _apply_retention(self) -> None:

@@ -4,6 +4,7 @@ Deletion only ever raises the log start. That is stored first; the segments whol
 """
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -14,12 +15,15 @@ from kbroker_storage.segments.segment import Segment
 
 logger = logging.getLogger("kbroker.storage")
 
+_PRODUCERS_PER_STEP = 1000
+_SEGMENTS_PER_STEP = 50
+
 
 async def apply_retention(
     log: PartitionLog, config: CleanupConfig, time_at: TimeAt, pacer: Pacer, high_watermark: int
 ) -> None:
     """Raises OSError or KafkaError if the disk fails."""
-    start_offset = _first_offset_to_keep(log, config, time_at, high_watermark)
+    start_offset = await _first_offset_to_keep(log, config, time_at, pacer, high_watermark)
     if start_offset == log.log_end_offset:
         # An empty segment is what keeps the log's end offset.
         log.roll(time_at(log.log_end_offset))
@@ -35,17 +39,26 @@ async def apply_retention(
     logger.debug("Deleted %d segments of %s, which now starts at offset %d", len(dropped), log.folder, start_offset)
 
 
-def expire_producers(log: PartitionLog, idle_ms: int, time_at: TimeAt) -> None:
+def expire_producers(log: PartitionLog, idle_ms: int, time_at: TimeAt) -> Iterator[None]:
+    """Yields now and then, and the log may change meanwhile."""
     producers = log.producers
-    for producer_id, producer in list(producers.by_id.items()):
-        is_idle = time_at(producer.last_offset) - producer.last_timestamp_ms >= idle_ms
+    for count, producer_id in enumerate(list(producers.by_id), 1):
+        if count % _PRODUCERS_PER_STEP == 0:
+            yield
+        producer = producers.by_id.get(producer_id)
+        is_idle = producer and time_at(producer.last_offset) - producer.last_timestamp_ms >= idle_ms
         if is_idle and producer_id not in producers.open_transactions:
             log.forget_producer(producer_id)
 
 
-def _first_offset_to_keep(log: PartitionLog, config: CleanupConfig, time_at: TimeAt, high_watermark: int) -> int:
-    remaining_bytes = log.size_bytes
-    for segment, end_offset in log.segment_ranges():
+async def _first_offset_to_keep(
+    log: PartitionLog, config: CleanupConfig, time_at: TimeAt, pacer: Pacer, high_watermark: int
+) -> int:
+    """What is appended during a pause is kept."""
+    remaining_bytes, log_end_offset = log.size_bytes, log.log_end_offset
+    for count, (segment, end_offset) in enumerate(log.segment_ranges(), 1):
+        if count % _SEGMENTS_PER_STEP == 0:  # a segment's time may have to be read from the disk
+            await pacer.pause()
         remaining_bytes -= segment.size_bytes
         is_due = (
             end_offset <= log.log_start_offset
@@ -54,7 +67,7 @@ def _first_offset_to_keep(log: PartitionLog, config: CleanupConfig, time_at: Tim
         )
         if not is_due or end_offset > high_watermark:
             return segment.base_offset
-    return log.log_end_offset
+    return log_end_offset
 
 
 def _is_older(segment: Segment, cutoff_ms: int) -> bool:

@@ -120,7 +120,7 @@ def test_an_idle_producer_is_forgotten_unless_its_transaction_is_open(new_disk):
     disk.log.append_marker(3, 0, Marker(True, 0), 0, NOW_MS)
     disk.manager.close()
     disk.start()
-    expire_producers(disk.log, 100, lambda offset: NOW_MS + (100 if offset < 3 else 99))
+    list(expire_producers(disk.log, 100, lambda offset: NOW_MS + (100 if offset < 3 else 99)))
     disk.manager.close()
     disk.start()
     assert list(disk.log.producers.by_id) == [2, 3]
