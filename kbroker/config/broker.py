@@ -121,7 +121,7 @@ class BrokerConfig(
             warnings += self._stray_security(self.listeners)
         is_asked = any(each.asks_for_certificate for each in self.listener_security.values())
         if self.ssl_client_auth.lower() != "none" and not is_asked:
-            message = "ssl.client.auth has no effect: it is for SSL listeners, and a SASL_SSL one needs it prefixed"
+            message = "ssl.client.auth has no effect: for a SASL_SSL listener, prefix it with listener.name.<name>."
             warnings.append(self._entry(BrokerConfig.ssl_client_auth).locate(f"{message} with listener.name.<name>."))
         if not self.authorizer_class_name and (self.super_users or "allow.everyone.if.no.acl.found" in self.entries):
             warnings.append("ACLs are off, and every client may do everything: authorizer.class.name is not set")

@@ -89,7 +89,7 @@ def _default_listeners(entries: Mapping[str, Entry]) -> Entry:
     if advertised is None or advertised.origin.startswith(_BITNAMI_PREFIX):
         return Entry("listeners", [Endpoint("PLAINTEXT", "", _DEFAULT_PORT)], _FLAG)
     endpoints = [Endpoint(one.name, "", one.port) for one in BrokerConfig.advertised_endpoints.parse(advertised)]
-    return Entry("listeners", endpoints, f"{advertised.origin}, which stands in for KAFKA_LISTENERS")
+    return Entry("listeners", endpoints, f"{advertised.origin}, which is used as KAFKA_LISTENERS")
 
 
 def _default_data(root: Path) -> list[Entry]:

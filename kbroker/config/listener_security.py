@@ -26,7 +26,7 @@ _NO_SIGNED_TOKENS = "kbroker checks only unsigned tokens"
 _UNSERVED = {"principal.builder.class": _NO_PLUG_INS}
 _UNSERVED_FOR_TLS = {
     "ssl.engine.factory.class": _NO_PLUG_INS,
-    "ssl.cipher.suites": "kbroker offers OpenSSL's strong cipher suites, and cannot narrow them",
+    "ssl.cipher.suites": "kbroker offers OpenSSL's strong cipher suites, and cannot restrict that list",
 }
 _UNSERVED_FOR_SASL = {"sasl.server.callback.handler.class": _NO_PLUG_INS}
 _UNSERVED_FOR_OAUTHBEARER = {

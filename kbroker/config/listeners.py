@@ -104,7 +104,9 @@ def check_advertised(entry: Entry, advertised: Sequence[Endpoint], served: Seque
         if endpoint.name not in names:
             raise entry.invalid(f"{endpoint.name} is not among the listeners ({', '.join(names)}); add it to listeners")
         if endpoint.host in _EVERY_INTERFACE:
-            raise entry.invalid(f"clients cannot connect to {endpoint.host}; give a host that they can reach, or none")
+            raise entry.invalid(
+                f"clients cannot connect to {endpoint.host}; give a host that they can reach, or leave the host empty"
+            )
 
 
 def pair_up(

@@ -26,9 +26,9 @@ def check_rule(rule: FaultRule) -> None:
         raise ValueError(f"Kafka never answers {api} with {rule.code.name}; choose one of {choices}")
     # A request can be refused for a topic or a group when it names one.
     if rule.topic is not None and ErrorCode.TOPIC_AUTHORIZATION_FAILED not in carried:
-        raise ValueError(f"{api} requests cannot be narrowed to a topic; leave it out, or narrow by client id")
+        raise ValueError(f"{api} requests cannot be filtered by topic; leave it out, or filter by client id")
     if rule.group is not None and ErrorCode.GROUP_AUTHORIZATION_FAILED not in carried:
-        raise ValueError(f"{api} requests cannot be narrowed to a group; leave it out, or narrow by client id")
+        raise ValueError(f"{api} requests cannot be filtered by group; leave it out, or filter by client id")
     if rule.times is not None and rule.times < 1:
         raise ValueError(f"times must be at least 1, not {rule.times}")
 

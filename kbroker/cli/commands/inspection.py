@@ -78,7 +78,9 @@ def inspect_log(path: Path, lowest_offset: int) -> Iterator[Batch | Problem]:
                     continue
                 # The checksum does not cover the base offset.
                 if header.base_offset < lowest_offset:
-                    yield Problem(position, f"offset {header.base_offset} comes where {lowest_offset} or more is due")
+                    yield Problem(
+                        position, f"offset {header.base_offset} comes where {lowest_offset} or more is expected"
+                    )
                 lowest_offset = header.last_offset + 1
     except _Unreadable as error:
         yield error.problem

@@ -23,7 +23,7 @@ def advise_clients(config: BrokerConfig, addresses: Sequence[tuple[str, str]]) -
     login = next((each._replace(password=_PASSWORD) for each in users.values()), None)
     java, confluent, python = (client_settings(library, address, listener, ca, login) for library in LIBRARIES)
     return [
-        *(["", f"In these settings, put the password of {login.user} for {_PASSWORD}."] if login else []),
+        *(["", f"In these settings, replace {_PASSWORD} with the password of {login.user}."] if login else []),
         *("", "Java, and a file for --command-config:"),
         *(f"  {name}={_escape(value)}" for name, value in java.items()),
         *("", "librdkafka (confluent-kafka, kcat):"),

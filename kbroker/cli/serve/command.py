@@ -96,7 +96,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     type=_parse_user,
     multiple=True,
     metavar="NAME:PASSWORD",
-    help="Ask clients to log in, by SASL PLAIN or SCRAM, and let this user. May be repeated.",
+    help="Require SASL login (PLAIN or SCRAM), and add this user. May be repeated.",
 )
 @click.option("--tls", is_flag=True, help="Serve TLS, with a certificate from a CA that is made in the data folder.")
 @click.option(
@@ -108,13 +108,13 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     help="A setting, by its Kafka name. May be repeated.",
 )
 @click.option(
-    "--kafka-env", is_flag=True, help="Read KAFKA_* variables as Kafka's images do, and serve every interface."
+    "--kafka-env", is_flag=True, help="Read KAFKA_* variables as Kafka's images do, and listen on every interface."
 )
 @click.option(
     "--console-port",
     type=click.IntRange(0, MAX_PORT),
     metavar="PORT",
-    help="For the web console, its API and /metrics; 9644 by default, or a free one with --port 0.",
+    help="The port of the console, its API and /metrics; 9644 by default, or a free one with --port 0.",
 )
 @click.option(
     "--console-allow-host",
@@ -124,13 +124,13 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     envvar=CONSOLE_HOSTS_VARIABLE,
     show_envvar=True,
     metavar="NAME",
-    help="Another name by which the console may be reached. May be repeated.",
+    help="Another host name that the console answers to. May be repeated.",
 )
 @click.option(
     "--console",
     "wants_console",
     is_flag=True,
-    help=f"Serve it even with security on. It then needs a token, which is printed or is {CONSOLE_TOKEN_VARIABLE}.",
+    help=f"Serve the console even with security on. It needs a token: printed, or set in {CONSOLE_TOKEN_VARIABLE}.",
 )
 @click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no HTTP.")
 @click.option(
@@ -146,14 +146,14 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     envvar=READY_FILE_VARIABLE,
     show_envvar=True,
     metavar="FILE",
-    help="While the broker is ready, this file holds its address.",
+    help="Write the broker's address to this file when it is ready.",
 )
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
     envvar=LOG_LEVEL_VARIABLE,
     show_envvar=True,
-    help="How much is written to standard error; warning by default.",
+    help="How much is logged to standard error; warning by default.",
 )
 @click.option(
     "--help-settings",
@@ -184,7 +184,7 @@ def serve(
 ) -> None:
     """Run the broker until Ctrl-C or SIGTERM.
 
-    The other flags beat --override, which beats KBROKER_* variables, which beat the properties file.
+    If a setting is given twice, the first of these wins: its own flag, --override, KBROKER_*, the properties file.
     """
     if platform.system() == "Windows":
         raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")

@@ -73,7 +73,7 @@ def console_lines(config: BrokerConfig, plan: ConsolePlan | None, console_port: 
         login = f"/#token={console_port.options.token}" if console_port.options.token != plan.token else ""
         return [f"  Console at http://localhost:{console_port.port}{login}"]
     if plan and _is_withheld(config, plan):
-        return ["  The console is off, as security is on; --console serves it, behind a token"]
+        return ["  The console is off because security is on; --console turns it on, with a token"]
     return []
 
 

@@ -137,7 +137,7 @@ def _announce(lines: Sequence[str]) -> None:
         click.echo("\n".join(map(printable, lines)))
     except OSError as error:
         discard_output(sys.stdout)
-        logger.warning("Cannot write to standard output (%s), and serving all the same: %s", error.strerror, lines[0])
+        logger.warning("Cannot write to standard output (%s), but still serving: %s", error.strerror, lines[0])
 
 
 def _ready_lines(

@@ -15,9 +15,9 @@ _MEANINGS = {
     ErrorCode.REQUEST_TIMED_OUT: "The work did not finish in the time that the client allowed.",
     ErrorCode.MESSAGE_TOO_LARGE: "A batch is larger than the topic's max.message.bytes.",
     ErrorCode.RECORD_LIST_TOO_LARGE: "A batch is larger than the topic's segment.bytes.",
-    ErrorCode.NOT_ENOUGH_REPLICAS: "The topic's min.insync.replicas asks for more brokers than this one.",
+    ErrorCode.NOT_ENOUGH_REPLICAS: "The topic's min.insync.replicas exceeds the number of brokers.",
     ErrorCode.INVALID_TIMESTAMP: "A record's timestamp is further from now than the topic allows.",
-    ErrorCode.INVALID_RECORD: "A record was refused; a compacted topic, for one, needs a key.",
+    ErrorCode.INVALID_RECORD: "A record was refused. For example, a compacted topic needs keys.",
     ErrorCode.INVALID_TOPIC_EXCEPTION: "The topic's name is not valid, or the topic is the broker's own.",
     ErrorCode.TOPIC_ALREADY_EXISTS: "A topic of that name exists already.",
     ErrorCode.INVALID_REPLICATION_FACTOR: "It asked for more replicas than there are brokers.",
@@ -49,7 +49,7 @@ _MEANINGS = {
     ErrorCode.TOPIC_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the topic. {_DENIAL_LOGGED}",
     ErrorCode.GROUP_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the group. {_DENIAL_LOGGED}",
     ErrorCode.CLUSTER_AUTHORIZATION_FAILED: f"No ACL lets this user do that with the cluster. {_DENIAL_LOGGED}",
-    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: f"No ACL gives this user its transactional.id. {_DENIAL_LOGGED}",
+    ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: f"This user may not use that transactional.id. {_DENIAL_LOGGED}",
     ErrorCode.UNSUPPORTED_VERSION: "The broker does not serve this version of the request.",
 }
 

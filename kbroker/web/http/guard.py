@@ -20,7 +20,7 @@ RESPONSE_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-_WAY_OUT = "If that is yours, start the broker with --console-allow-host NAME, or set KBROKER_CONSOLE_ALLOW_HOSTS."
+_WAY_OUT = "To allow it, start the broker with --console-allow-host NAME, or set KBROKER_CONSOLE_ALLOW_HOSTS."
 
 
 def check_caller(request: web.Request, allowed_hosts: frozenset[str]) -> None:
@@ -29,7 +29,9 @@ def check_caller(request: web.Request, allowed_hosts: frozenset[str]) -> None:
     if not (name == "localhost" or name in allowed_hosts or _is_ip_address(name)):
         raise Refusal(HTTPStatus.FORBIDDEN, f"The console does not answer to the host {quoted(host)}. {_WAY_OUT}")
     if origin not in (None, f"http://{host}") and _host_name(origin or "") not in allowed_hosts:
-        raise Refusal(HTTPStatus.FORBIDDEN, f"The console does not serve pages from {quoted(origin)}. {_WAY_OUT}")
+        raise Refusal(
+            HTTPStatus.FORBIDDEN, f"The console does not accept requests from pages at {quoted(origin)}. {_WAY_OUT}"
+        )
 
 
 def check_token(request: web.Request, token: str | None) -> None:

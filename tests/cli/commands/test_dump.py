@@ -61,7 +61,7 @@ def flip(position):
     [
         (".log", flip(70), "problem at byte 0: the batch at offset 0 fails its checksum"),
         (".log", flip(16), "problem at byte 0: no batch of format 2 begins here"),
-        (".log", flip(6), "offset 2 comes where 258 or more is due"),
+        (".log", flip(6), "offset 2 comes where 258 or more is expected"),
         (".log", lambda data: data[:-1], "bytes into a batch"),
         (".index", flip(7), "and its batch begins at"),
         (".index", flip(1), "names no batch of the log"),

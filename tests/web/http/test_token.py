@@ -14,7 +14,7 @@ def test_a_secured_broker_has_no_console_unless_asked(tmp_path):
     with serving("--temp", "--override", AUTHORIZER, cwd=tmp_path) as broker:
         pass
     assert "Console at" not in broker.output
-    assert "--console serves it" in broker.output
+    assert "--console turns it on" in broker.output
 
 
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Bearer é", "Basic {}", "Bearer {}x"])
