@@ -28,6 +28,8 @@ from kbroker.faults import FaultRule
 from kbroker.server import Server, StartupError
 from kbroker.testing.loop_thread import LoopThread
 from kbroker.testing.snapshot import Snapshot
+from kbroker_protocol.errors import KafkaError
+from kbroker_storage.errors import DamagedSegment
 
 ResultT = TypeVar("ResultT")
 
@@ -117,6 +119,12 @@ class Host:
                 return await work(self._server.cluster)
             except asyncio.CancelledError:
                 raise RuntimeError("the broker was stopped during the wait") from None
+            except (DamagedSegment, KafkaError) as error:
+                damage = error.__cause__ if isinstance(error, KafkaError) else error
+                if isinstance(damage, DamagedSegment):
+                    way_out = "restore the file or delete the topic"
+                    raise RuntimeError(f"the broker cannot read its log: {damage}; {way_out}") from None
+                raise
             finally:
                 self._tasks.remove(task)
 

@@ -270,3 +270,20 @@ def test_brokers_in_a_row_leave_no_thread_descriptor_or_file(run_pytest, count):
     """
     result = run_pytest(source, "-W", "error")
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_reading_a_damaged_log_says_where_it_is_damaged(tmp_path, is_restarted):
+    with EmbeddedBroker({"log.dirs": str(tmp_path)}) as broker:
+        broker.produce("orders", value=b"sound")
+        if is_restarted:
+            broker.stop()
+        [segment] = tmp_path.glob("orders-0/*.log")
+        with segment.open("r+b") as file:
+            file.seek(segment.read_bytes().index(b"sound"))
+            file.write(b"wrong")
+        if is_restarted:
+            broker.start()
+        for read in (broker.records, broker.wait_for_records):
+            with pytest.raises(RuntimeError, match=r"cannot read its log.*orders-0/0+\.log is damaged at byte 0"):
+                read("orders")
