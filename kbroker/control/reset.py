@@ -13,7 +13,7 @@ async def reset(cluster: Cluster) -> None:
     await _delete_groups(cluster, pace)
     async for topic in pace.each([topic for topic in cluster.topics if not topic.is_internal]):
         if cluster.topics.find(topic.topic_id):
-            cluster.topics.delete(topic)
+            await pace.collect(cluster.topics.delete_in_steps(topic))
     await _delete_groups(cluster, pace)  # any that a client made in a pause, while its topic was still there
     async for record in pace.each(list(cluster.client_quotas)):
         cluster.client_quotas.alter(record.entity, dict.fromkeys(record.quotas))

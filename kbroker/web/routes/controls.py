@@ -1,6 +1,7 @@
 """What the Python fixture can do, for tests in other languages. The work is done in `kbroker.control`."""
 
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from http import HTTPStatus
 from typing import Annotated, Literal, TypeVar
@@ -9,18 +10,20 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
+from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
 from kbroker.control import groups, waits
 from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_topic
 from kbroker.control.reset import reset
+from kbroker.control.wording import counted, joined
 from kbroker.faults import Effect, FaultRule
-from kbroker.web.http.exchange import Input, Natural, Refusal, body_of, query_of, reply
+from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply
 from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.routes.record_views import record_view
 from kbroker.web.state.console import CONSOLE, Console
-from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.errors import ErrorCode, KafkaError
 
 ResultT = TypeVar("ResultT")
 
@@ -155,15 +158,38 @@ async def reset_to_empty(request: web.Request) -> web.Response:
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.cluster.faults.remove(rule)
-    await console.run_shielded(_reset(console))
+    await console.run_shielded(_reset(console, len(rules)))
     return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
 
 
-async def _reset(console: Console) -> None:
-    await reset(console.cluster)
+async def _reset(console: Console, fault_count: int) -> None:
+    before = Counter(fault=fault_count) + _contents(console.cluster)
+    try:
+        await reset(console.cluster)
+    except KafkaError as error:
+        removed = [counted(count, noun) for noun, count in (before - _contents(console.cluster)).items()]
+        done = f" Already done: removed {joined(removed)}." if removed else ""
+        cause = (error.message or error.code.name).rstrip(".")
+        message = f"Cannot finish the reset: {cause}.{done} Reset again to remove the rest."
+        # Whatever the code, since a coordinator has its own for a failed write.
+        raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, message) from None
     console.history.forget()
     console.hints.forget()
     console.trends.stop()
+    await acknowledge(console.cluster.metadata.when_safe())
+
+
+def _contents(cluster: Cluster) -> Counter[str]:
+    """How many there are of each thing that a reset removes."""
+    things: dict[str, Iterable[object]] = {
+        "transaction": cluster.transactions,
+        "group": cluster.groups.all_groups(),
+        "topic": (topic for topic in cluster.topics if not topic.is_internal),
+        "quota": cluster.client_quotas,
+        "group configuration": cluster.group_configs,
+        "ACL": cluster.acls.authorizer if cluster.acls else (),
+    }
+    return Counter({noun: len(list(found)) for noun, found in things.items()})
 
 
 def _controlled(request: web.Request) -> Console:

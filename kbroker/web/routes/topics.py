@@ -7,15 +7,19 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.runtime.safe_writes import Pending, wait_until_safe
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
 from kbroker.config.entry import as_text
 from kbroker.control.lag import offsets_beyond
 from kbroker.control.pacing import Pace
+from kbroker.control.wording import counted, joined
 from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, reply, topic_of
 from kbroker.web.http.long_replies import reply_listing
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.trends import Rate
+from kbroker_protocol.errors import KafkaError
 
 routes = web.RouteTableDef()
 
@@ -107,7 +111,7 @@ async def delete_topic(request: web.Request) -> web.Response:
     _require_users_topic(console, topic.name)
     if not console.cluster.config.delete_topic_enable:
         raise Refusal(HTTPStatus.FORBIDDEN, "Topics cannot be deleted, as the broker has delete.topic.enable=false.")
-    console.cluster.topics.delete(topic)
+    await console.run_shielded(_delete(console.cluster, topic))
     await acknowledge(console.cluster.metadata.when_safe())
     return reply({})
 
@@ -120,10 +124,38 @@ async def purge_topic(request: web.Request) -> web.Response:
     return reply({"start_offsets": await console.run_shielded(_purge(topic, Pace(console.cluster)))})
 
 
+async def _delete(cluster: Cluster, topic: Topic) -> None:
+    if cluster.topics.find(topic.topic_id):  # another request may have come first
+        await Pace(cluster).collect(cluster.topics.delete_in_steps(topic))
+
+
 async def _purge(topic: Topic, pace: Pace) -> list[int]:
-    leaders = (each.leader for each in topic.partitions if not each.is_deleted)
-    await acknowledge(*await pace.collect(each.delete_records_before(each.high_watermark) for each in leaders))
+    """A partition that fails does not stop the others."""
+    syncs, failures = [], {}
+    async for index, partition in pace.each(enumerate(topic.partitions)):
+        try:
+            if not partition.is_deleted:
+                syncs.append(partition.leader.delete_records_before(partition.high_watermark))
+        except KafkaError as error:
+            failures[index] = error
+    if failures:
+        raise await _partly_purged(failures, syncs)
+    await acknowledge(*syncs)
     return [each.log.log_start_offset for each in topic.partitions]
+
+
+async def _partly_purged(failures: dict[int, KafkaError], syncs: list[Pending]) -> KafkaError:
+    first = next(iter(failures.values()))
+    if not syncs:
+        return first
+    which = f"partition{'s' * (len(failures) > 1)} {joined([str(index) for index in failures])}"
+    cause = (first.message or first.code.name).rstrip(".")
+    message = f"Cannot purge {which}: {cause}. Already done: purged {counted(len(syncs), 'partition')}."
+    try:
+        await wait_until_safe(*syncs)
+    except KafkaError as error:
+        message += f" {error.message}"
+    return KafkaError(first.code, message)
 
 
 def _require_users_topic(console: Console, name: str) -> None:
