@@ -1,14 +1,15 @@
 """How far a group has got, and who is in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.topics.topic import Topic
 from kbroker.control.wording import listed_in_order
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.topic_partition import TopicPartition
+from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.broker.coordinators.share.state import SharePartition
@@ -32,30 +33,56 @@ def assignment(cluster: Cluster, group: Group, member_id: str) -> dict[str, list
     return {name: indexes for name, indexes in found.items() if indexes}
 
 
-def share_partitions(cluster: Cluster, group_id: str) -> dict[TopicPartition, "SharePartition"]:
-    """None unless it is a share group."""
+def shares_of(cluster: Cluster, group_id: str) -> Mapping[TopicIdPartition, "SharePartition"]:
+    """Empty unless it is a share group."""
     group = cluster.groups.find(group_id)
-    shares = cluster.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
-    return dict(sorted((TopicPartition(share.topic_name, place.partition), share) for place, share in shares.items()))
+    return cluster.shares.partitions_of(group_id) if group and group.KIND is GroupKind.SHARE else {}
 
 
-def committed_offsets(cluster: Cluster, group_id: str) -> dict[TopicPartition, int]:
-    """Or a share group's start offsets."""
-    if shares := share_partitions(cluster, group_id):
-        return {place: share.window.start_offset for place, share in shares.items() if share.has_started}
+def share_partitions(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, "SharePartition"]]:
+    """In order. The caller may pause between them."""
+    shares = shares_of(cluster, group_id)
+    for name in sorted({share.topic_name for share in shares.values()}):
+        if topic := cluster.topics.find(name):
+            for index in range(topic.partition_count):
+                if share := shares.get(TopicIdPartition(topic.topic_id, index)):
+                    yield TopicPartition(name, index), share
+
+
+def committed_topics(cluster: Cluster, group_id: str) -> set[str]:
+    if shares := shares_of(cluster, group_id):
+        return {share.topic_name for share in shares.values() if share.has_started}
+    return set(cluster.groups.offsets_of(group_id).committed)
+
+
+def commit_finder(cluster: Cluster, group_id: str, topic: Topic) -> Callable[[int], int | None]:
+    """By a partition's index: the group's committed offset, or a share group's start offset."""
+    shares = shares_of(cluster, group_id)
+    offsets = cluster.groups.offsets_of(group_id).committed.get(topic.name, {})
+
+    def find_start(index: int) -> int | None:
+        share = shares.get(TopicIdPartition(topic.topic_id, index))
+        return share.window.start_offset if share and share.has_started else None
+
+    return find_start if shares else lambda index: offsets[index].offset if index in offsets else None
+
+
+def committed_offsets(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, int]]:
+    """Or a share group's start offsets. In order, and the caller may pause between them."""
+    for place, share in share_partitions(cluster, group_id):
+        if share.has_started:
+            yield place, share.window.start_offset
     offsets = cluster.groups.offsets_of(group_id).committed
-    return {
-        TopicPartition(name, index): offsets[name][index].offset
-        for name in sorted(offsets)
-        for index in sorted(offsets[name])
-    }
+    for name in sorted(offsets):
+        commits = dict(offsets.get(name, {}))
+        yield from ((TopicPartition(name, index), commits[index].offset) for index in sorted(commits))
 
 
 def has_committed(cluster: Cluster, group: Group, offsets: dict[str, dict[int, int]]) -> Iterator[TopicPartition]:
     """The places at which the group's commit, or a share group's start, is the offset given."""
     if group.KIND is GroupKind.SHARE:
         starts = committed_offsets(cluster, group.group_id)
-        yield from (place for place, start in starts.items() if offsets.get(place[0], {}).get(place[1]) == start)
+        yield from (place for place, start in starts if offsets.get(place[0], {}).get(place[1]) == start)
         return
     commits = cluster.groups.offsets_of(group.group_id).committed
     for name in commits.keys() & offsets.keys():

@@ -7,30 +7,48 @@
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.groups import committed_offsets, share_partitions, subscriptions
+from kbroker.control.groups import commit_finder, committed_topics, shares_of, subscriptions
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_records, records_in
-from kbroker_protocol.topic_partition import TopicPartition
+from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
+
+if TYPE_CHECKING:
+    from kbroker.broker.coordinators.share.state import SharePartition
 
 
-def positions(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, Partition, int]]:
-    """Each partition of the topics that the group subscribes to or has committed on, with its commit or else 0."""
-    committed = committed_offsets(cluster, group_id)
-    for name in sorted(subscriptions(cluster, group_id) | {name for name, _ in committed}):
-        topic = cluster.topics.find(name)
-        for index, partition in enumerate(topic.partitions if topic else ()):
-            place = TopicPartition(name, index)
-            yield place, partition, committed.get(place, 0)
+class Position(NamedTuple):
+    place: TopicPartition
+    partition: Partition
+    committed_offset: int | None
+    share: "SharePartition | None"
+
+    @property
+    def offset_lag(self) -> int:
+        finished_count = self.share.window.finished_count if self.share else 0
+        return offsets_beyond(self.partition, self.committed_offset or 0) - finished_count
+
+
+def positions(cluster: Cluster, group_id: str) -> Iterator[Position]:
+    """Each partition of the topics that the group subscribes to or has committed on. The caller may pause."""
+    shares = shares_of(cluster, group_id)
+    for name in sorted(subscriptions(cluster, group_id) | committed_topics(cluster, group_id)):
+        if topic := cluster.topics.find(name):
+            commit_of = commit_finder(cluster, group_id, topic)
+            for index, partition in enumerate(topic.partitions):
+                share = shares.get(TopicIdPartition(topic.topic_id, index)) if shares else None
+                yield Position(TopicPartition(name, index), partition, commit_of(index), share)
 
 
 async def record_lags(cluster: Cluster, group_id: str) -> dict[TopicPartition, int]:
-    pace, shares, lags = Pace(cluster), share_partitions(cluster, group_id), {}
-    async for place, partition, offset in pace.each(positions(cluster, group_id)):
+    pace, lags = Pace(cluster), {}
+    async for place, partition, committed_offset, share in pace.each(positions(cluster, group_id)):
+        offset = committed_offset or 0
         lags[place] = await count_records(pace, partition, range(offset, partition.last_stable_offset))
-        if share := shares.get(place):
+        if share:
             async for record in records_in(pace, partition, range(offset, share.window.end_offset)):
                 # The window may have moved on in a pause.
                 lags[place] -= record.offset < share.window.start_offset or share.window.is_finished(record.offset)
@@ -41,8 +59,8 @@ async def record_lags(cluster: Cluster, group_id: str) -> dict[TopicPartition, i
 async def has_caught_up(cluster: Cluster, group_id: str) -> bool:
     """A group that reads nothing yet has not."""
     pace, reads_any = Pace(cluster), False
-    async for _, partition, offset in pace.each(positions(cluster, group_id)):
-        if await count_records(pace, partition, range(offset, partition.last_stable_offset), enough=1):
+    async for _, partition, offset, _ in pace.each(positions(cluster, group_id)):
+        if await count_records(pace, partition, range(offset or 0, partition.last_stable_offset), enough=1):
             return False
         reads_any = True
     return reads_any
@@ -53,6 +71,4 @@ def offsets_beyond(partition: Partition, offset: int) -> int:
 
 
 def offset_lags(cluster: Cluster, group_id: str) -> Iterator[tuple[TopicPartition, int]]:
-    finished = {place: share.window.finished_count for place, share in share_partitions(cluster, group_id).items()}
-    for place, partition, offset in positions(cluster, group_id):
-        yield place, offsets_beyond(partition, offset) - finished.get(place, 0)
+    return ((position.place, position.offset_lag) for position in positions(cluster, group_id))

@@ -68,7 +68,7 @@ async def wait_for_group(cluster: Cluster, group_id: str, members: int, timeout_
         raise WaitTimedOut(f"waited {timeout_s:g} s for {wanted}, and {_describe_group(cluster, group_id)}")
     # As its first fetch would, so that a share group that starts at the end gets whatever is produced from now on.
     pace = Pace(cluster)
-    async for share in pace.each(groups.share_partitions(cluster, group_id).values()):
+    async for _, share in pace.each(groups.share_partitions(cluster, group_id)):
         await pace.once_indexed(partial(_start_share, cluster, share))
 
 
@@ -139,10 +139,11 @@ def _describe_group(cluster: Cluster, group_id: str) -> str:
 
 
 async def _describe_lag(cluster: Cluster, group_id: str) -> str:
-    committed = groups.committed_offsets(cluster, group_id)
+    pace = Pace(cluster)
+    committed = {place: offset async for place, offset in pace.each(groups.committed_offsets(cluster, group_id))}
     behind = [
         f"{count} in {place} (committed: {committed.get(place, 'nothing')})"
-        for place, count in (await lag.record_lags(cluster, group_id)).items()
+        async for place, count in pace.each((await lag.record_lags(cluster, group_id)).items())
         if count
     ]
     if behind:

@@ -179,7 +179,7 @@ class EmbeddedBroker:
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
         check_name("a group", group)
-        offsets = self._call(lambda cluster: groups.committed_offsets(cluster, group))
+        offsets = self._call(lambda cluster: dict(groups.committed_offsets(cluster, group)))
         return {(topic, index): offset for (topic, index), offset in offsets.items()}  # plain tuples print shorter
 
     def lag(self, group: str) -> int:

@@ -137,7 +137,7 @@ class Cluster:
     def check_timers(self, group):
         sessions = {timer.member_id for timer in self.timers if timer.kind is TimerKind.SESSION}
         unparked = {m.member_id for m in group.members.values() if m.parked_join is None and m.parked_sync is None}
-        assert unparked | group.pending_ids <= sessions <= group.members.keys() | group.pending_ids
+        assert unparked | group.pending_ids.keys() <= sessions <= group.members.keys() | group.pending_ids.keys()
         assert (group.timer(TimerKind.JOIN_PHASE) in self.timers) == (group.state is GroupState.PREPARING_REBALANCE)
         assert (group.timer(TimerKind.SYNC_PHASE) in self.timers) == any(m.owes_sync for m in group.members.values())
 

@@ -1,5 +1,6 @@
 """No look into a large broker keeps the loop from its clients. Work is counted in function calls, and not timed."""
 
+import gc
 import json
 import os
 import sys
@@ -10,6 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
 from kbroker_protocol.records import Record, build_batch
 from kbroker_storage.producers.state import Producer
 from tests.support.embedded import BrokerThread
@@ -124,6 +130,53 @@ def test_making_and_purging_many_partitions_give_way(broker):
     with console_of(broker) as console, giving_way(broker):
         assert console.post("/api/topics", name="wide", partitions=500)["partition_count"] == 500
         assert console.call("DELETE", "/api/topics/wide/records") == {"start_offsets": [0] * 500}
+
+
+@pytest.mark.parametrize(("method", "path"), [("DELETE", "/api/topics/wide"), ("POST", "/api/reset")])
+def test_deleting_a_wide_topic_gives_way(broker, method, path):
+    with console_of(broker) as console:
+        console.post("/api/topics", name="wide", partitions=500)
+        with giving_way(broker):
+            console.call(method, path)
+    assert not list(broker.data_dir.glob("wide-*[0-9]"))
+
+
+@pytest.mark.parametrize("kind", ["classic", "share"])
+def test_looks_at_one_group_of_many_partitions_give_way(broker, kind):
+    count = 1500
+    with console_of(broker) as console:
+        wire = broker.connect()
+        wire.create_topic("wide", count)
+        if kind == "share":
+            alter_share_offsets(wire, "readers", "wide", dict.fromkeys(range(count), 0))
+        else:
+            partitions = [OffsetCommitRequestPartition(index, 0) for index in range(count)]
+            wire.call(
+                OffsetCommitRequest("readers", topics=[OffsetCommitRequestTopic("wide", partitions=partitions)]), 8
+            )
+        with giving_way(broker):
+            assert len(console.get("/api/group", id="readers")["partitions"]) == count
+            assert console.get("/api/groups")["groups"][0]["topics"] == ["wide"]
+            assert console.send("GET", "/metrics")[1].count(b"kbroker_group_lag{") == count
+            console.get("/api/wait/caught-up", group="readers")
+
+
+def test_an_idle_group_and_its_samples_add_one_object_to_a_garbage_collection(broker):
+    def tracked():
+        gc.collect()
+        gc.collect()  # nested tuples leave the collector's care one level at a time
+        return len(gc.get_objects())
+
+    with console_of(broker) as console:
+        broker.connect().create_topic("orders")
+        add_groups(broker, 1)
+        console.get("/api/group", id="group-0")
+        console.post("/api/reset")
+        broker.connect().create_topic("orders")
+        before = tracked()
+        add_groups(broker, 1000)
+        console.get("/api/group", id="group-0")
+        assert tracked() - before < 1500
 
 
 def test_a_name_is_taken_until_its_deletion_ends_and_an_abandoned_deletion_is_finished(broker, wire):

@@ -51,7 +51,9 @@ class InitialDelay(msgspec.Struct):
     member_arrived: bool = False
 
 
-class ClassicGroup(msgspec.Struct):
+class ClassicGroup(msgspec.Struct, gc=False):
+    """Most idle groups are of this kind, so it is kept from the garbage collector. Nothing in it may refer to it."""
+
     KIND: ClassVar[GroupKind] = GroupKind.CLASSIC
 
     group_id: str
@@ -62,7 +64,7 @@ class ClassicGroup(msgspec.Struct):
     protocol_name: str | None = None
     leader_id: str | None = None
     members: dict[str, Member] = {}
-    pending_ids: set[str] = set()
+    pending_ids: dict[str, None] = {}  # the collector would look at a set
     """Ids handed out with MEMBER_ID_REQUIRED that have not yet been used to join."""
     initial_delay: InitialDelay | None = None
     subscriptions: tuple[bytes, ...] | None = None

@@ -105,7 +105,7 @@ def _is_compatible(group: ClassicGroup, request: JoinGroupRequest) -> bool:
 
 def _add_pending_member(step: Step, group: ClassicGroup, command: Join, ticket: Ticket) -> None:
     member_id = command.new_member_id()
-    group.pending_ids.add(member_id)
+    group.pending_ids[member_id] = None
     step.arm(group.timer(TimerKind.SESSION, member_id), command.request.session_timeout_ms)
     step.replies[ticket] = join_refusal(ErrorCode.MEMBER_ID_REQUIRED, member_id)
 

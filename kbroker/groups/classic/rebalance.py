@@ -90,7 +90,7 @@ def remove_member(step: Step, group: ClassicGroup, member: Member, cause: Cause)
 
 
 def remove_pending_member(step: Step, group: ClassicGroup, member_id: str) -> None:
-    group.pending_ids.remove(member_id)
+    del group.pending_ids[member_id]
     step.cancel(group.timer(TimerKind.SESSION, member_id))
 
 

@@ -1,11 +1,13 @@
 """Answers that grow with the broker. They are encoded and sent a piece at a time, so that others are served between."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 
 import msgspec
 from aiohttp import web
 
 from kbroker.control.pacing import Pace
+
+_Items = Iterable[object] | AsyncIterable[object]
 
 _PIECE_BYTES = 256 * 1024
 _MARK = b"\0"  # JSON never holds one
@@ -28,16 +30,19 @@ class Body:
         return web.Response(body=pieces, headers=headers)
 
 
-async def reply_with_list(pace: Pace, items: Iterable[object], around: Callable[[msgspec.Raw], object]) -> web.Response:
+async def reply_with_list(pace: Pace, items: _Items, around: Callable[[msgspec.Raw], object]) -> web.Response:
     """`around` makes the whole answer, given what stands for the list."""
     before, after = msgspec.json.encode(around(msgspec.Raw(_MARK))).split(_MARK)
     body = Body()
     body.add(before + b"[")
-    async for number, item in pace.each(enumerate(items)):
-        body.add(b"," + msgspec.json.encode(item) if number else msgspec.json.encode(item))
+    separator = b""
+    async for item in items if isinstance(items, AsyncIterable) else pace.each(items):
+        body.add(separator + msgspec.json.encode(item))
+        separator = b","
+        await pace.give_way()
     body.add(b"]" + after + b"\n")
     return body.response(pace, "application/json")
 
 
-async def reply_listing(pace: Pace, name: str, items: Iterable[object]) -> web.Response:
+async def reply_listing(pace: Pace, name: str, items: _Items) -> web.Response:
     return await reply_with_list(pace, items, lambda listed: {name: listed})

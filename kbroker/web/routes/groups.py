@@ -3,6 +3,7 @@
 A group's id may be any text, such as `..`, which no path can hold. So it goes in the query.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from http import HTTPStatus
 
@@ -11,7 +12,7 @@ from msgspec import Raw, Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import groups
-from kbroker.control.lag import offset_lags, positions
+from kbroker.control.lag import positions
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.groups.group import Group
@@ -83,7 +84,7 @@ async def list_groups(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
     ordered = await pace.in_order(list(cluster.groups.all_groups()), lambda group: group.group_id)
-    return await reply_listing(pace, "groups", (_summary(cluster, group) for group in ordered))
+    return await reply_listing(pace, "groups", (await _summary(cluster, pace, group) for group in ordered))
 
 
 @routes.get("/api/group")
@@ -124,36 +125,32 @@ async def describe_group(request: web.Request) -> web.Response:
     )
 
 
-def _summary(cluster: Cluster, group: Group) -> GroupSummary:
-    lags = dict(offset_lags(cluster, group.group_id))
-    topics = sorted({name for name, _ in lags})
-    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), topics, sum(lags.values()))
+async def _summary(cluster: Cluster, pace: Pace, group: Group) -> GroupSummary:
+    topics, lag = set(), 0
+    async for position in pace.each(positions(cluster, group.group_id)):
+        topics.add(position.place.topic)
+        lag += position.offset_lag
+    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), sorted(topics), lag)
 
 
 def _positions(
     cluster: Cluster, group_id: str, members: list[MemberView], samples: list[LagSample]
 ) -> Iterator[PositionView]:
-    committed, lags = groups.committed_offsets(cluster, group_id), dict(offset_lags(cluster, group_id))
-    owners = {
-        (name, index): member.member_id
-        for member in members
-        for name, indexes in member.assignment.items()
-        for index in indexes
-    }
-    # All as of now, but for the histories, which are what takes long.
-    ends = {place: partition.high_watermark for place, partition, _ in positions(cluster, group_id)}
-    return (
-        PositionView(
+    owners: dict[str, dict[int, str]] = defaultdict(dict)
+    for member in members:
+        for name, indexes in member.assignment.items():
+            owners[name] |= dict.fromkeys(indexes, member.member_id)
+    for position in positions(cluster, group_id):
+        place, key = position.place, str(position.place)
+        yield PositionView(
             topic=place.topic,
             partition=place.partition,
-            committed_offset=committed.get(place),
-            end_offset=end_offset,
-            lag=lags[place],
-            lag_history=[sample.lags.get(place) for sample in samples],
-            member_id=owners.get(place),
+            committed_offset=position.committed_offset,
+            end_offset=position.partition.high_watermark,
+            lag=position.offset_lag,
+            lag_history=[sample.lags.get(key) for sample in samples],
+            member_id=owners[place.topic].get(place.partition),
         )
-        for place, end_offset in ends.items()
-    )
 
 
 def _rebalance_view(rebalance: Rebalance) -> RebalanceView:

@@ -99,10 +99,10 @@ def _groups(cluster: Cluster) -> Iterator[Metric]:
 
     sizes = (((group.group_id,), len(group.members)) for group in groups)
     yield from _gauge("group_members", "Members of the group.", "group", sizes)
-    commits = samples(lambda name: committed_offsets(cluster, name).items())
+    commits = samples(partial(committed_offsets, cluster))
     yield from _gauge("group_committed_offset", "The group's committed offset.", labels, commits)
     yield from _gauge("group_lag", "Offsets beyond the group's commit.", labels, samples(partial(offset_lags, cluster)))
-    locks = samples(lambda name: ((at, it.window.acquired_count) for at, it in share_partitions(cluster, name).items()))
+    locks = samples(lambda name: ((at, it.window.acquired_count) for at, it in share_partitions(cluster, name)))
     yield from _gauge("group_acquired_records", "Records that a share group's members hold.", labels, locks)
 
 

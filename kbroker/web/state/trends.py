@@ -1,15 +1,17 @@
 """Rates and lag over time, sampled from when somebody looks until ten minutes after the last look."""
 
 import asyncio
+import sys
 from collections import deque
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Topic
 from kbroker.control.lag import offset_lags
 from kbroker.control.pacing import Pace
-from kbroker_protocol.topic_partition import TopicPartition
 
 _INTERVAL_MS = 2000
 _UNWATCHED_MS = 600_000
@@ -21,9 +23,18 @@ _LAG_SAMPLES = 150
 _Totals = tuple[int, int, int]
 """A time on the monotonic clock, and the sums of a topic's end offsets and of its sizes."""
 
-_Lags = dict[TopicPartition, int]
-_Changes = tuple[tuple[int, _Lags], ...]
-"""A group's lags, after the number of the sample from which they hold. So an idle group's history does not grow."""
+_Lags = dict[str, int]
+"""By a partition's name, such as `orders-0`. The collector skips a dictionary that has only strings and numbers."""
+
+
+class _Change(Struct, gc=False):
+    """A group's lags, from one sample on. So an idle group's history does not grow."""
+
+    sample_number: int
+    lags: _Lags
+
+
+_Changes = tuple[_Change, ...]
 
 
 class Rate(NamedTuple):
@@ -33,7 +44,7 @@ class Rate(NamedTuple):
 
 class LagSample(NamedTuple):
     time_ms: int
-    lags: dict[TopicPartition, int]
+    lags: _Lags
 
 
 class Trends:
@@ -61,8 +72,8 @@ class Trends:
         changes, found = deque(self._lags.get(group_id, ())), []
         lags = None
         for number, time_ms in self._samples:
-            while changes and changes[0][0] <= number:
-                lags = changes.popleft()[1]
+            while changes and changes[0].sample_number <= number:
+                lags = changes.popleft().lags
             if lags is not None:
                 found.append(LagSample(time_ms, lags))
         return found
@@ -101,16 +112,16 @@ class Trends:
             earlier = self._totals.get(topic.topic_id, ())
             totals[topic.topic_id] = (*earlier[1 - _RATE_SAMPLES :], (now_ms, end_offsets, size_bytes))
         async for group in pace.each(list(cluster.groups.all_groups())):
-            latest = dict(offset_lags(cluster, group.group_id))
+            latest = {sys.intern(str(at)): lag async for at, lag in pace.each(offset_lags(cluster, group.group_id))}
             lags[group.group_id] = _with_sample(self._lags.get(group.group_id, ()), number, latest)
         self._totals, self._lags = totals, lags
         self._samples.append((number, time_ms))
 
 
 def _with_sample(changes: _Changes, number: int, lags: _Lags) -> _Changes:
-    if len(changes) > 1 and changes[1][0] <= number + 1 - _LAG_SAMPLES:
+    if len(changes) > 1 and changes[1].sample_number <= number + 1 - _LAG_SAMPLES:
         changes = changes[1:]
-    return changes if changes and changes[-1][1] == lags else (*changes, (number, lags))
+    return changes if changes and changes[-1].lags == lags else (*changes, _Change(number, lags))
 
 
 def _rate(earlier: _Totals, later: _Totals) -> Rate:
