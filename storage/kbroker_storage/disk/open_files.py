@@ -132,12 +132,13 @@ class File:
         return self._filesystem.send(self._borrow(), position, size_bytes, socket_descriptor)
 
     def truncate(self, size_bytes: int) -> None:
-        """The one way to take records back from readers: a reply that still needs them loses its connection.
-
-        To truncate a log, call it on each segment that loses records, with 0 for one that is then removed.
-        """
-        self._open_files.cut_pins(self, size_bytes, f"was truncated to {size_bytes} bytes")
+        """Takes records back from readers: a reply that still needs them loses its connection."""
+        self.cut_readers(size_bytes)
         self._filesystem.truncate(self._borrow(), size_bytes)
+
+    def cut_readers(self, size_bytes: int = 0) -> None:
+        """The same, for a file that a truncation removes."""
+        self._open_files.cut_pins(self, size_bytes, f"was truncated to {size_bytes} bytes")
 
     def size(self) -> int:
         return self._filesystem.size(self.path)

@@ -16,6 +16,8 @@ from kbroker_storage.recovery.progress import UNREADABLE_JSON
 from kbroker_storage.recovery.survey import CleanStop
 
 FORMAT_VERSION = 1
+# Its logs have leader epochs and a leader's gaps, which a single broker would misread.
+REPLICATED_FORMAT_VERSION = 2
 
 _FORMAT_FILE = "kbroker.format"
 _IDENTITY_FILE = "meta.properties"
@@ -35,12 +37,13 @@ class Identity(msgspec.Struct, frozen=True):
 class DataFolder:
     """Its methods raise OSError, or DataFolderError."""
 
-    def __init__(self, filesystem: FileSystem, name: str) -> None:
+    def __init__(self, filesystem: FileSystem, name: str, *, is_replicated: bool) -> None:
         """Creates the folder if need be, and locks and checks it."""
         self.name = name
         """As `log.dirs` has it, which is how clients know it."""
         self.path = os.path.realpath(name)
         self.log_count = 0
+        self._version = REPLICATED_FORMAT_VERSION if is_replicated else FORMAT_VERSION
         self._filesystem = filesystem
         self._reported: dict[str, bytes] = {}
         self._has_clean_stops = False
@@ -87,7 +90,7 @@ class DataFolder:
     def initialise(self) -> None:
         if not self.is_blank:
             return
-        self._filesystem.replace_file(f"{self.path}/{_FORMAT_FILE}", b"%d\n" % FORMAT_VERSION)
+        self._filesystem.replace_file(f"{self.path}/{_FORMAT_FILE}", b"%d\n" % self._version)
         if self._filesystem.read_file(f"{self.path}/.gitignore") is None:
             self._filesystem.write_file(f"{self.path}/.gitignore", b"*\n")
         self.is_blank = False
@@ -157,11 +160,21 @@ class DataFolder:
             self._refuse_foreign_content()
             return True
         if not re.fullmatch(rb"\d{1,9}", version.strip()):
-            raise DataFolderError(f"{path} should hold a format version, such as {FORMAT_VERSION}; restore it")
-        if int(version) > FORMAT_VERSION:
+            raise DataFolderError(f"{path} should hold a format version, such as {self._version}; restore it")
+        if int(version) > REPLICATED_FORMAT_VERSION:
             raise DataFolderError(
-                f"{self.path} has data format {int(version)}, and this kbroker knows only up to {FORMAT_VERSION}; "
-                "upgrade kbroker, or choose another folder with --data-dir"
+                f"{self.path} has data format {int(version)}, and this kbroker knows only up to "
+                f"{REPLICATED_FORMAT_VERSION}; upgrade kbroker, or choose another folder with --data-dir"
+            )
+        if int(version) == REPLICATED_FORMAT_VERSION != self._version:
+            raise DataFolderError(
+                f"{self.path} has data format {int(version)}: it belongs to a cluster, and a single broker cannot use "
+                "it; start the cluster with --brokers, or choose another folder with --data-dir"
+            )
+        if int(version) < self._version == REPLICATED_FORMAT_VERSION:
+            raise DataFolderError(
+                f"{self.path} has data format {int(version)}: it belongs to a single broker, and a cluster cannot use "
+                "it; start one broker on it, or choose another folder with --data-dir"
             )
         return False
 

@@ -17,16 +17,24 @@ from kbroker_storage.folders.partition_folders import METADATA_FOLDER
 class DataFolders:
     """Its methods raise OSError, or DataFolderError."""
 
-    def __init__(self, filesystem: FileSystem, configured: Sequence[os.PathLike[str]]) -> None:
+    def __init__(
+        self, filesystem: FileSystem, configured: Sequence[os.PathLike[str]], *, is_replicated: bool, has_metadata: bool
+    ) -> None:
+        self.is_replicated = is_replicated
+        self.has_metadata = has_metadata
+        """A cluster's node has none: the cluster says which partitions it holds."""
         self._filesystem = filesystem
         self._by_path: dict[str, DataFolder] = {}
         try:
             for name in map(os.fspath, configured):
                 if os.path.realpath(name) not in self._by_path:
-                    folder = DataFolder(filesystem, name)
+                    folder = DataFolder(filesystem, name, is_replicated=is_replicated)
                     self._by_path[folder.path] = folder
             self.identity = self._shared_identity()
-            self.with_metadata = self._find_metadata() or self._set_up()
+            if has_metadata:
+                self.with_metadata = self._find_metadata() or self._set_up()
+            elif all(folder.is_blank for folder in self):
+                self.take_up_blank_ones()
         except BaseException:
             self.release()
             raise

@@ -6,6 +6,7 @@ written, and renamed aside after its deletion is; a sync of the metadata log fir
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
@@ -57,15 +58,27 @@ class Home(msgspec.Struct):
 class LogManager:
     """What start-up calls raises DataFolderError. After that, call `abandon` or `close` to release the folders."""
 
-    def __init__(self, folders: Sequence[os.PathLike[str]], filesystem: FileSystem, *, max_open_files: int) -> None:
+    def __init__(
+        self,
+        folders: Sequence[os.PathLike[str]],
+        filesystem: FileSystem,
+        *,
+        max_open_files: int,
+        replicated: bool = False,
+        with_metadata: bool = True,
+    ) -> None:
+        """A cluster's folders are `replicated`. Its nodes have no metadata log, and hold what they are told to."""
+        self.created_anew: set[TopicPartition] = set()
+        """The partitions that a node should have had at start-up, and did not."""
         self._filesystem = filesystem
         self._open_files = OpenFiles(filesystem, max_open_files)
         self.homes: dict[PartitionLog, Home] = {}
         self._topics_by_lower_case: dict[str, str] = {}
+        self._partition_counts: Counter[str] = Counter()
         self._metadata_log: PartitionLog | None = None
         self._journal_topics: Collection[str] = ()
         with _starting_up():
-            self.folders = DataFolders(filesystem, folders)
+            self.folders = DataFolders(filesystem, folders, is_replicated=replicated, has_metadata=with_metadata)
             try:
                 self._opening = Opening(self._open_files, self.folders)
                 self._clean_stops = self._opening.clean_stops
@@ -91,7 +104,8 @@ class LogManager:
     def check_logs(self, topic_ids: Mapping[TopicPartition, bytes], journals: Collection[str]) -> None:
         """The second step, and the last that refuses damage. It changes no file, and reads the `journals` whole."""
         with _starting_up():
-            self._opening.check_partitions(topic_ids, journals)
+            plan = self._opening.check_partitions(topic_ids, journals)
+        self.created_anew = topic_ids.keys() - plan.homes.keys()
         self._journal_topics = journals
 
     def open_metadata_log(self, config: LogConfig, now_ms: int) -> PartitionLog:
@@ -112,10 +126,15 @@ class LogManager:
                 sync.finish(True)
             topic_ids = {topic_partition: spec.topic_id for topic_partition, spec in expected.items()}
             parents = self._opening.arrange_folders(topic_ids)
-            for topic_partition, spec in expected.items():
-                parent = parents[topic_partition]
+            for topic_partition, parent in parents.items():
+                spec = expected[topic_partition]
                 log = logs[topic_partition] = self._load(parent, str(topic_partition), spec.config, now_ms)
                 self._adopt(log, parent, topic_partition, spec)
+            self.created_anew = expected.keys() - parents.keys()
+            for topic_partition in sorted(self.created_anew):
+                logs[topic_partition] = self._create(
+                    self._emptiest(), topic_partition, expected[topic_partition], now_ms
+                )
         return logs
 
     def check_topic_name(self, topic: str) -> None:
@@ -134,27 +153,13 @@ class LogManager:
             raise ValueError(f"{topic_partition.topic!r} is not a topic name")
         if loss := self.watch.find_loss():
             raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"{loss}.")
-        parent = min(self.folders, key=lambda folder: folder.log_count).path
-        path = f"{parent}/{topic_partition}"
+        parent = self._emptiest()
         try:
-            # A creation or a deletion that failed may not have been able to clear it away.
-            if self._filesystem.is_folder(path) and not any(log.folder.lower() == path.lower() for log in self.homes):
-                partition_folders.discard(self._filesystem, parent, topic_partition)
-            self._filesystem.make_folder(path)
-            try:
-                partition_folders.label_new_folder(self._filesystem, path, spec.topic_id)
-                contents = create_contents(self._open_files, path, spec.config)
-            except OSError:
-                with suppress(OSError):
-                    self._filesystem.remove_folder(path)
-                raise
+            return self._create(parent, topic_partition, spec, now_ms)
         except OSError as error:
+            path = f"{parent}/{topic_partition}"
             logger.error("Cannot create %s: %s", path, error)
             raise KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, f"Cannot create {path}: {error}") from error
-        contents.is_journal = topic_partition.topic in self._journal_topics
-        log = PartitionLog(self._open_files, path, spec.config, contents, now_ms, parents=(parent,))
-        self._adopt(log, parent, topic_partition, spec)
-        return log
 
     def delete_log(self, log: PartitionLog) -> Callable[[], None]:
         """Closes the log and renames its folder aside. Returns the removal, for any thread to run.
@@ -163,9 +168,14 @@ class LogManager:
         """
         home = self.homes.pop(log)
         home.data_folder.log_count -= 1
-        if home.topic_partition.partition == 0:
-            self._topics_by_lower_case.pop(home.topic_partition.topic.lower(), None)
-        deleted_path = home.aside_path(home.data_folder.path, Aside.DELETED)
+        parent, topic, is_node = home.data_folder.path, home.topic_partition.topic, not self.folders.has_metadata
+        self._partition_counts[topic] -= 1
+        if not self._partition_counts[topic]:
+            del self._partition_counts[topic]
+            self._topics_by_lower_case.pop(topic.lower(), None)
+        deleted_path = home.aside_path(parent, Aside.DELETED)
+        if is_node:
+            deleted_path = partition_folders.unused_deleted_path(self._filesystem, parent, home.topic_partition)
         log.close()
         self.watch.forget(log)
         try:
@@ -177,6 +187,8 @@ class LogManager:
 
         def remove() -> None:
             try:
+                if is_node:  # or a power loss could bring back a part of the folder, under its own name
+                    self._filesystem.sync(parent)
                 self._filesystem.remove_folder(deleted_path)
             except OSError as error:
                 logger.warning("Cannot remove %s until the next start: %s", deleted_path, error)
@@ -263,15 +275,46 @@ class LogManager:
         path = f"{parent}/{name}"
         contents = self._opening.load(parent, name, config)
         is_metadata = name == METADATA_FOLDER
-        parents = self.folders.paths if is_metadata else [parent]
+        parents = self.folders.paths if is_metadata else self._names_to_sync(parent, path)
         return PartitionLog(
             self._open_files, path, config, contents, now_ms, parents=parents, always_sync_parents=is_metadata
         )
+
+    def _emptiest(self) -> str:
+        return min(self.folders, key=lambda folder: folder.log_count).path
+
+    def _create(self, parent: str, topic_partition: TopicPartition, spec: LogSpec, now_ms: int) -> PartitionLog:
+        path, is_replicated = f"{parent}/{topic_partition}", self.folders.is_replicated
+        # A creation or a deletion that failed may not have been able to clear it away.
+        if self._filesystem.is_folder(path) and not any(log.folder.lower() == path.lower() for log in self.homes):
+            partition_folders.discard(
+                self._filesystem, parent, topic_partition, keeps_records=self.folders.has_metadata
+            )
+        self._filesystem.make_folder(path)
+        try:
+            partition_folders.label_new_folder(self._filesystem, path, spec.topic_id, is_replicated=is_replicated)
+            contents = create_contents(self._open_files, path, spec.config)
+        except OSError:
+            with suppress(OSError):
+                self._filesystem.remove_folder(path)
+            raise
+        contents.is_journal = topic_partition.topic in self._journal_topics
+        contents.is_replicated = is_replicated
+        log = PartitionLog(
+            self._open_files, path, spec.config, contents, now_ms, parents=self._names_to_sync(parent, path)
+        )
+        self._adopt(log, parent, topic_partition, spec)
+        return log
+
+    def _names_to_sync(self, parent: str, path: str) -> list[str]:
+        """A node can miss a topic's deletion, and then only the topic id tells the old folder from the new one."""
+        return [parent] if self.folders.has_metadata else [parent, partition_folders.label_path(path)]
 
     def _adopt(self, log: PartitionLog, parent: str, topic_partition: TopicPartition, spec: LogSpec) -> None:
         self.homes[log] = Home(topic_partition, spec.topic_id, self.folders[parent])
         self.folders[parent].log_count += 1
         self.watch.follow(log)
+        self._partition_counts[topic_partition.topic] += 1
         self._topics_by_lower_case[topic_partition.topic.lower()] = topic_partition.topic
 
 

@@ -14,6 +14,7 @@ from kbroker_storage.folders import partition_folders
 from kbroker_storage.folders.data_folders import DataFolders
 from kbroker_storage.folders.partition_folders import METADATA_FOLDER, FolderPlan
 from kbroker_storage.log_config import LogConfig
+from kbroker_storage.recovery.epoch_recovery import recover_epochs
 from kbroker_storage.recovery.journal_check import JournalCheck
 from kbroker_storage.recovery.loading import LogContents, load_contents
 from kbroker_storage.recovery.survey import CleanStop, Survey
@@ -37,21 +38,21 @@ class Opening:
 
     def read_metadata(self) -> Iterator[tuple[int, BatchHeader, memoryview]]:
         path = f"{self._folders.with_metadata.path}/{METADATA_FOLDER}"
-        survey = Survey(self._open_files, path, self._stop_of(path))
+        survey = self._survey(path, self._stop_of(path))
         yield from JournalCheck(survey).batches()
         self._surveys[path] = survey
         self._journals.add(path)
 
     def check_partitions(self, topic_ids: Mapping[TopicPartition, bytes], journals: Collection[str]) -> FolderPlan:
         try:
-            plan = partition_folders.plan_folders(self._open_files.filesystem, self._folders.paths, topic_ids)
+            plan = partition_folders.plan_folders(self._open_files.filesystem, self._folders, topic_ids)
         except MissingPartition as missing:
             self._folders.refuse_blank_ones(f"the partition {missing.folder_name}")
             raise
         for topic_partition, parent in plan.homes.items():
             path = f"{parent}/{topic_partition}"
             found_at = plan.to_restore.get(topic_partition, path)
-            survey = self._surveys[path] = Survey(self._open_files, found_at, self._stop_of(path))
+            survey = self._surveys[path] = self._survey(found_at, self._stop_of(path))
             # An empty folder is how a person goes on without a partition that is missing.
             if topic_partition.topic in journals and survey.names:
                 self._journals.add(path)
@@ -60,11 +61,11 @@ class Opening:
         return plan
 
     def arrange_folders(self, topic_ids: Mapping[TopicPartition, bytes]) -> dict[TopicPartition, str]:
-        """Makes the folders agree with the metadata log. Returns the data folder of each partition."""
+        """Makes the folders agree with the metadata log. Returns the data folder of each partition found."""
         plan = self._plan if self._plan and self._plan.topic_ids == topic_ids else self.check_partitions(topic_ids, ())
         self._plan = None
         self._begin_changes()
-        partition_folders.reconcile(self._open_files.filesystem, self._folders.paths, plan)
+        partition_folders.reconcile(self._open_files.filesystem, self._folders, plan)
         self._folders.take_up_blank_ones()
         return plan.homes
 
@@ -77,14 +78,17 @@ class Opening:
         self.clean_stops[parent].pop(name, None)
         survey, is_journal = self._surveys.pop(path), path in self._journals
         if survey.folder != path:
-            survey = Survey(self._open_files, path, survey.stop)
+            survey = survey.again(path)
         if survey.accepts_loss:
             from kbroker_storage.recovery.salvage import salvage
 
             salvage(survey, is_journal=is_journal)
-            survey = Survey(self._open_files, path, None if is_journal else survey.stop)
+            survey = self._survey(path, None if is_journal else survey.stop)
         contents = load_contents(survey, config, is_journal=is_journal)
         contents.is_journal = is_journal
+        if survey.is_replicated:
+            contents.is_replicated = True
+            recover_epochs(self._open_files.filesystem, path, contents)
         contents.checked_batches = self._checked_batches.pop(path, None)
         return contents
 
@@ -97,6 +101,9 @@ class Opening:
         else:
             for _ in batches:
                 pass
+
+    def _survey(self, path: str, stop: CleanStop | None) -> Survey:
+        return Survey(self._open_files, path, stop, is_replicated=self._folders.is_replicated)
 
     def _stop_of(self, path: str) -> CleanStop | None:
         parent, _, name = path.rpartition("/")

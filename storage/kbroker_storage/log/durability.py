@@ -1,7 +1,8 @@
 """Keeps track of how much of a log is on the disk, and writes the files that tell recovery so.
 
 A snapshot at a segment's base is written only after everything before it has been synced, indexes included. The
-log's progress comes after both, so that it never speaks of records that a power loss can take.
+log's progress comes after both, so that it never speaks of records that a power loss can take. A replicated log's
+leader epochs come before the snapshot, since recovery does not read the batches that it vouches for.
 """
 
 import logging
@@ -16,7 +17,7 @@ from kbroker_storage.errors import LastingFault
 from kbroker_storage.producers.snapshots import Snapshot, snapshot_path
 from kbroker_storage.recovery.loading import LogContents
 from kbroker_storage.recovery.progress import Progress, progress_path
-from kbroker_storage.segments.leader_epochs import leader_epoch_file
+from kbroker_storage.segments.leader_epochs import EpochStarts, LeaderEpochs, epoch_checkpoint, leader_epoch_file
 from kbroker_storage.segments.log_folder import LogFolder
 from kbroker_storage.segments.segment import Segment, offsets_named
 
@@ -24,16 +25,18 @@ logger = logging.getLogger("kbroker.storage")
 
 
 class Durability:
-    def __init__(self, folder: LogFolder, contents: LogContents, parents: Sequence[str]) -> None:
+    def __init__(self, folder: LogFolder, contents: LogContents, epochs: LeaderEpochs, parents: Sequence[str]) -> None:
         """`parents` are the folders whose names must be durable before the log's records are."""
         self.recovery_point = contents.recovery_point
         self.pending_snapshot = contents.pending_snapshot
         self.stored_progress = contents.progress
+        self.stored_epoch_starts = contents.stored_epoch_starts
         self.has_failed = False
         self.removal_count = 0
         """Raise it before taking a segment's files away, and a sync under way will not miss them."""
         self._folder = folder
         self._segments = contents.segments
+        self._epochs = epochs if contents.is_replicated else None
         self._parents = parents
         self._has_synced = False
 
@@ -62,6 +65,7 @@ class Durability:
             may_be_gone=lambda: self._is_deleted or self.removal_count != removal_count,
             then=partial(
                 self._write_recovery_files,
+                self._epochs.starts_from(self.stored_progress.log_start_offset) if self._epochs else None,
                 snapshot,
                 mark,
                 self._base_offsets() if snapshot or mark else set(),
@@ -69,6 +73,29 @@ class Durability:
             ),
             on_finish=partial(self._finish, log_end_offset, snapshot, progress),
         )
+
+    def store_epochs(self, starts: EpochStarts) -> None:
+        if starts != self.stored_epoch_starts:
+            self._folder.replace(*epoch_checkpoint(self._folder.path, starts))
+            self.stored_epoch_starts = starts
+
+    def paths_to_sync(self, last: Segment) -> list[str]:
+        """For a truncation that will end in `last`: what is unsynced up to there. Raises OSError."""
+        paths = [last.file.path]
+        for segment in self._unsynced():
+            if segment.base_offset < last.base_offset:
+                paths.append(segment.file.path)
+                if segment.size_bytes:
+                    segment.complete_indexes(load=True)
+                    paths += segment.index_paths
+        return paths
+
+    def rewind(self, log_end_offset: int, stored_progress: Progress) -> None:
+        """After a truncation, which has synced its `paths_to_sync`."""
+        self.recovery_point = log_end_offset
+        self.stored_progress = stored_progress
+        self.pending_snapshot = None
+        self.removal_count += 1
 
     def change_parents(self, parents: Sequence[str]) -> None:
         self._parents = parents
@@ -96,10 +123,21 @@ class Durability:
         return self._segments[first:]
 
     def _write_recovery_files(
-        self, snapshot: Snapshot | None, mark: Snapshot | None, base_offsets: set[int], progress: Progress
+        self,
+        epoch_starts: EpochStarts | None,
+        snapshot: Snapshot | None,
+        mark: Snapshot | None,
+        base_offsets: set[int],
+        progress: Progress,
     ) -> None:
         """Runs on the sync's thread."""
         folder = self._folder
+        if epoch_starts is not None:
+            try:
+                self.store_epochs(epoch_starts)
+            except OSError:
+                if not self._is_deleted:
+                    raise
         if snapshot is not None and not self.has_failed:
             try:
                 folder.replace(snapshot_path(folder.path, snapshot.offset), snapshot.data)
@@ -117,7 +155,7 @@ class Durability:
             except OSError:
                 if not self._is_deleted:
                     raise
-            if progress.log_start_offset != self.stored_progress.log_start_offset:
+            if epoch_starts is None and progress.log_start_offset != self.stored_progress.log_start_offset:
                 with suppress(OSError):  # nothing depends on it
                     folder.write(*leader_epoch_file(folder.path, progress.log_start_offset))
 

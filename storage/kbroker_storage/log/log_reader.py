@@ -13,7 +13,7 @@ from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.segments.log_file import LogSlice, walk_batches, walk_headers
 from kbroker_storage.segments.segment import Rebuilding, Segment, Unchecked
 from kbroker_storage.segments.transaction_index import Abort
-from kbroker_storage.segments.verification import sound_batches, verify
+from kbroker_storage.segments.verification import GAPS_ANYWHERE, sound_batches, verify
 
 _MAX_BOOKMARKS = 32
 _BASE_OFFSET = attrgetter("base_offset")
@@ -31,9 +31,10 @@ Searcher = Callable[[Search, memoryview], TimestampOffset | None]
 
 
 class LogReader:
-    def __init__(self, segments: list[Segment], gaps_until_offset: int) -> None:
+    def __init__(self, segments: list[Segment], gaps_until_offset: int, *, is_replicated: bool) -> None:
         """`segments` is the log's own list. Whoever removes or replaces one must call `forget_positions`."""
         self.gaps_until_offset = gaps_until_offset
+        self._is_replicated = is_replicated
         self._segments = segments
         # Where recent reads ended, which is where their consumers will ask next: these need no search.
         self._bookmarks: dict[int, tuple[Segment, int]] = {}
@@ -102,7 +103,7 @@ class LogReader:
         """The rest of one segment, with every batch checked, and none missing."""
         span = Unchecked(position, segment.size_bytes, None if position else segment.base_offset)
         next_offset = segment.base_offset
-        for _, header, batch in sound_batches(segment, span, end_offset, self.gaps_until_offset):
+        for _, header, batch in sound_batches(segment, span, end_offset, self._batch_gaps_until_offset):
             next_offset = header.base_offset + header.last_offset_delta + 1
             yield header, batch
         self._require_no_loss(segment, next_offset, end_offset)
@@ -121,6 +122,10 @@ class LogReader:
     def max_timestamp_ms(self) -> int:
         filled = (segment for segment in self._segments if segment.size_bytes)
         return max((segment.whole_indexes().max_timestamp_ms for segment in filled), default=NO_TIMESTAMP)
+
+    @property
+    def _batch_gaps_until_offset(self) -> int:
+        return GAPS_ANYWHERE if self._is_replicated else self.gaps_until_offset
 
     def _number_of(self, offset: int) -> int:
         return max(0, bisect_right(self._segments, offset, key=_BASE_OFFSET) - 1)
@@ -147,10 +152,10 @@ class LogReader:
         if not any(span.start < stop and start < span.stop for span in segment.unchecked):
             return stop, next_offset
         _, first = next(walk_headers(segment.file, start, stop))
-        if first.base_offset > max(offset, self.gaps_until_offset):
+        if first.base_offset > max(offset, self._batch_gaps_until_offset):
             raise DamagedSegment(segment.file.path, start)
         try:
-            verify(segment, start, stop, segment_end_offset, self.gaps_until_offset)
+            verify(segment, start, stop, segment_end_offset, self._batch_gaps_until_offset)
         except DamagedSegment as damage:
             if damage.position == start:
                 raise

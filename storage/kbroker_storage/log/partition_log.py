@@ -11,7 +11,7 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader, WritableBuffer, read_header
+from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader, Buffer, WritableBuffer, read_header
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker, build_marker
 from kbroker_protocol.validation import CheckedBatch, InvalidRecords, validate_batch
@@ -24,12 +24,13 @@ from kbroker_storage.log.readable_log import ReadableLog
 from kbroker_storage.log.rolling import RollLimits, roll_limits
 from kbroker_storage.log_config import LogConfig
 from kbroker_storage.producers.snapshots import take_snapshot
+from kbroker_storage.producers.state import ProducerState
 from kbroker_storage.recovery.loading import LogContents
-from kbroker_storage.recovery.progress import abort_bytes_of
+from kbroker_storage.recovery.progress import Progress, abort_bytes_of
 from kbroker_storage.recovery.survey import CleanStop
 from kbroker_storage.segments.log_file import LogSlice
 from kbroker_storage.segments.log_folder import LogFolder
-from kbroker_storage.segments.segment import Segment
+from kbroker_storage.segments.segment import MAX_RELATIVE, Segment
 
 __all__ = ["AppendResult", "InvalidRecords", "LogSlice", "PartitionLog", "Sync", "TimestampOffset"]
 
@@ -61,7 +62,7 @@ class PartitionLog(ReadableLog):
         """Replace it, and the next sync stores it."""
         if self.log_start_offset > self.progress.log_start_offset:
             self.progress = replace(self.progress, log_start_offset=self.log_start_offset)
-        self.durability = Durability(self.files, contents, parents)
+        self.durability = Durability(self.files, contents, self.epochs, parents)
         self._open_files = open_files
         self._config = config
         self._active = contents.segments[-1]
@@ -148,6 +149,12 @@ class PartitionLog(ReadableLog):
         batch = build_marker(producer_id, producer_epoch, marker, now_ms)
         return AppendResult(self._store(read_header(batch), batch, leader_epoch, now_ms), NO_TIMESTAMP, False)
 
+    def append_replicated(self, header: BatchHeader, batch: Buffer, now_ms: int) -> None:
+        """Stores a leader's batch as it is, unchecked, perhaps after a gap. Raises KafkaError, having stored nothing."""
+        if header.base_offset != self.log_end_offset:
+            self._prepare_for_gap(header, now_ms)
+        self._write(header, batch, now_ms)
+
     def roll(self, now_ms: int) -> None:
         """Starts a new segment, unless the active one is empty. Raises KafkaError(KAFKA_STORAGE_ERROR)."""
         if self._active.size_bytes:
@@ -160,7 +167,7 @@ class PartitionLog(ReadableLog):
     def raise_start_offset(self, offset: int) -> None:
         """Hides the records below `offset` at once, and for good after the next sync. Retention frees their room."""
         if offset > self.log_start_offset:
-            self.log_start_offset = offset
+            self.log_start_offset = self.epochs.log_start_offset = offset
             self.progress = replace(self.progress, log_start_offset=offset)
 
     def forget_producer(self, producer_id: int) -> None:
@@ -179,6 +186,21 @@ class PartitionLog(ReadableLog):
         for segment in old:
             segment.file.retire()
             segment.close()
+
+    def resume(self, segments: list[Segment], end_offset: int, producers: ProducerState, progress: Progress) -> None:
+        """Goes on from what a truncation has left."""
+        self.segments[:] = segments
+        self.log_start_offset = self.epochs.log_start_offset = progress.log_start_offset
+        self.log_end_offset = end_offset
+        self.producers = producers
+        self.progress = progress
+        self.reader.gaps_until_offset = progress.gaps_until_offset
+        self.reader.forget_positions()
+        self._active = segments[-1]
+        self._active.index_interval_bytes = self._config.index_interval_bytes
+        self._checked_batches = self._limits = None
+        self._needs_trim = False
+        self._needs_closing_sync = True
 
     def relocate(self, folder: str, parents: Sequence[str]) -> None:
         """Goes on in a folder that has the same files. No sync or chore may be under way."""
@@ -218,9 +240,14 @@ class PartitionLog(ReadableLog):
         self.close()
 
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
-        base_offset = self.log_end_offset
-        last_offset = base_offset + header.last_offset_delta
+        base_offset = header.base_offset = self.log_end_offset
+        header.leader_epoch = leader_epoch
         _PLACEMENT.pack_into(batch, 0, base_offset, header.length, leader_epoch)
+        self._write(header, batch, now_ms)
+        return base_offset
+
+    def _write(self, header: BatchHeader, batch: Buffer, now_ms: int) -> None:
+        last_offset = header.base_offset + header.last_offset_delta
         try:
             limits = self._limits or self._prepare_active(header)
             if self._active.size_bytes and (
@@ -238,11 +265,18 @@ class PartitionLog(ReadableLog):
         if indexed and self._active.indexes.is_full(self._config.segment_index_bytes):
             limits.size_bytes = 0
         self.log_end_offset = last_offset + 1
-        if header.producer_id >= 0:
-            header.base_offset = base_offset
-            if abort := self.producers.apply(header, batch):
-                self._active.note_abort(abort)
-        return base_offset
+        if header.leader_epoch > self.epochs.latest:
+            self.epochs.begin(header.leader_epoch, header.base_offset)
+        if header.producer_id >= 0 and (abort := self.producers.apply(header, batch)):
+            self._active.note_abort(abort)
+
+    def _prepare_for_gap(self, header: BatchHeader, now_ms: int) -> None:
+        if header.base_offset < self.log_end_offset:
+            message = f"The batch begins at offset {header.base_offset}, and the log ends at {self.log_end_offset}."
+            raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+        if header.last_offset - self.log_end_offset > MAX_RELATIVE:
+            message = f"No segment can span the gap from offset {self.log_end_offset} to {header.base_offset}."
+            raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
 
     def _prepare_active(self, incoming: BatchHeader) -> RollLimits:
         self._prepare_to_write()

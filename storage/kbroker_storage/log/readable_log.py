@@ -10,11 +10,14 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_storage.errors import DataFolderError, IndexesNotReady
 from kbroker_storage.log.log_reader import LogReader, Searcher, TimestampOffset
 from kbroker_storage.recovery.loading import LogContents
+from kbroker_storage.segments.leader_epochs import EpochStart, LeaderEpochs
 from kbroker_storage.segments.log_file import LogSlice
 from kbroker_storage.segments.log_folder import LogFolder
 from kbroker_storage.segments.segment import Rebuilding, Segment
 
 logger = logging.getLogger("kbroker.storage")
+
+_ONLY_EPOCH = (EpochStart(0, 0),)
 
 
 class AbortedTransaction(NamedTuple):
@@ -29,7 +32,11 @@ class ReadableLog:
         self.producers = contents.producers
         self.segments = contents.segments
         self.files = files
-        self.reader = LogReader(self.segments, contents.progress.gaps_until_offset)
+        self.reader = LogReader(
+            self.segments, contents.progress.gaps_until_offset, is_replicated=contents.is_replicated
+        )
+        has_one_epoch = contents.log_end_offset and not contents.is_replicated
+        self.epochs = LeaderEpochs(_ONLY_EPOCH if has_one_epoch else contents.epoch_starts, self.log_start_offset)
         self.on_rebuilding: Callable[[ReadableLog, Segment], None] = _rebuild_a_little
         """Told of a segment whose indexes a look-up has found unfinished, so that it can finish them."""
         self._last_fault = ""

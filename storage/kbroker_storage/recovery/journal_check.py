@@ -52,7 +52,7 @@ class JournalCheck:
             while True:
                 last = None
                 try:
-                    for last in sound_batches(segment, span, limit, self._gaps_until_offset):
+                    for last in sound_batches(segment, span, limit, survey.batch_gaps_until_offset):
                         yield last
                     break
                 except DamagedSegment as damage:

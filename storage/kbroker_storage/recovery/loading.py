@@ -20,7 +20,8 @@ from kbroker_storage.producers.state import ProducerState
 from kbroker_storage.recovery.cutting import cut_segment, set_aside
 from kbroker_storage.recovery.progress import PROGRESS_NAME, Progress, progress_path
 from kbroker_storage.recovery.survey import CleanStop, Survey
-from kbroker_storage.segments.leader_epochs import leader_epoch_file, read_epoch_start
+from kbroker_storage.recovery.truncation_marks import finish_truncation
+from kbroker_storage.segments.leader_epochs import EpochStarts, leader_epoch_file, read_epoch_start
 from kbroker_storage.segments.log_file import walk_batches
 from kbroker_storage.segments.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
 from kbroker_storage.segments.segment_swap import finish_swaps
@@ -43,6 +44,10 @@ class LogContents(msgspec.Struct):
     is_journal: bool = False
     # All of a small journal, as that check read it, so that its replay need not read it again.
     checked_batches: list[tuple[BatchHeader, memoryview]] | None = None
+    is_replicated: bool = False
+    # Of a replicated log: its leader epochs, and those in its checkpoint if it has one.
+    epoch_starts: EpochStarts = ()
+    stored_epoch_starts: EpochStarts | None = None
 
 
 def create_contents(open_files: OpenFiles, folder: str, config: LogConfig) -> LogContents:
@@ -56,11 +61,14 @@ def load_contents(survey: Survey, config: LogConfig, *, is_journal: bool) -> Log
     filesystem, folder = survey.open_files.filesystem, survey.folder
     if survey.has_unfinished_work:
         finish_swaps(filesystem, folder)
-        survey = Survey(survey.open_files, folder, survey.stop)
+        survey = survey.again()
+    if survey.was_being_truncated:
+        finish_truncation(filesystem, folder)
+        survey = survey.again()
     names, segments, progress, stop = survey.names, survey.segments, survey.progress, survey.stop
     for segment in segments:
         segment.index_interval_bytes = config.index_interval_bytes
-    if PROGRESS_NAME in names and segments:
+    if PROGRESS_NAME in names and segments and not survey.is_replicated:
         _compare_log_starts(filesystem, folder, progress.log_start_offset, segments[0].base_offset)
     if segments and segments[0].base_offset > progress.log_start_offset:
         logger.warning("%s has no segment before offset %d, so it now starts there", folder, segments[0].base_offset)
@@ -116,6 +124,10 @@ def _as_left(survey: Survey, stop: CleanStop) -> ProducerState | None:
     return read_snapshot(survey.open_files.filesystem.read_file(snapshot_path(survey.folder, stop.log_end_offset)))
 
 
+def _may_follow(log_end_offset: int, base_offset: int, gaps_until_offset: int) -> bool:
+    return base_offset == log_end_offset or log_end_offset < base_offset <= gaps_until_offset
+
+
 class _Recovery:
     def __init__(self, survey: Survey, config: LogConfig, synced_offset: int, *, is_journal: bool) -> None:
         self._open_files = survey.open_files
@@ -124,6 +136,7 @@ class _Recovery:
         self._config = config
         self._segments = survey.segments
         self._gaps_until_offset = survey.progress.gaps_until_offset
+        self._batch_gaps_until_offset = survey.batch_gaps_until_offset
         self._synced_offset = synced_offset
         self._is_journal = is_journal
 
@@ -142,7 +155,7 @@ class _Recovery:
             return create_contents(self._open_files, self._folder, self._config)
         contents = LogContents(self._segments[:first], start_offset, producers, start_offset)
         for number, segment in enumerate(self._segments[first:], first):
-            if not self._may_follow(contents.log_end_offset, segment.base_offset):
+            if not _may_follow(contents.log_end_offset, segment.base_offset, self._gaps_until_offset):
                 set_aside(self._filesystem, self._segments[number:], contents.log_end_offset)
                 break
             if number > first:
@@ -167,9 +180,6 @@ class _Recovery:
             self._filesystem.sync(aborts.file.path)
         if indexes:
             self._filesystem.sync(self._folder)
-
-    def _may_follow(self, log_end_offset: int, base_offset: int) -> bool:
-        return base_offset == log_end_offset or log_end_offset < base_offset <= self._gaps_until_offset
 
     def _newest_sound_snapshot(self, snapshot_offsets: list[int], starts: list[Segment]) -> tuple[int, ProducerState]:
         """The number of the segment to start from, and the state before it."""
@@ -209,7 +219,7 @@ class _Recovery:
         try:
             for position, header, batch in walk_batches(segment.file, 0, segment.size_bytes):
                 # The checksum does not cover the base offset.
-                follows = self._may_follow(contents.log_end_offset, header.base_offset)
+                follows = _may_follow(contents.log_end_offset, header.base_offset, self._batch_gaps_until_offset)
                 relative_offset = header.last_offset - segment.base_offset
                 if not follows or not 0 <= relative_offset <= MAX_RELATIVE:
                     return position

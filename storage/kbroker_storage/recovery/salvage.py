@@ -25,7 +25,7 @@ logger = logging.getLogger("kbroker.storage")
 def salvage(survey: Survey, *, is_journal: bool) -> None:
     filesystem, folder = survey.open_files.filesystem, survey.folder
     finish_swaps(filesystem, folder)
-    survey = Survey(survey.open_files, folder, survey.stop)
+    survey = survey.again()
     if is_journal:
         check = JournalCheck(survey)
         for _ in check.batches():

@@ -10,9 +10,11 @@ import msgspec
 from kbroker_storage.disk.open_files import OpenFiles
 from kbroker_storage.errors import DamagedSegment, DataFolderError
 from kbroker_storage.recovery.progress import PROGRESS_NAME, Progress, progress_path, read_progress
+from kbroker_storage.recovery.truncation_marks import AFRESH_SUFFIX, CUTTING_NAME
 from kbroker_storage.segments.log_file import walk_headers
 from kbroker_storage.segments.segment import MAX_RELATIVE, Segment, offsets_named
 from kbroker_storage.segments.segment_swap import has_unfinished_work, segment_tags
+from kbroker_storage.segments.verification import GAPS_ANYWHERE
 
 ACCEPT_LOSS_NAME = "kbroker.accept-loss"
 
@@ -35,12 +37,17 @@ class CleanStop(msgspec.Struct, array_like=True, frozen=True):
 class Survey:
     """Raises OSError, or DataFolderError if the log's progress cannot be true."""
 
-    def __init__(self, open_files: OpenFiles, folder: str, stop: CleanStop | None) -> None:
+    def __init__(self, open_files: OpenFiles, folder: str, stop: CleanStop | None, *, is_replicated: bool) -> None:
+        self.is_replicated = is_replicated
         self.open_files = open_files
         self.folder = folder
         self.stop = stop if stop and stop.is_possible else None
         self.names = open_files.filesystem.list_folder(folder)
+        is_emptied = is_replicated and bool(offsets_named(self.names, AFRESH_SUFFIX))
+        self.was_being_truncated = is_emptied or (is_replicated and CUTTING_NAME in self.names)
         self.has_unfinished_work = has_unfinished_work(self.names)
+        if is_emptied:  # none of its files will stay
+            self.names, self.stop = [], None
         self.segments = self._find_segments()
         """As they will be once every committed swap is finished."""
         self.losses: list[str] = []
@@ -49,6 +56,15 @@ class Survey:
         self.has_lost_progress = False
         if PROGRESS_NAME in self.names:
             self._read_progress()
+
+    def again(self, folder: str | None = None) -> "Survey":
+        """After its files have changed, or have come to be in another `folder`."""
+        return Survey(self.open_files, folder or self.folder, self.stop, is_replicated=self.is_replicated)
+
+    @property
+    def batch_gaps_until_offset(self) -> int:
+        """How far there may be gaps within a segment."""
+        return GAPS_ANYWHERE if self.is_replicated else self.progress.gaps_until_offset
 
     @property
     def accepts_loss(self) -> bool:

@@ -18,7 +18,7 @@ _TIME_ENTRY = struct.Struct(">qi")
 _BUFFERED_ENTRIES = 128
 
 OFFSET, POSITION = 0, 1
-TIMESTAMP = 0
+TIMESTAMP, _TIMESTAMP_OFFSET = 0, 1
 
 
 class StaleIndex(OSError):
@@ -56,6 +56,11 @@ class Index:
             self.file.write(self._stored_count * self._entry.size, bytes(self._buffer))
             self._stored_count = self.count
             self._buffer.clear()
+
+    def cut(self, count: int) -> None:
+        self.flush()
+        self.file.truncate(count * self._entry.size)
+        self.count = self._stored_count = count
 
     def entry(self, number: int) -> tuple[int, int]:
         size = self._entry.size
@@ -109,6 +114,18 @@ class SegmentIndexes:
             self.times.load()
         except FileNotFoundError as error:
             raise StaleIndex(f"{error.filename} is missing") from error
+        self._resume()
+
+    def cut(self, size_bytes: int, relative_end_offset: int) -> int:
+        """Drops the entries of the batches that are cut off. Returns the position from which to note the rest again."""
+        self.offsets.cut(self.offsets.count_up_to(POSITION, size_bytes - 1))
+        self.times.cut(self.times.count_up_to(_TIMESTAMP_OFFSET, relative_end_offset - 1))
+        self.max_timestamp_ms = self._indexed_timestamp_ms = NO_TIMESTAMP
+        self.max_timestamp_offset = self._indexed_position = 0
+        self._resume()
+        return self._indexed_position
+
+    def _resume(self) -> None:
         if self.offsets.count:
             self._indexed_position = self.offsets.entry(self.offsets.count - 1)[POSITION]
         if self.times.count:

@@ -53,6 +53,19 @@ class LogSlice:
         for _, header, batch in walk_batches(self._file, self._position, self._position + self._size_bytes):
             yield header, batch
 
+    def unchecked_batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Reads the whole slice at once, and computes no checksum: the log has checked it. Raises OSError."""
+        data, position = memoryview(self.read_from(0)), 0
+        while position < self._size_bytes:
+            if position + HEADER_BYTES > self._size_bytes:
+                raise DamagedSegment(self._file.path, self._position + position)
+            header = BatchHeader(*HEADER.unpack_from(data, position))
+            stop = position + header.length + LOG_OVERHEAD_BYTES
+            if header.magic != MAGIC or not position + HEADER_BYTES <= stop <= self._size_bytes:
+                raise DamagedSegment(self._file.path, self._position + position)
+            yield header, data[position:stop]
+            position = stop
+
     def send_to(self, socket_descriptor: int, skip_bytes: int = 0) -> int:
         """Sends what a non-blocking socket will take, and returns how much that was. Raises OSError."""
         return self._file.send(self._position + skip_bytes, self._size_bytes - skip_bytes, socket_descriptor)

@@ -165,6 +165,31 @@ class Segment:
         """Drops whatever lies beyond the whole batches."""
         self.file.truncate(self.size_bytes)
 
+    def end_below(self, offset: int) -> tuple[int, int]:
+        """The position and offset at which the batches end that lie wholly below `offset`. Raises Rebuilding."""
+        found = self.find_offset(offset) if self.size_bytes else None
+        position = found[0] if found else self.size_bytes
+        if not position:
+            return 0, self.base_offset
+        _, last = next(walk_headers(self.file, self.find_boundary(position - 1)[0], position))
+        return position, last.last_offset + 1
+
+    def cut(self, size_bytes: int, end_offset: int) -> None:
+        """Ends the segment at a place that `end_below` gave."""
+        self.size_bytes = size_bytes
+        self.trim()
+        self.unchecked = [
+            span._replace(stop=min(span.stop, size_bytes)) for span in self.unchecked if span.start < size_bytes
+        ]
+        if self.aborts:
+            self.aborts.cut(end_offset)
+        if self._indexes is None or self.is_rebuilding or not size_bytes:
+            self.reset_indexes()
+            self._rebuilt_bytes = 0 if size_bytes else None
+        else:
+            self._rebuilt_bytes = self._indexes.cut(size_bytes, end_offset - self.base_offset)
+        self.continue_rebuild()
+
     def first_header(self) -> BatchHeader:
         return next(walk_headers(self.file, 0, self.size_bytes))[1]
 

@@ -61,6 +61,14 @@ class TransactionIndex:
             self.file.write(self._stored_bytes, self._entries[self._stored_bytes :])
             self._stored_bytes = len(self._entries)
 
+    def cut(self, end_offset: int) -> None:
+        """Drops those whose marker is at or after `end_offset`. Raises OSError."""
+        entries = self.load()
+        del entries[len(entries) - _ENTRY.size * sum(1 for _ in self.ending_from(end_offset)) :]
+        if len(entries) < self._stored_bytes:
+            self.file.truncate(len(entries))
+            self._stored_bytes = len(entries)
+
     def ending_from(self, offset: int) -> Iterator[Abort]:
         """Those whose marker is at or after `offset`. Raises OSError."""
         positions = range(0, len(self.load()), _ENTRY.size)

@@ -13,6 +13,12 @@ from kbroker_storage.segments.segment import Segment, Unchecked
 # Past this many, a range that was checked in the middle of another is not remembered.
 _MAX_UNCHECKED_RANGES = 64
 
+GAPS_ANYWHERE = 2**63 - 1
+"""Within a replicated log's segments: a leader's compaction may have left a gap before any batch.
+
+Between segments there is still none, so a power loss that takes a segment's end is not mistaken for one.
+"""
+
 
 def sound_batches(
     segment: Segment, span: Unchecked, end_offset: int, gaps_until_offset: int
