@@ -56,6 +56,7 @@ class LogMachine:
 
     new_disk = MemoryDisk
     journals = ()
+    producer_ids = (PLAIN, PLAIN, IDEMPOTENT, *TRANSACTIONAL)
 
     def __init__(self, seed):
         self.random = Random(seed)
@@ -78,8 +79,7 @@ class LogMachine:
         self.config = LogConfig(compact=is_compacted, segment_bytes=segment_bytes, index_interval_bytes=100)
         self._keep_trying(partial(self._open_folders, {}))
         self.log = self.logs.create_log(ORDERS, LogSpec(TOPIC_ID, self.config), self.now_ms)
-        self.metadata.append_own(build_batch([Record()]), 0, self.now_ms)
-        run(InlinePacer().sync(self.metadata))
+        self._record_topic()
 
     def append(self):
         with self._step(operations=20):
@@ -169,9 +169,12 @@ class LogMachine:
             self.has_lost_power = False
             self._reboot()
             self._keep_trying(self._open_log)
-            offsets = self.log.log_start_offset, self.log.log_end_offset, self.log.segments[0].base_offset
-            self.model.accept_recovery(*offsets, lost_power=self.has_lost_power)
+            self._accept_recovery()
         self.disk.operations_left = None
+
+    def _accept_recovery(self):
+        offsets = self.log.log_start_offset, self.log.log_end_offset, self.log.segments[0].base_offset
+        self.model.accept_recovery(*offsets, lost_power=self.has_lost_power)
 
     def _keep_trying(self, start):
         """Start-up is no safer from a crash than anything else."""
@@ -203,6 +206,10 @@ class LogMachine:
         self.logs.set_identity(Identity("cluster", 1))
         self.metadata = self.logs.open_metadata_log(LogConfig(), self.now_ms)
 
+    def _record_topic(self):
+        self.metadata.append_own(build_batch([Record()]), 0, self.now_ms)
+        run(InlinePacer().sync(self.metadata))
+
     def _open_log(self):
         self._open_folders({ORDERS: TOPIC_ID})
         assert self.metadata.log_end_offset == 1, "the topic's record is lost"
@@ -210,18 +217,21 @@ class LogMachine:
 
     def _append_one(self):
         self.now_ms += 1
-        batch = self._invent_batch()
+        batch = self._invent_batch(self.model.end_offset)
         self.model.batches.append(batch)
-        if batch.committed is None:
-            result = self.log.append(self._encode(batch), 0, self.now_ms)
-        else:
-            result = self.log.append_marker(batch.producer_id, 0, Marker(batch.committed, 0), 0, self.now_ms)
-        assert (result.duplicate, result.base_offset) == (False, batch.base_offset)
+        self._store(batch)
         self.model.acknowledged_end = batch.end_offset
 
-    def _invent_batch(self):
-        random, end_offset = self.random, self.model.end_offset
-        producer_id = random.choice([PLAIN, PLAIN, IDEMPOTENT, *TRANSACTIONAL])
+    def _store(self, batch):
+        if batch.committed is None:
+            result = self.log.append(self._encode(batch), batch.epoch, self.now_ms)
+        else:
+            result = self.log.append_marker(batch.producer_id, 0, Marker(batch.committed, 0), batch.epoch, self.now_ms)
+        assert (result.duplicate, result.base_offset) == (False, batch.base_offset)
+
+    def _invent_batch(self, end_offset):
+        random = self.random
+        producer_id = random.choice(self.producer_ids)
         if producer_id in TRANSACTIONAL and random.random() < 0.6:
             return Batch([Record(offset=end_offset)], producer_id, committed=random.random() < 0.5)
         records = [

@@ -13,6 +13,7 @@ class Batch(msgspec.Struct):
     base_sequence: int = -1
     transactional: bool = False
     committed: bool | None = None
+    epoch: int = 0
 
     @property
     def base_offset(self):
@@ -32,6 +33,8 @@ class LogModel:
         self.synced_end = 0
         self.first_compacted_ms = {}
         """By offset, when compaction first had the chance to see each record."""
+        self.compacted_before_cut = set()
+        """The offsets that compaction dropped for the sake of records that a truncation may then have taken."""
 
     @property
     def end_offset(self):
@@ -64,6 +67,29 @@ class LogModel:
     def note_compaction(self, now_ms):
         self.first_compacted_ms = dict.fromkeys(range(self.end_offset), now_ms) | self.first_compacted_ms
 
+    def allow_cut(self, end_offset, stored_offsets):
+        """From now on the log may end there."""
+        self.acknowledged_end = min(self.acknowledged_end, end_offset)
+        self.synced_end = min(self.synced_end, end_offset)
+        self.compacted_before_cut = set(self.records()) - stored_offsets
+
+    def cut(self, end_offset):
+        self.batches = [batch for batch in self.batches if batch.end_offset <= end_offset]
+        self.compacted_before_cut = {offset for offset in self.compacted_before_cut if offset < end_offset}
+
+    def start_afresh(self, offset):
+        self.cut(0)
+        self.first_compacted_ms = {}
+        self.start_offset = self.acknowledged_end = offset
+        self.synced_start = self.synced_end = offset if self.synced_end else 0
+
+    def epoch_end(self, epoch):
+        live = [batch for batch in self.batches if batch.base_offset > self.start_offset]
+        live[:0] = [batch for batch in self.batches if batch.base_offset <= self.start_offset][-1:]
+        end_offset = next((batch.base_offset for batch in live if batch.epoch > epoch), self.end_offset)
+        found = max((batch.epoch for batch in live if batch.epoch <= epoch), default=epoch)
+        return found, max(end_offset, self.start_offset)
+
     def accept_recovery(self, start_offset, end_offset, first_stored_offset, *, lost_power):
         """Checks that the log came back no shorter than it had to, and goes on from where it is."""
         assert (self.synced_end if lost_power else self.acknowledged_end) <= end_offset, "the log's end went back"
@@ -73,7 +99,7 @@ class LogModel:
             self.batches = [batch for batch in self.batches if batch.base_offset >= first_stored_offset]
         else:
             assert start_offset <= self.start_offset, "the log lost its oldest records"
-        self.batches = [batch for batch in self.batches if batch.end_offset <= end_offset]
+        self.cut(end_offset)
         self.start_offset, self.acknowledged_end = start_offset, end_offset
         assert end_offset == self.end_offset, "the log ends where no batch did"
 
@@ -88,7 +114,7 @@ class LogModel:
         assert committed == [written[offset] for offset in settled if offset in offsets and offset not in aborted]
 
         newest = {written[offset].key: offset for offset in settled if offset not in aborted}
-        for offset in set(written) - set(offsets) - set(range(self.start_offset)):
+        for offset in set(written) - set(offsets) - set(range(self.start_offset)) - self.compacted_before_cut:
             record = written[offset]
             assert offset in self.first_compacted_ms, f"{record} is lost"
             assert offset < stable_offset, f"{record} was compacted behind an open transaction"

@@ -21,7 +21,8 @@ from kbroker_storage.cleaning.paced_reader import PacedReader
 from kbroker_storage.errors import LastingFault
 from kbroker_storage.log.partition_log import PartitionLog
 from kbroker_storage.recovery.progress import Horizon
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment
+from kbroker_storage.segments.indexes import MAX_RELATIVE
+from kbroker_storage.segments.segment import Segment
 from kbroker_storage.segments.segment_swap import DRAFT_TAG, Swap
 
 # One sync of a whole segment would hold up the other logs' syncs, and perhaps their writes.

@@ -14,7 +14,8 @@ from kbroker_protocol.compression import compress, decompress
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.cleaning.chores import Pacer
 from kbroker_storage.log.partition_log import PartitionLog
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment
+from kbroker_storage.segments.indexes import MAX_RELATIVE
+from kbroker_storage.segments.segment import Segment
 from kbroker_storage.segments.transaction_index import Abort
 
 # Work is counted in records. A batch costs a few, and its bytes some more.

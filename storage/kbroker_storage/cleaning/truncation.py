@@ -22,7 +22,9 @@ from kbroker_storage.producers.snapshots import read_snapshot, snapshot_path
 from kbroker_storage.producers.state import ProducerState
 from kbroker_storage.recovery.progress import Progress, progress_path
 from kbroker_storage.recovery.truncation_marks import CUTTING_NAME, commit_to_start_afresh, finish_starting_afresh
-from kbroker_storage.segments.segment import Rebuilding, Segment, offsets_named
+from kbroker_storage.segments.file_names import offsets_named
+from kbroker_storage.segments.segment import Rebuilding, Segment
+from kbroker_storage.segments.segment_swap import has_committed_swap
 
 
 class _Cut(NamedTuple):
@@ -141,7 +143,7 @@ def _apply(log: PartitionLog, cut: _Cut, producers: ProducerState) -> None:
     last.cut(cut.size_bytes, cut.end_offset)
     filesystem.sync(last.file.path)
     log.epochs.cut_to(cut.end_offset)
-    log.durability.store_epochs(log.epochs.starts_from(stored.log_start_offset))
+    log.durability.store_epochs(log.epochs.to_store(stored.log_start_offset))
     filesystem.remove(f"{folder}/{CUTTING_NAME}")
     progress = _rewind(log.progress, cut)
     log.resume(cut.segments, cut.end_offset, producers, stored if progress == stored else progress)
@@ -163,8 +165,7 @@ def _start_afresh(log: PartitionLog, offset: int) -> None:
     finish_starting_afresh(filesystem, log.folder, offset)
     log.epochs.cut_to(0)
     log.resume([log.new_segment(offset)], offset, ProducerState(), Progress(offset))
-    log.durability.rewind(offset, log.progress)
-    log.durability.stored_epoch_starts = ()
+    log.durability.start_afresh(log.progress)
 
 
 @contextmanager
@@ -172,6 +173,9 @@ def _giving_up_if_it_fails(log: PartitionLog) -> Iterator[None]:
     """Its files may then be part of the way there, which only start-up can sort out."""
     log.require_open()
     try:
+        # Start-up would finish it, and put back what was truncated.
+        if has_committed_swap(log.files.names()):
+            raise OSError("a compaction of it is unfinished")
         yield
     except OSError as error:
         loss = f"{log.folder} could not be truncated ({error}); restart its broker"

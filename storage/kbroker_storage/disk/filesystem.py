@@ -83,6 +83,9 @@ class FileSystem:
         failures: dict[str, OSError] = {}
         left = dict.fromkeys(paths)
         for folder, lock in self._locks.items() if self.durable else ():
+            # Another node's lock may be closed at any moment.
+            if not any(path.startswith(f"{folder}/") or path == folder for path in left):
+                continue
             device, _ = _identity(os.fstat(lock))
             inside = [path for path in left if self._device_of(path, folder) == device]
             if _flush_drive and inside:

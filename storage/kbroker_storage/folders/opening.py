@@ -54,7 +54,7 @@ class Opening:
             found_at = plan.to_restore.get(topic_partition, path)
             survey = self._surveys[path] = self._survey(found_at, self._stop_of(path))
             # An empty folder is how a person goes on without a partition that is missing.
-            if topic_partition.topic in journals and survey.names:
+            if topic_partition.topic in journals and (survey.names or survey.was_being_truncated):
                 self._journals.add(path)
                 self._check_journal(path, survey)
         self._plan = plan

@@ -115,7 +115,7 @@ def any_partitions(filesystem: FileSystem, parents: Sequence[str]) -> bool:
 
 
 def plan_folders(filesystem: FileSystem, folders: Parents, topic_ids: Mapping[TopicPartition, bytes]) -> FolderPlan:
-    """Finds each partition in `topic_ids`, or raises; a node just leaves out those that it lacks. It changes nothing."""
+    """Finds each partition in `topic_ids`, or raises; a node leaves out those that it lacks. It changes nothing."""
     parents = folders.paths
     live, asides = _list_folders(filesystem, parents)
     homes: dict[TopicPartition, str] = {}

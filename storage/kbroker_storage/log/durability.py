@@ -17,9 +17,10 @@ from kbroker_storage.errors import LastingFault
 from kbroker_storage.producers.snapshots import Snapshot, snapshot_path
 from kbroker_storage.recovery.loading import LogContents
 from kbroker_storage.recovery.progress import Progress, progress_path
+from kbroker_storage.segments.file_names import offsets_named
 from kbroker_storage.segments.leader_epochs import EpochStarts, LeaderEpochs, epoch_checkpoint, leader_epoch_file
 from kbroker_storage.segments.log_folder import LogFolder
-from kbroker_storage.segments.segment import Segment, offsets_named
+from kbroker_storage.segments.segment import Segment
 
 logger = logging.getLogger("kbroker.storage")
 
@@ -65,7 +66,7 @@ class Durability:
             may_be_gone=lambda: self._is_deleted or self.removal_count != removal_count,
             then=partial(
                 self._write_recovery_files,
-                self._epochs.starts_from(self.stored_progress.log_start_offset) if self._epochs else None,
+                self._epochs.to_store(self.stored_progress.log_start_offset) if self._epochs else None,
                 snapshot,
                 mark,
                 self._base_offsets() if snapshot or mark else set(),
@@ -91,11 +92,17 @@ class Durability:
         return paths
 
     def rewind(self, log_end_offset: int, stored_progress: Progress) -> None:
-        """After a truncation, which has synced its `paths_to_sync`."""
-        self.recovery_point = log_end_offset
+        """After a cut, which has synced its `paths_to_sync`."""
+        self.recovery_point = min(self.recovery_point, log_end_offset)
         self.stored_progress = stored_progress
+        if self.pending_snapshot and self.pending_snapshot.offset > log_end_offset:
+            self.pending_snapshot = None
+
+    def start_afresh(self, stored_progress: Progress) -> None:
+        self.recovery_point = stored_progress.log_start_offset
+        self.stored_progress = stored_progress
+        self.stored_epoch_starts = ()
         self.pending_snapshot = None
-        self.removal_count += 1
 
     def change_parents(self, parents: Sequence[str]) -> None:
         self._parents = parents
@@ -164,7 +171,8 @@ class Durability:
         # The newest one that recovery could start from stays, in case its successor is damaged.
         fallback = max(base_offsets.intersection(older), default=None)
         for found in older:
-            if found != fallback:
+            # A truncation can go back to any segment.
+            if found != fallback and not (self._epochs and found in base_offsets):
                 self._folder.remove(snapshot_path(self._folder.path, found))
 
     def _finish(

@@ -28,9 +28,10 @@ from kbroker_storage.producers.state import ProducerState
 from kbroker_storage.recovery.loading import LogContents
 from kbroker_storage.recovery.progress import Progress, abort_bytes_of
 from kbroker_storage.recovery.survey import CleanStop
+from kbroker_storage.segments.indexes import MAX_RELATIVE
 from kbroker_storage.segments.log_file import LogSlice
 from kbroker_storage.segments.log_folder import LogFolder
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment
+from kbroker_storage.segments.segment import Segment
 
 __all__ = ["AppendResult", "InvalidRecords", "LogSlice", "PartitionLog", "Sync", "TimestampOffset"]
 
@@ -150,9 +151,9 @@ class PartitionLog(ReadableLog):
         return AppendResult(self._store(read_header(batch), batch, leader_epoch, now_ms), NO_TIMESTAMP, False)
 
     def append_replicated(self, header: BatchHeader, batch: Buffer, now_ms: int) -> None:
-        """Stores a leader's batch as it is, unchecked, perhaps after a gap. Raises KafkaError, having stored nothing."""
+        """Stores a leader's batch as it is, unchecked, even after a gap. Raises KafkaError, having stored nothing."""
         if header.base_offset != self.log_end_offset:
-            self._prepare_for_gap(header, now_ms)
+            self._check_gap(header)
         self._write(header, batch, now_ms)
 
     def roll(self, now_ms: int) -> None:
@@ -270,7 +271,7 @@ class PartitionLog(ReadableLog):
         if header.producer_id >= 0 and (abort := self.producers.apply(header, batch)):
             self._active.note_abort(abort)
 
-    def _prepare_for_gap(self, header: BatchHeader, now_ms: int) -> None:
+    def _check_gap(self, header: BatchHeader) -> None:
         if header.base_offset < self.log_end_offset:
             message = f"The batch begins at offset {header.base_offset}, and the log ends at {self.log_end_offset}."
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)

@@ -9,7 +9,8 @@ import msgspec
 from kbroker_protocol.batch import BatchHeader
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.log_config import LogConfig
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment
+from kbroker_storage.segments.indexes import MAX_RELATIVE
+from kbroker_storage.segments.segment import Segment
 
 logger = logging.getLogger("kbroker.storage")
 

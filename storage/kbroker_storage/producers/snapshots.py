@@ -11,7 +11,7 @@ import msgspec
 
 from kbroker_protocol.batch import SEQUENCE_MASK, crc32c_function
 from kbroker_storage.producers.state import NO_SEQUENCE, Producer, ProducerState, StoredBatch
-from kbroker_storage.segments.segment import path_stem
+from kbroker_storage.segments.file_names import path_stem
 
 _VERSION = 1
 _HEAD = struct.Struct(">hI")

@@ -12,7 +12,8 @@ from kbroker_protocol.batch import HEADER_BYTES, MAGIC, BatchHeader, checksum, c
 from kbroker_storage.errors import DamagedSegment
 from kbroker_storage.recovery.cutting import is_torn_tail
 from kbroker_storage.recovery.survey import Survey
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment, Unchecked
+from kbroker_storage.segments.indexes import MAX_RELATIVE
+from kbroker_storage.segments.segment import Segment, Unchecked
 from kbroker_storage.segments.verification import sound_batches
 
 _SECTOR_BYTES = 512

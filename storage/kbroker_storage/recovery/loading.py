@@ -21,9 +21,11 @@ from kbroker_storage.recovery.cutting import cut_segment, set_aside
 from kbroker_storage.recovery.progress import PROGRESS_NAME, Progress, progress_path
 from kbroker_storage.recovery.survey import CleanStop, Survey
 from kbroker_storage.recovery.truncation_marks import finish_truncation
+from kbroker_storage.segments.file_names import INDEX_SUFFIXES, offsets_named, path_stem
+from kbroker_storage.segments.indexes import MAX_RELATIVE
 from kbroker_storage.segments.leader_epochs import EpochStarts, leader_epoch_file, read_epoch_start
 from kbroker_storage.segments.log_file import walk_batches
-from kbroker_storage.segments.segment import INDEX_SUFFIXES, MAX_RELATIVE, Segment, offsets_named, path_stem
+from kbroker_storage.segments.segment import Segment
 from kbroker_storage.segments.segment_swap import finish_swaps
 
 logger = logging.getLogger("kbroker.storage")

@@ -15,8 +15,9 @@ from kbroker_storage.recovery.cutting import keep_bytes
 from kbroker_storage.recovery.journal_check import JournalCheck
 from kbroker_storage.recovery.progress import Progress, progress_path
 from kbroker_storage.recovery.survey import ACCEPT_LOSS_NAME, Survey
+from kbroker_storage.segments.file_names import offsets_named
 from kbroker_storage.segments.leader_epochs import read_epoch_start
-from kbroker_storage.segments.segment import Segment, offsets_named
+from kbroker_storage.segments.segment import Segment
 from kbroker_storage.segments.segment_swap import finish_swaps
 
 logger = logging.getLogger("kbroker.storage")

@@ -11,8 +11,10 @@ from kbroker_storage.disk.open_files import OpenFiles
 from kbroker_storage.errors import DamagedSegment, DataFolderError
 from kbroker_storage.recovery.progress import PROGRESS_NAME, Progress, progress_path, read_progress
 from kbroker_storage.recovery.truncation_marks import AFRESH_SUFFIX, CUTTING_NAME
+from kbroker_storage.segments.file_names import offsets_named
+from kbroker_storage.segments.indexes import MAX_RELATIVE
 from kbroker_storage.segments.log_file import walk_headers
-from kbroker_storage.segments.segment import MAX_RELATIVE, Segment, offsets_named
+from kbroker_storage.segments.segment import Segment
 from kbroker_storage.segments.segment_swap import has_unfinished_work, segment_tags
 from kbroker_storage.segments.verification import GAPS_ANYWHERE
 

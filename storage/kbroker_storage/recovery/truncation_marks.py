@@ -8,8 +8,8 @@ import msgspec
 
 from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.recovery.progress import Progress, progress_path
+from kbroker_storage.segments.file_names import INDEX_SUFFIXES, offsets_named, path_stem
 from kbroker_storage.segments.leader_epochs import epoch_checkpoint
-from kbroker_storage.segments.segment import INDEX_SUFFIXES, offsets_named, path_stem
 
 AFRESH_SUFFIX = ".afresh"
 CUTTING_NAME = "kbroker.cutting"

@@ -17,6 +17,8 @@ _OFFSET_ENTRY = struct.Struct(">ii")
 _TIME_ENTRY = struct.Struct(">qi")
 _BUFFERED_ENTRIES = 128
 
+# Entries hold offsets and positions in 32 bits.
+MAX_RELATIVE = 2**31 - 1
 OFFSET, POSITION = 0, 1
 TIMESTAMP, _TIMESTAMP_OFFSET = 0, 1
 

@@ -62,6 +62,10 @@ class LeaderEpochs:
         count = bisect_right(self._starts, offset, key=_START_OFFSET)
         return self._starts[count - 1].epoch if count and offset >= self.log_start_offset else NO_LEADER_EPOCH
 
+    def to_store(self, log_start_offset: int) -> EpochStarts:
+        """With the epoch just before the log start, which is the latest again if all after it is truncated."""
+        return self.starts_from(log_start_offset - 1)
+
     def starts_from(self, offset: int) -> EpochStarts:
         """Without the epochs that had ended by `offset`."""
         return self._starts[max(0, bisect_right(self._starts, offset, key=_START_OFFSET) - 1) :]

@@ -6,37 +6,21 @@ look-ups raise Rebuilding.
 """
 
 import logging
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 from kbroker_protocol.batch import LOG_OVERHEAD_BYTES, NO_TIMESTAMP, BatchHeader, Buffer
 from kbroker_storage.disk.open_files import File, OpenFiles
 from kbroker_storage.errors import DamagedSegment
-from kbroker_storage.segments.indexes import OFFSET, POSITION, TIMESTAMP, SegmentIndexes, StaleIndex
+from kbroker_storage.segments.file_names import path_stem
+from kbroker_storage.segments.index_search import Headers, IndexSearch, first_reaching
+from kbroker_storage.segments.indexes import MAX_RELATIVE, OFFSET, POSITION, SegmentIndexes, StaleIndex
 from kbroker_storage.segments.log_file import walk_headers
 from kbroker_storage.segments.transaction_index import Abort, TransactionIndex
 
 logger = logging.getLogger("kbroker.storage")
 
-# Indexes hold offsets and positions in 32 bits.
-MAX_RELATIVE = 2**31 - 1
-INDEX_SUFFIXES = (".index", ".timeindex", ".txnindex")
-_OFFSET_DIGITS = 20
 _BATCHES_AT_ONCE = 256
-
-Headers = Iterator[tuple[int, BatchHeader]]
-
-
-def path_stem(folder: str, offset: int) -> str:
-    return f"{folder}/{offset:0{_OFFSET_DIGITS}d}"
-
-
-def offsets_named(names: list[str], suffix: str) -> list[int]:
-    """The offsets, in order, of those files in `names` that are an offset followed by `suffix`."""
-    stems = (name.removesuffix(suffix) for name in names if name.endswith(suffix))
-    return sorted(int(stem) for stem in stems if len(stem) == _OFFSET_DIGITS and stem.isdecimal())
 
 
 class Unchecked(NamedTuple):
@@ -202,7 +186,7 @@ class Segment:
 
     def find_offset(self, offset: int) -> tuple[int, BatchHeader] | None:
         """The batch that holds `offset`, or the next one after a gap, with its position."""
-        return self._first_reaching(self._headers_from(OFFSET, offset - self.base_offset), offset)
+        return first_reaching(self._headers_from(OFFSET, offset - self.base_offset), offset)
 
     def find_boundary(self, limit: int) -> tuple[int, int]:
         """The position and base offset of the batch that holds the byte at `limit`."""
@@ -216,9 +200,9 @@ class Segment:
         if not self.size_bytes or self.whole_indexes().max_timestamp_ms < timestamp_ms:
             return iter(())
         try:
-            position = self._position_by_time(self.whole_indexes(), timestamp_ms)
+            position = self._search(self.whole_indexes()).position_by_time(timestamp_ms)
         except StaleIndex as fault:
-            position = self._position_by_time(self.whole_indexes(fault), timestamp_ms)
+            position = self._search(self.whole_indexes(fault)).position_by_time(timestamp_ms)
         if first_offset > self.base_offset:
             first = self.find_offset(first_offset)
             position = max(position, first[0]) if first else self.size_bytes
@@ -264,81 +248,26 @@ class Segment:
             self._indexes.close()
         self._indexes = self._rebuilt_bytes = None
 
-    @staticmethod
-    def _first_reaching(headers: Headers, offset: int) -> tuple[int, BatchHeader] | None:
-        for found in headers:
-            if found[1].base_offset + found[1].last_offset_delta >= offset:
-                return found
-        return None
+    def _search(self, indexes: SegmentIndexes) -> IndexSearch:
+        return IndexSearch(indexes, self.file, self.base_offset, self.size_bytes)
 
     def _headers_from(self, column: int, value: int) -> Headers:
         try:
-            return self._follow_offset_index(self.whole_indexes(), column, value)
+            return self._search(self.whole_indexes()).headers_from(column, value)
         except StaleIndex as fault:
-            return self._follow_offset_index(self.whole_indexes(fault), column, value)
-
-    def _follow_offset_index(self, indexes: SegmentIndexes, column: int, value: int) -> Headers:
-        entry = indexes.offsets.floor(column, value)
-        if entry is None:
-            return walk_headers(self.file, 0, self.size_bytes)
-        if 0 <= entry[POSITION] < self.size_bytes:
-            headers = walk_headers(self.file, entry[POSITION], self.size_bytes)
-            with suppress(DamagedSegment):
-                first = next(headers)
-                if first[1].last_offset == self.base_offset + entry[OFFSET]:
-                    return chain((first,), headers)
-        raise StaleIndex(f"{indexes.offsets.file.path} names a batch that is not there")
-
-    def _position_by_time(self, indexes: SegmentIndexes, timestamp_ms: int) -> int:
-        """No batch before it reaches the time, and the first that does is within one index interval."""
-        times = indexes.times
-        earlier_count = times.count_up_to(TIMESTAMP, timestamp_ms - 1)
-        position = self._position_of(indexes, *times.entry(earlier_count - 1)) if earlier_count else 0
-        if earlier_count < times.count:
-            reached_ms, relative_offset = times.entry(earlier_count)
-        else:
-            reached_ms, relative_offset = indexes.max_timestamp_ms, indexes.max_timestamp_offset
-        if reached_ms == NO_TIMESTAMP or timestamp_ms <= NO_TIMESTAMP:
-            return position
-        self._position_of(indexes, reached_ms, relative_offset)
-        # Had the time been reached by the offset entry before that batch, the time index would say so.
-        return max(position, next(self._follow_offset_index(indexes, OFFSET, relative_offset - 1))[0])
-
-    def _position_of(self, indexes: SegmentIndexes, indexed_ms: int, relative_offset: int) -> int:
-        """Checks an entry of the time index against its batch."""
-        offset = self.base_offset + relative_offset
-        found = self._first_reaching(self._follow_offset_index(indexes, OFFSET, relative_offset), offset)
-        if found is None or (found[1].last_offset, found[1].max_timestamp_ms) != (offset, indexed_ms):
-            raise StaleIndex(f"{indexes.times.file.path} names a batch that is not there")
-        return found[0]
+            return self._search(self.whole_indexes(fault)).headers_from(column, value)
 
     def _load_indexes(self) -> SegmentIndexes:
         indexes = SegmentIndexes(self._open_files, self._stem)
         try:
             indexes.load()
-            tail = self._follow_offset_index(indexes, POSITION, MAX_RELATIVE)
-            # Damage to the log itself is for the read that meets it to report.
-            with suppress(DamagedSegment):
-                self._check_tail(indexes, tail)
-            if indexes.times.count:
-                self._position_of(indexes, indexes.max_timestamp_ms, indexes.max_timestamp_offset)
+            self._search(indexes).check_last_entries(self.index_interval_bytes)
         except DamagedSegment as error:
             raise StaleIndex(error) from error
         finally:
             indexes.close()
         self._indexes = indexes
         return indexes
-
-    def _check_tail(self, indexes: SegmentIndexes, tail: Headers) -> None:
-        """The batches from the last offset entry on. Too many mean that entries are missing, and look-ups are slow."""
-        indexed_position = 0
-        for number, (position, header) in enumerate(tail):
-            if header.max_timestamp_ms > indexes.max_timestamp_ms:
-                raise StaleIndex(f"{indexes.times.file.path} lacks the segment's largest timestamp")
-            if not number:
-                indexed_position = position
-            elif number > _BATCHES_AT_ONCE and position - indexed_position > self.index_interval_bytes:
-                raise StaleIndex(f"{indexes.offsets.file.path} ends long before its segment")
 
     def _rebuild_indexes(self, fault: StaleIndex) -> SegmentIndexes:
         logger.warning("Rebuilding the indexes of a segment: %s", fault)

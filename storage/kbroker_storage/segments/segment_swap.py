@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterable
 
 from kbroker_storage.disk.filesystem import FileSystem
+from kbroker_storage.segments.file_names import INDEX_SUFFIXES, offsets_named, path_stem
 from kbroker_storage.segments.log_folder import UNFINISHED_SUFFIX, LogFolder
-from kbroker_storage.segments.segment import INDEX_SUFFIXES, Segment, offsets_named, path_stem
+from kbroker_storage.segments.segment import Segment
 
 DRAFT_TAG = ".cleaned"
 _REPLACED_SUFFIX = ".deleted"
@@ -77,6 +78,10 @@ def segment_tags(names: list[str]) -> dict[int, str]:
 
 def has_unfinished_work(names: list[str]) -> bool:
     return _UNFINISHED.search("/".join(names) + "/") is not None
+
+
+def has_committed_swap(names: list[str]) -> bool:
+    return bool(_commitments(names))
 
 
 def finish_swaps(filesystem: FileSystem, folder: str) -> None:

@@ -53,7 +53,7 @@ def test_a_folder_serves_one_broker_at_a_time(start, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "complaint"),
     [
-        ("kbroker.format", "2\n", "upgrade kbroker"),
+        ("kbroker.format", "3\n", "upgrade kbroker"),
         ("kbroker.format", "?", "should hold a format version"),
         ("meta.properties", "node.id=1", "Apache Kafka's data"),
         ("thesis.txt", "", "'thesis.txt'"),

@@ -9,6 +9,7 @@ from kbroker_storage.errors import DataFolderError
 from tests.storage.disks import ORDERS
 from tests.storage.log_machine import LogMachine
 from tests.storage.memory_disk import MemoryDisk
+from tests.storage.replica_machine import ReplicaMachine
 
 
 def explore(machine, histories):
@@ -26,35 +27,43 @@ class JournalMachine(LogMachine):
     journals = (ORDERS.topic,)
 
 
-@pytest.mark.parametrize(("machine", "histories"), [(LogMachine, 50), (JournalMachine, 20)])
+class ReplicatedJournalMachine(ReplicaMachine):
+    journals = (ORDERS.topic,)
+
+
+@pytest.mark.parametrize(
+    ("machine", "histories"),
+    [(LogMachine, 50), (JournalMachine, 20), (ReplicaMachine, 20), (ReplicatedJournalMachine, 20)],
+)
 def test_a_log_agrees_with_its_model(machine, histories):
     explore(machine, histories)
 
 
 @pytest.mark.full
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("machine", [LogMachine, JournalMachine])
+@pytest.mark.parametrize("machine", [LogMachine, JournalMachine, ReplicaMachine, ReplicatedJournalMachine])
 def test_a_log_agrees_with_its_model_over_many_histories(machine):
     explore(machine, 600)
 
 
 @pytest.mark.parametrize(
-    "unsynced",
+    ("machine", "unsynced"),
     [
-        pytest.param(r"/orders-0/\d+\.log$", id="segments"),
-        pytest.param(r"/orders-0$", id="the partition's folder"),
-        pytest.param(r"\.progress", id="the log start"),
-        pytest.param(r"\.cleaned", id="compacted segments"),
-        pytest.param(r"-future/", id="a moved copy"),
+        pytest.param(LogMachine, r"/orders-0/\d+\.log$", id="segments"),
+        pytest.param(LogMachine, r"/orders-0$", id="the partition's folder"),
+        pytest.param(LogMachine, r"\.progress", id="the log start"),
+        pytest.param(LogMachine, r"\.cleaned", id="compacted segments"),
+        pytest.param(LogMachine, r"-future/", id="a moved copy"),
+        pytest.param(ReplicaMachine, r"leader-epoch|partition\.metadata", id="a replica's epochs and topic id"),
     ],
 )
-def test_the_model_notices_when_a_sync_is_left_out(unsynced):
+def test_the_model_notices_when_a_sync_is_left_out(machine, unsynced):
     class CarelessDisk(MemoryDisk):
         def sync(self, path):
             if not re.search(unsynced, path):
                 super().sync(path)
 
-    class CarelessMachine(LogMachine):
+    class CarelessMachine(machine):
         new_disk = CarelessDisk
 
     with pytest.raises((AssertionError, DataFolderError, KafkaError)):
