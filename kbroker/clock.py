@@ -27,6 +27,10 @@ class Clock:
         """For deadlines."""
         return clock_gettime_ns(CLOCK_MONOTONIC) // 1_000_000
 
+    def elapsed_ms(self) -> int:
+        """For deadlines that a jump in time brings nearer."""
+        return self.monotonic_ms() + sum(jump.duration_ms for jump in self.jumps)
+
     def monotonic_ns(self) -> int:
         """For measuring how long work takes."""
         return clock_gettime_ns(CLOCK_MONOTONIC)

@@ -117,3 +117,20 @@ class EventBus:
     def watch(self, watch: RequestWatch) -> None:
         self.request_watches += (watch,)
         self.publish(WatchAdded())
+
+
+class ScopedEvents(EventBus):
+    """The same bus, for a part that may stop before the rest. Closing it ends the subscriptions made through it."""
+
+    def __init__(self, bus: EventBus) -> None:
+        super().__init__()
+        self._subscribers = bus._subscribers
+        self._own: list[tuple[type[Any], Callable[[Any], None]]] = []
+
+    def subscribe(self, event_type: type[EventT], subscriber: Callable[[EventT], None]) -> None:
+        super().subscribe(event_type, subscriber)
+        self._own.append((event_type, subscriber))
+
+    def close(self) -> None:
+        while self._own:
+            self.unsubscribe(*self._own.pop())

@@ -38,6 +38,7 @@ class Target(msgspec.Struct, frozen=True):
     client_id: str
     topics: Collection[str]
     groups: Collection[str]
+    node_id: int | None = None
 
     @property
     def committer(self) -> tuple[str, int]:
@@ -53,6 +54,7 @@ class FaultRule(msgspec.Struct, eq=False):
     topic: str | None = None
     group: str | None = None
     client_id: str | None = None
+    node_id: int | None = None
     times: int | None = 1
     """None is until it is removed."""
     condition: Callable[[Target], bool] | None = None
@@ -68,6 +70,7 @@ class FaultRule(msgspec.Struct, eq=False):
     def applies_to(self, target: Target) -> bool:
         return (
             self.client_id in (None, target.client_id)
+            and self.node_id in (None, target.node_id)
             and (self.topic is None or self.topic in target.topics)
             and (self.group is None or self.group in target.groups)
             and (self.condition is None or self.condition(target) or self._has_overtaken(target))
@@ -85,7 +88,7 @@ class FaultRule(msgspec.Struct, eq=False):
             Effect.REBALANCE: "a rebalance",
             Effect.SHORT_WAIT: "a short wait",
         }[self.effect]
-        narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id}
+        narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id, "broker": self.node_id}
         limits = "".join(f", {kind} {name!r}" for kind, name in narrowed.items() if name is not None)
         return f"{what} for {api_name(self.api_key)}{limits}"
 

@@ -4,9 +4,11 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from kbroker.config.entry import shorten
+from kbroker.controller.partition_state import PartitionState
 from kbroker.events import Event
 from kbroker.faults import FaultRule
 from kbroker.security.resources import Operation, Resource
+from kbroker_protocol.topic_partition import TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.security.acls import Acl
@@ -14,22 +16,43 @@ if TYPE_CHECKING:
 _MAX_NAME_CHARS = 255  # enough to write the missing ACL from
 
 
-class Scope(StrEnum):
-    """Whom a setting that is changed at run time is for. A broker's own values outrank the cluster's."""
-
-    CLUSTER = "cluster"
-    BROKER = "broker"
-
-
 class BrokerConfigChanged(Event, frozen=True):
     """For whoever keeps a value worked out from the broker's settings."""
 
-    scope: Scope
+    node_id: int | None
+    """None for the defaults of all nodes."""
 
 
 class ShareSessionEnded(Event, frozen=True):
     group_id: str
     member_id: str
+    node_id: int
+
+
+class NodeChange(StrEnum):
+    STARTED = "started"
+    STOPPED = "stopped"
+    CRASHED = "crashed"
+    ISOLATED = "was isolated"
+    FENCED = "was fenced"
+    RECONNECTED = "was reconnected"
+    HELD = "had its replication held"
+    RELEASED = "had its replication released"
+    BECAME_CONTROLLER = "became the controller"
+
+
+class NodeChanged(Event, frozen=True):
+    node_id: int
+    change: NodeChange
+
+
+class PartitionChanged(Event, frozen=True):
+    """Its leader, replicas or in-sync set."""
+
+    name: TopicPartition
+    before: PartitionState
+    after: PartitionState
+    cause: str
 
 
 class RecordsAppended(Event, frozen=True):

@@ -1,4 +1,7 @@
-"""What each broker of a cluster has for itself: its data folders, its replicas and its clients' sessions."""
+"""What each broker of a cluster has for itself: its data folders, its replicas and its clients' sessions.
+
+A node that is started again is a new object.
+"""
 
 import asyncio
 from functools import cached_property
@@ -11,7 +14,7 @@ from kbroker.broker.replicas.replica import ReplicaContext
 from kbroker.broker.replicas.replica_manager import ReplicaManager
 from kbroker.broker.runtime.housekeeping import Housekeeping
 from kbroker.config import BrokerConfig
-from kbroker.events import EventBus
+from kbroker.events import EventBus, ScopedEvents
 from kbroker_storage.folders.log_manager import LogManager
 
 if TYPE_CHECKING:
@@ -28,11 +31,14 @@ class Node:
         self.id = context.node_id
         self.config = config
         self.logs = logs
+        self.flusher = context.flusher
+        self.is_running = True
+        self.ports: dict[str, int] = {}
+        """What clients are told for each listener, by its name."""
+        events = self._events = ScopedEvents(events)
         self.replicas = ReplicaManager(context, logs)
         self.mover = LogMover(logs, context.flusher)
         self.folder_check = FolderCheck(logs.watch, jobs, events)
-        self._events = events
-        self._flusher = context.flusher
         self._housekeeping = jobs
         jobs.every(_CHECKPOINT_INTERVAL_MS, self._write_checkpoints)
         self._cleanup = Cleanup(config, jobs, events, context.flusher, self.replicas)
@@ -47,13 +53,24 @@ class Node:
     def share_sessions(self) -> "ShareSessions":
         from kbroker.broker.fetching.share_sessions import ShareSessions
 
-        return ShareSessions(self.config.group_share_max_share_sessions, self._events)
+        return ShareSessions(self.id, self.config.group_share_max_share_sessions, self._events)
+
+    def halt(self) -> None:
+        """From now on it leads nothing and follows nothing."""
+        self.is_running = False
+        for replica in self.replicas:
+            replica.resign()
+
+    def end_jobs(self) -> None:
+        self._housekeeping.stop()
+        self._events.close()
 
     async def quiesce(self) -> None:
         """Ends its background work, so that the logs can be closed."""
+        self.end_jobs()
         await self._housekeeping.close()
         await self.mover.close()
-        await self._flusher.close()
+        await self.flusher.close()
         self.folder_check.find_loss()  # one that came since the last look must not pass for a clean stop
 
     async def _write_checkpoints(self) -> None:

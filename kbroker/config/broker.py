@@ -13,6 +13,7 @@ from kbroker.config.entry import ConfigError, Entry
 from kbroker.config.listeners import Listener, SecurityProtocol
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.cleanup import CleanupSettings
+from kbroker.config.settings.cluster import ClusterSettings
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
 from kbroker.config.settings.limits import LimitSettings
 from kbroker.config.settings.log import RecordSettings, SegmentSettings
@@ -41,6 +42,7 @@ class BrokerConfig(
     TlsSettings,
     SecuritySettings,
     TopicsSettings,
+    ClusterSettings,
     RecordSettings,
     SegmentSettings,
     CleanupSettings,
@@ -64,6 +66,8 @@ class BrokerConfig(
         self.listener_security = self._listener_security()
         """By name, for the listeners that are not PLAINTEXT."""
         self._check_node_id()
+        if self.cluster_brokers > 1:
+            self._use_cluster_defaults()
         self._check_order(BrokerConfig.group_min_session_timeout_ms, BrokerConfig.group_max_session_timeout_ms)
         for row, (lower, upper) in BOUNDS.items():
             self._check_order(row, upper)
@@ -170,6 +174,19 @@ class BrokerConfig(
         from kbroker.config.listener_security import ListenerSecurity
 
         return {listener.name: ListenerSecurity(self.entries, listener) for listener in secured}
+
+    def _use_cluster_defaults(self) -> None:
+        count, rows = self.cluster_brokers, BrokerConfig
+        defaults = {
+            rows.default_replication_factor: min(count, 3),
+            # So that every node coordinates some groups and transactions.
+            rows.offsets_topic_num_partitions: count,
+            rows.transaction_state_log_num_partitions: count,
+            rows.share_coordinator_state_topic_num_partitions: count,
+            rows.transaction_state_log_min_isr: min(count - 1, 2),
+            rows.share_coordinator_state_topic_min_isr: min(count - 1, 2),
+        }
+        vars(self).update({row.attribute: value for row, value in defaults.items() if row.name not in self.entries})
 
     def _check_node_id(self) -> None:
         if self.broker_id not in (None, -1, self.node_id):

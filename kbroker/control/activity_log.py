@@ -60,7 +60,7 @@ def _describe(event: Event) -> str | None:
             overrides = listed([f"{name}={value}" for name, value in event.configs.items()])
             return f"topic {quoted(event.name)} now overrides {overrides or 'nothing'}"
         case BrokerConfigChanged():
-            return f"the {event.scope}'s settings were changed"
+            return f"the {'cluster' if event.node_id is None else 'broker'}'s settings were changed"
     return describe(event)
 
 

@@ -1,7 +1,6 @@
 """Back to an empty broker, without a restart. Each thing goes the way that it would at a client's request."""
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.events import Scope
 from kbroker.control.pacing import Pace
 from kbroker.transactions.transaction import IDLE, NO_PRODUCER, State
 
@@ -22,9 +21,7 @@ async def reset(cluster: Cluster) -> None:
     if cluster.acls:
         async for acl in pace.each(list(cluster.acls.authorizer)):
             cluster.acls.delete(acl)
-    for scope in Scope:
-        if cluster.dynamic_config.values(scope):
-            cluster.dynamic_config.replace(scope, {})
+    cluster.dynamic_config.clear()
 
 
 async def _delete_groups(cluster: Cluster, pace: Pace) -> None:

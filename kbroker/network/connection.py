@@ -17,6 +17,7 @@ from kbroker.api.dispatch.handler import Disconnect, Parked, Reply
 from kbroker.api.dispatch.injection import InjectedDisconnect
 from kbroker.api.dispatch.pacing import TURN_MS, next_turn
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.node import Node
 from kbroker.config import BrokerConfig, Listener
 from kbroker.network.backlog import backlog_bytes
 from kbroker.network.held_bytes import HeldBytes
@@ -43,9 +44,15 @@ class OpenConnections(set["Connection"]):
 
 class Connection(asyncio.BufferedProtocol):
     def __init__(
-        self, cluster: Cluster, dispatcher: Dispatcher, listener: Listener, open_connections: OpenConnections
+        self,
+        cluster: Cluster,
+        node: Node,
+        dispatcher: Dispatcher,
+        listener: Listener,
+        open_connections: OpenConnections,
     ) -> None:
         self._cluster = cluster
+        self._node = node
         self._dispatcher = dispatcher
         self._dispatch: Callable[[Session, memoryview], Reply] = dispatcher.dispatch
         self._listener = listener
@@ -80,14 +87,14 @@ class Connection(asyncio.BufferedProtocol):
         # A client that has already gone has no addresses; its connection is about to be reported lost.
         reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
         client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
-        published = self._cluster.config.published_host
+        published = self._node.config.published_host
         self.session = Session(
             listener_name=self._listener.name,
             advertised_host=self._listener.advertised_host or host_to_advertise(client_host, reached_host, published),
             advertised_port=self._listener.advertised_port or reached_port,
             client_host=client_host,
             client_port=client_port,
-            node=self._cluster.node,
+            node=self._node,
         )
         self._open_connections.add(self)
         self._dispatcher.open_session(self.session)
@@ -210,14 +217,14 @@ class Connection(asyncio.BufferedProtocol):
 
     def _close_if_one_too_many(self) -> None:
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if len(self._open_connections) > (max_connections := self._cluster.config.max_connections):
+        if len(self._open_connections) > (max_connections := self._node.config.max_connections):
             self._give_up(f"max.connections is {max_connections}, and that many are open")
         # A new descriptor is the lowest that is free, so its number tells how many the process has open.
         elif limit - _DESCRIPTORS_KEPT_FOR_FILES <= self._transport.get_extra_info("socket").fileno() < limit:
             self._give_up(f"nearly all of the {limit} open files are in use; close clients or raise ulimit -n")
 
     def _close_if_idle(self) -> None:
-        max_idle_ms, now_ms = self._cluster.config.connections_max_idle_ms, self._cluster.clock.monotonic_ms()
+        max_idle_ms, now_ms = self._node.config.connections_max_idle_ms, self._cluster.clock.monotonic_ms()
         if max_idle_ms <= 0:
             return
         # Behind a parked request, a client that has left is noticed only while reading goes on.

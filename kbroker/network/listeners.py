@@ -2,13 +2,16 @@
 
 import asyncio
 import errno
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.node import Node
 from kbroker.config import ConfigError, Listener
 from kbroker.network.binding import BACKLOG, bind
 from kbroker.network.connection import Connection, OpenConnections
@@ -19,38 +22,65 @@ class ListenError(Exception):
 
 
 class Listeners:
-    def __init__(self, cluster: Cluster, dispatcher: Dispatcher) -> None:
-        self.addresses: list[tuple[str, str]] = []
-        """Each listener's name, and the `host:port` to give to a client."""
-        self.bound: list[Listener] = []
-        """The open listeners, each with the port that it got."""
+    """One node's. Its ports stay the same through its stops and starts."""
+
+    def __init__(self, cluster: Cluster, dispatcher: Dispatcher, listeners: Sequence[Listener]) -> None:
+        self.bound = list(listeners)
+        """After `bind`, each has the port that it got."""
         self.connections = OpenConnections(cluster.config)
         self._cluster = cluster
         self._dispatcher = dispatcher
+        self._sockets: dict[str, list[socket.socket]] = {}
         self._servers: list[asyncio.Server] = []
+        self._placeholders = ExitStack()
 
-    async def open(self, listener: Listener) -> None:
-        connect = self._connection_factory(listener)
-        try:
-            sockets = bind(listener.host, listener.port)
-        except OSError as error:
-            raise ListenError(_explain(listener, error)) from None
-        self.bound.append(replace(listener, port=sockets[0].getsockname()[1]))
-        self.addresses.append((listener.name, _address_for_clients(self.bound[-1])))
-        for bound in sockets:
-            self._servers.append(await asyncio.get_running_loop().create_server(connect, sock=bound, backlog=BACKLOG))
+    @property
+    def addresses(self) -> list[tuple[str, str]]:
+        """Each listener's name, and the `host:port` to give to a client."""
+        return [(listener.name, _address_for_clients(listener)) for listener in self.bound]
 
-    async def close(self) -> None:
-        for server in self._servers:
-            server.close()
-        await asyncio.sleep(0)  # a connection that was just accepted joins the set on the loop's next turn
-        while self.connections:
+    def bind(self) -> None:
+        """From now on a client that connects waits for `serve`. Raises ListenError."""
+        self.release_ports()
+        for number, listener in enumerate(self.bound):
+            try:
+                sockets = self._sockets[listener.name] = bind(listener.host, listener.port)
+            except OSError as error:
+                raise ListenError(_explain(listener, error)) from None
+            self.bound[number] = replace(listener, port=sockets[0].getsockname()[1])
+
+    async def serve(self, node: Node) -> None:
+        """Raises ListenError."""
+        loop = asyncio.get_running_loop()
+        for listener in self.bound:
+            connect = self._connection_factory(node, listener)
+            for bound in self._sockets.pop(listener.name):
+                self._servers.append(await loop.create_server(connect, sock=bound, backlog=BACKLOG))
+
+    async def close(self, *, hold_ports: bool = False) -> None:
+        """A port that is held refuses clients, and the system gives it to nobody else."""
+        while self._servers:
+            self._servers.pop().close()
+        while self._sockets:
+            for unserved in self._sockets.popitem()[1]:
+                unserved.close()
+        for listener in self.bound if hold_ports else ():
+            placeholder = self._placeholders.enter_context(socket.socket())
+            placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):  # an IPv6 listener goes without
+                placeholder.bind((listener.host, listener.port))
+        while True:
             for connection in self.connections:
                 connection.abort()
-            await asyncio.sleep(0)
+            await asyncio.sleep(0)  # a connection that was just accepted joins the set on the loop's next turn
+            if not self.connections:
+                return
 
-    def _connection_factory(self, listener: Listener) -> Callable[[], Connection]:
-        arguments = self._cluster, self._dispatcher, listener, self.connections
+    def release_ports(self) -> None:
+        self._placeholders.close()
+
+    def _connection_factory(self, node: Node, listener: Listener) -> Callable[[], Connection]:
+        arguments = self._cluster, node, self._dispatcher, listener, self.connections
         if (settings := self._cluster.config.listener_security.get(listener.name)) is None:
             return partial(Connection, *arguments)
         from kbroker.network.secured_connection import SecuredConnection

@@ -13,6 +13,7 @@ from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.api.dispatch.handler import Disconnect, Parked, Reply
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.login import Login, Stage
+from kbroker.broker.node import Node
 from kbroker.config import Listener
 from kbroker.network.connection import Connection, OpenConnections
 from kbroker_protocol.errors import KafkaError
@@ -35,12 +36,13 @@ class SecuredConnection(Connection):
     def __init__(
         self,
         cluster: Cluster,
+        node: Node,
         dispatcher: Dispatcher,
         listener: Listener,
         open_connections: OpenConnections,
         tls_context: ssl.SSLContext | None,
     ) -> None:
-        super().__init__(cluster, dispatcher, listener, open_connections)
+        super().__init__(cluster, node, dispatcher, listener, open_connections)
         self._settings = cluster.config.listener_security[listener.name]
         self._tls_context = tls_context
         self._login_timer = object()

@@ -177,7 +177,7 @@ class Host:
             message = f"kbroker hit a bug, which is no fault of the test: {bugs[0].description}"
             raise AssertionError(message) from bugs[0].exception
         if self._thread:
-            self.call(lambda cluster: cluster.node.folder_check.find_loss())
+            self.call(lambda cluster: cluster.find_loss())
         losses, self._losses = self._losses, []
         if losses:
             raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")

@@ -19,7 +19,7 @@ class TopicCatalog:
         self._max_partitions = max_partitions
         self._records: dict[str, TopicRecord] = {}
         self._names_by_collision_key: dict[str, str] = {}
-        self._partition_total = 0
+        self.partition_total = 0
 
     def check_name_is_free(self, name: str) -> None:
         check_topic_name(name)
@@ -56,15 +56,15 @@ class TopicCatalog:
     def apply(self, name: str, record: TopicRecord | None) -> None:
         """None deletes the topic."""
         if previous := self._records.pop(name, None):
-            self._partition_total -= previous.partition_count
+            self.partition_total -= previous.partition_count
             del self._names_by_collision_key[collision_key(name)]
         if record:
             self._records[name] = record
-            self._partition_total += record.partition_count
+            self.partition_total += record.partition_count
             self._names_by_collision_key[collision_key(name)] = name
 
     def _check_room_for(self, partition_count: int) -> None:
-        if self._partition_total + partition_count > self._max_partitions:
+        if self.partition_total + partition_count > self._max_partitions:
             raise KafkaError(
                 ErrorCode.POLICY_VIOLATION,
                 f"{partition_count} more partitions would take the broker past max.partitions={self._max_partitions}.",

@@ -37,7 +37,7 @@ class Registration:
         self._sessions, stored = cluster.metadata.open_table("zookeeper-session", SessionRecord)
         facts = BrokerFacts(
             cluster.id,
-            cluster.node.id,
+            cluster.links.controller_id,
             [_endpoint_of(listener) for listener in bound_listeners],
             stored[_SESSION_RECORD_NAME].session_id if stored else None,
         )
@@ -73,7 +73,8 @@ class Registration:
             self._publisher.set_topic(name, None)
             return
         partitions = [
-            PartitionState(each.leader.node_id, each.leader.leader_epoch, each.replica_ids) for each in topic.partitions
+            PartitionState(each.state.leader, each.state.leader_epoch, list(each.state.replicas))
+            for each in topic.partitions
         ]
         self._publisher.set_topic(name, TopicState(topic.topic_id, partitions, dict(topic.record.configs)))
 

@@ -63,7 +63,7 @@ class InProcessBroker:
 
     async def _answer(self, frame):
         session = Session(
-            node=self.server.cluster.node,
+            node=self.server.cluster.links.running()[0],
             listener_name="PLAINTEXT",
             advertised_host="localhost",
             advertised_port=9092,

@@ -195,7 +195,7 @@ def test_checkpoints_give_way_and_leave_out_what_is_deleted_meanwhile(broker, wi
     wire.create_topic("wide", 300)
     wire.create_topic("doomed")
     cluster = broker.server.cluster
-    steps = cluster.node.logs.write_checkpoints_in_steps()
+    steps = cluster.links.running()[0].logs.write_checkpoints_in_steps()
     broker.run(next, steps)
     broker.run(lambda: cluster.topics.delete(cluster.topics.get("doomed")))
     broker.run(list, steps)

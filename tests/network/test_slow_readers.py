@@ -146,7 +146,7 @@ def test_retention_does_not_wait_for_a_reader(broker, wire, stall):
 
 def test_a_reader_is_closed_at_once_when_its_file_is_truncated(broker, stall, caplog):
     reader = stall()
-    [log] = [log for log in broker.server.cluster.node.logs.homes if log.folder.endswith("large-0")]
+    [log] = [log for log in broker.server.cluster.links.running()[0].logs.homes if log.folder.endswith("large-0")]
     broker.run(log.segments[0].file.truncate, 13 * 1_000_000)
     assert "was truncated to 13000000 bytes" in caplog.text
     with pytest.raises(ConnectionError):

@@ -102,7 +102,7 @@ def test_every_advertised_api_has_a_row(wire):
 
 def test_every_api_is_refused_to_a_stranger_and_changes_nothing(broker, ours):
     def log_ends():
-        logs = [broker.server.cluster.metadata.replica.log, *broker.server.cluster.node.logs.homes]
+        logs = [broker.server.cluster.metadata.replica.log, *broker.server.cluster.links.running()[0].logs.homes]
         return [(log.folder, log.log_start_offset, log.log_end_offset) for log in logs]
 
     table = ours.furnish("private")

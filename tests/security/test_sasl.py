@@ -264,7 +264,7 @@ def test_each_credential_is_changed_or_refused_alone(bootstrap, group):
     "more", [{"ssl.key.password": "key-secret", OAUTH_JAAS: f'{OAUTH_MODULE} required x="jaas-secret";'}]
 )
 def test_describe_configs_shows_no_secret(broker, wire):
-    resource = DescribeConfigsResource(4, str(broker.server.cluster.node.id), None)
+    resource = DescribeConfigsResource(4, str(broker.server.cluster.links.controller_id), None)
     [result] = wire.log_in("alice", "alice-secret").call(DescribeConfigsRequest([resource], True, True)).results
     assert {"sasl.users", "ssl.key.password"} <= {each.name for each in result.configs if each.is_sensitive}
     assert "-secret" not in repr(result)

@@ -9,8 +9,8 @@ from typing import Any
 
 from kbroker.api.admin.config_resources import (
     ConfigResourceType,
-    broker_scope,
     check_is_this_broker,
+    configured_node,
     each_config_resource,
     guarded_as,
     unknown_resource_type,
@@ -137,12 +137,12 @@ def _alter_group(call: Call, resource: _Resource, validate_only: bool) -> None:
 
 
 def _alter_broker(call: Call, resource: _Resource, validate_only: bool) -> None:
-    dynamic_config, scope = call.cluster.dynamic_config, broker_scope(call, resource.resource_name)
-    values = _new_values(resource, dynamic_config.values(scope), BROKER_SETTINGS)
+    dynamic_config, node_id = call.cluster.dynamic_config, configured_node(call, resource.resource_name)
+    values = _new_values(resource, dynamic_config.values(node_id), BROKER_SETTINGS)
     if validate_only:
-        dynamic_config.check(scope, values)
+        dynamic_config.check(node_id, values)
     else:
-        dynamic_config.replace(scope, values)
+        dynamic_config.replace(node_id, values)
 
 
 def _new_values(resource: _Resource, current: Mapping[str, str], table: Mapping[str, Setting[Any]]) -> dict[str, str]:

@@ -6,7 +6,6 @@ from typing import Any
 from kbroker.api.dispatch.access import Access, Need, on_cluster
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import handles
-from kbroker.broker.events import Scope
 from kbroker.config.entry import shorten
 from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -45,15 +44,16 @@ def unknown_resource_type(resource_type: int) -> KafkaError:
 def check_is_this_broker(call: Call, resource_name: str) -> None:
     node_id = call.node.id
     if resource_name != str(node_id):
-        message = f"There is no broker {shorten(resource_name)!r}: the only broker is {node_id}."
+        message = f"This is broker {node_id}, not {shorten(resource_name)!r}. Ask each broker about its own settings."
         raise KafkaError(ErrorCode.INVALID_REQUEST, message)
 
 
-def broker_scope(call: Call, resource_name: str) -> Scope:
+def configured_node(call: Call, resource_name: str) -> int | None:
+    """None for the defaults of all nodes."""
     if not resource_name:
-        return Scope.CLUSTER
+        return None
     check_is_this_broker(call, resource_name)
-    return Scope.BROKER
+    return call.node.id
 
 
 @handles(
@@ -69,11 +69,11 @@ def list_config_resources(call: Call, request: ListConfigResourcesRequest) -> Li
     wanted = set(request.resource_types or ConfigResourceType)
     if not wanted <= set(ConfigResourceType):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-    node_id = str(call.node.id)
+    node_ids = list(map(str, sorted(call.image.live)))
     resources = [
         *(ConfigResource(group_id, ConfigResourceType.GROUP) for group_id in call.cluster.group_configs),
-        ConfigResource(node_id, ConfigResourceType.BROKER_LOGGER),
-        ConfigResource(node_id, ConfigResourceType.BROKER),
+        *(ConfigResource(node_id, ConfigResourceType.BROKER_LOGGER) for node_id in node_ids),
+        *(ConfigResource(node_id, ConfigResourceType.BROKER) for node_id in node_ids),
         *(ConfigResource(topic.name, ConfigResourceType.TOPIC) for topic in call.cluster.topics),
     ]
     return ListConfigResourcesResponse(config_resources=[each for each in resources if each.resource_type in wanted])

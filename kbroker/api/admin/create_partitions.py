@@ -8,6 +8,7 @@ from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps
+from kbroker.broker.topics.assignments import Replicas
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.create_partitions import (
@@ -58,11 +59,19 @@ def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> Ste
     topics = call.cluster.topics
     topic = call.topic(wanted.name)
     topics.plan_growth(topic, wanted.count)
+    first = topic.partitions[0].state
+    replicas: Replicas = len(first.replicas) - len(first.adding)
     if wanted.assignments is not None:
         added_count = _added_count(call, wanted)
         if len(wanted.assignments) != added_count:
             message = f"{added_count} new partition(s) need as many replica assignments, not {len(wanted.assignments)}."
             raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
         check_replica_assignments(call, [assignment.broker_ids for assignment in wanted.assignments])
+        if call.config.cluster_brokers > 1 and len(wanted.assignments[0].broker_ids) != replicas:
+            raise KafkaError(
+                ErrorCode.INVALID_REPLICA_ASSIGNMENT, f"Each partition of the topic has {replicas} replica(s)."
+            )
+        replicas = [tuple(assignment.broker_ids) for assignment in wanted.assignments]
+        topics.plan_replicas(added_count, replicas)
     if not validate_only:
-        yield from topics.grow_in_steps(topic, wanted.count)
+        yield from topics.grow_in_steps(topic, wanted.count, replicas)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from kbroker.api.admin.config_resources import (
     ConfigResourceType,
-    broker_scope,
     check_is_this_broker,
+    configured_node,
     each_config_resource,
     guarded_as,
     unknown_resource_type,
@@ -14,7 +14,6 @@ from kbroker.api.admin.config_resources import (
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import handles
 from kbroker.api.dispatch.pacing import check_repeats, paced
-from kbroker.broker.events import Scope
 from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.config.descriptions import (
     ConfigSource,
@@ -79,7 +78,7 @@ def _describe(
         case ConfigResourceType.TOPIC:
             check_topic_name(name)
             return describe_topic(topic_defaults, call.topic(name).config)
-        case ConfigResourceType.BROKER if broker_scope(call, name) is Scope.CLUSTER:
+        case ConfigResourceType.BROKER if configured_node(call, name) is None:
             return describe_cluster_defaults(config)
         case ConfigResourceType.BROKER:
             ids = {"node.id": call.node.id, "broker.id": call.node.id, "cluster.id": call.cluster.id}

@@ -7,6 +7,7 @@ from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps
+from kbroker.broker.topics.assignments import Replicas
 from kbroker.config import BrokerConfig
 from kbroker.config.descriptions import ConfigSource, describe_topic_defaults
 from kbroker.config.entry import shorten
@@ -40,22 +41,22 @@ def check_new_partition_total(call: Call, total: int) -> None:
 
 
 def check_replication_factor(config: BrokerConfig, replication_factor: int) -> None:
-    """Any positive factor passes unless it is enforced, so that production configuration runs as it is."""
+    """On one node any positive factor passes unless it is enforced, so that production configuration runs as it is."""
     if replication_factor < 1:
         message = f"The replication factor must be at least 1, or -1 for the default, not {replication_factor}."
         raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
-    if replication_factor > 1 and config.replication_enforced:
+    if replication_factor > config.cluster_brokers == 1 and config.replication_enforced:
         message = f"A replication factor of {replication_factor} cannot be reached: there is only 1 broker."
         raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
 
 
 def check_replica_assignments(call: Call, assignments: list[list[int]]) -> None:
-    """Like a replication factor, these may name other brokers unless replication is enforced."""
+    """On one node these may name other brokers unless replication is enforced."""
     node_id = call.node.id
     for broker_ids in assignments:
         if min(broker_ids, default=-1) < 0 or len(set(broker_ids)) < len(broker_ids):
             problem = "it must name at least one broker id, and each only once"
-        elif broker_ids != [node_id] and call.config.replication_enforced:
+        elif broker_ids != [node_id] and call.config.replication_enforced and call.config.cluster_brokers == 1:
             problem = f"the only broker is {node_id}"
         elif len(broker_ids) != len(assignments[0]):
             problem = f"every partition needs as many replicas as the first, which has {len(assignments[0])}"
@@ -107,13 +108,19 @@ def _create(
     if wanted.name not in INTERNAL_TOPICS:
         topics.check_configs(wanted.name, configs)  # as in Kafka, a bad setting outranks a bad count
     partition_count = _assigned_partition_count(call, wanted) if wanted.assignments else _partition_count(call, wanted)
+    replicas = _replicas_of(wanted)
     if wanted.name in INTERNAL_TOPICS:
-        partition_count, configs = _fit_for_coordinator(call, wanted.name, configs)
+        # Its coordinator already places keys by the configured partition count, and relies on compaction.
+        spec = call.cluster.internal_topics[wanted.name].spec
+        partition_count, configs, replicas = spec.partition_count, configs | spec.configs, spec.replication_factor
+    factor = len(topics.plan_replicas(1, replicas)[0])
     if validate_only:
         topic = topics.plan(wanted.name, partition_count, configs)
     else:
         reason = f"client {call.client_id!r} created it"
-        topic = yield from topics.create_in_steps(wanted.name, partition_count, configs, reason=reason)
+        topic = yield from topics.create_in_steps(
+            wanted.name, partition_count, configs, reason=reason, replicas=replicas
+        )
     if not call.may(Operation.DESCRIBE_CONFIGS, Resource(ResourceType.TOPIC, topic.name)):
         code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
         return CreatableTopicResult(topic.name, topic.topic_id, error_message=None, topic_config_error_code=code)
@@ -122,15 +129,15 @@ def _create(
         topic_id=topic.topic_id,
         error_message=None,
         num_partitions=partition_count,
-        replication_factor=1,
+        replication_factor=factor,
         configs=_described_configs(inherited, configs),
     )
 
 
-def _fit_for_coordinator(call: Call, name: str, configs: dict[str, str]) -> tuple[int, dict[str, str]]:
-    """Its coordinator already places keys by the configured partition count, and relies on compaction."""
-    internal = call.cluster.internal_topics[name]
-    return internal.configured_partition_count, configs | internal.configs
+def _replicas_of(wanted: CreatableTopic) -> Replicas:
+    if wanted.assignments:
+        return [tuple(each.broker_ids) for each in sorted(wanted.assignments, key=lambda each: each.partition_index)]
+    return None if wanted.replication_factor == _USE_DEFAULT else wanted.replication_factor
 
 
 def _inherited_configs(config: BrokerConfig) -> _Configs:

@@ -1,4 +1,4 @@
-"""DescribeCluster and DescribeQuorum: one broker, which is also the only voter on its metadata log."""
+"""DescribeCluster and DescribeQuorum. There is no quorum: the controller is shown as the metadata log's only voter."""
 
 from kbroker.api.dispatch.access import anyone, on_cluster
 from kbroker.api.dispatch.call import Call
@@ -37,11 +37,13 @@ def describe_cluster(call: Call, request: DescribeClusterRequest) -> DescribeClu
         raise KafkaError(ErrorCode.MISMATCHED_ENDPOINT_TYPE, message)
     if request.endpoint_type != _BROKER_ENDPOINT:
         raise KafkaError(ErrorCode.UNSUPPORTED_ENDPOINT_TYPE, f"{request.endpoint_type} is not a type of endpoint.")
-    session = call.session
-    this_broker = DescribeClusterBroker(
-        call.node.id, session.advertised_host, session.advertised_port, call.config.broker_rack
-    )
-    response = DescribeClusterResponse(cluster_id=call.cluster.id, controller_id=call.node.id, brokers=[this_broker])
+    image = call.image
+    brokers = [
+        DescribeClusterBroker(*call.endpoint_of(node_id), is_fenced=node_id not in image.live)
+        for node_id in call.cluster.links.nodes
+        if node_id in image.live or request.include_fenced_brokers
+    ]
+    response = DescribeClusterResponse(cluster_id=call.cluster.id, controller_id=image.controller_id, brokers=brokers)
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = call.authorized_operations(CLUSTER)
     return response
@@ -57,7 +59,7 @@ def describe_quorum(call: Call, request: DescribeQuorumRequest) -> DescribeQuoru
     wanted = [(topic.topic_name, [each.partition_index for each in topic.partitions]) for topic in request.topics]
     if wanted != [(CLUSTER_METADATA, [0])]:
         return DescribeQuorumResponse(topics=[_without_quorum(name, indexes) for name, indexes in wanted])
-    node_id, session, now_ms = call.node.id, call.session, call.cluster.clock.wall_ms()
+    (node_id, host, port, _), now_ms = call.endpoint_of(call.image.controller_id), call.cluster.clock.wall_ms()
     partition = call.cluster.metadata.replica
     voter = ReplicaState(
         node_id,
@@ -71,7 +73,7 @@ def describe_quorum(call: Call, request: DescribeQuorumRequest) -> DescribeQuoru
         high_watermark=partition.high_watermark,
         current_voters=[voter],
     )
-    node = Node(node_id, [Listener(session.listener_name, session.advertised_host, session.advertised_port)])
+    node = Node(node_id, [Listener(call.session.listener_name, host, port)])
     return DescribeQuorumResponse(topics=[TopicData(CLUSTER_METADATA, [quorum])], nodes=[node])
 
 

@@ -4,6 +4,7 @@ from kbroker.api.dispatch.access import each_topic
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import handles
 from kbroker.broker.topics.topic import Topic
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.security.resources import Operation, Resource, ResourceType
 from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -39,7 +40,7 @@ def describe_topic_partitions(call: Call, request: DescribeTopicPartitionsReques
             check_topic_name(name)
             topic = call.topic(name)
             remaining = range(cursor.partition_index if name == cursor.topic_name else 0, topic.partition_count)
-            described = _describe(topic, remaining[:room])
+            described = _describe(call, topic, remaining[:room])
         except KafkaError as error:
             remaining, described = range(0), _not_described(name, error)
         if described.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
@@ -59,18 +60,21 @@ def _asked_for(call: Call, request: DescribeTopicPartitionsRequest) -> set[str]:
     return names or {topic.name for topic in call.cluster.topics if call.may_see(ResourceType.TOPIC, topic.name)}
 
 
-def _describe(topic: Topic, indexes: range) -> DescribeTopicPartitionsResponseTopic:
+def _describe(call: Call, topic: Topic, indexes: range) -> DescribeTopicPartitionsResponseTopic:
+    image = call.image
     partitions = [
         DescribeTopicPartitionsResponsePartition(
             partition_index=index,
-            leader_id=topic.partitions[index].leader.node_id,
-            leader_epoch=topic.partitions[index].leader.leader_epoch,
-            replica_nodes=topic.partitions[index].replica_ids,
-            isr_nodes=topic.partitions[index].replica_ids,
-            eligible_leader_replicas=[],
-            last_known_elr=[],
+            leader_id=state.leader,
+            leader_epoch=state.leader_epoch,
+            replica_nodes=list(state.replicas),
+            isr_nodes=list(state.in_sync),
+            eligible_leader_replicas=list(state.eligible),
+            last_known_elr=[state.last_leader] if state.last_leader != NO_LEADER else [],
+            offline_replicas=[each for each in state.replicas if each not in image.live],
         )
         for index in indexes
+        if (state := image.state_of(topic.partitions[index]))
     ]
     return DescribeTopicPartitionsResponseTopic(
         name=topic.name, topic_id=topic.topic_id, is_internal=topic.is_internal, partitions=partitions

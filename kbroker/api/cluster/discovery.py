@@ -5,7 +5,10 @@ from enum import IntEnum
 from kbroker.api.dispatch.access import Need, anyone, each
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
-from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.handler import handles
+from kbroker.api.dispatch.pacing import paced
+from kbroker.broker.runtime.safe_writes import Steps, until_safe
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.security.resources import Operation, ResourceType
 from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -73,28 +76,33 @@ def _refuse_find_coordinator(call: Call, request: FindCoordinatorRequest, error:
 @handles(
     FindCoordinatorRequest,
     versions=range(7),
-    uses=Stored.METADATA,
     access=_describe_keys,
     refuse=_refuse_find_coordinator,
 )
-def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+@paced
+def find_coordinator(call: Call, request: FindCoordinatorRequest) -> Steps[FindCoordinatorResponse]:
     """The coordinator of a key leads that key's partition of an internal topic."""
     if request.key_type not in list(_KeyType) or (request.key_type == _KeyType.SHARE and call.version < 6):
         raise KafkaError(ErrorCode.INVALID_REQUEST, f"There is no coordinator type {request.key_type}.")
     if request.key_type not in _TOPIC_BY_KEY_TYPE:
         kind = _KeyType(request.key_type).name.lower()
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"This broker has no {kind} coordinator.")
-    return _response(call, [_locate(call, request, key) for key in _keys_of(call, request)])
+    coordinators = [_locate(call, request, key) for key in _keys_of(call, request)]
+    yield from until_safe(call.cluster.metadata.when_safe())  # the topic may be new
+    return _response(call, coordinators)
 
 
 def _locate(call: Call, request: FindCoordinatorRequest, key: str) -> Coordinator:
-    topic, session = call.cluster.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]], call.session
+    topic = call.cluster.internal_topics[_TOPIC_BY_KEY_TYPE[request.key_type]]
     try:
         call.check(_resource_type_of(request), key)
     except KafkaError as error:
         return _no_coordinator(key, error)
-    node_id = topic.ensure().partitions[topic.partition_for(key)].leader.node_id
-    return Coordinator(key=key, node_id=node_id, host=session.advertised_host, port=session.advertised_port)
+    state = call.image.state_of(topic.ensure().partitions[topic.partition_for(key)])
+    if state is None or state.leader == NO_LEADER:
+        return _no_coordinator(key, KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE))
+    node_id, host, port, _ = call.endpoint_of(state.leader)
+    return Coordinator(key=key, node_id=node_id, host=host, port=port)
 
 
 def _no_coordinator(key: str, error: KafkaError) -> Coordinator:

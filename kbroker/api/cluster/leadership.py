@@ -1,8 +1,12 @@
-"""ElectLeaders and the reassignment calls. With one broker every partition already has the only leader it can have."""
+"""ElectLeaders and the reassignment calls. Each partition succeeds or fails alone."""
 
 from kbroker.api.dispatch.access import on_cluster
 from kbroker.api.dispatch.call import Call
-from kbroker.api.dispatch.handler import handles
+from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.pacing import paced
+from kbroker.broker.replication.controller import Change
+from kbroker.broker.runtime.safe_writes import Steps
+from kbroker.controller import elections
 from kbroker.security.resources import Operation
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.alter_partition_reassignments import (
@@ -21,10 +25,11 @@ from kbroker_protocol.messages.elect_leaders import (
 from kbroker_protocol.messages.list_partition_reassignments import (
     ListPartitionReassignmentsRequest,
     ListPartitionReassignmentsResponse,
+    OngoingPartitionReassignment,
+    OngoingTopicReassignment,
 )
 
-_PREFERRED_ELECTION = 0
-_UNCLEAN_ELECTION = 1
+_ELECTIONS = {0: elections.elect_preferred, 1: elections.elect_unclean}
 
 
 def _refuse_election(call: Call, request: ElectLeadersRequest, error: KafkaError) -> ElectLeadersResponse:
@@ -35,27 +40,37 @@ def _refuse_election(call: Call, request: ElectLeadersRequest, error: KafkaError
     return ElectLeadersResponse(error_code=error.code, replica_election_results=results)
 
 
-@handles(ElectLeadersRequest, versions=range(3), access=on_cluster(Operation.ALTER), refuse=_refuse_election)
-def elect_leaders(call: Call, request: ElectLeadersRequest) -> ElectLeadersResponse:
-    if request.election_type not in (_PREFERRED_ELECTION, _UNCLEAN_ELECTION):
+@handles(
+    ElectLeadersRequest,
+    versions=range(3),
+    uses=Stored.METADATA,
+    access=on_cluster(Operation.ALTER),
+    refuse=_refuse_election,
+)
+@paced
+def elect_leaders(call: Call, request: ElectLeadersRequest) -> Steps[ElectLeadersResponse]:
+    if request.election_type not in _ELECTIONS:
         raise KafkaError(ErrorCode.INVALID_REQUEST, f"{request.election_type} is not a type of election.")
     if request.topic_partitions is None:
-        # Asked about everything, Kafka lists each topic with only the partitions that needed an election.
-        results = [ReplicaElectionResult(topic.name) for topic in call.cluster.topics]
+        asked = [(topic.name, list(range(topic.partition_count))) for topic in call.cluster.topics]
     else:
-        results = [
-            ReplicaElectionResult(wanted.topic, [_elect(call, wanted.topic, index) for index in wanted.partitions])
-            for wanted in request.topic_partitions
-        ]
-    return ElectLeadersResponse(replica_election_results=results)
+        asked = [(wanted.topic, wanted.partitions) for wanted in request.topic_partitions]
+    response = ElectLeadersResponse()
+    for name, indexes in asked:
+        yield None
+        results = [_elect(call, name, index, _ELECTIONS[request.election_type]) for index in indexes]
+        if request.topic_partitions is None:  # Kafka then lists only the partitions that needed an election
+            results = [each for each in results if each.error_code != ErrorCode.ELECTION_NOT_NEEDED]
+        response.replica_election_results.append(ReplicaElectionResult(name, results))
+    return response
 
 
-def _elect(call: Call, topic_name: str, index: int) -> PartitionResult:
+def _elect(call: Call, topic_name: str, index: int, election: Change) -> PartitionResult:
     try:
-        call.partition(topic_name, index)
+        call.cluster.controller.change([call.partition(topic_name, index)], election, "an election was asked for")
     except KafkaError as error:
         return PartitionResult(index, error.code, error.message)
-    return PartitionResult(index, ErrorCode.ELECTION_NOT_NEEDED, None)
+    return PartitionResult(index, ErrorCode.NONE, None)
 
 
 def _refuse_reassignment(
@@ -77,6 +92,7 @@ def _refuse_reassignment(
 @handles(
     AlterPartitionReassignmentsRequest,
     versions=range(2),
+    uses=Stored.METADATA,
     access=on_cluster(Operation.ALTER),
     refuse=_refuse_reassignment,
 )
@@ -84,7 +100,9 @@ def alter_partition_reassignments(
     call: Call, request: AlterPartitionReassignmentsRequest
 ) -> AlterPartitionReassignmentsResponse:
     responses = [
-        ReassignableTopicResponse(topic.name, [_reassign(call, topic.name, wanted) for wanted in topic.partitions])
+        ReassignableTopicResponse(
+            topic.name, [_reassign(call, request, topic.name, wanted) for wanted in topic.partitions]
+        )
         for topic in request.topics
     ]
     return AlterPartitionReassignmentsResponse(
@@ -92,16 +110,17 @@ def alter_partition_reassignments(
     )
 
 
-def _reassign(call: Call, topic_name: str, wanted: ReassignablePartition) -> ReassignablePartitionResponse:
+def _reassign(
+    call: Call, request: AlterPartitionReassignmentsRequest, topic_name: str, wanted: ReassignablePartition
+) -> ReassignablePartitionResponse:
     index = wanted.partition_index
     try:
-        replicas = call.partition(topic_name, index).replica_ids
-        if wanted.replicas is None:
-            raise KafkaError(ErrorCode.NO_REASSIGNMENT_IN_PROGRESS, "There is no reassignment to cancel.")
-        # Refused even if replication is not enforced: a tool would wait for ever for the move to show.
-        if wanted.replicas != replicas:
-            message = f"There is only one broker, so the replicas can only be {replicas}."
-            raise KafkaError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+        partition = call.partition(topic_name, index)
+        factor = len(partition.state.replicas) - len(partition.state.adding)
+        if wanted.replicas and len(wanted.replicas) != factor and not request.allow_replication_factor_change:
+            message = f"The replication factor would change from {factor} to {len(wanted.replicas)}."
+            raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+        call.cluster.controller.reassign(partition, None if wanted.replicas is None else tuple(wanted.replicas))
     except KafkaError as error:
         return ReassignablePartitionResponse(index, error.code, error.message)
     return ReassignablePartitionResponse(index, error_message=None)
@@ -116,5 +135,15 @@ def _reassign(call: Call, topic_name: str, wanted: ReassignablePartition) -> Rea
 def list_partition_reassignments(
     call: Call, request: ListPartitionReassignmentsRequest
 ) -> ListPartitionReassignmentsResponse:
-    """None is ever under way."""
-    return ListPartitionReassignmentsResponse(error_message=None)
+    """Partitions that do not exist, or are not being moved, are left out."""
+    asked = {(topic.name, index) for topic in request.topics or () for index in topic.partition_indexes}
+    by_topic: dict[str, list[OngoingPartitionReassignment]] = {}
+    for partition in call.cluster.topics.partitions():
+        state, (name, index) = partition.state, partition.name
+        if state.is_being_reassigned and (request.topics is None or partition.name in asked):
+            ongoing = OngoingPartitionReassignment(
+                index, list(state.replicas), list(state.adding), list(state.removing)
+            )
+            by_topic.setdefault(name, []).append(ongoing)
+    topics = [OngoingTopicReassignment(*topic) for topic in by_topic.items()]
+    return ListPartitionReassignmentsResponse(error_message=None, topics=topics)

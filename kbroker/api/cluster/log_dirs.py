@@ -93,9 +93,9 @@ def alter_replica_log_dirs(call: Call, request: AlterReplicaLogDirsRequest) -> A
         if path not in folders:
             return ErrorCode.LOG_DIR_NOT_FOUND
         try:
-            call.node.mover.move(call.leader(name, index), folders[path])
+            call.node.mover.move(call.replica(name, index), folders[path])
         except KafkaError as error:
-            return error.code
+            return ErrorCode.REPLICA_NOT_AVAILABLE if error.code == ErrorCode.NOT_LEADER_OR_FOLLOWER else error.code
         return ErrorCode.NONE
 
     return _answer_each(request, begin_move)

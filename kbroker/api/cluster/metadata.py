@@ -7,6 +7,7 @@ from kbroker.api.dispatch.handler import handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps, until_safe
 from kbroker.broker.topics.topic import Topic
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType
 from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -37,9 +38,10 @@ def _refuse(call: Call, request: MetadataRequest, error: KafkaError) -> Metadata
 def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
     if call.version < 12 and any(topic.name is None or topic.topic_id != ZERO_UUID for topic in request.topics or []):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
-    cluster, session = call.cluster, call.session
+    cluster = call.cluster
     if request.topics is None or (call.version == 0 and not request.topics):
-        topics = [_describe(topic) for topic in cluster.topics if call.may_see(ResourceType.TOPIC, topic.name)]
+        topics = [_describe(call, topic) for topic in cluster.topics if call.may_see(ResourceType.TOPIC, topic.name)]
+        topics = [topic for topic in topics if not topic.error_code]
     else:
         topics, has_created = [], False
         for name_or_id in _asked_for(request):
@@ -53,11 +55,10 @@ def metadata(call: Call, request: MetadataRequest) -> Steps[MetadataResponse]:
         for topic in topics:
             if topic.name is not None and topic.error_code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
                 topic.topic_authorized_operations = call.authorized_operations(Resource(ResourceType.TOPIC, topic.name))
-    node_id = call.node.id
-    this_broker = MetadataResponseBroker(
-        node_id, session.advertised_host, session.advertised_port, cluster.config.broker_rack
+    brokers = [MetadataResponseBroker(*call.endpoint_of(node_id)) for node_id in sorted(call.image.live)]
+    response = MetadataResponse(
+        brokers=brokers, cluster_id=cluster.id, controller_id=call.image.controller_id, topics=topics
     )
-    response = MetadataResponse(brokers=[this_broker], cluster_id=cluster.id, controller_id=node_id, topics=topics)
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = call.authorized_operations(CLUSTER)
     return response
@@ -67,7 +68,7 @@ def _look_up(call: Call, request: MetadataRequest, name_or_id: str | bytes) -> M
     try:
         if isinstance(name_or_id, str) and not call.cluster.topics.find(name_or_id):
             _meet_missing(call, request, name_or_id)
-        return _describe(call.topic(name_or_id))
+        return _describe(call, call.topic(name_or_id))
     except KafkaError as error:
         return _refuse_topic(name_or_id, error)
 
@@ -84,7 +85,7 @@ def _meet_missing(call: Call, request: MetadataRequest, name: str) -> None:
 
 def _auto_create(call: Call, name: str) -> None:
     cluster = call.cluster
-    if cluster.topics.is_being_made(name):
+    if cluster.topics.is_being_made(name) or not cluster.links.reaches_controller(call.node.id):
         raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE)
     if name in cluster.internal_topics:
         cluster.internal_topics[name].ensure()
@@ -96,18 +97,23 @@ def _auto_create(call: Call, name: str) -> None:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 
 
-def _describe(topic: Topic) -> MetadataResponseTopic:
+def _describe(call: Call, topic: Topic) -> MetadataResponseTopic:
+    image = call.image
     described = MetadataResponseTopic(name=topic.name, topic_id=topic.topic_id, is_internal=topic.is_internal)
-    for index, partition in enumerate(topic.partitions):
+    for index, state in enumerate(filter(None, map(image.state_of, topic.partitions))):
         described.partitions.append(
             MetadataResponsePartition(
+                error_code=ErrorCode.LEADER_NOT_AVAILABLE if state.leader == NO_LEADER else ErrorCode.NONE,
                 partition_index=index,
-                leader_id=partition.leader.node_id,
-                leader_epoch=partition.leader.leader_epoch,
-                replica_nodes=partition.replica_ids,
-                isr_nodes=partition.replica_ids,
+                leader_id=state.leader,
+                leader_epoch=state.leader_epoch,
+                replica_nodes=list(state.replicas),
+                isr_nodes=list(state.in_sync),
+                offline_replicas=[each for each in state.replicas if each not in image.live],
             )
         )
+    if not described.partitions:  # it was made after this node was cut off
+        return _refuse_topic(topic.name, KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
     return described
 
 

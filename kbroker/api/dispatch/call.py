@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Generator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -10,6 +10,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import AccessDenied
 from kbroker.broker.node import Node
 from kbroker.broker.replicas.replica import Replica
+from kbroker.broker.replication.controller import Image
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.config import BrokerConfig
 from kbroker.events import Peer
@@ -27,6 +28,13 @@ _DENIAL_CODES = {
     ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
     ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+
+
+class Endpoint(NamedTuple):
+    node_id: int
+    host: str
+    port: int
+    rack: str | None
 
 
 class Session(Peer):
@@ -63,6 +71,10 @@ class Call(msgspec.Struct, gc=False):
         return self.node.config
 
     @property
+    def image(self) -> Image:
+        return self.cluster.controller.image_of(self.node.id)
+
+    @property
     def client_host(self) -> str:
         return self.session.client_host
 
@@ -77,15 +89,33 @@ class Call(msgspec.Struct, gc=False):
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         return partitions[index]
 
-    def leader(self, topic_name_or_id: str | bytes, index: int) -> Replica:
-        """The replica that leads the partition here. Raises as `partition` does."""
+    def replica(self, topic_name_or_id: str | bytes, index: int) -> Replica:
+        """This node's, whether it leads or follows. Raises as `partition` does."""
         try:
             return self.node.replicas.by_topic[topic_name_or_id][index]
         except KeyError:
-            return self.partition(topic_name_or_id, index).leader
+            self.partition(topic_name_or_id, index)
+            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from None
+
+    def leader(self, topic_name_or_id: str | bytes, index: int) -> Replica:
+        replica = self.replica(topic_name_or_id, index)
+        if not replica.is_leader:
+            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        return replica
+
+    def endpoint_of(self, node_id: int) -> Endpoint:
+        """For the listener that this client uses. The nodes share a process, and so a host."""
+        node, session = self.cluster.links.nodes[node_id], self.session
+        port = session.advertised_port if node is self.node else node.ports[session.listener_name]
+        return Endpoint(node_id, session.advertised_host, port, node.config.broker_rack)
 
     def check(self, resource_type: ResourceType, name: str) -> None:
         """Raises the KafkaError with which the dispatcher refused this resource's part of the request, if it did."""
+
+    def require_controller(self) -> None:
+        """For a change to the metadata."""
+        if not self.cluster.links.reaches_controller(self.node.id):
+            raise KafkaError(ErrorCode.REQUEST_TIMED_OUT, "This broker cannot reach the controller.")
 
     def may(self, operation: Operation, resource: Resource) -> bool:
         acls, session = self.cluster.acls, self.session
@@ -130,16 +160,16 @@ class RestrictedCall(Call, gc=False):
     @classmethod
     def of(cls, call: Call, refusals: Mapping[Resource, KafkaError]) -> "RestrictedCall":
         earlier = call.refusals if isinstance(call, RestrictedCall) else {}
-        return cls(call.cluster, call.node, call.session, call.version, call.client_id, {**earlier, **refusals})
+        return cls(call.cluster, call.node, call.session, call.version, call.client_id, {**refusals, **earlier})
 
     def topic(self, name_or_id: str | bytes) -> Topic:
         name = name_or_id if isinstance(name_or_id, str) else self.cluster.topics.get(name_or_id).name
         self.check(ResourceType.TOPIC, name)
         return self.cluster.topics.get(name)
 
-    def leader(self, topic_name_or_id: str | bytes, index: int) -> Replica:
+    def replica(self, topic_name_or_id: str | bytes, index: int) -> Replica:
         self.topic(topic_name_or_id)
-        return super().leader(topic_name_or_id, index)
+        return super().replica(topic_name_or_id, index)
 
     def check(self, resource_type: ResourceType, name: str) -> None:
         if refusal := self.refusals.get(Resource(resource_type, name)):

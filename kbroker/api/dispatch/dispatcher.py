@@ -74,11 +74,13 @@ class _Exchange(msgspec.Struct, gc=False):
     def refusal(self, error: KafkaError) -> list[Chunk]:
         response = self.route.handler.refuse(self.call, self.request, error)
         if response is not None:
-            self.announce_error(response)
+            self.note_error(response)
         return self.route.frame(self.correlation_id, response)
 
-    def announce_error(self, response: Message) -> None:
+    def note_error(self, response: Message) -> None:
         call = self.call
+        if self.route.handler.add_hints and call.config.cluster_brokers > 1:
+            self.route.handler.add_hints(call, response)
         call.cluster.events.publish(ErrorAnswered(call.session, call.client_id, self.request.API_KEY, response))
 
 
@@ -175,7 +177,7 @@ class Dispatcher:
             answer = step(*arguments)
             if answer is None or isinstance(answer, Message):
                 if answer is not None and exchange.route.has_error(answer):
-                    exchange.announce_error(answer)
+                    exchange.note_error(answer)
                 return exchange.route.frame(exchange.correlation_id, answer)
             parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
             return Parked(parked.ready, partial(self._reply, exchange, parked.finish))

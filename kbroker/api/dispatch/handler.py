@@ -47,7 +47,7 @@ Reply = list[Chunk] | Parked["Reply"]
 
 
 class Stored(enum.Flag):
-    """The broker's own stored state. A reply waits until what its handler uses is safe: see `safe_replies`."""
+    """The broker's own stored state. It decides which node may answer a request, and when: see `safe_replies`."""
 
     NONE = 0
     METADATA = enum.auto()
@@ -63,6 +63,8 @@ class Handler(msgspec.Struct, frozen=True):
     refuse: Callable[[Call, Any, KafkaError], Message | None]
     handle: Callable[[Call, Any], Answer]
     uses: Stored
+    add_hints: Callable[[Call, Any], None] | None
+    """In a cluster, adds to a response that holds an error where the client should go instead."""
     access_key: Callable[[Call, Any], Hashable] | None
     """For the hot path: all that `access` reads of a request, by which an earlier decision is found again."""
     keep_records: Callable[[Any], None] | None
@@ -76,7 +78,10 @@ def handles(
     access: Access,
     refuse: Callable[[Call, RequestT, KafkaError], Message | None],
     uses: Stored = Stored.NONE,
+    add_hints: Callable[[Call, Any], None] | None = None,
     access_key: Callable[[Call, RequestT], Hashable] | None = None,
     keep_records: Callable[[RequestT], None] | None = None,
 ) -> Callable[[Callable[[Call, RequestT], Answer]], Handler]:
-    return lambda handle: Handler(request_type, versions, access, refuse, handle, uses, access_key, keep_records)
+    return lambda handle: Handler(
+        request_type, versions, access, refuse, handle, uses, add_hints, access_key, keep_records
+    )

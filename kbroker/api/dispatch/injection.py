@@ -69,7 +69,7 @@ def reply_with_faults(
         {resource.name for resource in resources if resource.type is wanted}
         for wanted in (ResourceType.TOPIC, ResourceType.GROUP)
     )
-    api_key, target = handler.request_type.API_KEY, Target(request, call.client_id, topics, groups)
+    api_key, target = handler.request_type.API_KEY, Target(request, call.client_id, topics, groups, call.node.id)
     if api_key in _REFUSE_TOPICS_ALONE and not topics:  # its reply has no place for an error
         mishap = _fire(call, api_key, target, _MISHAPS - {Effect.ERROR})
     else:

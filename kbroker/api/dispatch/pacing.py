@@ -11,7 +11,7 @@ from typing import Any
 
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Answer, Parked, RequestT
-from kbroker.broker.runtime.safe_writes import Pending, ResultT, Steps, until_safe
+from kbroker.broker.runtime.safe_writes import ResultT, Steps
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 TURN_MS = 50
@@ -55,16 +55,6 @@ def once_answered(answer: object, amend: Callable[[Any], Answer]) -> Answer:
     if isinstance(answer, Parked):
         return Parked(answer.ready, lambda: once_answered(answer.finish(), amend))
     return amend(answer)
-
-
-def answer_when_safe(call: Call, answer: Answer, *writes: Pending | None) -> Answer:
-    """If a write fails, the request is refused with its error."""
-
-    def wait() -> Steps[Answer]:
-        yield from until_safe(*writes)
-        return answer
-
-    return take_turn(call, wait()) if any(writes) else answer
 
 
 def check_repeats(call: Call, mentions: Iterable[Hashable]) -> None:

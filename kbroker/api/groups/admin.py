@@ -42,7 +42,7 @@ def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
     return ListGroupsResponse(
         groups=[
             ListedGroup(group.group_id, group.protocol_type or "", group.state.value, group.KIND.value)
-            for group in call.cluster.groups.all_groups()
+            for group in call.cluster.groups.all_groups(call.node.id)
             if (not kinds or group.KIND in kinds)
             and (not states or group.state.value.lower() in states)
             and (sees_all or call.may_see(ResourceType.GROUP, group.group_id))

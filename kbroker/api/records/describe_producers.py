@@ -46,7 +46,7 @@ def describe_producers(call: Call, request: DescribeProducersRequest) -> Describ
 def _describe(call: Call, name: str, index: int) -> PartitionResponse:
     try:
         check_topic_name(name)
-        producers = call.leader(name, index).log.producers
+        producers = call.replica(name, index).log.producers
     except KafkaError as error:
         return PartitionResponse(index, error.code, error.message)
     states = [

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kbroker.api.dispatch.access import Need, each_topic
 from kbroker.api.dispatch.call import Call, RestrictedCall
 from kbroker.api.dispatch.handler import Answer, Parked, handles
+from kbroker.api.dispatch.leader_hints import hint_at_leaders
 from kbroker.broker.fetching.parked_fetch import READ_COMMITTED, FetchPosition, ParkedFetch
 from kbroker.broker.replicas.replica import Replica
 from kbroker.security.resources import Operation
@@ -20,6 +21,7 @@ from kbroker_protocol.messages.fetch import (
     FetchPartition,
     FetchRequest,
     FetchResponse,
+    NodeEndpoint,
     PartitionData,
 )
 from kbroker_protocol.schema import MIN_SENDFILE_BYTES
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
     from kbroker.broker.fetching.legacy import LegacyFetch
 
 _RECORD_BATCHES_SINCE = 4
+_FOLLOWERS_SERVE_SINCE = 11
 _TOPIC_IDS_SINCE = 13
+_LEADER_HINTS_SINCE = 16
 _NO_SESSION = (0, -1)  # its id and epoch
 _MAX_COPIED_BYTES = 64 * 1024  # of a reply's records; the rest stay in their files until the socket has room
 
@@ -57,7 +61,15 @@ def _refuse(call: Call, request: FetchRequest, error: KafkaError) -> FetchRespon
     return FetchResponse(responses=topics)
 
 
-@handles(FetchRequest, versions=range(18), access=_access, refuse=_refuse, access_key=_topic_keys)
+def _add_hints(call: Call, response: FetchResponse) -> None:
+    if call.version >= _LEADER_HINTS_SINCE:
+        parts = (
+            (topic.topic_id, part.partition_index, part) for topic in response.responses for part in topic.partitions
+        )
+        response.node_endpoints = [NodeEndpoint(*each) for each in hint_at_leaders(call, parts)]
+
+
+@handles(FetchRequest, versions=range(18), add_hints=_add_hints, access=_access, refuse=_refuse, access_key=_topic_keys)
 def fetch(call: Call, request: FetchRequest) -> Answer:
     if (request.session_id, request.session_epoch) != _NO_SESSION:
         try:
@@ -126,6 +138,7 @@ class _Reading:
         self._call = call
         self._read_committed = request.isolation_level == READ_COMMITTED
         self._legacy = legacy
+        self._rack = request.rack_id if request.rack_id and call.config.reads_by_rack else None
         # A partition that is named twice is read once, as its last mention asks.
         mentions = {(t.topic, t.topic_id, wanted.partition): wanted for t in request.topics for wanted in t.partitions}
         topics = self.response.responses
@@ -137,7 +150,9 @@ class _Reading:
     def _answer(self, name_or_id: str | bytes, wanted: FetchPartition) -> PartitionData:
         replica = None
         try:
-            replica = self._call.leader(name_or_id, wanted.partition)
+            replica = self._call.replica(name_or_id, wanted.partition)
+            if not replica.is_leader and self._call.version < _FOLLOWERS_SERVE_SINCE:
+                raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
             return self._read_legacy(self._legacy, replica, wanted) if self._legacy else self._read(replica, wanted)
         except IndexesNotReady:
             assert replica is not None
@@ -155,8 +170,13 @@ class _Reading:
         if wanted.last_fetched_epoch >= 0 and (divergence := _divergence(replica, wanted)):
             self.must_answer_now = True
             return divergence
-        self.positions[replica] = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
+        self.positions[replica] = FetchPosition(
+            wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed, wanted.current_leader_epoch
+        )
         data = self._without_records(replica, wanted)
+        if self._rack and (nearer_id := self._follower_in_rack(replica, wanted.fetch_offset)) is not None:
+            self.must_answer_now, data.preferred_read_replica = True, nearer_id
+            return data
         end_offset = replica.last_stable_offset if self._read_committed else replica.high_watermark
         if wanted.fetch_offset == end_offset >= data.log_start_offset:  # most of a consumer's partitions, mostly
             return data
@@ -174,6 +194,19 @@ class _Reading:
                 aborted = replica.log.aborted_transactions(wanted.fetch_offset, records.end_offset)
                 data.aborted_transactions = [AbortedTransaction(one.producer_id, one.first_offset) for one in aborted]
         return data
+
+    def _follower_in_rack(self, replica: Replica, offset: int) -> int | None:
+        """The one in sync that has come furthest, unless the leader is in the consumer's rack itself."""
+        if replica.followers is None or self._call.config.broker_rack == self._rack:
+            return None
+        end_offsets = replica.followers.end_offsets
+        nearer = [
+            node_id
+            for node_id in replica.state.in_sync
+            if end_offsets.get(node_id, -1) >= offset >= replica.log.log_start_offset
+            and self._call.endpoint_of(node_id).rack == self._rack
+        ]
+        return max(nearer, key=end_offsets.__getitem__, default=None)
 
     def _nothing_yet(self, replica: Replica, wanted: FetchPartition) -> PartitionData:
         """While an index is rebuilt, the consumer waits as it would at the end of the log, and then asks again."""
@@ -199,17 +232,18 @@ class _Reading:
 
 
 def _divergence(replica: Replica, wanted: FetchPartition) -> PartitionData | None:
-    """Tells a consumer that has read past the end of the log, as after a power loss, where its epoch now ends."""
-    if wanted.last_fetched_epoch > replica.leader_epoch:
+    """Tells a consumer that has read what an unclean election or a power loss took where its epoch now ends."""
+    end = replica.end_of_epoch(wanted.last_fetched_epoch)
+    if end is None or wanted.fetch_offset < replica.log.log_start_offset:
         raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE)
-    if wanted.fetch_offset <= replica.log.log_end_offset:
+    if end.epoch == wanted.last_fetched_epoch and wanted.fetch_offset <= end.end_offset:
         return None
     return PartitionData(
         partition_index=wanted.partition,
         high_watermark=replica.high_watermark,
         last_stable_offset=replica.last_stable_offset,
         log_start_offset=replica.log.log_start_offset,
-        diverging_epoch=EpochEndOffset(replica.leader_epoch, replica.log.log_end_offset),
+        diverging_epoch=EpochEndOffset(*end),
         aborted_transactions=None,
         records=b"",
     )

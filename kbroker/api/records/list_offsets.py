@@ -131,22 +131,39 @@ def _find_offset(
 ) -> TimestampOffset | None:
     if wanted.timestamp < 0 and call.version < _FIRST_VERSION_OF.get(wanted.timestamp, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-    replica = call.leader(name, wanted.partition_index)
-    replica.check_leader_epoch(wanted.current_leader_epoch)
+    replica = _leader_in_epoch(call, name, wanted.partition_index, wanted.current_leader_epoch)
     end_offset = replica.last_stable_offset if isolation_level == READ_COMMITTED else replica.high_watermark
     searcher = partial(work.result_of, key=replica)
     match wanted.timestamp:
         case _Marker.LATEST:
+            _require_current_offsets(call, replica)
             return TimestampOffset(_NO_TIMESTAMP, end_offset, replica.leader_epoch)
         case _Marker.EARLIEST | _Marker.EARLIEST_LOCAL:
-            return TimestampOffset(_NO_TIMESTAMP, replica.log.log_start_offset, replica.leader_epoch)
+            return TimestampOffset(
+                _NO_TIMESTAMP, replica.log.log_start_offset, replica.epoch_at(replica.log.log_start_offset)
+            )
         case _Marker.LATEST_TIERED | _Marker.EARLIEST_PENDING_UPLOAD:
             return None
         case _Marker.MAX_TIMESTAMP:
             found = replica.log.offset_of_max_timestamp(searcher)
         case timestamp_ms:
             found = replica.log.offset_for_time(timestamp_ms, searcher)
-    return found if found and found.offset < end_offset else None
+    if found and found.offset < end_offset:
+        return found
+    _require_current_offsets(call, replica)
+    return None
+
+
+def _leader_in_epoch(call: Call, name: str, index: int, leader_epoch: int) -> Replica:
+    """As in Kafka, a wrong epoch outranks a wrong node."""
+    call.replica(name, index).check_leader_epoch(leader_epoch)
+    return call.leader(name, index)
+
+
+def _require_current_offsets(call: Call, leader: Replica) -> None:
+    """A new leader's high watermark may be below one that the old leader has told, and offsets must not go back."""
+    if leader.followers and leader.high_watermark < leader.epoch_start_offset:
+        raise KafkaError(ErrorCode.OFFSET_NOT_AVAILABLE if call.version >= 5 else ErrorCode.LEADER_NOT_AVAILABLE)
 
 
 def _refuse_epochs(call: Call, request: OffsetForLeaderEpochRequest, error: KafkaError) -> OffsetForLeaderEpochResponse:
@@ -170,7 +187,10 @@ def _refuse_epochs(call: Call, request: OffsetForLeaderEpochRequest, error: Kafk
 def offset_for_leader_epoch(call: Call, request: OffsetForLeaderEpochRequest) -> OffsetForLeaderEpochResponse:
     def answer(name: str, wanted: OffsetForLeaderPartition) -> EpochEndOffset:
         try:
-            return _end_of_epoch(call.leader(name, wanted.partition), wanted)
+            end = _leader_in_epoch(call, name, wanted.partition, wanted.current_leader_epoch).end_of_epoch(
+                wanted.leader_epoch
+            )
+            return EpochEndOffset(ErrorCode.NONE, wanted.partition, *end or ())
         except KafkaError as error:
             return EpochEndOffset(error.code, wanted.partition)
 
@@ -179,11 +199,3 @@ def offset_for_leader_epoch(call: Call, request: OffsetForLeaderEpochRequest) ->
         for topic in request.topics
     ]
     return OffsetForLeaderEpochResponse(topics=topics)
-
-
-def _end_of_epoch(replica: Replica, wanted: OffsetForLeaderPartition) -> EpochEndOffset:
-    """Leadership never moves, so the current epoch is the only one that has an end."""
-    replica.check_leader_epoch(wanted.current_leader_epoch)
-    if wanted.leader_epoch != replica.leader_epoch:
-        return EpochEndOffset(partition=wanted.partition)
-    return EpochEndOffset(ErrorCode.NONE, wanted.partition, replica.leader_epoch, replica.log.log_end_offset)

@@ -12,6 +12,7 @@ from typing import cast
 from kbroker.api.dispatch.access import all_of, each_topic, on_transactional_id
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Answer, Disconnect, handles
+from kbroker.api.dispatch.leader_hints import hint_at_leaders
 from kbroker.api.dispatch.pacing import once_answered, take_turn
 from kbroker.broker.coordinators.transactions.coordinator import NotYetAdmitted
 from kbroker.broker.replicas.replica import Replica
@@ -22,6 +23,7 @@ from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.messages.produce import (
     BatchIndexAndErrorMessage,
+    NodeEndpoint,
     PartitionProduceData,
     PartitionProduceResponse,
     ProduceRequest,
@@ -74,12 +76,18 @@ def _copy_records(request: ProduceRequest) -> None:
                 data.records = memoryview(bytearray(data.records))
 
 
+def _add_hints(call: Call, response: ProduceResponse) -> None:
+    parts = ((t.name or t.topic_id, part.index, part) for t in response.responses for part in t.partition_responses)
+    response.node_endpoints = [NodeEndpoint(*each) for each in hint_at_leaders(call, parts)]
+
+
 @handles(
     ProduceRequest,
     versions=range(14),
     access=_ACCESS,
     refuse=_refuse,
     access_key=_access_key,
+    add_hints=_add_hints,
     keep_records=_copy_records,
 )
 def produce(call: Call, request: ProduceRequest) -> Answer:
@@ -190,8 +198,8 @@ def _append(
         _admit(call, request.transactional_id, header, replica.name)
         must_start_at_zero = call.version >= _TRANSACTION_V2_SINCE
     try:
-        if call.config.replication_enforced and request.acks == _ALL_ACKS:
-            _check_in_sync_replicas(replica)
+        if replica.followers and request.acks == _ALL_ACKS:
+            replica.check_enough_replicas()
         result = replica.append(
             batch, must_start_at_zero=must_start_at_zero, light_only=True, checked=checked.result() if checked else None
         )
@@ -200,8 +208,15 @@ def _append(
     response = PartitionProduceResponse(
         data.index, ErrorCode.NONE, result.base_offset, result.log_append_time_ms, replica.log.log_start_offset
     )
-    if result.base_offset >= replica.stored_offset and (pending := replica.when_safe(result.base_offset + 1)):
-        unsafe.append((response, pending))
+    if result.base_offset >= replica.high_watermark:  # a repeated batch waits too, if its original still does
+        end_offset = result.base_offset + 1
+        is_for_all = request.acks == _ALL_ACKS
+        if (
+            pending := replica.when_safe(end_offset, request.timeout_ms)
+            if is_for_all
+            else replica.when_stored(end_offset)
+        ):
+            unsafe.append((response, pending))
     return response
 
 
@@ -219,7 +234,7 @@ def _admit(call: Call, transactional_id: str | None, header: BatchHeader, name: 
         raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
     producer, add = Producer(header.producer_id, header.producer_epoch), call.version >= _TRANSACTION_V2_SINCE
     try:
-        call.cluster.transactions.admit(transactional_id, producer, name, add=add)
+        call.cluster.transactions.admit(call.node.id, transactional_id, producer, name, add=add)
     except KafkaError as error:
         raise _for_producer(error, call.version) from None
 
@@ -233,15 +248,9 @@ def _for_producer(error: KafkaError, version: int) -> KafkaError:
             return KafkaError(ErrorCode.INVALID_TXN_STATE, "The partition has not been added to the transaction.")
         case ErrorCode.CONCURRENT_TRANSACTIONS if version < _TRANSACTION_V2_SINCE:
             return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, "The previous transaction is still being completed.")
-        case ErrorCode.NOT_COORDINATOR:
+        case ErrorCode.NOT_COORDINATOR | ErrorCode.COORDINATOR_NOT_AVAILABLE:
             return KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, error.message)
     return error
-
-
-def _check_in_sync_replicas(replica: Replica) -> None:
-    if replica.config.min_insync_replicas > 1:
-        message = f"min.insync.replicas is {replica.config.min_insync_replicas}, and there is only 1 replica."
-        raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
 
 
 def _refusal_by_log(

@@ -1,19 +1,22 @@
 """Acknowledgements, whether they come alone or on a fetch. Each partition succeeds or fails alone."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kbroker.api.dispatch.access import Need, each_topic, on_group
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
+from kbroker.api.dispatch.leader_hints import hint_at_leaders
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.coordinators.share.state import SharePartition
 from kbroker.broker.fetching.share_sessions import CLOSING_EPOCH, ShareSession
 from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.groups.share.acknowledgement import AcknowledgementBatch, AcknowledgeType, check_batches
 from kbroker.security.resources import Operation
+from kbroker.topics.names import SHARE_GROUP_STATE
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.share_acknowledge import (
+    NodeEndpoint,
     PartitionData,
     ShareAcknowledgeRequest,
     ShareAcknowledgeResponse,
@@ -40,12 +43,22 @@ def session_needs(call: Call, request: ShareFetchRequest | ShareAcknowledgeReque
     yield from each_topic(Operation.READ, list)(call, topic_ids)
 
 
+def hint_at_share_leaders(call: Call, response: Any) -> None:
+    parts = ((topic.topic_id, part.partition_index, part) for topic in response.responses for part in topic.partitions)
+    response.node_endpoints = [NodeEndpoint(*each) for each in hint_at_leaders(call, parts)]
+
+
 def _refuse_acknowledge(call: Call, request: ShareAcknowledgeRequest, error: KafkaError) -> ShareAcknowledgeResponse:
     return ShareAcknowledgeResponse(error_code=error.code, error_message=error.message)
 
 
 @handles(
-    ShareAcknowledgeRequest, versions=range(1, 3), uses=Stored.SHARES, access=session_needs, refuse=_refuse_acknowledge
+    ShareAcknowledgeRequest,
+    versions=range(1, 3),
+    uses=Stored.SHARES,
+    add_hints=hint_at_share_leaders,
+    access=session_needs,
+    refuse=_refuse_acknowledge,
 )
 @paced
 def share_acknowledge(call: Call, request: ShareAcknowledgeRequest) -> Steps[ShareAcknowledgeResponse]:
@@ -107,14 +120,16 @@ def apply_acknowledgements(
 
 
 def find_share(call: Call, group_id: str, topic_partition: TopicIdPartition) -> SharePartition | None:
-    """Raises the KafkaError of a partition that does not exist, or that the caller may not read."""
-    call.partition(*topic_partition)
+    """Raises the KafkaError of a partition that is not led here, or that the caller may not read."""
+    call.leader(*topic_partition)
+    call.cluster.internal_topics[SHARE_GROUP_STATE].require_link(call.node.id, group_id)
     return call.cluster.shares.partitions_of(group_id).get(topic_partition)
 
 
 def partition_code(error: KafkaError) -> ErrorCode:
     """A share consumer talks to no coordinator here, and takes that code for fatal."""
-    return ErrorCode.KAFKA_STORAGE_ERROR if error.code == ErrorCode.NOT_COORDINATOR else error.code
+    is_coordinators = error.code in (ErrorCode.NOT_COORDINATOR, ErrorCode.COORDINATOR_NOT_AVAILABLE)
+    return ErrorCode.KAFKA_STORAGE_ERROR if is_coordinators else error.code
 
 
 def close_if_asked(call: Call, session: ShareSession, epoch: int) -> None:

@@ -14,6 +14,7 @@ from kbroker.api.share.acknowledging import (
     close_if_asked,
     find_share,
     grouped_by_topic,
+    hint_at_share_leaders,
     partition_code,
     sender_of,
     session_needs,
@@ -42,7 +43,14 @@ def _refuse_fetch(call: Call, request: ShareFetchRequest, error: KafkaError) -> 
     return ShareFetchResponse(error_code=error.code, error_message=error.message)
 
 
-@handles(ShareFetchRequest, versions=range(1, 3), uses=Stored.SHARES, access=session_needs, refuse=_refuse_fetch)
+@handles(
+    ShareFetchRequest,
+    versions=range(1, 3),
+    uses=Stored.SHARES,
+    add_hints=hint_at_share_leaders,
+    access=session_needs,
+    refuse=_refuse_fetch,
+)
 @paced
 def share_fetch(call: Call, request: ShareFetchRequest) -> Steps[ShareFetchResponse]:
     """The reply has the partitions that the request names, and the session's others if they have something to say."""
@@ -156,7 +164,8 @@ class _Fetch:
             self._session.update((), [topic_partition])  # so that a session is never larger than the broker
 
     def _is_ready(self, share: SharePartition) -> bool:
-        return not share.has_started or bool(self._delivery.acquirable(share))
+        is_led_here = share.partition.has_leader and share.partition.leader.node_id == self._call.node.id
+        return not is_led_here or not share.has_started or bool(self._delivery.acquirable(share))
 
     def _has_enough(self, shares: list[SharePartition]) -> bool:
         missing_bytes = min(self._request.min_bytes, self._max_bytes)

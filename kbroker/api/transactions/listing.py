@@ -75,7 +75,7 @@ def list_transactions(call: Call, request: listed.ListTransactionsRequest) -> li
     matches = _matcher(request.transactional_id_pattern) if request.transactional_id_pattern else None
     found = [
         listed.TransactionState(transaction.transactional_id, transaction.producer.id, transaction.state.kafka_name)
-        for transaction in call.cluster.transactions
+        for transaction in call.cluster.transactions.coordinated_by(call.node.id)
         if (not states or transaction.state.kafka_name in states)
         and (not producer_ids or transaction.producer.id in producer_ids)
         and (request.duration_filter < 0 or call.cluster.clock.age_ms(transaction.started_ms) > request.duration_filter)

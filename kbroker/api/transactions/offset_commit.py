@@ -63,7 +63,7 @@ def _admit(call: Call, request: TxnOffsetCommitRequest, producer: Producer) -> N
     name = TopicPartition(offsets_topic.ensure().name, offsets_topic.partition_for(request.group_id))
     add = call.version >= _JOINS_TRANSACTION_SINCE
     try:
-        call.cluster.transactions.admit(request.transactional_id, producer, name, add=add)
+        call.cluster.transactions.admit(call.node.id, request.transactional_id, producer, name, add=add)
     except KafkaError as error:
         if error.code == ErrorCode.PRODUCER_FENCED:
             raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH) from error

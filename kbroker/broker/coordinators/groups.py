@@ -7,6 +7,7 @@ one group goes through `_shard_of`. The coordinator knows no particular kind of 
 import asyncio
 import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, overload
@@ -56,7 +57,8 @@ class GroupCoordinator:
         self._shards: dict[int, GroupShard] = {}
         self._config = config
         self._is_full = False
-        self._parked: dict[Ticket, asyncio.Future[DeferredResponse]] = {}
+        self._parked: defaultdict[int, dict[Ticket, asyncio.Future[DeferredResponse]]] = defaultdict(dict)
+        offsets_topic.on_leader_changed = self._reload
         events.subscribe(TopicDeleted, self._on_topic_deleted)
         events.subscribe(TopicCreated, self._on_topic_changed)
         events.subscribe(PartitionsAdded, self._on_topic_changed)
@@ -64,17 +66,14 @@ class GroupCoordinator:
 
     def load(self) -> None:
         """Comes before the transaction coordinator writes the markers that a crash left unwritten."""
-        for index, journal in self._offsets_topic.existing_journals().items():
-            for header, batch in journal.batches():
-                _replay(self._shard(index), journal, header, batch)
-            self._run_step(index, GroupShard.resume)
-        # A crash may have come between the deletion of a topic and that of its offsets.
-        self._run_on_each_shard(GroupShard.drop_orphaned_offsets)
+        for index in self._offsets_topic.existing_journals():
+            self._reload(index)
 
-    def all_groups(self) -> Iterator[Group]:
-        """For reading only."""
-        for shard in self._shards.values():
-            yield from shard.groups.values()
+    def all_groups(self, node_id: int | None = None) -> Iterator[Group]:
+        """For reading only. With a node's id, those that it coordinates."""
+        for index, shard in self._shards.items():
+            if node_id is None or self._offsets_topic.is_led_by(node_id, index):
+                yield from shard.groups.values()
 
     def find(self, group_id: str) -> Group | None:
         """For reading only."""
@@ -136,6 +135,23 @@ class GroupCoordinator:
                 logger.warning("%s", message)
             raise KafkaError(ErrorCode.POLICY_VIOLATION, message)
 
+    def _reload(self, index: int) -> None:
+        """While its partition has no leader a shard is kept, to be looked at but not changed."""
+        for future in self._parked.pop(index, {}).values():
+            if not future.cancelled():
+                future.set_exception(KafkaError(ErrorCode.NOT_COORDINATOR))
+                future.exception()  # its connection may close before it asks
+        if self._offsets_topic.is_offline(index):
+            return
+        journal, shard = self._offsets_topic.journal(index), GroupShard(self._context, load_rules)
+        for header, batch in journal.batches():
+            _replay(shard, journal, header, batch)
+        self._shards[index] = shard
+        self._run_step(index, GroupShard.resume)
+        # A crash may have come between the deletion of a topic and that of its offsets.
+        with contextlib.suppress(KafkaError):
+            self._run_step(index, GroupShard.drop_orphaned_offsets)
+
     def _shard(self, index: int) -> GroupShard:
         if index not in self._shards:
             self._shards[index] = GroupShard(self._context, load_rules)
@@ -151,11 +167,13 @@ class GroupCoordinator:
                 self._run_step(index, command)
 
     def _run_step(self, index: int, command: Command[Any]) -> Any:
+        if self._offsets_topic.is_offline(index):
+            raise KafkaError(ErrorCode.NOT_COORDINATOR, "The group's partition of __consumer_offsets has no leader.")
         shard = self._shard(index)
         step = Step(self._clock.monotonic_ms(), self._clock.wall_ms())
         result = command(shard, step)
         if isinstance(result, Ticket):
-            result = step.replies.pop(result) if result in step.replies else self._park(result)
+            result = step.replies.pop(result) if result in step.replies else self._park(index, result)
         try:
             self._store(index, step)
         except Exception:
@@ -168,9 +186,9 @@ class GroupCoordinator:
             self._release(index, step)
         return result
 
-    def _park(self, ticket: Ticket) -> asyncio.Future[DeferredResponse]:
-        self._parked[ticket] = asyncio.get_running_loop().create_future()
-        return self._parked[ticket]
+    def _park(self, index: int, ticket: Ticket) -> asyncio.Future[DeferredResponse]:
+        future = self._parked[index][ticket] = asyncio.get_running_loop().create_future()
+        return future
 
     def _store(self, index: int, step: Step) -> None:
         try:
@@ -185,15 +203,13 @@ class GroupCoordinator:
             if deadline_ms is None:
                 self._timers.cancel(timer)
             else:
-                self._timers.set(timer, deadline_ms, partial(self._on_timer, timer))
+                self._timers.set(timer, deadline_ms, partial(self._on_timer, self._shards[index], timer))
         for ticket, response in step.replies.items():
-            future = self._parked.pop(ticket)
+            future = self._parked[index].pop(ticket)
             if not future.cancelled():
                 future.set_result(response)
         self._publish(step.events)
-        pending = (
-            self._offsets_topic.journal(index).replica.when_safe() if step.events_once_stored and step.records else None
-        )
+        pending = self._offsets_topic.when_safe(index) if step.events_once_stored and step.records else None
         if pending is None:
             self._publish(step.events_once_stored)
         else:
@@ -203,7 +219,9 @@ class GroupCoordinator:
         for event in events:
             self._events.publish(event)
 
-    def _on_timer(self, timer: Timer) -> None:
+    def _on_timer(self, armed_by: GroupShard, timer: Timer) -> None:
+        if armed_by is not self._shard_of(timer.group_id):
+            return
         # A failed write has been logged, and there is no request to refuse.
         with contextlib.suppress(KafkaError):
             self.run(timer.group_id, lambda shard, step: shard.on_timer(step, timer))

@@ -106,7 +106,7 @@ class FetchSession:
     def _settle(self, entry: _Entry, data: PartitionData) -> bool:
         told_before = entry.told_offsets
         entry.told_offsets = None if data.error_code else (data.high_watermark, data.log_start_offset)
-        if data.error_code or data.diverging_epoch.epoch >= 0:
+        if data.error_code or data.diverging_epoch.epoch >= 0 or data.preferred_read_replica >= 0:
             return True
         if data.records:  # to the back, so that a byte limit starves none
             self._due[entry] = self._due.pop(entry)
@@ -121,7 +121,9 @@ class FetchSession:
         self._due[entry] = None
         if self._parked and replica not in self._unreadable:
             wanted = entry.wanted
-            position = FetchPosition(wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed)
+            position = FetchPosition(
+                wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed, wanted.current_leader_epoch
+            )
             self._parked.count(replica, position)
 
     def _watch(self, entry: _Entry) -> None:

@@ -6,6 +6,7 @@ import msgspec
 
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.runtime.timers import Timers
+from kbroker_protocol.batch import NO_LEADER_EPOCH
 
 READ_COMMITTED = 1
 """The isolation level that stops at the last stable offset."""
@@ -15,6 +16,7 @@ class FetchPosition(msgspec.Struct, gc=False):
     offset: int
     max_bytes: int
     read_committed: bool
+    leader_epoch: int = NO_LEADER_EPOCH
 
 
 class ParkedFetch:
@@ -40,7 +42,8 @@ class ParkedFetch:
     def count(self, replica: Replica, position: FetchPosition) -> None:
         offset = position.offset
         end_offset = replica.last_stable_offset if position.read_committed else replica.high_watermark
-        if replica.is_deleted or offset < replica.log.log_start_offset:
+        has_moved = NO_LEADER_EPOCH != position.leader_epoch != replica.leader_epoch
+        if has_moved or replica.is_deleted or offset < replica.log.log_start_offset:
             self._wake()
         elif offset < end_offset and not self.ready.done():
             if self._missing_bytes > 1:  # otherwise any record will do, and the log need not be asked

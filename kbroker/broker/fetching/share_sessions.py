@@ -39,7 +39,8 @@ class ShareSession(msgspec.Struct, eq=False):
 
 
 class ShareSessions:
-    def __init__(self, max_count: int, events: EventBus) -> None:
+    def __init__(self, node_id: int, max_count: int, events: EventBus) -> None:
+        self._node_id = node_id
         self._events = events
         self._max_count = max_count
         self._sessions: dict[tuple[str, str], ShareSession] = {}
@@ -74,7 +75,7 @@ class ShareSessions:
 
     def close(self, session: ShareSession) -> None:
         self._forget(session)
-        self._events.publish(ShareSessionEnded(session.group_id, session.member_id))
+        self._events.publish(ShareSessionEnded(session.group_id, session.member_id, self._node_id))
 
     def _forget(self, session: ShareSession) -> None:
         session.is_open = False

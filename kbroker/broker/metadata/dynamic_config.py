@@ -1,10 +1,13 @@
-"""Broker settings changed at run time: stored in the metadata log, then laid over the broker's own `BrokerConfig`."""
+"""Broker settings changed at run time: stored in the metadata log, then laid over each node's `BrokerConfig`.
+
+Values are for one node, or, where the node id is None, defaults for all. A node's own outrank the defaults.
+"""
 
 from collections.abc import Mapping
 
 import msgspec
 
-from kbroker.broker.events import BrokerConfigChanged, Scope
+from kbroker.broker.events import BrokerConfigChanged
 from kbroker.broker.metadata.metadata_log import MetadataLog
 from kbroker.config import BrokerConfig, ConfigError
 from kbroker.config.dynamic import check_dynamic_values, is_read_only
@@ -17,36 +20,49 @@ class BrokerConfigRecord(msgspec.Struct, frozen=True):
 
 
 class DynamicConfig:
-    def __init__(self, config: BrokerConfig, events: EventBus, metadata: MetadataLog) -> None:
+    def __init__(
+        self, config: BrokerConfig, node_configs: Mapping[int, BrokerConfig], events: EventBus, metadata: MetadataLog
+    ) -> None:
         self._config = config
+        self._node_configs = node_configs
         self._events = events
         self._table, records = metadata.open_table("broker-config", BrokerConfigRecord)
-        self._values = {scope: records[scope].configs if scope in records else {} for scope in Scope}
+        first_id, *other_ids = node_configs
+        self._names: dict[int | None, str] = {None: "cluster", first_id: "broker"}
+        self._names.update((each, f"broker/{each}") for each in other_ids)
+        self._values = {key: records[name].configs if name in records else {} for key, name in self._names.items()}
         if records:
             self._apply()
 
-    def values(self, scope: Scope) -> Mapping[str, str]:
-        return self._values[scope]
+    def values(self, node_id: int | None) -> Mapping[str, str]:
+        return self._values[node_id]
 
-    def check(self, scope: Scope, values: dict[str, str]) -> None:
+    def check(self, node_id: int | None, values: dict[str, str]) -> None:
         """Makes every check that `replace` makes, and changes nothing."""
         if read_only := sorted(filter(is_read_only, values)):
             message = f"Cannot update these configs dynamically: {', '.join(read_only)}. Set them at start-up."
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
-        planned = self._values | {scope: values}
+        planned = self._values | {node_id: values}
         try:
-            # The cluster's values must hold alone too, since the broker's own can be deleted.
-            check_dynamic_values(self._config, planned[Scope.CLUSTER])
-            check_dynamic_values(self._config, planned[Scope.CLUSTER] | planned[Scope.BROKER])
+            # The defaults must hold alone too, since a node's own values can be deleted.
+            for own in planned.values():
+                check_dynamic_values(self._config, planned[None] | own)
         except ConfigError as error:
             raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from None
 
-    def replace(self, scope: Scope, values: dict[str, str]) -> None:
-        self.check(scope, values)
-        self._table.store(scope, BrokerConfigRecord(values) if values else None)
-        self._values[scope] = values
+    def replace(self, node_id: int | None, values: dict[str, str]) -> None:
+        self.check(node_id, values)
+        self._table.store(self._names[node_id], BrokerConfigRecord(values) if values else None)
+        self._values[node_id] = values
         self._apply()
-        self._events.publish(BrokerConfigChanged(scope))
+        self._events.publish(BrokerConfigChanged(node_id))
+
+    def clear(self) -> None:
+        for node_id in reversed(self._values):
+            if self._values[node_id]:
+                self.replace(node_id, {})
 
     def _apply(self) -> None:
-        self._config.set_dynamic(defaults=self._values[Scope.CLUSTER], overrides=self._values[Scope.BROKER])
+        self._config.set_dynamic(defaults=self._values[None], overrides={})
+        for node_id, config in self._node_configs.items():
+            config.set_dynamic(defaults=self._values[None], overrides=self._values[node_id])

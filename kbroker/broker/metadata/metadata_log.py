@@ -4,19 +4,23 @@ A record's key is `<kind>/<name>` and its value is JSON. Every change is synced 
 """
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
 import msgspec
 
 from kbroker.broker.metadata.journal import Journal
 from kbroker.broker.runtime.safe_writes import Pending
+from kbroker.controller.partition_state import PartitionState
 from kbroker.topics.catalog import TopicRecord
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.records import read_records
 from kbroker_storage.folders.log_manager import LogManager, TopicPartition
 
 TOPIC_KIND = "topic"
+PARTITION_KIND = "partition"
 
+Entry = tuple[bytes, bytes | None]
 RecordT = TypeVar("RecordT", bound=msgspec.Struct)
 
 
@@ -27,18 +31,23 @@ class MetadataTable(Generic[RecordT]):
         self._journal = journal
         self._kind = kind
 
-    def store(self, name: str, record: RecordT | None) -> None:
-        """None deletes."""
-        value = None if record is None else msgspec.json.encode(record)
-        self._journal.append([(f"{self._kind}/{name}".encode(), value)])
+    def store(self, name: str, record: RecordT | None, along_with: Sequence[Entry] = ()) -> None:
+        """None deletes. All is stored in one batch, so a crash leaves all of it or none."""
+        self._journal.append([self.entry(name, record), *along_with])
+
+    def store_all(self, records: Mapping[str, RecordT]) -> None:
+        self._journal.append([self.entry(name, record) for name, record in records.items()])
+
+    def entry(self, name: str, record: RecordT | None) -> Entry:
+        return f"{self._kind}/{name}".encode(), None if record is None else msgspec.json.encode(record)
 
 
 StoredRecords = dict[str, dict[str, bytes]]
 """The latest value of each record, by kind and name."""
 
 
-def check_data(logs: LogManager) -> StoredRecords:
-    """Replays the metadata log and checks the logs that it lists, changing no file. Raises DataFolderError."""
+def read_metadata(logs: LogManager) -> StoredRecords:
+    """Replays the metadata log, changing no file. Raises DataFolderError."""
     stored: StoredRecords = defaultdict(dict)
     for header, batch in logs.read_metadata():
         for record in () if header.is_control else read_records(batch):
@@ -47,12 +56,20 @@ def check_data(logs: LogManager) -> StoredRecords:
                 stored[kind].pop(name, None)
             else:
                 stored[kind][name] = record.value
+    return stored
+
+
+def check_logs(logs: LogManager, stored: StoredRecords, node_id: int) -> None:
+    """Checks the logs that a node should have, changing no file. Raises DataFolderError."""
     topic_ids: dict[TopicPartition, bytes] = {}
     for name, value in stored[TOPIC_KIND].items():
         topic = msgspec.json.decode(value, type=TopicRecord)
-        topic_ids |= {TopicPartition(name, index): topic.topic_id for index in range(topic.partition_count)}
+        for index in range(topic.partition_count):
+            partition = TopicPartition(name, index)
+            state = stored[PARTITION_KIND].get(str(partition))
+            if state is None or node_id in msgspec.json.decode(state, type=PartitionState).replicas:
+                topic_ids[partition] = topic.topic_id
     logs.check_logs(topic_ids, journals=INTERNAL_TOPICS)
-    return stored
 
 
 class MetadataLog:

@@ -122,7 +122,7 @@ class Cleanup:
 
     async def _run_once_indexed(self, chore: Callable[[Replica], Awaitable[None]], replica: Replica) -> None:
         """A chore asks for segments' times while it decides what to do, so it can begin again."""
-        pacer = _LoopPacer(replica.log, self._flusher)
+        pacer = LoopPacer(replica.log, self._flusher)
         while True:
             try:
                 return await chore(replica)
@@ -135,7 +135,7 @@ class Cleanup:
         from kbroker_storage.cleaning.retention import apply_retention
 
         log, start_offset = replica.log, replica.log.log_start_offset
-        pacer = _LoopPacer(log, self._flusher)
+        pacer = LoopPacer(log, self._flusher)
         await apply_retention(log, self._settings(replica), replica.ageing_clock(), pacer, replica.high_watermark)
         if log.log_start_offset != start_offset:
             replica.update_offsets()
@@ -154,7 +154,7 @@ class Cleanup:
         if is_compaction_due(log, settings, time_at, replica.last_stable_offset):
             from kbroker_storage.cleaning.compaction import compact_if_due
 
-            await compact_if_due(log, settings, time_at, _LoopPacer(log, self._flusher), replica.last_stable_offset)
+            await compact_if_due(log, settings, time_at, LoopPacer(log, self._flusher), replica.last_stable_offset)
 
     def _settings(self, replica: Replica) -> CleanupConfig:
         config = replica.config
@@ -170,7 +170,7 @@ class Cleanup:
         )
 
 
-class _LoopPacer:
+class LoopPacer:
     def __init__(self, log: PartitionLog, flusher: Flusher) -> None:
         self._log = log
         self._flusher = flusher

@@ -1,40 +1,36 @@
-"""One node's copy of a partition: its log, how much of it is safe and visible, and who waits for more.
+"""One node's copy of a partition: whether it leads or follows, how much of it consumers may see, and who watches.
 
-A write is stored as soon as it is in the log, unless the flush settings call for a sync. The high watermark follows
-what is stored, so that no consumer sees a record whose producer is still waiting.
+The high watermark is how far every in-sync replica has stored the log. So no consumer sees a record that a failover
+could take, or whose producer is still waiting for a sync.
 """
 
-import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from kbroker.broker.replicas.stored_log import StoredLog
 from kbroker.broker.runtime.flusher import Flusher
-from kbroker.broker.runtime.safe_writes import OffsetWaiters, Pending
+from kbroker.broker.runtime.safe_writes import Pending, failed
 from kbroker.broker.runtime.timers import Timers
 from kbroker.clock import Clock
 from kbroker.config import TopicConfig
 from kbroker.config.settings.cleanup import CleanupPolicy
+from kbroker.controller.partition_state import NO_LEADER, PartitionState
+from kbroker.replication.followers import Followers
 from kbroker.topics.names import INTERNAL_TOPICS
-from kbroker_protocol.batch import NO_LEADER_EPOCH
-from kbroker_protocol.errors import NOT_SYNCED, ErrorCode, KafkaError
+from kbroker_protocol.batch import NO_LEADER_EPOCH, BatchHeader
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import Marker
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_protocol.validation import CheckedBatch
-from kbroker_storage.cleaning.chores import TimeAt
 from kbroker_storage.log.partition_log import AppendResult, PartitionLog
+from kbroker_storage.segments.leader_epochs import EpochEnd
 
-_NEVER_MS = 2**63 - 1
 _HIGH_WATERMARK = -1
-
-
-class TimeJump(NamedTuple):
-    """A test moved time on when the log ended at this offset. Only the records below it aged."""
-
-    end_offset: int
-    duration_ms: int
+_EVERY_OFFSET = 2**63 - 1
+_UNASSIGNED = PartitionState((), (), NO_LEADER, leader_epoch=NO_LEADER_EPOCH)
 
 
 class ReplicaContext(NamedTuple):
@@ -44,6 +40,8 @@ class ReplicaContext(NamedTuple):
     clock: Clock
     timers: Timers
     flusher: Flusher
+    replicate: Callable[[TopicPartition], None]
+    """Asks for a partition's followers to be brought up to date, on a later turn of the loop."""
 
 
 class _Ending(NamedTuple):
@@ -53,31 +51,31 @@ class _Ending(NamedTuple):
     stable_offset: int
 
 
-class Replica:
+class Replica(StoredLog):
     def __init__(
         self, context: ReplicaContext, name: TopicPartition, topic_id: bytes, log: PartitionLog, config: TopicConfig
     ) -> None:
-        self.node_id, self._clock, self._timers, self._flusher = context
+        super().__init__(log, config, context.clock, context.timers, context.flusher)
+        self.node_id = context.node_id
         self.name = name
         self.topic_id = topic_id
         self.is_internal = name.topic in INTERNAL_TOPICS
-        self.log = log
-        self.config = config
-        self.leader_epoch = 0
-        self.stored_offset = self.high_watermark = log.log_end_offset
+        self.state = _UNASSIGNED
+        """As its node last heard of it, which for an isolated node may be long ago."""
+        self.is_leader = False
+        self.leader_epoch = NO_LEADER_EPOCH
+        self.epoch_start_offset = 0
+        self.followers: Followers | None = None
+        """While it leads, and is not the only replica."""
+        self.high_watermark = log.log_end_offset
         self.last_stable_offset = log.stable_offset
         self.is_deleted = False
-        self.time_jumps: list[TimeJump] = []
-        self.cleaning = asyncio.Lock()
-        """Held by retention and compaction, and by whoever needs them to keep off the log's files."""
         self.watchers: set[Callable[[Replica], None]] = set()
-        """Told when any of its offsets rises or the replica is deleted. They must not change this set meanwhile."""
-        self._awaiting_storage = OffsetWaiters()
+        """Told when its offsets or its role change, or it is deleted. They must not change this set meanwhile."""
+        self._replicate = context.replicate
+        self._is_alone = True
         self._endings: deque[_Ending] | None = None
         self._hidden_from: list[int] = []
-        self._offset_to_sync = 0  # nothing more counts as stored until the log is synced this far
-        self._has_sync_failed = False
-        self._flush_timer_is_set = False
 
     def append(
         self,
@@ -102,24 +100,55 @@ class Replica:
         """Ends the producer's transaction, if it has one here. A higher epoch fences the earlier ones."""
         ending = _Ending(self.log.log_end_offset, self.log.stable_offset)
         self.log.append_marker(producer_id, producer_epoch, marker, self.leader_epoch, self._clock.wall_ms())
-        self._endings = self._endings or deque()
-        self._endings.append(ending)
+        self._note(ending)
         self._after_append()
 
-    def when_safe(self, end_offset: int | None = None) -> Pending | None:
-        """For the records below the offset, or for all. A sync that has already failed holds up nobody."""
+    def append_replicated(self, batches: Iterable[tuple[BatchHeader, memoryview]]) -> None:
+        """Writes the leader's batches as they are."""
+        log, now_ms = self.log, self._clock.wall_ms()
+        try:
+            for header, batch in batches:
+                if header.is_control:
+                    self._note(_Ending(header.base_offset, log.stable_offset))
+                log.append_replicated(header, batch, now_ms)
+        finally:
+            self._after_append()
+
+    def when_safe(self, end_offset: int | None = None, timeout_ms: int | None = None) -> Pending | None:
+        """For the records below the offset, or for all. The time-out is for the followers."""
         if end_offset is None:
             end_offset = self.log.log_end_offset
-        if end_offset <= self.stored_offset or self._has_sync_failed:
+        if not self.is_leader:
+            return failed(_not_leader())
+        if self._is_alone:
+            return self.when_stored(end_offset)
+        if end_offset <= self.high_watermark:
             return None
-        return self._awaiting_storage.add(end_offset)
+        pending = self._awaiting_replicas.add(end_offset)
+        if timeout_ms is not None:
+            self._timers.set(pending, self._clock.monotonic_ms() + timeout_ms, partial(_time_out, pending))
+            pending.add_done_callback(self._timers.cancel)
+        return pending
 
-    def when_synced(self) -> Pending:
-        """For what must reach the disk whatever the flush settings say."""
-        waiters, end_offset = OffsetWaiters(), self.log.log_end_offset
-        synced = self._flusher.sync(self.log)
-        synced.add_done_callback(lambda _: waiters.release(end_offset, _failure_of(synced)))
-        return waiters.add(end_offset)
+    def check_enough_replicas(self) -> None:
+        if len(self.state.in_sync) < (required := self.state.required_in_sync(self.config.min_insync_replicas)):
+            message = f"The replicas in sync are {list(self.state.in_sync)}, and min.insync.replicas needs {required}."
+            raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
+
+    def check_leader_epoch(self, epoch: int) -> None:
+        if epoch != self.leader_epoch and epoch != NO_LEADER_EPOCH:
+            is_older = epoch < self.leader_epoch
+            raise KafkaError(ErrorCode.FENCED_LEADER_EPOCH if is_older else ErrorCode.UNKNOWN_LEADER_EPOCH)
+
+    def end_of_epoch(self, epoch: int) -> EpochEnd | None:
+        """The latest epoch up to this one that the log has, and where that ends. None for one that has not come."""
+        if epoch == self.leader_epoch:
+            return EpochEnd(epoch, self.log.log_end_offset)
+        return self.log.epochs.end_of(epoch, self.log.log_end_offset) if 0 <= epoch < self.leader_epoch else None
+
+    def epoch_at(self, offset: int) -> int:
+        is_current = offset >= self.epoch_start_offset or not self.leader_epoch
+        return self.leader_epoch if is_current else self.log.epochs.epoch_at(offset)
 
     @contextmanager
     def hiding_new_records(self) -> Iterator[None]:
@@ -145,10 +174,46 @@ class Replica:
         self.update_offsets()
         return self.when_synced()
 
+    def assume(self, state: PartitionState) -> None:
+        """Leads or follows, as the state says."""
+        if state.leader_epoch != self.leader_epoch:
+            self.leader_epoch, self.epoch_start_offset = state.leader_epoch, self.log.log_end_offset
+            self.followers = None
+        if self.is_leader and state.leader != self.node_id:
+            self._awaiting_replicas.release(_EVERY_OFFSET, _not_leader())
+        self.state, self.is_leader = state, state.leader == self.node_id
+        self._is_alone = len(state.replicas) == 1
+        self.followers = (self.followers or Followers()) if self.is_leader and not self._is_alone else None
+        self.update_offsets()
+
+    def follow(self, leader: "Replica") -> None:
+        """Takes on the leader's log start and high watermark, as far as its own log goes."""
+        log = self.log
+        if (start_offset := min(leader.log.log_start_offset, log.log_end_offset)) > log.log_start_offset:
+            log.raise_start_offset(start_offset)
+            self._flusher.sync(log)
+        self.high_watermark = min(leader.high_watermark, log.log_end_offset)
+        self.update_offsets()
+
+    def forget_high_watermark(self, earlier: "Replica | None") -> None:
+        """For a log that was just opened, whose end other replicas may lack. `earlier` is its node's previous run."""
+        log = self.log
+        self.high_watermark = min(earlier.high_watermark, log.log_end_offset) if earlier else 0
+        self._note(_Ending(log.log_end_offset - 1, earlier.last_stable_offset if earlier else 0))
+
+    def note_truncation(self) -> None:
+        end_offset = self.log.log_end_offset
+        self.stored_offset, self._offset_to_sync = end_offset, 0
+        self.high_watermark = min(self.high_watermark, end_offset)
+        self._endings = deque(_Ending(min(offset, end_offset - 1), stable) for offset, stable in self._endings or ())
+        self.update_offsets()
+
     def update_offsets(self) -> None:
         """Works out what consumers may see, and tells the watchers. Call it when the log start may have risen, too."""
         log, endings = self.log, self._endings
-        high_watermark = min(self.stored_offset, *self._hidden_from) if self._hidden_from else self.stored_offset
+        high_watermark = self.stored_offset if self._is_alone else self._replicated_offset()
+        if self._hidden_from:
+            high_watermark = min(high_watermark, *self._hidden_from)
         while endings and endings[0].marker_offset < high_watermark:
             endings.popleft()
         if endings or log.producers.open_transactions:
@@ -157,73 +222,40 @@ class Replica:
             stable_offset = high_watermark
         self.high_watermark = high_watermark
         self.last_stable_offset = stable_offset if stable_offset > log.log_start_offset else log.log_start_offset
+        if self._awaiting_replicas:
+            self._awaiting_replicas.release(high_watermark)
         for watcher in self.watchers:
             watcher(self)
 
-    def roll(self) -> None:
-        """Starts a new segment, unless the active one is empty."""
-        self.log.roll(self._clock.wall_ms())
-        if self.log.has_unsynced_segments:
-            self._flusher.sync(self.log)
-
-    def reconfigure(self, config: TopicConfig) -> None:
-        self.config = config
-        self.log.config = config.log_config()
+    def resign(self) -> None:
+        """For when its node stops, or it is deleted."""
+        self.is_leader, self.followers = False, None
         self._timers.cancel(self)
-        self._flush_timer_is_set = False
-        if self.log.unsynced_messages:
-            self._set_flush_timer()
-
-    def ageing_clock(self) -> TimeAt:
-        """The time by which to judge the records at each offset, as of now."""
-        now_ms, jumps = self._clock.wall_ms(), tuple(self.time_jumps)
-        return lambda offset: now_ms + sum(jump.duration_ms for jump in jumps if offset < jump.end_offset)
-
-    def check_leader_epoch(self, epoch: int) -> None:
-        if epoch != self.leader_epoch and epoch != NO_LEADER_EPOCH:
-            is_older = epoch < self.leader_epoch
-            raise KafkaError(ErrorCode.FENCED_LEADER_EPOCH if is_older else ErrorCode.UNKNOWN_LEADER_EPOCH)
+        self._awaiting_replicas.release(_EVERY_OFFSET, _not_leader())
 
     def mark_deleted(self) -> None:
         self.is_deleted = True
-        self._timers.cancel(self)
+        self.resign()
         self.update_offsets()
 
-    def _after_append(self) -> None:
-        log, config = self.log, self.config
-        if log.unsynced_messages >= config.flush_messages or self._offset_to_sync > self.stored_offset:
-            self._sync_to_store()
-            return
-        if log.has_unsynced_segments:
-            self._flusher.sync(log)
-        if config.flush_ms != _NEVER_MS:
-            self._set_flush_timer()
-        self.stored_offset = log.log_end_offset
-        self.update_offsets()
+    def _replicated_offset(self) -> int:
+        self._replicate(self.name)
+        offset = max(self.high_watermark, self.log.log_start_offset)
+        if self.followers is None:
+            return offset
+        return max(
+            offset, self.followers.high_watermark(self.state, self.stored_offset, self.config.min_insync_replicas)
+        )
 
-    def _sync_to_store(self) -> None:
-        self._offset_to_sync, self._has_sync_failed = self.log.log_end_offset, False
-        self._flusher.sync(self.log).add_done_callback(partial(self._after_sync, self._offset_to_sync))
-
-    def _after_sync(self, end_offset: int, synced: asyncio.Future[bool]) -> None:
-        failure = _failure_of(synced)
-        self._has_sync_failed = failure is not None and end_offset == self._offset_to_sync
-        if not failure and end_offset > self.stored_offset:
-            self.stored_offset = end_offset
-            self.update_offsets()
-        self._awaiting_storage.release(end_offset, failure)
-
-    def _set_flush_timer(self) -> None:
-        if self.config.flush_ms != _NEVER_MS and not self._flush_timer_is_set:
-            self._flush_timer_is_set = True
-            self._timers.set(self, self._clock.monotonic_ms() + self.config.flush_ms, self._flush_on_time)
-
-    def _flush_on_time(self) -> None:
-        self._flush_timer_is_set = False
-        self._flusher.sync(self.log)
+    def _note(self, ending: _Ending) -> None:
+        self._endings = self._endings or deque()
+        self._endings.append(ending)
 
 
-def _failure_of(synced: asyncio.Future[bool]) -> KafkaError | None:
-    if synced.result():
-        return None
-    return KafkaError(ErrorCode.KAFKA_STORAGE_ERROR, NOT_SYNCED)
+def _not_leader() -> KafkaError:
+    return KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "This broker no longer leads the partition.")
+
+
+def _time_out(pending: Pending) -> None:
+    if not pending.done():
+        pending.set_result(KafkaError(ErrorCode.REQUEST_TIMED_OUT, "Not all in-sync replicas have the write yet."))

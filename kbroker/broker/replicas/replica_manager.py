@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kbroker.broker.replicas.index_rebuilds import IndexRebuilds
 from kbroker.broker.replicas.replica import Replica, ReplicaContext
 from kbroker.config import TopicConfig
+from kbroker.controller.partition_state import sole_replica
 from kbroker.topics.names import CLUSTER_METADATA
 from kbroker_protocol.schema import ZERO_UUID
 from kbroker_protocol.topic_partition import TopicPartition
@@ -41,6 +42,7 @@ class ReplicaManager:
     def add_metadata_log(self, log: PartitionLog, config: TopicConfig) -> Replica:
         """No client can find it."""
         replica = Replica(self._context, TopicPartition(CLUSTER_METADATA, 0), ZERO_UUID, log, config)
+        replica.assume(sole_replica(replica.node_id))
         self._add_journal(replica)
         return replica
 
@@ -70,6 +72,8 @@ class ReplicaManager:
             del self.by_topic[topic][index]
             if not self.by_topic[topic]:
                 del self.by_topic[topic], self.by_topic[replica.topic_id]
+        if replica.is_internal and replica in self.journals:
+            self.journals.remove(replica)
         replica.mark_deleted()
         self._context.flusher.remove_in_background(self._logs.delete_log(replica.log))
 

@@ -21,7 +21,9 @@ _DISK_THREADS = 4
 
 
 class Flusher:
-    def __init__(self, metadata_log: PartitionLog) -> None:
+    def __init__(self, metadata_log: PartitionLog, metadata_flusher: "Flusher | None" = None) -> None:
+        """In a cluster, the metadata log belongs to no node, and has a flusher of its own."""
+        self._metadata_flusher = metadata_flusher or self
         self._metadata_log = metadata_log
         self._wanted: dict[PartitionLog, asyncio.Future[bool]] = {}
         self._syncing: dict[PartitionLog, asyncio.Task[None]] = {}
@@ -68,7 +70,7 @@ class Flusher:
         del self._syncing[log]
 
     async def _metadata_is_synced(self) -> bool:
-        return not self._metadata_log.unsynced_messages or await self.sync(self._metadata_log)
+        return not self._metadata_log.unsynced_messages or await self._metadata_flusher.sync(self._metadata_log)
 
     async def _sync_once(self, log: PartitionLog) -> bool:
         sync = log.begin_sync()

@@ -18,11 +18,12 @@ class Housekeeping:
         self._intervals_ms: dict[Job, int] = {}
         self._running: dict[Job, asyncio.Task[None]] = {}
         self._children: list[Housekeeping] = []
+        self._is_closed = False
 
     def child(self) -> "Housekeeping":
         """For jobs that can be closed together. In `run_all` they come after this one's."""
         self._children = [
-            *(each for each in self._children if each._intervals_ms),
+            *(each for each in self._children if not each._is_closed),
             Housekeeping(self._clock, self._timers),
         ]
         return self._children[-1]
@@ -46,10 +47,16 @@ class Housekeeping:
         for child in self._children:
             await child.run_all()
 
-    async def close(self) -> None:
+    def stop(self) -> None:
+        self._is_closed = True
+        for job in self._intervals_ms:
+            self._timers.cancel(job)
         self._intervals_ms = {}
         for task in self._running.values():
             task.cancel()
+
+    async def close(self) -> None:
+        self.stop()
         if self._running:
             await asyncio.wait(self._running.values())
 

@@ -1,4 +1,5 @@
-"""The one way to wait until a write is safe, and so may be acknowledged.
+"""The one way to wait until a write is safe, and so may be acknowledged: synced if the flush settings ask for that,
+and held by every in-sync replica.
 
 Whoever has written asks the replica `when_safe`. A write that is safe at once gets None, and costs no future.
 """
@@ -33,6 +34,12 @@ async def wait_until_safe(*writes: Pending | None) -> None:
 async def finish_steps(steps: Iterable[asyncio.Future[Any] | None]) -> None:
     for future in filter(None, steps):
         await future
+
+
+def failed(error: KafkaError) -> Pending:
+    pending: Pending = asyncio.get_running_loop().create_future()
+    pending.set_result(error)
+    return pending
 
 
 class OffsetWaiters(dict[Pending, int]):

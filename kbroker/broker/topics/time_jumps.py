@@ -8,8 +8,9 @@ import asyncio
 
 import msgspec
 
+from kbroker.broker.links import Links
 from kbroker.broker.metadata.metadata_log import MetadataLog
-from kbroker.broker.replicas.replica import TimeJump
+from kbroker.broker.replicas.stored_log import TimeJump
 from kbroker.broker.runtime.housekeeping import Housekeeping
 from kbroker.broker.topics.topic_manager import TopicManager
 from kbroker.clock import Clock, Jump
@@ -23,7 +24,10 @@ class JumpRecord(msgspec.Struct, frozen=True):
 
 
 class TimeJumps:
-    def __init__(self, clock: Clock, metadata: MetadataLog, topics: TopicManager, housekeeping: Housekeeping) -> None:
+    def __init__(
+        self, clock: Clock, metadata: MetadataLog, topics: TopicManager, links: Links, housekeeping: Housekeeping
+    ) -> None:
+        self._links = links
         self._clock = clock
         self._topics = topics
         self._housekeeping = housekeeping
@@ -34,9 +38,9 @@ class TimeJumps:
 
     async def advance(self, duration_ms: int) -> None:
         """On return, whatever fell due has happened. Raises KafkaError if the disk fails."""
-        for topic in self._topics:
-            for partition in topic.partitions:
-                partition.leader.roll()  # or old records would share a segment with new ones, and never leave
+        for node in self._links.running():
+            for replica in node.replicas:
+                replica.roll()  # or old records would share a segment with new ones, and never leave
         end_offsets = {topic.topic_id: [each.log.log_end_offset for each in topic.partitions] for topic in self._topics}
         record = JumpRecord(self._clock.wall_ms(), duration_ms, end_offsets)
         self._table.store(str(len(self._clock.jumps)), record)
@@ -52,6 +56,6 @@ class TimeJumps:
             if topic := self._topics.find(topic_id):
                 for partition, end_offset in zip(topic.partitions, end_offsets, strict=False):
                     # A power loss may have cut the log short of where it was.
-                    partition.leader.time_jumps.append(
+                    partition.time_jumps.append(
                         TimeJump(min(end_offset, partition.log.log_end_offset), record.duration_ms)
                     )

@@ -5,21 +5,23 @@ every topic that the metadata log names has its folders.
 """
 
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 import msgspec
 
 from kbroker.broker.events import BrokerConfigChanged
+from kbroker.broker.links import Links
 from kbroker.broker.metadata.metadata_log import TOPIC_KIND, MetadataLog
 from kbroker.broker.node import Node
 from kbroker.broker.replicas.replica import Replica
-from kbroker.broker.replicas.replica_manager import ReplicaSpec
 from kbroker.broker.runtime.timers import Timers
+from kbroker.broker.topics.assignments import Assignments, Replicas
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, ConfigError, TopicConfig
 from kbroker.config.settings.cleanup import CleanupPolicy
+from kbroker.controller.partition_state import NodeIds
 from kbroker.events import EventBus
 from kbroker.topics.catalog import TopicCatalog, TopicRecord
 from kbroker.topics.events import PartitionsAdded, TopicConfigChanged, TopicCreated, TopicDeleted
@@ -37,7 +39,8 @@ class TopicManager:
         clock: Clock,
         timers: Timers,
         events: EventBus,
-        node: Node,
+        links: Links,
+        assignments: Assignments,
         metadata: MetadataLog,
         new_id: Callable[[], uuid.UUID],
     ) -> None:
@@ -45,7 +48,8 @@ class TopicManager:
         self._clock = clock
         self._timers = timers
         self._events = events
-        self._node = node
+        self._links = links
+        self._assignments = assignments
         self._new_id = new_id
         self._catalog = TopicCatalog(config.max_partitions)
         self._topics: dict[str | bytes, Topic] = {}  # each under both its name and its id
@@ -54,14 +58,25 @@ class TopicManager:
         self._being_deleted: list[str] = []  # and those whose folders one is setting aside
         self._table, records = metadata.open_table(TOPIC_KIND, TopicRecord)
         topics = [Topic(name, record, self._stored_config(record)) for name, record in records.items()]
-        specs = {name: spec for topic in topics for name, spec in _replica_specs(topic, topic.partition_count).items()}
-        node.replicas.open(specs)
         for topic in topics:
-            self._adopt(topic, topic.record, node.replicas.by_topic[topic.name].values())
+            for index in range(topic.partition_count):
+                topic.partitions.append(
+                    Partition(topic, index, assignments.stored_state(TopicPartition(topic.name, index)))
+                )
+            self._adopt(topic, topic.record)
+        for node in links.nodes.values():
+            assignments.open_replicas(node, topics)
         events.subscribe(BrokerConfigChanged, self._follow_broker_config)
 
     def __iter__(self) -> Iterator[Topic]:
         return (topic for key, topic in self._topics.items() if isinstance(key, str))
+
+    def partitions(self) -> list[Partition]:
+        return [partition for topic in self for partition in topic.partitions]
+
+    def find_partition(self, name: TopicPartition) -> Partition | None:
+        topic = self._topics.get(name.topic)
+        return topic.partitions[name.partition] if topic and 0 <= name.partition < len(topic.partitions) else None
 
     def find(self, name_or_id: str | bytes) -> Topic | None:
         return self._topics.get(name_or_id)
@@ -86,6 +101,9 @@ class TopicManager:
         """Makes every check that `grow_in_steps` makes, and changes nothing."""
         return self._catalog.plan_growth(self.get(topic.topic_id).name, partition_count)
 
+    def plan_replicas(self, count: int, replicas: Replicas) -> list[NodeIds]:
+        return self._assignments.plan(count, replicas, self._catalog.partition_total)
+
     def check_configs(self, name: str, configs: dict[str, str]) -> TopicConfig:
         try:
             config = TopicConfig(self._config, configs)
@@ -98,30 +116,33 @@ class TopicManager:
 
     def plan(self, name: str, partition_count: int, configs: dict[str, str]) -> Topic:
         """Makes every check that `create` makes, and changes nothing."""
-        self._node.logs.check_topic_name(name)
+        for node in self._links.running():
+            node.logs.check_topic_name(name)
         config = self.check_configs(name, configs)
         return Topic(name, self._catalog.plan_creation(name, self._new_id().bytes, partition_count, configs), config)
 
-    def create(self, name: str, partition_count: int, configs: dict[str, str], *, reason: str) -> Topic:
-        for _ in self.create_in_steps(name, partition_count, configs, reason=reason):
+    def create(
+        self, name: str, partition_count: int, configs: dict[str, str], *, reason: str, replicas: Replicas = None
+    ) -> Topic:
+        for _ in self.create_in_steps(name, partition_count, configs, reason=reason, replicas=replicas):
             pass
         return self.get(name)
 
     def create_in_steps(
-        self, name: str, partition_count: int, configs: dict[str, str], *, reason: str
+        self, name: str, partition_count: int, configs: dict[str, str], *, reason: str, replicas: Replicas = None
     ) -> Generator[None, None, Topic]:
         """Yields between partitions. The topic appears whole at the end, or not at all."""
         topic = self.plan(name, partition_count, configs)
         plan_again = partial(self._catalog.plan_creation, name, topic.topic_id, partition_count, configs)
-        yield from self._add_partitions(topic, partition_count, plan_again)
+        yield from self._add_partitions(topic, self.plan_replicas(partition_count, replicas), plan_again)
         self._events.publish(TopicCreated(name, partition_count, reason))
         return topic
 
-    def grow_in_steps(self, topic: Topic, partition_count: int) -> Generator[None, None, None]:
+    def grow_in_steps(self, topic: Topic, partition_count: int, replicas: Replicas) -> Generator[None, None, None]:
         plan = partial(self.plan_growth, topic, partition_count)
         previous_count = topic.partition_count
         plan()
-        yield from self._add_partitions(topic, partition_count, plan)
+        yield from self._add_partitions(topic, self.plan_replicas(partition_count - previous_count, replicas), plan)
         self._events.publish(PartitionsAdded(topic.name, previous_count, partition_count))
 
     def reconfigure(self, topic: Topic, configs: dict[str, str]) -> None:
@@ -129,7 +150,7 @@ class TopicManager:
         config = self.check_configs(topic.name, configs)
         record = msgspec.structs.replace(topic.record, configs=configs)
         self._table.store(topic.name, record)
-        self._adopt(topic, record, [])
+        self._adopt(topic, record)
         self._use_config(topic, config)
         self._events.publish(TopicConfigChanged(topic.name, configs))
 
@@ -139,7 +160,7 @@ class TopicManager:
 
     def delete_in_steps(self, topic: Topic) -> Generator[None, None, None]:
         """The topic goes at once, and its folders one by one. If this is closed early, the rest go together."""
-        self._table.store(topic.name, None)
+        self._table.store(topic.name, None, self._assignments.entries({each.name: None for each in topic.partitions}))
         self._catalog.apply(topic.name, None)
         del self._topics[topic.name], self._topics[topic.topic_id]
         self._just_deleted.add(topic.name)
@@ -150,11 +171,11 @@ class TopicManager:
         try:
             self._events.publish(TopicDeleted(topic.name, topic.topic_id))
             for partition in partitions:
-                self._node.replicas.delete(partition.leader)
+                self._assignments.remove(partition)
                 yield
         finally:
             for partition in partitions:
-                self._node.replicas.delete(partition.leader)
+                self._assignments.remove(partition)
             self._being_deleted.remove(topic.name.lower())
 
     def _stored_config(self, record: TopicRecord) -> TopicConfig:
@@ -165,46 +186,49 @@ class TopicManager:
             self._use_config(topic, self._stored_config(topic.record))
 
     def _add_partitions(
-        self, topic: Topic, partition_count: int, plan_again: Callable[[], TopicRecord]
+        self, topic: Topic, planned: list[NodeIds], plan_again: Callable[[], TopicRecord]
     ) -> Generator[None, None, None]:
         """Other requests may run wherever this yields, so the record is planned again at the end."""
         if self.is_being_made(topic.name):
             code = ErrorCode.REASSIGNMENT_IN_PROGRESS if topic.partitions else ErrorCode.TOPIC_ALREADY_EXISTS
             raise KafkaError(code, f"Another request is making or deleting partitions of '{topic.name}'.")
         self._being_made.add(topic.name.lower())  # some disks ignore case
-        replicas: list[Replica] = []
+        names = [TopicPartition(topic.name, len(topic.partitions) + number) for number in range(len(planned))]
+        made: list[tuple[Node, Replica]] = []
         try:
-            for name, spec in _replica_specs(topic, partition_count).items():
-                if replicas and not topic.is_internal:  # a coordinator cannot wait for its topic
+            for name, node_ids in zip(names, planned, strict=True):
+                if made and not topic.is_internal:  # a coordinator cannot wait for its topic
                     yield
-                replicas.append(self._node.replicas.create(name, spec))
+                for node in self._assignments.informed_nodes():
+                    if node.id in node_ids:
+                        made.append((node, node.replicas.create(name, self._assignments.spec_for(topic, node))))
             record = plan_again()
-            self._table.store(topic.name, record)
+            states = dict(zip(names, map(self._assignments.first_state, planned), strict=True))
+            self._table.store(topic.name, record, self._assignments.entries(states))
         except (KafkaError, GeneratorExit):
-            for replica in replicas:
-                self._node.replicas.delete(replica)
+            for node, replica in made:
+                if node.is_running:
+                    node.replicas.delete(replica)
             raise
         finally:
             self._being_made.remove(topic.name.lower())
-        for replica in replicas:
-            self._node.replicas.add(replica)
-        self._adopt(topic, record, replicas)
-        if len(replicas) > 1:  # settings may have changed between them
+        for node, replica in made:
+            node.replicas.add(replica)
+        for name, state in states.items():
+            topic.partitions.append(Partition(topic, name.partition, state))
+            self._assignments.apply(topic.partitions[-1])
+        self._adopt(topic, record)
+        if len(names) > 1:  # settings may have changed between them
             self._use_config(topic, self._stored_config(record))
 
-    def _adopt(self, topic: Topic, record: TopicRecord, replicas: Iterable[Replica]) -> None:
+    def _adopt(self, topic: Topic, record: TopicRecord) -> None:
         self._catalog.apply(topic.name, record)
         topic.record = record
-        topic.partitions += map(Partition, replicas)
         self._topics[topic.name] = self._topics[topic.topic_id] = topic
 
     def _use_config(self, topic: Topic, config: TopicConfig) -> None:
         topic.config = config
-        for partition in topic.partitions:
-            partition.leader.reconfigure(config)
-
-
-def _replica_specs(topic: Topic, partition_count: int) -> dict[TopicPartition, ReplicaSpec]:
-    """For the partitions that it does not have yet."""
-    spec = ReplicaSpec(topic.topic_id, topic.config)
-    return {TopicPartition(topic.name, index): spec for index in range(len(topic.partitions), partition_count)}
+        for node in self._links.running():
+            own_config = self._assignments.spec_for(topic, node).config
+            for replica in node.replicas.by_topic.get(topic.topic_id, {}).values():
+                replica.reconfigure(own_config)

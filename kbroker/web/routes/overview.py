@@ -14,7 +14,7 @@ routes = web.RouteTableDef()
 @routes.get("/health")
 async def health(request: web.Request) -> web.Response:
     """The console answers nobody until the broker is ready."""
-    if loss := request.app[CONSOLE].cluster.node.folder_check.find_loss():
+    if loss := request.app[CONSOLE].cluster.find_loss():
         return refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"{loss}.")
     return reply({"status": "ok"})
 

@@ -70,7 +70,7 @@ def wait_for_folders(broker, *expected):
     def found():
         return sorted(str(path.relative_to(broker.data_dir)) for path in broker.data_dir.glob("?/orders*"))
 
-    wait_until(lambda: not broker.server.cluster.node.mover.moves and found() == list(expected), found)
+    wait_until(lambda: not broker.server.cluster.links.running()[0].mover.moves and found() == list(expected), found)
 
 
 def all_values(wire):

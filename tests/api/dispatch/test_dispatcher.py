@@ -17,8 +17,8 @@ from tests.support.wire import fetch_request
 
 def call_on(broker, version):
     cluster = broker.server.cluster
-    session = Session("PLAINTEXT", "localhost", 9092, "127.0.0.1", 1, cluster.node)
-    return Call(cluster, cluster.node, session, version, "test")
+    session = Session("PLAINTEXT", "localhost", 9092, "127.0.0.1", 1, cluster.links.running()[0])
+    return Call(cluster, cluster.links.running()[0], session, version, "test")
 
 
 def test_a_future_version_of_api_versions_is_told_our_range_and_stays_connected(wire):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kbroker.broker.coordinators.share.reading import read_batches, starting_offset, visible_end_offset
 from kbroker.broker.coordinators.share.state import SharePartition, ShareState
-from kbroker.broker.events import ShareSessionEnded
+from kbroker.broker.events import PartitionChanged, ShareSessionEnded
 from kbroker.broker.metadata.group_configs import GroupConfigs
 from kbroker.broker.runtime.housekeeping import Housekeeping
 from kbroker.broker.runtime.timers import Timers
@@ -61,7 +61,8 @@ class ShareDelivery:
         self._timers = timers
         self._events = events
         self._config_of = configs.of
-        events.subscribe(ShareSessionEnded, lambda ended: self._release_records(ended.group_id, ended.member_id))
+        events.subscribe(ShareSessionEnded, self._release_records)
+        events.subscribe(PartitionChanged, self._follow_leader)
         housekeeping.every(HOUR_MS, self._expire_all)  # for jumps in time; otherwise each window has its timer
 
     def start(self, share: SharePartition) -> None:
@@ -104,15 +105,21 @@ class ShareDelivery:
         limit = self._config_of(share.group_id).share_delivery_count_limit
         self._adopt(share, acknowledge(share.window, batches, self._lock(share.group_id, member_id), limit))
 
-    def _release_records(self, group_id: str, member_id: str) -> None:
-        for share in self._state.of_group(group_id).values():
-            self._unlock(share, lambda lock: lock.member_id == member_id)
+    def _release_records(self, ended: ShareSessionEnded) -> None:
+        for share in self._state.of_group(ended.group_id).values():
+            if share.partition.latest.node_id == ended.node_id:
+                self._unlock(share, lambda lock: lock.member_id == ended.member_id)
 
-    def _now_ms(self) -> int:
-        return self._clock.monotonic_ms() + sum(jump.duration_ms for jump in self._clock.jumps)
+    def _follow_leader(self, event: PartitionChanged) -> None:
+        """Locks go with the old leader, and an unclean election may have cut the log short of the window."""
+        for share in list(self._state) if event.after.leader != event.before.leader else ():
+            if share.partition.name == event.name and share.has_started:
+                self._unlock(share, lambda _: True)
+                with contextlib.suppress(KafkaError):
+                    self._state.update(share, share.window.until_offset(share.partition.log.log_end_offset))
 
     def _lock(self, group_id: str, member_id: str) -> Lock:
-        return Lock(member_id, self._now_ms() + self._config_of(group_id).share_record_lock_duration_ms)
+        return Lock(member_id, self._clock.elapsed_ms() + self._config_of(group_id).share_record_lock_duration_ms)
 
     def _adopt(self, share: SharePartition, change: Change) -> None:
         self._state.update(share, change.window)
@@ -125,7 +132,7 @@ class ShareDelivery:
         if (deadline_ms := share.window.next_deadline_ms) is None:
             self._timers.cancel(share)
         else:
-            due_ms = self._clock.monotonic_ms() + deadline_ms - self._now_ms()
+            due_ms = self._clock.monotonic_ms() + deadline_ms - self._clock.elapsed_ms()
             self._timers.set(share, due_ms, partial(self._expire, share))
 
     def _unlock(self, share: SharePartition, is_lost: Callable[[Lock], bool]) -> None:
@@ -138,7 +145,7 @@ class ShareDelivery:
         share.window = change.window
 
     def _expire(self, share: SharePartition) -> None:
-        now_ms = self._now_ms()
+        now_ms = self._clock.elapsed_ms()
         self._unlock(share, lambda lock: lock.deadline_ms <= now_ms)
         self._set_timer(share)
 

@@ -65,16 +65,15 @@ class ShareState:
         self._topic = topic
         self._by_group: dict[str, dict[TopicIdPartition, SharePartition]] = {}
         events.subscribe(GroupDeleted, lambda event: self._drop(event.group_id, self.of_group(event.group_id)))
+        topic.on_leader_changed = self._reload
         events.subscribe(TopicDeleted, self._on_topic_deleted)
 
     def __iter__(self) -> Iterator[SharePartition]:
         return (share for shares in self._by_group.values() for share in shares.values())
 
     def load(self) -> None:
-        for journal in self._topic.existing_journals().values():
-            for record in {record.key: record for record in journal.replay()}.values():
-                if record.value is not None and (snapshot := journal.decode(record, decode_snapshot)):
-                    self._restore(*snapshot)
+        for index in self._topic.existing_journals():
+            self._reload(index)
 
     def of_group(self, group_id: str) -> Mapping[TopicIdPartition, SharePartition]:
         return self._by_group.get(group_id, {})
@@ -111,6 +110,19 @@ class ShareState:
         self._append(group_id, doomed)
         self._forget(group_id, doomed)
 
+    def _reload(self, index: int) -> None:
+        """A window that the new leader has as it is known here keeps its locks, which are the partition leader's."""
+        if self._topic.is_offline(index):
+            return
+        journal, stored = self._topic.journal(index), set()
+        for record in {record.key: record for record in journal.replay()}.values():
+            if record.value is not None and (snapshot := journal.decode(record, decode_snapshot)):
+                stored.add((snapshot[0].group_id, snapshot[0].topic_id, snapshot[0].partition))
+                self._restore(*snapshot)
+        for group_id, shares in list(self._by_group.items()):
+            if self._topic.partition_for(group_id) == index:
+                self._forget(group_id, [each for each in shares if (group_id, *each) not in stored])
+
     def _restore(self, key: ShareSnapshotKey, window: Window) -> None:
         topic, group = self._topics.find(key.topic_id), self._groups.find(key.group_id)
         if not (topic and 0 <= key.partition < topic.partition_count and group and group.KIND is GroupKind.SHARE):
@@ -119,6 +131,8 @@ class ShareState:
             )  # a crash came after their deletion
             return
         share = self._find_or_add(key.group_id, topic, key.partition)
+        if share.has_started and durable_part(window) == durable_part(share.window):
+            return
         share.window = window.until_offset(share.partition.log.log_end_offset)
         if window.end_offset > share.partition.log.log_end_offset:
             with contextlib.suppress(KafkaError):

@@ -15,6 +15,8 @@ from kbroker.broker.coordinators.transactions.transaction_log import Transaction
 from kbroker.broker.runtime.housekeeping import Housekeeping
 from kbroker.broker.runtime.safe_writes import Pending, Steps
 from kbroker.broker.runtime.timers import Timers
+from kbroker.broker.topics.internal_topic import InternalTopic
+from kbroker.broker.topics.topic import Partition
 from kbroker.broker.topics.topic_manager import TopicManager
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
@@ -22,6 +24,7 @@ from kbroker.transactions import transitions
 from kbroker.transactions.events import AbortCause
 from kbroker.transactions.transaction import DECIDED, IDLE, State, Transaction
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.markers import Marker
 from kbroker_protocol.producer import Producer
 from kbroker_protocol.topic_partition import TopicPartition
 
@@ -42,10 +45,12 @@ class TransactionCoordinator:
         clock: Clock,
         timers: Timers,
         topics: TopicManager,
+        state_topic: InternalTopic,
         log: TransactionLog,
         markers: MarkerWriter,
         new_producer_id: Callable[[], int],
     ) -> None:
+        self._state_topic = state_topic
         self._log = log
         self._markers = markers
         self._config = config
@@ -57,9 +62,8 @@ class TransactionCoordinator:
     def resume(self, housekeeping: Housekeeping) -> None:
         """Takes up what the last run left. The groups must have been loaded, to hear of their offsets' outcome."""
         for transaction in self._log:
-            if transaction.state in DECIDED:
-                owed = {name for name in transaction.partitions if self._lacks_marker(transaction, name)}
-                self._markers.finish(transaction, owed)
+            self._resume(transaction)
+        self._state_topic.on_leader_changed = self._reload
         self._abort_overdue(is_starting=True)
         config = self._config
         housekeeping.every(config.transaction_abort_timed_out_transaction_cleanup_interval_ms, self._abort_overdue)
@@ -67,6 +71,10 @@ class TransactionCoordinator:
 
     def __iter__(self) -> Iterator[Transaction]:
         return iter(self._log)
+
+    def coordinated_by(self, node_id: int) -> Iterator[Transaction]:
+        topic = self._state_topic
+        return (each for each in self._log if topic.is_led_by(node_id, topic.partition_for(each.transactional_id)))
 
     def find(self, transactional_id: str) -> Transaction | None:
         return self._log.find(transactional_id)
@@ -104,8 +112,11 @@ class TransactionCoordinator:
         if current.state is not State.ONGOING:
             self._arm_timeout(transactional_id, current.timeout_ms)
 
-    def admit(self, transactional_id: str, producer: Producer, name: TopicPartition, *, add: bool) -> None:
+    def admit(
+        self, node_id: int, transactional_id: str, producer: Producer, name: TopicPartition, *, add: bool
+    ) -> None:
         """Raises unless the producer may write to the partition. Under version 2 the write itself adds it."""
+        self._state_topic.require_link(node_id, transactional_id)
         if add:
             self.add_partitions(transactional_id, producer, {name}, is_version_2=True)
             if admission := self._log.when_safe(transactional_id):
@@ -127,7 +138,8 @@ class TransactionCoordinator:
             ended = transitions.end(current, producer, commit, now_ms)
         if finishing := self._decide(current, ended):
             yield finishing
-        if self.get(transactional_id).state in DECIDED:  # a write failed, and will be retried
+        # A write failed, and will be retried. In a cluster that is routine, and as in Kafka the decision is enough.
+        if self.get(transactional_id).state in DECIDED and self._config.cluster_brokers == 1:
             raise KafkaError(ErrorCode.CONCURRENT_TRANSACTIONS)
         return ended.next_producer
 
@@ -143,15 +155,18 @@ class TransactionCoordinator:
         if decided is current:
             return None
         self._log.store(decided)
-        return self._markers.finish(decided, set(decided.partitions))
+        return self._markers.finish(decided, {})
 
-    def _lacks_marker(self, decided: Transaction, name: TopicPartition) -> bool:
-        """Writes with another epoch belong to another transaction. Under version 2 the marker's own is the next."""
-        partition = self._markers.find_replica(name)
-        producer_id, epoch = decided.producer
-        if partition is None or producer_id not in partition.log.producers.open_transactions:
-            return False
-        return partition.log.producers.by_id[producer_id].epoch == (epoch - 1 if decided.is_version_2 else epoch)
+    def _reload(self, index: int) -> None:
+        for transaction in () if self._state_topic.is_offline(index) else self._log.reload(index):
+            self._resume(transaction)
+            self._enforce_timeout(transaction.transactional_id)
+
+    def _resume(self, transaction: Transaction) -> None:
+        if transaction.state in DECIDED:
+            partitions = filter(None, map(self._topics.find_partition, transaction.partitions))
+            marked = {each.name: each.state.leader_epoch for each in partitions if _has_marker(transaction, each)}
+            self._markers.finish(transaction, marked)
 
     def _arm_timeout(self, transactional_id: str, delay_ms: int) -> None:
         """The timer outlives its transaction: putting it off for the next one is cheaper than setting it anew."""
@@ -176,6 +191,8 @@ class TransactionCoordinator:
 
     def _abort_unknown_writes(self, is_starting: bool) -> None:
         """A power loss can leave the coordinator behind a partition, or ahead of it."""
+        if self._state_topic.has_offline_partitions:  # whose transactions may be known to their next leaders
+            return
         owners = {transaction.producer.id: transaction for transaction in self._log}
         unknown: dict[int, dict[TopicPartition, int]] = {}
         for name, (producer_id, epoch), is_open in self._writers(owners.keys() if is_starting else set()):
@@ -189,16 +206,15 @@ class TransactionCoordinator:
                     self._decide(owner, transitions.abort_hanging(owner, epochs, self._clock.wall_ms(), self._new_id))
                 else:
                     for name, epoch in epochs.items():
-                        self._markers.mark(name, Producer(producer_id, epoch), committed=False)
+                        leader = self._topics.get(name.topic).partitions[name.partition].leader
+                        self._markers.mark(leader, Producer(producer_id, epoch), Marker(False, 0))
 
     def _writers(self, producer_ids: Set[int]) -> Iterator[tuple[TopicPartition, Producer, bool]]:
         """Each partition's producers that are among these or have a transaction open there, and whether they have."""
-        for topic in self._topics:
-            for index, partition in enumerate(topic.partitions):
-                by_id, open_ids = partition.log.producers.by_id, partition.log.producers.open_transactions
-                for producer_id in {*open_ids, *(by_id.keys() & producer_ids)}:
-                    producer = Producer(producer_id, by_id[producer_id].epoch)
-                    yield TopicPartition(topic.name, index), producer, producer_id in open_ids
+        for partition in self._topics.partitions():
+            by_id, open_ids = partition.log.producers.by_id, partition.log.producers.open_transactions
+            for producer_id in {*open_ids, *(by_id.keys() & producer_ids)} if partition.has_leader else ():
+                yield partition.name, Producer(producer_id, by_id[producer_id].epoch), producer_id in open_ids
 
     def _forget_idle_ids(self) -> None:
         cutoff_ms = self._clock.cutoff_ms(self._config.transactional_id_expiration_ms)
@@ -206,3 +222,11 @@ class TransactionCoordinator:
             for transaction in self._log:
                 if transaction.state in IDLE and transaction.updated_ms <= cutoff_ms:
                     self._log.forget(transaction.transactional_id)
+
+
+def _has_marker(decided: Transaction, partition: Partition) -> bool:
+    """Or needs none. Writes with another epoch are another transaction's. Under version 2 the marker's is the next."""
+    producers, (producer_id, epoch) = partition.log.producers, decided.producer
+    if not partition.has_leader or producer_id not in producers.open_transactions:
+        return partition.has_leader
+    return producers.by_id[producer_id].epoch != (epoch - 1 if decided.is_version_2 else epoch)

@@ -17,11 +17,22 @@ class TransactionLog:
         self._events = events
         self._transactions: dict[str, Transaction] = {}
         self._end_offsets: dict[str, int] = {}
-        for journal in topic.existing_journals().values():
-            # Each transaction leaves three records, and only an id's last one is worth decoding.
-            for record in {record.key: record for record in journal.replay()}.values():
-                if transaction := journal.decode(record, decode_record):
-                    self._transactions[transaction.transactional_id] = transaction
+        for index in topic.existing_journals():
+            self.reload(index)
+
+    def reload(self, index: int) -> list[Transaction]:
+        """Reads a partition from its leader, in place of what was known of it."""
+        for transactional_id in [each for each in self._transactions if self._topic.partition_for(each) == index]:
+            del self._transactions[transactional_id]
+            del self._end_offsets[transactional_id]
+        journal = self._topic.journal(index)
+        # Each transaction leaves three records, and only an id's last one is worth decoding.
+        records = {record.key: record for record in journal.replay()}.values()
+        loaded = list(filter(None, (journal.decode(record, decode_record) for record in records)))
+        for transaction in loaded:
+            self._transactions[transaction.transactional_id] = transaction
+            self._end_offsets[transaction.transactional_id] = journal.replica.log.log_end_offset
+        return loaded
 
     def __iter__(self) -> Iterator[Transaction]:
         """Over a copy, so that the caller may store and forget as it goes."""
@@ -35,7 +46,7 @@ class TransactionLog:
 
     def when_safe(self, transactional_id: str) -> Pending | None:
         """For this id's latest state, whatever others have stored since."""
-        return self.replica_of(transactional_id).when_safe(self._end_offsets.get(transactional_id))
+        return self._topic.when_safe(self._topic.partition_for(transactional_id), self._end_offsets[transactional_id])
 
     def store(self, transaction: Transaction) -> None:
         """Raises NOT_COORDINATOR, as Kafka does, if the record cannot be written."""
@@ -52,7 +63,7 @@ class TransactionLog:
     def forget(self, transactional_id: str) -> None:
         self._append(transactional_id, None)
         del self._transactions[transactional_id]
-        self._end_offsets.pop(transactional_id, None)
+        del self._end_offsets[transactional_id]
 
     def _append(self, transactional_id: str, value: bytes | None) -> int:
         return self._topic.append(self._topic.partition_for(transactional_id), [(encode_key(transactional_id), value)])

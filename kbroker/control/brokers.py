@@ -1,0 +1,80 @@
+"""Breaking and mending the brokers of a local cluster. Each action returns once the cluster has reacted to it.
+
+An action that would change nothing, such as starting a running broker, does nothing. All raise KafkaError.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import NodeChange
+from kbroker.broker.node import Node
+from kbroker_protocol.errors import ErrorCode, KafkaError
+
+
+def find_node(cluster: Cluster, node_id: int) -> Node:
+    if node_id not in cluster.links.nodes:
+        message = f"There is no broker {node_id}; the brokers are {', '.join(map(str, cluster.links.nodes))}."
+        raise KafkaError(ErrorCode.BROKER_ID_NOT_REGISTERED, message)
+    return cluster.links.nodes[node_id]
+
+
+async def stop(cluster: Cluster, node_id: int) -> None:
+    """Its followers catch up first, and take over its partitions."""
+    await cluster.host.stop_node(_one_of_several(cluster, node_id).id, crash=False)
+    await cluster.replicator.catch_up()
+
+
+async def crash(cluster: Cluster, node_id: int) -> None:
+    """What only it has stays on its disk, and is lost if another broker leads the partition on."""
+    await cluster.host.stop_node(_one_of_several(cluster, node_id).id, crash=True)
+    await cluster.replicator.catch_up()
+
+
+async def start(cluster: Cluster, node_id: int) -> None:
+    """It starts neither isolated nor held. On return it serves clients, and may still be catching up."""
+    await cluster.host.start_node(_one_of_several(cluster, node_id).id)
+
+
+async def isolate(cluster: Cluster, node_id: int) -> None:
+    """Cuts it off from the other brokers. Clients still reach it, and it goes on believing what it knew."""
+    _change_links(cluster, node_id, cluster.links.isolated, NodeChange.ISOLATED, is_member=True)
+
+
+async def reconnect(cluster: Cluster, node_id: int) -> None:
+    _change_links(cluster, node_id, cluster.links.isolated, NodeChange.RECONNECTED, is_member=False)
+
+
+async def hold_replication(cluster: Cluster, node_id: int) -> None:
+    """Its followers copy what was written before, and nothing more. The partitions that it leads are not affected."""
+    await cluster.replicator.catch_up()
+    _change_links(cluster, node_id, cluster.links.held, NodeChange.HELD, is_member=True)
+
+
+async def release_replication(cluster: Cluster, node_id: int) -> None:
+    _change_links(cluster, node_id, cluster.links.held, NodeChange.RELEASED, is_member=False)
+
+
+ACTIONS: dict[str, Callable[[Cluster, int], Awaitable[None]]] = {
+    "stop": stop,
+    "crash": crash,
+    "start": start,
+    "isolate": isolate,
+    "reconnect": reconnect,
+    "hold-replication": hold_replication,
+    "release-replication": release_replication,
+}
+
+
+def _change_links(cluster: Cluster, node_id: int, members: set[int], change: NodeChange, *, is_member: bool) -> None:
+    if not _one_of_several(cluster, node_id).is_running:
+        raise KafkaError(ErrorCode.BROKER_NOT_AVAILABLE, f"Broker {node_id} is not running; start it first.")
+    if (node_id in members) != is_member:
+        members ^= {node_id}
+        cluster.controller.note(node_id, change)
+
+
+def _one_of_several(cluster: Cluster, node_id: int) -> Node:
+    if len(cluster.links.nodes) == 1:
+        message = "There is only one broker, so it cannot fail alone; start a cluster, as with --brokers 3."
+        raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+    return find_node(cluster, node_id)
