@@ -28,6 +28,12 @@ _FLAG_VARIABLES = (
     "KBROKER_BOOTSTRAP_SERVER",
     "KBROKER_COMMAND_CONFIG",
 )
+# These are named after their flags, and still rank below --override, as other settings' variables do.
+_SHORT_NAMES = {
+    "KBROKER_BROKERS": "cluster.brokers",
+    "KBROKER_PORT_STEP": "cluster.port.step",
+    "KBROKER_RACKS": "cluster.racks",
+}
 
 # Kubernetes gives every pod such variables for each service, and services have names like kafka, kafka-ui and kbroker.
 _SERVICE_LINK = r"\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_(TCP|UDP|SCTP)\w*)=.*|\w+_PORT=(tcp|udp|sctp)://.*"
@@ -49,7 +55,7 @@ class ImageEnvironment(msgspec.Struct, frozen=True):
 def own_entries(environment: Mapping[str, str]) -> list[Entry]:
     """The settings that `KBROKER_*` variables give."""
     return [
-        Entry(setting_name(variable.removeprefix(_PREFIX)), value, variable)
+        Entry(_SHORT_NAMES.get(variable) or setting_name(variable.removeprefix(_PREFIX)), value, variable)
         for variable, value in variables_with(_PREFIX, environment).items()
         if variable not in _FLAG_VARIABLES
     ]

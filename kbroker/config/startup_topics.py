@@ -13,15 +13,17 @@ class StartupTopic(msgspec.Struct, frozen=True):
     partition_count: int | None
     origin: str
     configs: dict[str, str] = {}
+    replication_factor: int | None = None
 
 
 def parse_topic_flag(text: str) -> StartupTopic:
     """Raises ValueError."""
-    name, colon, count = text.partition(":")
+    name, *fields = text.split(":", 2)
     try:
-        return StartupTopic(name, _COUNT.parse(count) if colon else None, "--topic")
+        return _topic(name, [_COUNT.parse(field) for field in fields], "--topic", {})
     except ValueError:
-        raise ValueError(f"expected NAME or NAME:PARTITIONS, such as orders:3, and got {text!r}") from None
+        expected = "NAME or NAME:PARTITIONS, such as orders:3, or NAME:PARTITIONS:REPLICAS"
+        raise ValueError(f"expected {expected}, and got {text!r}") from None
 
 
 def parse_topic_list(text: str, separator: str, variable: str) -> list[StartupTopic]:
@@ -48,4 +50,9 @@ def _parse_item(item: str, variable: str) -> StartupTopic:
             f"and got {shorten(item)!r}"
         ) from None
     configs = {"cleanup.policy": fields[2]} if any(fields[2:]) else {}
-    return StartupTopic(name, counts[0] if counts else None, variable, configs)
+    return _topic(name, counts, variable, configs)
+
+
+def _topic(name: str, counts: list[int], origin: str, configs: dict[str, str]) -> StartupTopic:
+    partition_count, replication_factor, *_ = *counts, None, None
+    return StartupTopic(name, partition_count, origin, configs, replication_factor)

@@ -22,6 +22,7 @@ class TopicSeed(Struct):
     configs: dict[str, str]
     batches: list[tuple[int, memoryview]]
     """Each after its partition."""
+    replication_factor: int | None = None
 
 
 class _Unfinished(Struct):
@@ -53,7 +54,13 @@ class Seeder:
             self._marks.store(name, None)
 
     async def _create(self, seed: TopicSeed) -> None:
-        topic = self._topics.create(seed.name, seed.partition_count, seed.configs, reason="it is in the seed file")
+        topic = self._topics.create(
+            seed.name,
+            seed.partition_count,
+            seed.configs,
+            reason="it is in the seed file",
+            replicas=seed.replication_factor,
+        )
         for index, batch in seed.batches:
             topic.partitions[index].leader.append(batch)
         for synced in [topic.partitions[index].leader.when_synced() for index in dict(seed.batches)]:

@@ -24,6 +24,8 @@ from kbroker.config.environment import (
     own_entries,
 )
 from kbroker.config.listeners import MAX_PORT
+from kbroker.config.nodes import port_step
+from kbroker.config.settings.cluster import MAX_BROKERS
 from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 
 logger = logging.getLogger(__name__)
@@ -75,11 +77,25 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
 )
 @click.option("--temp", is_flag=True, help="Keep the data in a temporary folder, and delete it on exit.")
 @click.option(
+    "--brokers",
+    type=click.IntRange(1, MAX_BROKERS),
+    metavar="N",
+    help="Run a cluster of this many brokers, with real replication; 1 by default. Also KBROKER_BROKERS.",
+)
+@click.option(
+    "--port-step",
+    "step",
+    type=click.IntRange(1, MAX_PORT),
+    metavar="STEP",
+    help="How far each broker's ports lie above the previous broker's; the smallest step that works by default.",
+)
+@click.option("--racks", metavar="RACK,...", help="Racks, which the brokers take in turn, such as a,b,c.")
+@click.option(
     "--topic",
     "topics",
     type=argument_type(parse_topic_flag),
     multiple=True,
-    metavar="NAME[:PARTITIONS]",
+    metavar="NAME[:PARTITIONS[:REPLICAS]]",
     help="Create this topic, unless it exists. May be repeated.",
 )
 @click.option(
@@ -138,7 +154,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     is_flag=True,
     envvar=TEST_CONTROLS_VARIABLE,
     show_envvar=True,
-    help="Let HTTP callers inject faults, move time and reset the broker. --temp implies it.",
+    help="Let HTTP callers inject faults, crash brokers, move time and reset. --temp implies it.",
 )
 @click.option(
     "--ready-file",
@@ -146,7 +162,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     envvar=READY_FILE_VARIABLE,
     show_envvar=True,
     metavar="FILE",
-    help="Write the broker's address to this file when it is ready.",
+    help="Write the first broker's address to this file when it is ready.",
 )
 @click.option(
     "--log-level",
@@ -168,6 +184,9 @@ def serve(
     port: int | None,
     data_dir: str | None,
     temp: bool,
+    brokers: int | None,
+    step: int | None,
+    racks: str | None,
     topics: Sequence[StartupTopic],
     seed: Path | None,
     users: Sequence[str],
@@ -182,7 +201,7 @@ def serve(
     ready_file: Path | None,
     log_level: str | None,
 ) -> None:
-    """Run the broker until Ctrl-C or SIGTERM.
+    """Run the broker, or a cluster of them, until Ctrl-C or SIGTERM.
 
     If a setting is given twice, the first of these wins: its own flag, --override, KBROKER_*, the properties file.
     """
@@ -190,10 +209,14 @@ def serve(
         raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")
     if temp and data_dir is not None:
         raise BadInput("--temp deletes the data and --data-dir keeps it; pass only one of them")
-    if users:
-        overrides = [*overrides, Entry("sasl.users", users, "--user")]
-    if tls:
-        overrides = [*overrides, Entry("ssl.local.ca", True, "--tls")]
+    flags = [
+        Entry("cluster.brokers", brokers, "--brokers"),
+        Entry("cluster.port.step", step, "--port-step"),
+        Entry("cluster.racks", racks, "--racks"),
+        Entry("sasl.users", users, "--user"),
+        Entry("ssl.local.ca", tls, "--tls"),
+    ]
+    overrides = [*overrides, *(flag for flag in flags if flag.value)]
     try:
         image = _read_image_environment() if kafka_env else ImageEnvironment()
         config = _load_config(properties or image.properties, image, overrides, port, data_dir)
@@ -241,4 +264,8 @@ def _load_config(
     if data_dir is not None:
         entries.append(Entry("log.dirs", [data_dir], "--data-dir"))
     config = BrokerConfig(entries)
-    return config if port is None else config.with_port(port, "--port")
+    if port is not None:
+        config = config.with_port(port, "--port")
+    if config.cluster_brokers > 1:
+        port_step(config)  # which checks every broker's ports
+    return config

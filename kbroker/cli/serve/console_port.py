@@ -51,8 +51,9 @@ def open_console_port(cluster: Cluster, plan: ConsolePlan) -> ConsolePort | None
         names = [socket.gethostname(), config.published_host, *(each.advertised_host for each in config.listeners)]
         allowed_hosts |= {name.lower() for name in names if name}
     usual_port = _DEFAULT_PORT if config.listeners[0].port else 0
+    kafka_ports = {each.port for node in cluster.links.nodes.values() for each in node.config.listeners}
     for port in (usual_port if plan.port is None else plan.port, 0):
-        if port and any(listener.port == port for listener in config.listeners):
+        if port and port in kafka_ports:
             continue  # Kafka's clients come first
         try:
             sockets = bind("" if plan.serves_every_interface else "localhost", port)

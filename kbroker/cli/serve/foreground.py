@@ -95,13 +95,14 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         if console_port := open_console_port(cluster, plan.console) if plan.console else None:
             cleanup.push_async_callback(console_port.close)
         await server.start()
-        hint_log = HintLog(cluster, server.addresses[0][1])
+        bootstrap_servers = server.addresses[0][1]
+        hint_log = HintLog(cluster, bootstrap_servers)
         if console_port:
-            console_port.answer(server.addresses[0][1], hint_log.hints)
+            console_port.answer(bootstrap_servers, hint_log.hints)
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
-            write_ready_file(plan.ready_file, config.listeners[0], server.addresses[0][1])
+            write_ready_file(plan.ready_file, config.listeners[0], bootstrap_servers.partition(",")[0])
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
         _announce(_ready_lines(config, server.addresses, plan, console_port))
         await stop_asked.wait()
@@ -126,8 +127,11 @@ def _ensure_topic(cluster: Cluster, topic: StartupTopic) -> None:
     if cluster.topics.find(topic.name):
         return
     partition_count = topic.partition_count or cluster.config.num_partitions
+    reason = f"{topic.origin} named it"
     try:
-        cluster.topics.create(topic.name, partition_count, topic.configs, reason=f"{topic.origin} named it")
+        cluster.topics.create(
+            topic.name, partition_count, topic.configs, reason=reason, replicas=topic.replication_factor
+        )
     except KafkaError as error:
         raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
 

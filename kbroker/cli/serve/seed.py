@@ -23,13 +23,14 @@ from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import build_batch
 
-_KEYS = "name, partitions, config, records and records_file"
+_KEYS = "name, partitions, replication_factor, config, records and records_file"
 _PACK_BYTES = 2 * 2**20
 
 
 class _Topic(Struct, forbid_unknown_fields=True):
     name: str
     partitions: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    replication_factor: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None
     config: dict[str, Any] = {}
     records: list[dict[str, Any]] = []
     records_file: str | None = None
@@ -118,7 +119,7 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicS
         if unpacked_bytes >= _PACK_BYTES:
             batches += _pack(placement)
             unpacked_bytes = 0
-    return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)])
+    return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)], topic.replication_factor)
 
 
 def _pack(placement: Placement) -> Iterator[tuple[int, memoryview]]:

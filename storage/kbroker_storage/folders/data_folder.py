@@ -174,7 +174,7 @@ class DataFolder:
         if int(version) < self._version == REPLICATED_FORMAT_VERSION:
             raise DataFolderError(
                 f"{self.path} has data format {int(version)}: it belongs to a single broker, and a cluster cannot use "
-                "it; start one broker on it, or choose another folder with --data-dir"
+                "it; leave out --brokers, or choose another folder with --data-dir"
             )
         return False
 
