@@ -123,7 +123,7 @@ def test_a_refused_change_names_its_cause_and_changes_nothing(wire):
         (edit(BROKER, "1", for_broker, ("num.partitions", SET, "2")), ErrorCode.INVALID_REQUEST, "num.partitions"),
         (edit(BROKER, "1", ("ssl.client.auth", SET, "required")), ErrorCode.INVALID_REQUEST, "ssl.client.auth"),
         (edit(BROKER, "", ("log.cleaner.threads", SET, "many")), ErrorCode.INVALID_REQUEST, "whole number"),
-        (edit(BROKER, "2", for_broker), ErrorCode.INVALID_REQUEST, "only broker is 1"),
+        (edit(BROKER, "2", for_broker), ErrorCode.INVALID_REQUEST, "This is broker 1"),
     ]:
         [result] = wire.call(request).responses
         assert (result.error_code, cause in result.error_message) == (code, True), result

@@ -110,12 +110,10 @@ def test_a_producer_id_is_never_handed_out_twice(broker, wire):
     assert len({*before, after}) == 4
 
 
-@pytest.mark.parametrize(
-    ("settings", "code"), [({}, ErrorCode.NONE), ({"replication.enforced": True}, ErrorCode.NOT_ENOUGH_REPLICAS)]
-)
-def test_min_insync_replicas_counts_only_when_enforced(wire, code):
+@pytest.mark.parametrize("settings", [{}, {"replication.enforced": True}])
+def test_min_insync_replicas_counts_only_up_to_the_replication_factor(wire):
     wire.create_topic("safe", configs={"min.insync.replicas": 2})
-    assert wire.produce("safe", batch_of(b"a"), acks=-1).error_code == code
+    assert wire.produce("safe", batch_of(b"a"), acks=-1).error_code == ErrorCode.NONE
     assert wire.produce("safe", batch_of(b"a"), acks=1).error_code == ErrorCode.NONE
 
 

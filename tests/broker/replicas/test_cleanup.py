@@ -1,6 +1,6 @@
 import pytest
 
-from kbroker.broker.replicas.replica import TimeJump
+from kbroker.broker.replicas.stored_log import TimeJump
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.markers import Marker
 from kbroker_protocol.messages.offset_commit import (
