@@ -4,15 +4,30 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.topics.topic import Topic
+from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.control.partitions import describe_leaderless
 from kbroker.control.wording import listed_in_order
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
+from kbroker.topics.names import CONSUMER_OFFSETS
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.broker.coordinators.share.state import SharePartition
+
+
+def offsets_partition(cluster: Cluster, group_id: str) -> Partition | None:
+    """Where the group is stored. None until some group has been."""
+    topic = cluster.topics.find(CONSUMER_OFFSETS)
+    return topic.partitions[cluster.internal_topics[CONSUMER_OFFSETS].partition_for(group_id)] if topic else None
+
+
+def require_coordinator(cluster: Cluster, group_id: str) -> None:
+    """Raises KafkaError if the group has none, since it would then seem not to exist."""
+    if (partition := offsets_partition(cluster, group_id)) and not partition.has_leader:
+        message = f"Group {group_id!r} has no coordinator, as {describe_leaderless(cluster, partition)}."
+        raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
 
 
 def subscriptions(cluster: Cluster, group_id: str) -> set[str]:
@@ -101,6 +116,7 @@ def describe_groups(cluster: Cluster) -> str:
 
 def rebalance(cluster: Cluster, group_id: str) -> None:
     """Raises KafkaError if there is nobody to rebalance."""
+    require_coordinator(cluster, group_id)
     group = cluster.groups.find(group_id)
     if group is None or not group.members:
         found = "has no members" if group else f"does not exist ({describe_groups(cluster)})"

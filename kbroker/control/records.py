@@ -1,15 +1,17 @@
 """Records as a consumer would be given them, and a way to write one without a producer."""
 
 import math
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from functools import partial
 
 import msgspec
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.fetching.aborted_batches import with_outcomes
+from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control.pacing import Pace
+from kbroker.control.partitions import leader_of, partition_of, replica_on
 from kbroker_protocol import records as wire
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -19,6 +21,8 @@ _CHUNK_BYTES = 32 * 1024
 _BEYOND_ALL = 2**63
 
 _Batches = list[tuple[BatchHeader, memoryview]]
+_Chunk = tuple[int, _Batches, int]
+"""Where it begins, its visible batches, and where the next begins."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -61,10 +65,14 @@ async def count_topic(cluster: Cluster, name: str, *, uncommitted: bool = False,
 
 
 def visible_ends(cluster: Cluster, name: str, uncommitted: bool = False) -> Iterator[tuple[Partition, int]]:
-    """Taken at one moment, so that a reader who pauses never sees part of what came after it."""
+    """Taken at one moment, so that a reader who pauses never sees part of what came after it.
+
+    Raises KafkaError if a partition has no leader, since its records would seem to be gone.
+    """
     topic = cluster.topics.find(name)
     partitions = list(topic.partitions) if topic else []
-    ends = [each.high_watermark if uncommitted else each.last_stable_offset for each in partitions]
+    leaders = (leader_of(cluster, each) for each in partitions)
+    ends = [each.high_watermark if uncommitted else each.last_stable_offset for each in leaders]
     return zip(partitions, ends, strict=True)
 
 
@@ -74,7 +82,7 @@ async def count_records(
     """Markers and gaps are not records. It may stop once there are `enough`."""
     count = 0
     if enough > 0:
-        async for first_offset, batches in _visible_chunks(pace, partition, offsets, uncommitted):
+        async for first_offset, batches in _chunks(pace, partial(_visible_chunk, partition, uncommitted), offsets):
             for header, batch in batches:
                 if header.base_offset >= first_offset:
                     count += header.record_count
@@ -86,10 +94,30 @@ async def count_records(
     return count
 
 
-async def records_in(
+def records_in(
     pace: Pace, partition: Partition, offsets: range, uncommitted: bool = False
 ) -> AsyncIterator[wire.Record]:
-    async for first_offset, batches in _visible_chunks(pace, partition, offsets, uncommitted):
+    return _records(pace, partial(_visible_chunk, partition, uncommitted), offsets)
+
+
+async def read_replica(cluster: Cluster, partition: Partition, node_id: int) -> list[Record]:
+    """All that one broker holds, also beyond the high watermark. Raises KafkaError if it is not running."""
+
+    def running_replica() -> Replica | None:
+        if not cluster.links.nodes[node_id].is_running:
+            raise KafkaError(ErrorCode.BROKER_NOT_AVAILABLE, f"Broker {node_id} is not running; start it first.")
+        return replica_on(cluster, partition, node_id)
+
+    def chunk_at(offset: int) -> _Chunk:
+        replica = running_replica()
+        return _chunk(replica, offset, replica.log.log_end_offset, True) if replica else (offset, [], _BEYOND_ALL)
+
+    offsets = range(first.log.log_end_offset if (first := running_replica()) else 0)
+    return [_placed(record, *partition.name) async for record in _records(Pace(cluster), chunk_at, offsets)]
+
+
+async def _records(pace: Pace, chunk_at: Callable[[int], _Chunk], offsets: range) -> AsyncIterator[wire.Record]:
+    async for first_offset, batches in _chunks(pace, chunk_at, offsets):
         for header, batch in batches:
             for record in await pace.records_of(batch) if header.compression else wire.read_records(batch):
                 if first_offset <= record.offset < offsets.stop:
@@ -107,37 +135,40 @@ def write_record(
     index: int | None,
     timestamp_ms: int | None,
 ) -> Record:
-    """Checked as a client's would be. Raises KafkaError."""
+    """Checked as a client's would be at acks=all, but not awaited. Raises KafkaError."""
     topic = _writable_topic(cluster, topic_name)
     if index is None:
         index = _emptiest_partition(topic) if key is None else partition_for_key(key, topic.partition_count)
-    elif not 0 <= index < topic.partition_count:
-        message = f"Topic {topic_name!r} has partitions 0 to {topic.partition_count - 1}, and no partition {index}."
-        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, message)
+    leader = leader_of(cluster, partition_of(topic, index))
+    leader.check_enough_replicas()
     record = wire.Record(key, value, headers, cluster.clock.wall_ms() if timestamp_ms is None else timestamp_ms)
-    result = topic.partitions[index].leader.append(wire.build_batch([record]))
+    result = leader.append(wire.build_batch([record]))
     record.offset = result.base_offset
     if result.log_append_time_ms != NO_TIMESTAMP:
         record.timestamp_ms = result.log_append_time_ms
     return _placed(record, topic_name, index)
 
 
-async def _visible_chunks(
-    pace: Pace, partition: Partition, offsets: range, uncommitted: bool
-) -> AsyncIterator[tuple[int, _Batches]]:
+async def _chunks(pace: Pace, chunk_at: Callable[[int], _Chunk], offsets: range) -> AsyncIterator[tuple[int, _Batches]]:
     """The batches that reach into the offsets, a few at a time, after the first offset that is wanted of them."""
     offset = offsets.start
     while offset < offsets.stop:
-        first_offset, batches, offset = await pace.once_indexed(partial(_chunk, partition, offset, uncommitted))
+        first_offset, batches, offset = await pace.once_indexed(partial(chunk_at, offset))
         yield first_offset, [(header, batch) for header, batch in batches if header.base_offset < offsets.stop]
         await pace.give_way()
 
 
-def _chunk(partition: Partition, offset: int, uncommitted: bool) -> tuple[int, _Batches, int]:
-    """Where it begins, its visible batches, and where the next begins. A deleted partition has no more."""
-    log, offset = partition.log, max(offset, partition.log.log_start_offset)
-    end_offset = partition.high_watermark if uncommitted else partition.last_stable_offset
-    if partition.is_deleted or offset >= end_offset:
+def _visible_chunk(partition: Partition, uncommitted: bool, offset: int) -> _Chunk:
+    """A deleted partition has no more. Raises KafkaError if it has no leader."""
+    if partition.is_deleted:
+        return offset, [], _BEYOND_ALL
+    leader = partition.leader
+    return _chunk(leader, offset, leader.high_watermark if uncommitted else leader.last_stable_offset, uncommitted)
+
+
+def _chunk(replica: Replica, offset: int, end_offset: int, uncommitted: bool) -> _Chunk:
+    log, offset = replica.log, max(offset, replica.log.log_start_offset)
+    if offset >= end_offset:
         return offset, [], _BEYOND_ALL
     found = log.read(offset, _CHUNK_BYTES, at_least_one=True, end_offset=end_offset)
     if found is None:
@@ -160,7 +191,8 @@ def _writable_topic(cluster: Cluster, name: str) -> Topic:
 
 
 def _emptiest_partition(topic: Topic) -> int:
-    return min(range(topic.partition_count), key=lambda index: topic.partitions[index].log.log_end_offset)
+    """Of those that have a leader, if any has."""
+    return min(topic.partitions, key=lambda each: (not each.has_leader, each.log.log_end_offset)).name.partition
 
 
 def _placed(record: wire.Record, topic: str, index: int) -> Record:

@@ -7,21 +7,37 @@ loads the plugin, and so this file, in every run.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["BrokerFactory", "EmbeddedBroker", "Fault", "Faults", "Record", "Snapshot"]
+__all__ = [
+    "BrokerFactory",
+    "EmbeddedBroker",
+    "EmbeddedCluster",
+    "Fault",
+    "Faults",
+    "Node",
+    "Record",
+    "ReplicaOffsets",
+    "Snapshot",
+]
 
 if TYPE_CHECKING:
     from kbroker.control.records import Record
+    from kbroker.control.replicas import ReplicaOffsets
+    from kbroker.testing.cluster import EmbeddedCluster
     from kbroker.testing.embedded import EmbeddedBroker
     from kbroker.testing.factory import BrokerFactory
     from kbroker.testing.faults import Fault, Faults
+    from kbroker.testing.nodes import Node
     from kbroker.testing.snapshot import Snapshot
 else:
     _MODULES = {
         "BrokerFactory": "kbroker.testing.factory",
         "EmbeddedBroker": "kbroker.testing.embedded",
+        "EmbeddedCluster": "kbroker.testing.cluster",
         "Fault": "kbroker.testing.faults",
         "Faults": "kbroker.testing.faults",
+        "Node": "kbroker.testing.nodes",
         "Record": "kbroker.control.records",
+        "ReplicaOffsets": "kbroker.control.replicas",
         "Snapshot": "kbroker.testing.snapshot",
     }
 

@@ -12,7 +12,8 @@ from kbroker.broker.events import TimeAdvanced
 from kbroker.config.entry import as_text
 from kbroker.control import groups, waits
 from kbroker.control.lag import record_lags
-from kbroker.control.records import Record, read_topic, write_record
+from kbroker.control.records import Record, read_topic
+from kbroker.control.writes import write_safely
 from kbroker.testing.arguments import (
     Data,
     Duration,
@@ -28,11 +29,12 @@ from kbroker.testing.arguments import (
 from kbroker.testing.faults import Faults
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot
-from kbroker_protocol.errors import KafkaError
 
 ResultT = TypeVar("ResultT")
 
-_TIMEOUT_S = 30.0
+TIMEOUT_S = 30.0
+# Longer than an isolated node's session, and shorter than a follower may lag, so that it races with neither.
+_WRITE_TIMEOUT_S = 15.0
 
 
 class EmbeddedBroker:
@@ -63,14 +65,13 @@ class EmbeddedBroker:
         self._host.check([] if error else self._host.rules)
 
     def __repr__(self) -> str:
-        return f"<EmbeddedBroker at {self._host.address}>" if self._host.is_running else "<EmbeddedBroker, not running>"
+        name = type(self).__name__
+        return f"<{name} at {self._host.address}>" if self._host.is_running else f"<{name}, not running>"
 
     @property
     def bootstrap_servers(self) -> str:
-        """`host:port`, which stays the same across restarts."""
-        if self._host.address is None:
-            raise RuntimeError("the broker has not been started; use it in a `with` block, or call start() first")
-        return self._host.address
+        """`host:port`, which stays the same across restarts. For a cluster, every node's, with commas between."""
+        return self._host.require_started()
 
     def client_settings(self, library: str, user: str | None = None) -> dict[str, str]:
         """The address, and what TLS and SASL need, for "confluent-kafka", "kafka-python" or "java".
@@ -107,19 +108,29 @@ class EmbeddedBroker:
         self.__exit__(None, None, None)
 
     def create_topic(
-        self, topic: str, partitions: int | None = None, config: Mapping[str, object] | None = None
+        self,
+        topic: str,
+        partitions: int | None = None,
+        config: Mapping[str, object] | None = None,
+        *,
+        replication_factor: int | None = None,
     ) -> None:
-        """`partitions` is `num.partitions` unless given. `config` holds topic settings, such as `retention.ms`."""
+        """`partitions` is `num.partitions` unless given. `config` holds topic settings, such as `retention.ms`.
+
+        `replication_factor` is `default.replication.factor` unless given. A single broker keeps one copy in any case.
+        """
         check_name("a topic", topic)
+        if replication_factor is not None:
+            at_least(1, "replication_factor", replication_factor)
         configs = {key: as_text(value) for key, value in check_settings(config, '{"retention.ms": 60_000}').items()}
 
         def create(cluster: Cluster) -> None:
             count = cluster.config.num_partitions if partitions is None else at_least(1, "partitions", partitions)
             if topic in cluster.internal_topics:
                 raise ValueError(f"the broker makes {topic} itself, when it is needed")
-            cluster.topics.create(topic, count, configs, reason="the test created it")
+            cluster.topics.create(topic, count, configs, reason="the test created it", replicas=replication_factor)
 
-        self._call(create)
+        self._host.call(create)
 
     def allow(
         self,
@@ -152,18 +163,33 @@ class EmbeddedBroker:
         headers: Headers = (),
         partition: int | None = None,
         timestamp_ms: int | None = None,
+        timeout: Duration = _WRITE_TIMEOUT_S,
     ) -> Record:
-        """Writes one record, where Java's partitioner would put its key. Text is written as UTF-8."""
+        """Writes one record, where Java's partitioner would put its key. Text is written as UTF-8.
+
+        As with acks=all, it returns once every in-sync replica has the record, and consumers can see it.
+        """
+        __tracebackhide__ = True
         check_name("a topic", topic)
         for what, number in (("partition", partition), ("timestamp_ms", timestamp_ms)):
             if number is not None:
                 at_least(0, what, number)
         key, value, pairs = as_bytes("a key", key), as_bytes("a value", value), as_headers(headers)
-        return self._call(
-            lambda cluster: write_record(
-                cluster, topic, key=key, value=value, headers=pairs, index=partition, timestamp_ms=timestamp_ms
-            )
+        timeout_s = seconds("a timeout", timeout)
+        written = self._wait(
+            lambda cluster: write_safely(
+                cluster,
+                topic,
+                timeout_s,
+                key=key,
+                value=value,
+                headers=pairs,
+                index=partition,
+                timestamp_ms=timestamp_ms,
+            ),
+            with_causes=False,
         )
+        return outcome(written.result())
 
     def records(self, topic: str, *, uncommitted: bool = False) -> list[Record]:
         """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""
@@ -174,53 +200,59 @@ class EmbeddedBroker:
                 self._host.hints.note_reader(topic, "the test reads")
             return await read_topic(cluster, topic, uncommitted=uncommitted)
 
-        return self._host.submit(read).result()
+        return self._host.run(read)
 
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""
         check_name("a group", group)
-        offsets = self._call(lambda cluster: dict(groups.committed_offsets(cluster, group)))
-        return {(topic, index): offset for (topic, index), offset in offsets.items()}  # plain tuples print shorter
+
+        def find(cluster: Cluster) -> dict[tuple[str, int], int]:
+            groups.require_coordinator(cluster, group)
+            offsets = groups.committed_offsets(cluster, group)
+            return {(topic, index): offset for (topic, index), offset in offsets}  # plain tuples print shorter
+
+        return self._host.call(find)
 
     def lag(self, group: str) -> int:
         """How many records lie beyond the group's commits, in the topics that it subscribes to or has committed on."""
         check_name("a group", group)
 
         async def total(cluster: Cluster) -> int:
+            groups.require_coordinator(cluster, group)
             if cluster.groups.find(group) is None:
                 raise ValueError(
                     f"group {group!r} does not exist ({groups.describe_groups(cluster)}); wait for it first"
                 )
             return sum((await record_lags(cluster, group)).values())
 
-        return self._host.submit(total).result()
+        return self._host.run(total)
 
-    def wait_for_records(self, topic: str, count: int = 1, timeout: Duration = _TIMEOUT_S) -> list[Record]:
+    def wait_for_records(self, topic: str, count: int = 1, timeout: Duration = TIMEOUT_S) -> list[Record]:
         """Returns `records(topic)` once it has at least `count`."""
         __tracebackhide__ = True
-        return _outcome(self._records_wait(topic, count, timeout).result())
+        return outcome(self._records_wait(topic, count, timeout).result())
 
-    def wait_for_group(self, group: str, members: int = 1, timeout: Duration = _TIMEOUT_S) -> None:
+    def wait_for_group(self, group: str, members: int = 1, timeout: Duration = TIMEOUT_S) -> None:
         """Returns once the group has exactly so many members, and is not rebalancing."""
         __tracebackhide__ = True
-        _outcome(self._group_wait(group, members, timeout).result())
+        outcome(self._group_wait(group, members, timeout).result())
 
-    def wait_until_caught_up(self, group: str, timeout: Duration = _TIMEOUT_S) -> None:
+    def wait_until_caught_up(self, group: str, timeout: Duration = TIMEOUT_S) -> None:
         """Returns once the group reads some topic, and its `lag` is 0."""
         __tracebackhide__ = True
-        _outcome(self._lag_wait(group, timeout).result())
+        outcome(self._lag_wait(group, timeout).result())
 
-    async def wait_for_records_async(self, topic: str, count: int = 1, timeout: Duration = _TIMEOUT_S) -> list[Record]:
+    async def wait_for_records_async(self, topic: str, count: int = 1, timeout: Duration = TIMEOUT_S) -> list[Record]:
         __tracebackhide__ = True
-        return _outcome(await asyncio.wrap_future(self._records_wait(topic, count, timeout)))
+        return outcome(await asyncio.wrap_future(self._records_wait(topic, count, timeout)))
 
-    async def wait_for_group_async(self, group: str, members: int = 1, timeout: Duration = _TIMEOUT_S) -> None:
+    async def wait_for_group_async(self, group: str, members: int = 1, timeout: Duration = TIMEOUT_S) -> None:
         __tracebackhide__ = True
-        _outcome(await asyncio.wrap_future(self._group_wait(group, members, timeout)))
+        outcome(await asyncio.wrap_future(self._group_wait(group, members, timeout)))
 
-    async def wait_until_caught_up_async(self, group: str, timeout: Duration = _TIMEOUT_S) -> None:
+    async def wait_until_caught_up_async(self, group: str, timeout: Duration = TIMEOUT_S) -> None:
         __tracebackhide__ = True
-        _outcome(await asyncio.wrap_future(self._lag_wait(group, timeout)))
+        outcome(await asyncio.wrap_future(self._lag_wait(group, timeout)))
 
     def advance_time(self, duration: timedelta) -> None:
         """Makes all that exists older. On return, the retention, compaction and expiry that fell due have happened."""
@@ -230,12 +262,12 @@ class EmbeddedBroker:
             cluster.events.publish(TimeAdvanced(duration_ms))
             await cluster.time_jumps.advance(duration_ms)
 
-        self._host.submit(advance).result()
+        self._host.run(advance)
 
     def rebalance(self, group: str) -> None:
         """Makes the group's members join again. `wait_for_group` waits until they have."""
         check_name("a group", group)
-        self._call(lambda cluster: groups.rebalance(cluster, group))
+        self._host.call(lambda cluster: groups.rebalance(cluster, group))
 
     def snapshot(self) -> Snapshot:
         """A copy of the data and settings as they are now, for `EmbeddedBroker(snapshot=...)`."""
@@ -246,13 +278,7 @@ class EmbeddedBroker:
     ) -> None:
         from kbroker.testing.acls import add_acls
 
-        self._call(lambda cluster: add_acls(cluster, user, operations, names, is_allowed=is_allowed))
-
-    def _call(self, function: Callable[[Cluster], ResultT]) -> ResultT:
-        try:
-            return self._host.call(function)
-        except KafkaError as error:
-            raise ValueError(error.message or error.code.name) from None
+        self._host.call(lambda cluster: add_acls(cluster, user, operations, names, is_allowed=is_allowed))
 
     def _records_wait(self, topic: str, count: int, timeout: Duration) -> Future[list[Record] | AssertionError]:
         check_name("a topic", topic)
@@ -270,20 +296,22 @@ class EmbeddedBroker:
         timeout_s = seconds("a timeout", timeout)
         return self._wait(lambda cluster: waits.wait_until_caught_up(cluster, group, timeout_s))
 
-    def _wait(self, wait: Callable[[Cluster], Awaitable[ResultT]]) -> Future[ResultT | AssertionError]:
+    def _wait(
+        self, wait: Callable[[Cluster], Awaitable[ResultT]], *, with_causes: bool = True
+    ) -> Future[ResultT | AssertionError]:
         """A failure is returned, so that its traceback ends in the test and not on the broker's thread."""
 
         async def explained(cluster: Cluster) -> ResultT | AssertionError:
             try:
                 return await wait(cluster)
             except waits.WaitTimedOut as timed_out:
-                causes = [f"Likely cause: {cause}" for cause in self._host.likely_causes()]
+                causes = [f"Likely cause: {cause}" for cause in self._host.likely_causes() if with_causes]
                 return AssertionError("\n".join([str(timed_out), *causes]))
 
         return self._host.submit(explained)
 
 
-def _outcome(result: ResultT | AssertionError) -> ResultT:
+def outcome(result: ResultT | AssertionError) -> ResultT:
     __tracebackhide__ = True
     if isinstance(result, AssertionError):
         raise result

@@ -1,7 +1,8 @@
 """What the `kafka_broker_factory` fixture gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from kbroker.testing.cluster import EmbeddedCluster
 from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.snapshot import Snapshot
 
@@ -18,3 +19,17 @@ class BrokerFactory:
         self._adopt(broker)
         broker.start()
         return broker
+
+    def cluster(
+        self,
+        config: Mapping[str, object] | None = None,
+        *,
+        brokers: int | None = None,
+        racks: Sequence[str] | None = None,
+        snapshot: Snapshot | None = None,
+    ) -> EmbeddedCluster:
+        """The same for a cluster."""
+        cluster = EmbeddedCluster(config, brokers=brokers, racks=racks, snapshot=snapshot)
+        self._adopt(cluster)
+        cluster.start()
+        return cluster

@@ -8,6 +8,7 @@ from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.faults import Effect, FaultRule
 from kbroker.testing.arguments import Duration, at_least, check_name, seconds
 from kbroker.testing.host import Host
+from kbroker.testing.nodes import Node, id_of
 from kbroker_protocol.errors import ErrorCode
 
 
@@ -15,6 +16,7 @@ class Narrowing(TypedDict, total=False):
     topic: str | None
     group: str | None
     client_id: str | None
+    node: Node | int | None
     times: int | None
 
 
@@ -52,7 +54,7 @@ class Fault:
 
 
 class Faults:
-    """Each fault is for one API, such as "Produce", and may be narrowed by `topic`, `group` and `client_id`.
+    """Each fault is for one API, such as "Produce", and may be narrowed by `topic`, `group`, `client_id` and `node`.
 
     It fires once, or `times` times, or throughout a `with` block. One that never fires fails the test.
     """
@@ -80,8 +82,12 @@ class Faults:
         self, api: str, effect: Effect, narrowing: Narrowing, code: ErrorCode = ErrorCode.NONE, delay_ms: int = 0
     ) -> Fault:
         if unknown := narrowing.keys() - Narrowing.__optional_keys__:
-            raise TypeError(f"a fault takes topic, group, client_id and times, and not {min(unknown)}")
-        rule = FaultRule(find_api(api, SERVED_VERSIONS), effect, code, delay_ms, **narrowing)
+            raise TypeError(f"a fault takes topic, group, client_id, node and times, and not {min(unknown)}")
+        rule = FaultRule(find_api(api, SERVED_VERSIONS), effect, code, delay_ms)
+        rule.topic, rule.group = narrowing.get("topic"), narrowing.get("group")
+        rule.client_id = narrowing.get("client_id")
+        if (node := narrowing.get("node")) is not None:
+            rule.node_id = id_of(self._host, node)
         for what, name in (("a topic", rule.topic), ("a group", rule.group), ("a client", rule.client_id)):
             if name is not None:
                 check_name(what, name)

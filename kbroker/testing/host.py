@@ -18,7 +18,6 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
-from kbroker.config.listeners import move_port
 from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
 from kbroker.control.hints import Hints, no_client_hint
@@ -26,10 +25,9 @@ from kbroker.control.timeline import Timeline
 from kbroker.events import BugFound, DataFolderLost
 from kbroker.faults import FaultRule
 from kbroker.server import Server, StartupError
+from kbroker.testing.errors import plain_errors
 from kbroker.testing.loop_thread import LoopThread
 from kbroker.testing.snapshot import Snapshot
-from kbroker_protocol.errors import KafkaError
-from kbroker_storage.errors import DamagedSegment
 
 ResultT = TypeVar("ResultT")
 
@@ -48,6 +46,7 @@ class Host:
         for warning in self.config.warnings():
             warnings.warn(warning, stacklevel=3)
         self.address: str | None = None
+        self.node_addresses: dict[int, str] = {}
         self.timeline = Timeline(Clock())
         self.bugs: list[BugFound] = []
         self.rules: list[FaultRule] = []
@@ -59,6 +58,7 @@ class Host:
         self._snapshot = snapshot
         self._folder: Path | None = None
         self._thread: LoopThread | None = None
+        self._ports: dict[tuple[int, str], int] = {}
         self._placeholder = contextlib.ExitStack()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._last_hints: list[str] = []
@@ -67,6 +67,18 @@ class Host:
     @property
     def is_running(self) -> bool:
         return self._thread is not None
+
+    @property
+    def _noun(self) -> str:
+        return "broker" if self.config.cluster_brokers == 1 else "cluster"
+
+    def require_started(self) -> str:
+        """Returns the address."""
+        if self.address is None:
+            raise RuntimeError(
+                f"the {self._noun} has not been started; use it in a `with` block, or call start() first"
+            )
+        return self.address
 
     def start(self) -> None:
         if self.is_closed:
@@ -92,7 +104,7 @@ class Host:
             thread.submit(self._stop(crash)).result()
         finally:
             thread.close()
-        self._hold_port()
+        self._hold_ports()
 
     def close(self) -> None:
         try:
@@ -106,25 +118,32 @@ class Host:
                 self._folder = None
 
     def call(self, function: Callable[[Cluster], ResultT]) -> ResultT:
-        return self._running_thread().call(lambda: function(self._server.cluster))
+        async def work(cluster: Cluster) -> ResultT:
+            return function(cluster)
 
-    def submit(self, work: Callable[[Cluster], Awaitable[ResultT]]) -> Future[ResultT]:
-        """If the broker stops first, the result is a RuntimeError."""
+        return self.run(work)
+
+    def run(self, work: Callable[[Cluster], Awaitable[ResultT]], *, alone: bool = False) -> ResultT:
+        return self.submit(work, alone=alone).result()
+
+    def submit(self, work: Callable[[Cluster], Awaitable[ResultT]], *, alone: bool = False) -> Future[ResultT]:
+        """If the broker stops first, the result is a RuntimeError.
+
+        Work begins when no node is being stopped or started. Work that does that itself runs `alone`.
+        """
 
         async def run() -> ResultT:
             task = asyncio.current_task()
             assert task is not None
             self._tasks.add(task)
             try:
-                return await work(self._server.cluster)
+                with plain_errors():
+                    async with self.changing_nodes:
+                        if alone:
+                            return await _uninterrupted(work(self._server.cluster))
+                    return await work(self._server.cluster)
             except asyncio.CancelledError:
-                raise RuntimeError("the broker was stopped during the wait") from None
-            except (DamagedSegment, KafkaError) as error:
-                damage = error.__cause__ if isinstance(error, KafkaError) else error
-                if isinstance(damage, DamagedSegment):
-                    way_out = "restore the file or delete the topic"
-                    raise RuntimeError(f"the broker cannot read its log: {damage}; {way_out}") from None
-                raise
+                raise RuntimeError(f"the {self._noun} was stopped during the wait") from None
             finally:
                 self._tasks.remove(task)
 
@@ -215,11 +234,13 @@ class Host:
         self._has_lost_folder = True
 
     async def _start(self) -> None:
-        self._server = Server(self.config, durable=not self._has_own_folder)
+        self._server = Server(self.config, durable=not self._has_own_folder, ports=self._ports)
+        self.changing_nodes = asyncio.Lock()
         self._server.events.subscribe(BugFound, lambda bug: self.bugs.append(bug))
         self._server.events.subscribe(DataFolderLost, self._note_loss)
         self._server.events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
         cluster = self._server.open()
+        await cluster.replicator.catch_up()  # or what was written before would pass for new
         if self._snapshot:
             groups.dismiss_members(cluster)
             self._snapshot = None
@@ -230,8 +251,10 @@ class Host:
         self.timeline.follow(cluster)
         await self._server.start()
         if self.address:
-            self.timeline.note("the broker started again")
+            self.timeline.note(f"the {self._noun} started again")
         self.address = self._server.addresses[0][1]
+        self.node_addresses = {node_id: each.addresses[0][1] for node_id, each in self._server.listeners.items()}
+        self._ports = self._server.ports
 
     async def _stop(self, crash: bool) -> None:
         for task in self._tasks:
@@ -240,25 +263,28 @@ class Host:
             await asyncio.wait(self._tasks)
         try:
             self._collect_hints()
-            self._pin_ports()
         finally:
             await (self._server.crash() if crash else self._server.stop())
-        self.timeline.note("the broker crashed" if crash else "the broker stopped")
+        self.timeline.note(f"the {self._noun} crashed" if crash else f"the {self._noun} stopped")
 
     def _collect_hints(self) -> None:
         self._last_hints = [hint.text for hint in self.hints.current()]
         self._has_had_clients |= self.hints.has_had_clients
 
-    def _pin_ports(self) -> None:
-        for listener, (_, address) in zip(self.config.listeners, self._server.addresses, strict=True):
-            if not listener.port and not listener.advertised_port:
-                endpoints = move_port(self.config.bound_endpoints, listener, int(address.rpartition(":")[2]))
-                self.config = self.config.with_entries(Entry("listeners", endpoints))
+    def _hold_ports(self) -> None:
+        """Bound and not listening: clients are refused, and the system gives the ports to nobody else."""
+        hosts = {listener.name: listener.host for listener in self.config.listeners}
+        for (_, name), port in self._ports.items():
+            placeholder = self._placeholder.enter_context(socket.socket())
+            placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with contextlib.suppress(OSError):  # an IPv6 listener goes without
+                placeholder.bind((hosts[name], port))
 
-    def _hold_port(self) -> None:
-        """Bound and not listening: clients are refused, and the system gives the port to nobody else."""
-        listener = self.config.listeners[0]
-        placeholder = self._placeholder.enter_context(socket.socket())
-        placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with contextlib.suppress(OSError):  # an IPv6 listener goes without
-            placeholder.bind((listener.host, listener.port))
+
+async def _uninterrupted(work: Awaitable[ResultT]) -> ResultT:
+    """A node that was left half stopped would keep its folder locked."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])

@@ -14,7 +14,7 @@ import pytest
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from kbroker.testing import BrokerFactory, EmbeddedBroker
+    from kbroker.testing import BrokerFactory, EmbeddedBroker, EmbeddedCluster
 
 _DEFAULT_RUNS = 10
 _OUR_PACKAGES = ("kbroker.", "kbroker_protocol.", "kbroker_storage.")
@@ -44,7 +44,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "kafka_config(settings): broker settings for the kafka_broker fixture")
+    config.addinivalue_line("markers", "kafka_config(settings): broker settings for kafka_broker and kafka_cluster")
     config.addinivalue_line("markers", "kafka_chaos(runs=10): repeat the test under seeded trouble from the broker")
 
 
@@ -57,7 +57,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         pytest.fail(f"{metafunc.definition.name}: write kafka_chaos(runs=N), with N at least 1", pytrace=False)
     if "kafka_broker_factory" not in metafunc.fixturenames:
         pytest.fail(
-            f"{metafunc.definition.name}: kafka_chaos needs kafka_broker or kafka_broker_factory", pytrace=False
+            f"{metafunc.definition.name}: kafka_chaos needs kafka_broker or kafka_broker_factory, or kafka_cluster",
+            pytrace=False,
         )
     chosen = metafunc.config.getoption("kafka_seed")
     metafunc.fixturenames.append("_kafka_seed")
@@ -77,9 +78,19 @@ def kafka_broker_factory(request: pytest.FixtureRequest) -> BrokerFactory:
 @pytest.fixture
 def kafka_broker(request: pytest.FixtureRequest, kafka_broker_factory: BrokerFactory) -> EmbeddedBroker:
     """A running Kafka broker that is this test's alone."""
+    return kafka_broker_factory(_marked_settings(request))
+
+
+@pytest.fixture
+def kafka_cluster(request: pytest.FixtureRequest, kafka_broker_factory: BrokerFactory) -> EmbeddedCluster:
+    """A running Kafka cluster that is this test's alone. It has three nodes, unless `cluster.brokers` is set."""
+    return kafka_broker_factory.cluster(_marked_settings(request))
+
+
+def _marked_settings(request: pytest.FixtureRequest) -> dict[str, object]:
     settings: dict[str, object] = {}
     for marker in reversed(list(request.node.iter_markers("kafka_config"))):
         if marker.kwargs or len(marker.args) != 1 or not hasattr(marker.args[0], "keys"):
             pytest.fail('kafka_config takes one mapping, as in kafka_config({"num.partitions": 3})', pytrace=False)
         settings.update(marker.args[0])
-    return kafka_broker_factory(settings)
+    return settings

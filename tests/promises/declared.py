@@ -15,7 +15,7 @@ import kbroker.workers
 from kbroker.cli import main
 
 # Users are given these and never build them, so their constructors are internal.
-_HANDED_OUT = {"BrokerFactory", "Fault", "Faults", "Snapshot"}
+_HANDED_OUT = {"BrokerFactory", "Fault", "Faults", "Node", "Snapshot"}
 _PROTOCOLS = {"__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__len__", "__getitem__"}
 
 
