@@ -55,6 +55,7 @@ class _Pass:
         log = self._log
         end_offset = await self._map_keys(log.cleaner_offset, end_offset)
         horizons = await self._rewrite(end_offset) if end_offset > log.log_start_offset else []
+        log.rewriting_until_offset = 0
         log.progress = replace(log.progress, cleaner_offset=end_offset, horizons=tuple(horizons))
         await self._pacer.sync(log)
         while (count := self._keys.free_some()) is not None:
@@ -100,6 +101,11 @@ class _Pass:
         if end_offset > log.progress.gaps_until_offset:
             log.progress = replace(log.progress, gaps_until_offset=end_offset)
             log.reader.gaps_until_offset = end_offset
+        # Or recovery would take a `.txnindex` that has shrunk for damage, and distrust the snapshots after it.
+        log.rewriting_until_offset = end_offset
+        untouched = {offset: size for offset, size in log.progress.abort_bytes.items() if offset >= end_offset}
+        if untouched != log.progress.abort_bytes:
+            log.progress = replace(log.progress, abort_bytes=untouched)
         is_synced = await self._pacer.sync(log)
         if log.durability.has_failed:
             raise LastingFault("a sync of it has failed")

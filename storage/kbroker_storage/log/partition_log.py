@@ -63,6 +63,8 @@ class PartitionLog(ReadableLog):
         """Replace it, and the next sync stores it."""
         if self.log_start_offset > self.progress.log_start_offset:
             self.progress = replace(self.progress, log_start_offset=self.log_start_offset)
+        self.rewriting_until_offset = 0
+        """Compaction may shorten the transaction indexes below it, so the progress does not give their sizes."""
         self.durability = Durability(self.files, contents, self.epochs, parents)
         self._open_files = open_files
         self._config = config
@@ -200,6 +202,7 @@ class PartitionLog(ReadableLog):
         self._active = segments[-1]
         self._active.index_interval_bytes = self._config.index_interval_bytes
         self._checked_batches = self._limits = None
+        self.rewriting_until_offset = 0
         self._needs_trim = False
         self._needs_closing_sync = True
 
@@ -323,7 +326,8 @@ class PartitionLog(ReadableLog):
 
     def _begin_sync(self, *, closing: bool) -> Sync:
         if closing or self.has_unsynced_segments or self.progress is not self.durability.stored_progress:
-            abort_bytes = abort_bytes_of(self.segments if closing else self.segments[:-1])
+            synced = self.segments if closing else self.segments[:-1]
+            abort_bytes = abort_bytes_of([each for each in synced if each.base_offset >= self.rewriting_until_offset])
             if abort_bytes != self.progress.abort_bytes:
                 self.progress = replace(self.progress, abort_bytes=abort_bytes)
         # A journal notes how far it is synced in a way that outlasts the next start: the metadata log does so always,

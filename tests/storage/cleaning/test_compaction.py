@@ -9,8 +9,9 @@ from kbroker_protocol.compression import Compression
 from kbroker_protocol.markers import Marker, read_marker
 from kbroker_protocol.records import Record, build_batch, read_records
 from kbroker_storage.errors import DamagedSegment
-from tests.storage.chores import InlinePacer, compact
+from tests.storage.chores import InlinePacer, compact, retain
 from tests.storage.disks import NOW_MS, overwrite
+from tests.storage.memory_disk import Stopped
 
 DAY_MS = 24 * 60 * 60 * 1000
 
@@ -275,6 +276,35 @@ def test_a_crash_at_any_file_operation_leaves_old_segments_or_new_ones(new_disk,
         assert not [path for path in disk.root.glob("orders-0/*") if set(path.suffixes).intersection(leftovers)]
         compact(disk.log, min_dirty_ratio=0)
         assert records(disk) == after
+
+
+@pytest.mark.parametrize("has_new_records", [True, False], ids=["a pass for new records", "a pass for a horizon"])
+def test_a_crash_after_compaction_has_dropped_an_abort_forgets_no_producer(new_disk, caplog, has_new_records):
+    disk = new_disk()
+    producer = {"producer_id": 7, "producer_epoch": 0}
+    put(disk, "gone=1", base_sequence=0, **producer)
+    disk.log.roll(NOW_MS)
+    disk.log.raise_start_offset(1)
+    retain(disk.log)
+    transact(disk, 1, 0, "a=aborted", committed=False)
+    transact(disk, 1, 1, "a=committed", committed=True)
+    put(disk, "b=1")
+    roll_and_compact(disk)
+    if has_new_records:
+        put(disk, "c=1")
+        disk.log.roll(NOW_MS)
+    assert disk.files(".txnindex")
+
+    def crash_once_the_abort_is_gone():
+        if not disk.files(".txnindex"):
+            raise Stopped
+
+    with pytest.raises(Stopped):
+        compact(disk.log, NOW_MS + 2 * DAY_MS, pacer=InlinePacer(crash_once_the_abort_is_gone), min_dirty_ratio=0)
+    disk.manager.abandon()
+    disk.start()
+    assert put(disk, "gone=1", base_sequence=0, **producer).duplicate
+    assert "Rebuilding" not in caplog.text
 
 
 def test_a_consumer_and_a_producer_carry_on_throughout(new_disk):
