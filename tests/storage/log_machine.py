@@ -64,12 +64,15 @@ class LogMachine:
     def run_history(self):
         """Each history leaves out some kinds of step, so that the others come in longer runs."""
         self.create(is_compacted=self.random.random() < 0.5)
-        steps = [self.roll, self.sync, self.delete_records, self.apply_retention, self.move]
-        steps += [self.stop_cleanly, self.crash, *[self.compact] * self.config.compact]
+        steps = self.kinds_of_step()
         steps = [self.append, *self.random.sample(steps, self.random.randint(2, len(steps)))]
         for step in self.random.choices(steps, k=STEPS_PER_HISTORY):
             step()
             self.log_agrees_with_model()
+
+    def kinds_of_step(self):
+        steps = [self.roll, self.sync, self.delete_records, self.apply_retention, self.move]
+        return [*steps, self.stop_cleanly, self.crash, *[self.compact] * self.config.compact]
 
     def create(self, is_compacted):
         self.disk = self.new_disk()

@@ -1,14 +1,12 @@
 """The log machine on a cluster's node: the log also changes epoch, follows a leader through gaps, and is truncated."""
 
-from hypothesis.stateful import invariant, rule
-
 from kbroker_protocol.batch import read_header, write_header
 from kbroker_protocol.markers import Marker, build_marker
 from kbroker_storage.cleaning.truncation import truncate
 from kbroker_storage.folders.log_manager import Identity, LogManager, LogSpec
 from tests.storage.chores import InlinePacer, run
 from tests.storage.disks import ORDERS, TOPIC_ID
-from tests.storage.log_machine import FOLDERS, PLAIN, LogMachine, seeds
+from tests.storage.log_machine import FOLDERS, PLAIN, LogMachine
 
 
 class ReplicaMachine(LogMachine):
@@ -22,9 +20,16 @@ class ReplicaMachine(LogMachine):
     afresh_offset = None
     """Where the log may start afresh during this step."""
 
-    @rule(seed=seeds)
-    def truncate(self, seed):
-        with self._step(seed, operations=25):
+    def kinds_of_step(self):
+        return [*super().kinds_of_step(), self.truncate, self.truncate, self.start_afresh]
+
+    def log_agrees_with_model(self):
+        super().log_agrees_with_model()
+        self.epochs_agree_with_model()
+        self.note_cleaning()
+
+    def truncate(self):
+        with self._step(operations=25):
             log, model = self.log, self.model
             lowest = self.cleaned_end_offset if len(self.producer_ids) > 1 else 0
             lowest = max(lowest, model.start_offset + 1)
@@ -41,15 +46,13 @@ class ReplicaMachine(LogMachine):
             run(truncate(log, offset, InlinePacer(), lambda: True))
             model.cut(end_offset)
 
-    @rule(seed=seeds)
-    def start_afresh(self, seed):
-        with self._step(seed, operations=30):
+    def start_afresh(self):
+        with self._step(operations=30):
             if self.random.random() < 0.4:
                 start_offset, end_offset = self.model.start_offset, self.model.end_offset
                 offset = self.random.choice([start_offset, start_offset // 2, end_offset + 1, end_offset + 9])
                 self._start_afresh(offset, offset)
 
-    @invariant()
     def epochs_agree_with_model(self):
         epochs, model = self.log.epochs, self.model
         assert epochs.latest == (model.batches[-1].epoch if model.batches else -1)
@@ -59,7 +62,6 @@ class ReplicaMachine(LogMachine):
         for epoch in range(max(0, self.epoch - 8), self.epoch + 2):
             assert epochs.end_of(epoch, model.end_offset) == model.epoch_end(epoch)
 
-    @invariant()
     def note_cleaning(self):
         if (cleaned := (self.log.segments[0].base_offset, self.log.progress.gaps_until_offset)) != self.cleaned:
             self.cleaned, self.cleaned_end_offset = cleaned, self.model.end_offset
