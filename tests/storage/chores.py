@@ -3,6 +3,7 @@
 from kbroker_storage.cleaning.chores import CleanupConfig
 from kbroker_storage.cleaning.compaction import compact_if_due
 from kbroker_storage.cleaning.retention import apply_retention
+from kbroker_storage.cleaning.truncation import truncate
 from tests.storage.disks import NOW_MS
 
 
@@ -38,6 +39,10 @@ def run(chore):
     except StopIteration as finished:
         return finished.value
     raise AssertionError("a chore awaited something other than its pacer")
+
+
+def cut(log, offset, *, pacer=None, is_wanted=lambda: True):
+    run(truncate(log, offset, pacer or InlinePacer(), is_wanted))
 
 
 def retain(log, now_ms=NOW_MS, *, time_at=None, pacer=None, **settings):

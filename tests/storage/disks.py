@@ -4,7 +4,7 @@ import errno
 import os
 from pathlib import Path
 
-from kbroker_protocol.batch import split_batches
+from kbroker_protocol.batch import read_header, split_batches, write_header
 from kbroker_protocol.records import Record, build_batch, read_records
 from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.folders.log_manager import LogManager, LogSpec, TopicPartition
@@ -86,6 +86,27 @@ class Disk:
     def _open(self):
         self.manager = LogManager([self.root], self.filesystem, max_open_files=4)
         self.manager.open_metadata_log(LogConfig(), NOW_MS)
+
+
+class NodeDisk(Disk):
+    """The same, on a cluster's node."""
+
+    def follow(self, offset, epoch, *values, **options):
+        """Appends a batch of a leader's, and returns it."""
+        batch = build_batch([Record(b"key", value, timestamp_ms=NOW_MS + offset) for value in values], **options)
+        header = read_header(batch)
+        header.base_offset, header.leader_epoch = offset, epoch
+        write_header(batch, header)
+        self.log.append_replicated(header, memoryview(bytes(batch)), NOW_MS)
+        return bytes(batch)
+
+    def restart(self, how):
+        """`how` is the manager's "close" or "abandon"."""
+        getattr(self.manager, how)()
+        self.start()
+
+    def _open(self):
+        self.manager = LogManager([self.root], self.filesystem, max_open_files=4, replicated=True, with_metadata=False)
 
 
 def overwrite(path, position, data):

@@ -2,9 +2,8 @@
 
 from kbroker_protocol.batch import read_header, write_header
 from kbroker_protocol.markers import Marker, build_marker
-from kbroker_storage.cleaning.truncation import truncate
 from kbroker_storage.folders.log_manager import Identity, LogManager, LogSpec
-from tests.storage.chores import InlinePacer, run
+from tests.storage.chores import cut
 from tests.storage.disks import ORDERS, TOPIC_ID
 from tests.storage.log_machine import FOLDERS, PLAIN, LogMachine
 
@@ -43,7 +42,7 @@ class ReplicaMachine(LogMachine):
                 self._start_afresh(offset, end_offset)
                 return
             model.allow_cut(end_offset, {record.offset for record in self._read()[0]})
-            run(truncate(log, offset, InlinePacer(), lambda: True))
+            cut(log, offset)
             model.cut(end_offset)
 
     def start_afresh(self):
@@ -68,7 +67,7 @@ class ReplicaMachine(LogMachine):
 
     def _start_afresh(self, asked_offset, offset):
         self.afresh_offset = offset
-        run(truncate(self.log, asked_offset, InlinePacer(), lambda: True))
+        cut(self.log, asked_offset)
         self._note_afresh()
 
     def _note_afresh(self):

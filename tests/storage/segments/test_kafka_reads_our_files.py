@@ -6,7 +6,7 @@ import pytest
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.markers import Marker
 from kbroker_protocol.records import Record, build_batch
-from tests.storage.chores import compact
+from tests.storage.chores import compact, cut
 from tests.storage.disks import NOW_MS, overwrite
 from tests.support.java import run_kafka_tool
 
@@ -95,4 +95,20 @@ def test_dump_log_segments_reads_compacted_and_transactional_segments(new_disk):
         r"producerId: 1 producerEpoch: 1 coordinatorEpoch: 7 currentTxnFirstOffset: OptionalLong.empty", output
     )
     assert re.search(r"producerId: 3 producerEpoch: 0 .* currentTxnFirstOffset: OptionalLong\[19\]", output)
+    assert not COMPLAINT.search(output)
+
+
+@pytest.mark.full
+def test_dump_log_segments_reads_a_replica_with_gaps_that_was_truncated(new_node):
+    node = new_node(segment_bytes=1000, index_interval_bytes=100)
+    for offset in range(0, 80, 2):
+        node.follow(offset, offset // 20, b"old")
+    cut(node.log, 34)
+    for offset in range(34, 44, 2):
+        node.follow(offset, 5, b"new")
+    node.manager.close()
+
+    output = dump([*node.files(".log"), *node.files("index")], "--print-data-log")
+    found = re.findall(r"baseOffset: (\d+) .* partitionLeaderEpoch: (\d+) .* isvalid: true", output)
+    assert found == [(str(offset), str(offset // 20 if offset < 34 else 5)) for offset in range(0, 44, 2)]
     assert not COMPLAINT.search(output)
