@@ -17,11 +17,10 @@ from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.disk.open_files import OpenFiles
-from kbroker_storage.disk.sync import Sync
-from kbroker_storage.disk.threads import run_on_threads
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.folders import partition_folders
 from kbroker_storage.folders.checkpoints import Checkpoints
+from kbroker_storage.folders.closing import stop_cleanly
 from kbroker_storage.folders.data_folder import DataFolder, Identity
 from kbroker_storage.folders.data_folders import DataFolders
 from kbroker_storage.folders.folder_watch import FolderWatch
@@ -35,7 +34,6 @@ __all__ = ["Identity", "LogManager", "LogSpec", "TopicPartition"]
 
 logger = logging.getLogger("kbroker.storage")
 
-_FEW_SYNCS = 4
 _CHECKPOINTS_PER_STEP = 200
 
 
@@ -232,17 +230,7 @@ class LogManager:
             self.watch.check_all()
             if self.watch.find_loss():
                 return
-            # All the writes come before the first sync, which on most disks then does the work of the rest.
-            syncs = {log: sync for log in self._logs() if (sync := log.begin_closing_sync())}
-            unsynced = self._filesystem.sync_together([path for sync in syncs.values() for path in sync.paths])
-            failures = run_on_threads(lambda log: syncs[log].run_after(unsynced), syncs, few=_FEW_SYNCS)
-            for log in self._logs():
-                self._note_clean_stop(log, syncs.get(log), failures.get(log))
-            for folder in self.folders:
-                try:
-                    folder.write_clean_stops(self._clean_stops[folder.path])
-                except OSError as error:
-                    logger.warning("The next start will check the logs in %s: %s", folder.path, error)
+            stop_cleanly(self._filesystem, self.folders, self._logs(), self._clean_stops)
             self.write_checkpoints()
         finally:
             self.abandon()
@@ -258,18 +246,6 @@ class LogManager:
 
     def _logs(self) -> list[PartitionLog]:
         return [*([self._metadata_log] if self._metadata_log else []), *self.homes]
-
-    def _note_clean_stop(self, log: PartitionLog, sync: Sync | None, failure: OSError | None) -> None:
-        if sync is not None:
-            sync.finish(failure is None)
-        parent, name = os.path.split(log.folder)
-        try:
-            if failure is not None:
-                raise failure
-            if stop := log.record_clean_stop():
-                self._clean_stops[parent][name] = stop
-        except OSError as error:
-            logger.error("Cannot sync %s: %s", log.folder, error)
 
     def _load(self, parent: str, name: str, config: LogConfig, now_ms: int) -> PartitionLog:
         path = f"{parent}/{name}"
