@@ -5,7 +5,7 @@ import re
 import pytest
 
 from kbroker_protocol.errors import KafkaError
-from kbroker_storage.errors import DataFolderError
+from kbroker_storage.errors import DamagedSegment, DataFolderError
 from tests.storage.disks import ORDERS
 from tests.storage.log_machine import LogMachine
 from tests.storage.memory_disk import MemoryDisk
@@ -66,5 +66,5 @@ def test_the_model_notices_when_a_sync_is_left_out(machine, unsynced):
     class CarelessMachine(machine):
         new_disk = CarelessDisk
 
-    with pytest.raises((AssertionError, DataFolderError, KafkaError)):
+    with pytest.raises((AssertionError, DamagedSegment, DataFolderError, KafkaError)):
         explore(CarelessMachine, 1000)
