@@ -1,5 +1,6 @@
 """No look into a large broker keeps the loop from its clients. Work is counted in function calls, and not timed."""
 
+import asyncio
 import gc
 import json
 import os
@@ -201,6 +202,19 @@ def test_checkpoints_give_way_and_leave_out_what_is_deleted_meanwhile(broker, wi
     broker.run(list, steps)
     lines = (broker.data_dir / "replication-offset-checkpoint").read_text().splitlines()
     assert lines == ["0", "300", *(f"wide {index} 0" for index in range(300))]
+
+
+def test_the_cleaner_gives_way_among_partitions_that_it_does_not_compact(broker, wire):
+    wire.create_topic("wide", 450)
+
+    async def count_turns():
+        looking, turns = asyncio.create_task(broker.server.cluster.node._cleanup._compact_topics()), 0
+        while not looking.done():
+            await asyncio.sleep(0)
+            turns += 1
+        return turns
+
+    assert broker.run(count_turns) > 2
 
 
 def test_expiring_many_producers_of_one_partition_gives_way(broker, wire):

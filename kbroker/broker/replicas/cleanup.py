@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 # About 3,000 committed offsets. Replaying twice as many can double the time to start.
 _JOURNAL_ROLL_BYTES = 256 * 1024
 _MIN_BACKOFF_MS = 10
+_REPLICAS_PER_TURN = 200
 
 
 class Cleanup:
@@ -81,7 +82,9 @@ class Cleanup:
                 logger.error("Cannot apply retention to %s: %s", replica.log.folder, fault)
 
     async def _compact_topics(self) -> None:
-        for replica in list(self._replicas):
+        for count, replica in enumerate(list(self._replicas), 1):
+            if count % _REPLICAS_PER_TURN == 0:  # one that is not compacted never pauses
+                await asyncio.sleep(0)
             if not replica.is_internal:
                 await self._compact_or_give_up(self._compact, replica)
 
