@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import check
 from kbroker_protocol.messages.describe_configs import DescribeConfigsRequest, DescribeConfigsResource
 from kbroker_protocol.messages.incremental_alter_configs import (
@@ -24,9 +24,9 @@ class TopicSettings(Struct):
     """Those that were set on the topic itself."""
 
 
-def describe(connection: Connection, topic: str) -> TopicSettings:
+def describe(connection: ClusterConnection, topic: str) -> TopicSettings:
     request = DescribeConfigsRequest([DescribeConfigsResource(_TOPIC_RESOURCE, topic, None)])
-    [result] = connection.call(request).results
+    [result] = connection.ask(request).results
     check(result.error_code, f"read the settings of topic '{topic}'", result.error_message)
     rows = sorted(result.configs, key=lambda row: row.name)
     return TopicSettings(
@@ -35,26 +35,32 @@ def describe(connection: Connection, topic: str) -> TopicSettings:
     )
 
 
-def creates_topics_on_demand(connection: Connection) -> bool:
-    [node, *_] = connection.cluster().brokers
-    wanted = DescribeConfigsResource(_BROKER_RESOURCE, str(node.node_id), ["auto.create.topics.enable"])
-    [result] = connection.call(DescribeConfigsRequest([wanted])).results
-    check(result.error_code, "read the broker's settings", result.error_message)
-    return any(row.value == "true" for row in result.configs)
+def creates_topics_on_demand(connection: ClusterConnection) -> bool:
+    def attempt() -> bool:
+        [node, *_] = connection.metadata.brokers
+        wanted = DescribeConfigsResource(_BROKER_RESOURCE, str(node.node_id), ["auto.create.topics.enable"])
+        [result] = connection.broker(node.node_id).call(DescribeConfigsRequest([wanted])).results
+        check(result.error_code, "read the broker's settings", result.error_message)
+        return any(row.value == "true" for row in result.configs)
+
+    return connection.retrying(attempt)
 
 
-def alter(connection: Connection, topic: str, changes: Mapping[str, str | None]) -> None:
+def alter(connection: ClusterConnection, topic: str, changes: Mapping[str, str | None]) -> None:
     """None takes a setting back to the broker's value. All change, or none."""
     edits = [AlterableConfig(name, _DELETE if value is None else _SET, value) for name, value in changes.items()]
     request = IncrementalAlterConfigsRequest([AlterConfigsResource(_TOPIC_RESOURCE, topic, edits)])
     before = describe(connection, topic).overrides
-    [result] = connection.call(request).responses
-    check(result.error_code, f"change the settings of topic '{topic}'", result.error_message)
+
+    def attempt() -> None:
+        [result] = connection.controller().call(request).responses
+        check(result.error_code, f"change the settings of topic '{topic}'", result.error_message)
 
     def is_visible() -> bool:
         now = describe(connection, topic).overrides
         return now != before or all(_same(now.get(name), value) for name, value in changes.items())
 
+    connection.retrying(attempt)
     connection.wait_for(is_visible, "the new settings to show")
 
 

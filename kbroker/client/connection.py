@@ -1,32 +1,26 @@
 """One socket to one broker, with one request at a time.
 
-Everything goes to the address that was given, never to an advertised one: with a single node they are the same broker,
-and a wrong advertised address then cannot get in the way of looking at it.
-
 A connection that was closed between requests is opened again. A request that has been sent is never repeated here.
 """
 
 import selectors
 import socket
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from kbroker.client.errors import AuthenticationFailed, ClientError, ConnectionFailed, Refused, check
-from kbroker_protocol.errors import ErrorCode, MalformedRequest
+from kbroker.client.errors import AuthenticationFailed, ClientError, ConnectionFailed, Unreachable, check
+from kbroker_protocol.errors import MalformedRequest
 from kbroker_protocol.framing import SIZE_PREFIX, decode_response, encode_request
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
-from kbroker_protocol.messages.metadata import MetadataRequest, MetadataResponse
 from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker_protocol.schema import Request, ResponseT
 
 if TYPE_CHECKING:
     from kbroker.client.security import ClientSecurity
-
-T = TypeVar("T")
 
 CLIENT_ID = "kbroker-cli"
 DEFAULT_PORT = 9092
@@ -42,23 +36,11 @@ _SPOKEN: dict[int, range] = {
     ApiKey.OFFSET_FETCH: range(2, 8),
     ApiKey.FIND_COORDINATOR: range(4),
     ApiKey.DESCRIBE_GROUPS: range(6),
+    ApiKey.INIT_PRODUCER_ID: range(5),
     ApiKey.SASL_HANDSHAKE: range(1, 2),
     ApiKey.DELETE_TOPICS: range(6),
     ApiKey.DESCRIBE_CONFIGS: range(1, 5),
 }
-# What Apache Kafka answers while it starts, or sets up a new topic. The request has had no effect.
-NOT_YET = frozenset(
-    {
-        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
-        ErrorCode.LEADER_NOT_AVAILABLE,
-        ErrorCode.NOT_LEADER_OR_FOLLOWER,
-        ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
-        ErrorCode.COORDINATOR_NOT_AVAILABLE,
-        ErrorCode.NOT_COORDINATOR,
-        ErrorCode.OFFSET_NOT_AVAILABLE,
-    }
-)
-_RETRY_PAUSE_S = 0.05
 _QUIET_S = 0.5
 # The first bytes of TLS, HTTP and SSH, read as a size, are all above this.
 _MAX_REPLY_BYTES = 2**28
@@ -83,50 +65,49 @@ class Address(NamedTuple):
             pass
         raise ValueError(f"expected HOST:PORT, such as localhost:9092, and got {text!r}")
 
+    @classmethod
+    def parse_list(cls, text: str) -> list[Self]:
+        """Raises ValueError if the first is malformed. Others that are malformed are left out."""
+        addresses = [cls.parse(text)]
+        for other in text.split(",")[1:]:
+            with suppress(ValueError):
+                addresses.append(cls.parse(other))
+        return addresses
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 class Connection:
-    """Raises only ClientError. `timeout_s` bounds each wait for the broker, and each spell of retries."""
+    """Raises only ClientError. It is closed until `open`, and again after any failure."""
 
-    def __init__(
-        self, address: str, timeout_s: float = DEFAULT_TIMEOUT_S, security: "ClientSecurity | None" = None
-    ) -> None:
-        try:
-            self.address = Address.parse(address)
-        except ValueError as error:
-            raise ClientError(str(error)) from None
-        self.timeout_s = timeout_s
+    def __init__(self, address: Address, security: "ClientSecurity | None") -> None:
+        self.address = address
+        self.timeout_s = DEFAULT_TIMEOUT_S
+        """Bounds each wait for the broker."""
+        self.is_open = False
         self._security = security
         self._last_used_s: float | None = None
         """None until the login is done. By the wall clock, which goes on while a laptop sleeps."""
-        self._connect()
 
-    def reconnect(self) -> None:
-        """Waits for a broker that is restarting. Raises ConnectionFailed if the time runs out."""
-        self._socket.close()
-        deadline = time.monotonic() + self.timeout_s
-        while True:
-            try:
-                return self._connect()
-            except ConnectionFailed:
-                if time.monotonic() > deadline:
-                    raise
-            time.sleep(_RETRY_PAUSE_S)
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._socket.close()
 
     def reopen_if_closed(self) -> None:
         """Brokers close idle connections, and a command may wait long for its input, its reader or a person.
 
         After a quiet spell it asks something harmless, so that no real request crosses the close, and is left in doubt.
         """
+        if not self.is_open:
+            self.open()
         if self._last_used_s is None or (0 <= time.time() - self._last_used_s < _QUIET_S and not self._is_readable()):
             return
         try:
             self._exchange(ApiVersionsRequest(), 0)
         except ConnectionFailed:
-            self._socket.close()
-            self._connect()
+            self.open()
         self._last_used_s = time.time()
 
     def _is_readable(self) -> bool:
@@ -134,7 +115,7 @@ class Connection:
             selector.register(self._socket, selectors.EVENT_READ)
             return bool(selector.select(0))
 
-    def _connect(self) -> None:
+    def open(self) -> None:
         self._last_used_s = None
         self.versions: dict[int, range] = {}
         """What the broker serves, by API key."""
@@ -142,10 +123,8 @@ class Connection:
         try:
             self._socket: socket.socket = socket.create_connection(self.address, self.timeout_s)
         except OSError as error:
-            raise ConnectionFailed(
-                f"cannot reach a broker at {self.address} ({error.strerror or error}); "
-                "start one with `kbroker`, or give its address with -b"
-            ) from None
+            raise Unreachable(str(self.address), error.strerror or str(error)) from None
+        self.is_open = True
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self._security:
@@ -158,7 +137,7 @@ class Connection:
                 self._begin_login(self._security.mechanism)
                 self._security.log_in(self._exchange_token)
         except BaseException:
-            self._socket.close()
+            self.close()
             raise
         self._last_used_s = time.time()
 
@@ -175,16 +154,6 @@ class Connection:
             raise AuthenticationFailed(f"the broker at {self.address} refused the login: {answer.error_message}")
         return answer.auth_bytes
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._socket.close()
-
-    @property
-    def timeout_ms(self) -> int:
-        return int(self.timeout_s * 1000)
-
     def call(self, request: Request[ResponseT]) -> ResponseT:
         """At the highest version that both sides speak."""
         self.reopen_if_closed()
@@ -198,32 +167,11 @@ class Connection:
             self._last_used_s = time.time()
         return response
 
-    def cluster(self) -> MetadataResponse:
-        """The brokers and the cluster id, without topics."""
-        return self.call(MetadataRequest(topics=[]))
-
-    def retrying(self, attempt: Callable[[], T]) -> T:
-        """Repeats `attempt` while the broker refuses it with "not yet"."""
-        deadline = time.monotonic() + self.timeout_s
-        while True:
-            try:
-                return attempt()
-            except Refused as error:
-                if error.code not in NOT_YET or time.monotonic() > deadline:
-                    raise
-            time.sleep(_RETRY_PAUSE_S)
-
-    def wait_for(self, condition: Callable[[], object], what: str) -> None:
-        """Apache Kafka acknowledges a change a moment before it shows, and the next command must see it."""
-        deadline = time.monotonic() + self.timeout_s
-        while not condition():
-            if time.monotonic() > deadline:
-                raise ClientError(f"waited {self.timeout_s:g} s for {what}")
-            time.sleep(_RETRY_PAUSE_S)
-
     def _exchange(self, request: Request[ResponseT], version: int) -> ResponseT:
         self._correlation_id += 1
         with self._failures_explained():
+            if self._socket.gettimeout() != self.timeout_s:
+                self._socket.settimeout(self.timeout_s)
             self._socket.sendall(encode_request(request, version, self._correlation_id, CLIENT_ID))
             [size_bytes] = SIZE_PREFIX.unpack(self._read(SIZE_PREFIX.size))
             if not 0 < size_bytes <= _MAX_REPLY_BYTES:
@@ -238,8 +186,10 @@ class Connection:
         try:
             yield
         except TimeoutError:
+            self.close()  # or the late reply would be taken for the next one
             raise ConnectionFailed(f"{self.address} did not answer within {self.timeout_s:.3g} s") from None
         except (OSError, MalformedRequest) as error:
+            self.close()
             if self._security:
                 self._security.check_certificates(error)
             raise ConnectionFailed(self._explain(error)) from None

@@ -7,8 +7,9 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from kbroker.client import topics
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import Connection
-from kbroker.client.errors import ClientError, ConnectionFailed, check
+from kbroker.client.errors import ClientError, Refused, check
 from kbroker.client.topics import Topic
 from kbroker_protocol.batch import BatchHeader, checksum, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -22,12 +23,14 @@ Received = tuple[int, Record]
 _FETCH_BUDGET_BYTES = 16 * 2**20
 _MAX_PARTITION_BYTES = 2**20
 _POLL_WAIT_MS = 500
+# Leaders are asked in turn, so a wait at one holds up the others' records.
+_WAIT_AT_ONE_OF_SEVERAL_MS = 50
 
 
 class Consumer:
     def __init__(
         self,
-        connection: Connection,
+        connection: ClusterConnection,
         topic: Topic,
         *,
         committed: bool,
@@ -41,6 +44,8 @@ class Consumer:
         self._topic = topic
         self._committed = committed
         self._on_reconnect = on_reconnect
+        self._is_flowing = False
+        self._known_ends: dict[int, int] = {}
         self.partition_count = len(topic.partitions)
         """As of the last fetch."""
 
@@ -51,7 +56,10 @@ class Consumer:
         found = self._connection.retrying(
             lambda: topics.list_offsets(self._connection, places, timestamp_ms, committed=committed)
         )
-        return {place.partition: found[place] for place in places}
+        offsets = {place.partition: found[place] for place in places}
+        if timestamp_ms == topics.LATEST:
+            self._known_ends |= offsets
+        return offsets
 
     def read(self, spans: Mapping[int, range]) -> Iterator[Received]:
         """The records at these offsets of each partition."""
@@ -60,7 +68,8 @@ class Consumer:
 
     def poll(self, positions: dict[int, int]) -> Iterator[Received]:
         """Waits a moment for records, and moves `positions` on as they are taken."""
-        answers = self._fetch(positions, _share_of_budget(len(positions)), _POLL_WAIT_MS)
+        answers = self._fetch(positions, _share_of_budget(len(positions)), 0 if self._is_flowing else _POLL_WAIT_MS)
+        self._is_flowing = self._connection.has_several_brokers and any(answer.records for answer in answers)
         # A batch above its partition's share comes only if it is first in the reply, so those served go to the back.
         for answer in answers:
             if answer.records:
@@ -71,7 +80,7 @@ class Consumer:
         positions = {partition: span.start}
         while (position := positions[partition]) < span.stop:
             # A broker that is enforcing a quota answers with no partitions.
-            if not (answers := self._fetch(positions, size_bytes, wait_ms=0)):
+            if not (answers := self._fetch(positions, size_bytes, wait_ms=0, stop=span.stop)):
                 continue
             for received in self._unpack(answers[0], positions):
                 if received[1].offset >= span.stop:
@@ -81,45 +90,67 @@ class Consumer:
             if positions[partition] == position:
                 return
 
-    def _fetch(self, positions: dict[int, int], size_bytes: int, wait_ms: int) -> list[PartitionData]:
+    def _fetch(self, positions: dict[int, int], size_bytes: int, wait_ms: int, stop: int = 0) -> list[PartitionData]:
+        """`stop` is an offset that the partitions are known to have reached."""
+        action = f"read topic '{self._topic.name}'"
+
         def attempt() -> list[PartitionData]:
-            wanted = [
-                FetchPartition(partition, fetch_offset=offset, partition_max_bytes=size_bytes)
-                for partition, offset in positions.items()
-            ]
-            response = self._connection.call(
-                FetchRequest(
-                    max_wait_ms=wait_ms,
-                    min_bytes=1,
-                    max_bytes=_FETCH_BUDGET_BYTES,
-                    isolation_level=int(self._committed),
-                    topics=[FetchTopic(self._topic.name, partitions=wanted)],
-                )
-            )
-            action = f"read topic '{self._topic.name}'"
-            check(response.error_code, action)
-            answers = [answer for topic in response.responses for answer in topic.partitions]
+            leaders = self._connection.by_leader(TopicPartition(self._topic.name, each) for each in positions)
+            each_ms = wait_ms if len(leaders) == 1 else min(wait_ms, _WAIT_AT_ONE_OF_SEVERAL_MS)
+            answers = []
+            for leader, places in leaders.items():
+                wanted = [
+                    FetchPartition(partition, fetch_offset=positions[partition], partition_max_bytes=size_bytes)
+                    for _, partition in places
+                ]
+                answers += self._fetch_from(leader, wanted, each_ms, action)
             # A fetch names its topic, and that may by now be another of the same name.
             self.partition_count = topics.partition_count(self._connection, self._topic)
             for answer in answers:
                 if answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
-                    # Retention or a purge has overtaken us.
-                    positions.update(self.offsets_at([answer.partition_index], topics.EARLIEST))
+                    positions[answer.partition_index] = self._back_in_range(answer.partition_index, positions, action)
                     return attempt()
                 check(answer.error_code, action)
+                if not answer.records and self._lags(answer, stop):
+                    raise Refused(ErrorCode.OFFSET_NOT_AVAILABLE, action, "a new leader has not caught up yet")
             return answers
 
-        return self._persist(attempt)
+        return self._connection.retrying(attempt, self._on_reconnect)
 
-    def _persist(self, attempt: Callable[[], list[PartitionData]]) -> list[PartitionData]:
-        while True:
-            try:
-                return self._connection.retrying(attempt)
-            except ConnectionFailed as error:
-                if not self._on_reconnect:
-                    raise
-                self._on_reconnect(error)
-                self._connection.reconnect()
+    def _fetch_from(
+        self, leader: Connection, wanted: list[FetchPartition], wait_ms: int, action: str
+    ) -> list[PartitionData]:
+        request = FetchRequest(
+            max_wait_ms=wait_ms,
+            min_bytes=1,
+            max_bytes=_FETCH_BUDGET_BYTES,
+            isolation_level=int(self._committed),
+            topics=[FetchTopic(self._topic.name, partitions=wanted)],
+        )
+        response = leader.call(request)
+        check(response.error_code, action)
+        return [answer for topic in response.responses for answer in topic.partitions]
+
+    def _lags(self, answer: PartitionData, stop: int) -> bool:
+        """A new leader shows less than the old one did for a moment, and that must not be taken for the end."""
+        if not self._connection.has_several_brokers:
+            return False
+        stable_stop = min(stop, self._known_ends.get(answer.partition_index, 0))
+        return answer.high_watermark < stop or (self._committed and 0 <= answer.last_stable_offset < stable_stop)
+
+    def _back_in_range(self, partition: int, positions: Mapping[int, int], action: str) -> int:
+        position = positions[partition]
+        start = self.offsets_at([partition], topics.EARLIEST)[partition]
+        if position < start or not self._connection.has_several_brokers:
+            # Retention or a purge has overtaken us.
+            return start
+        place = TopicPartition(self._topic.name, partition)
+        if (end := topics.list_offsets(self._connection, [place], topics.LATEST)[place]) < position:
+            raise ClientError(
+                f"cannot {action}: partition {partition} now ends at offset {end}, before {position}; "
+                "a replica that was not in sync has become its leader, and the records between are lost"
+            )
+        raise Refused(ErrorCode.NOT_LEADER_OR_FOLLOWER, action)
 
     def _unpack(self, answer: PartitionData, positions: dict[int, int]) -> Iterator[Received]:
         partition = answer.partition_index

@@ -16,6 +16,14 @@ class ConnectionFailed(ClientError):
     """No answer came. A request that was already sent may have been carried out."""
 
 
+class Unreachable(ConnectionFailed):
+    def __init__(self, address: str, reason: str) -> None:
+        self.reason = reason
+        super().__init__(
+            f"cannot reach a broker at {address} ({reason}); start one with `kbroker`, or give its address with -b"
+        )
+
+
 class AuthenticationFailed(ClientError):
     """One side does not accept the other's credentials, so trying again is no use."""
 

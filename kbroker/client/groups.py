@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from kbroker.client import share_offsets
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import Connection
 from kbroker.client.errors import NotFound, NotSynced, Refused, check
 from kbroker_protocol.codec import decode
@@ -26,6 +27,7 @@ from kbroker_protocol.messages.share_group_describe import ShareGroupDescribeReq
 from kbroker_protocol.topic_partition import TopicPartition
 
 _ASSIGNMENT_VERSION_BYTES = 2
+_OFFSETS_TOPIC = "__consumer_offsets"
 
 
 class Member(Struct):
@@ -49,22 +51,37 @@ class Group(Struct):
     """A share group's, which leave out the records that it has finished out of turn."""
 
 
-def find_all(connection: Connection) -> list[Group]:
+def find_all(connection: ClusterConnection) -> list[Group]:
     return [_describe(connection, listed) for _, listed in sorted(_list(connection).items())]
 
 
-def find(connection: Connection, name: str) -> Group | None:
-    listed = _list(connection).get(name)
-    return _describe(connection, listed) if listed else None
+def are_all_listed(connection: ClusterConnection) -> bool:
+    """No broker lists the groups whose partition of the offsets topic has no leader."""
+    found = connection.look_up([_OFFSETS_TOPIC]).topics
+    return all(partition.leader_id >= 0 for topic in found for partition in topic.partitions)
 
 
-def get(connection: Connection, name: str) -> Group:
+def find(connection: ClusterConnection, name: str) -> Group | None:
+    def attempt() -> Group | None:
+        coordinator = connection.coordinator(name)
+        listed = _list_on(coordinator).get(name)
+        if not listed and connection.has_several_brokers:
+            # A broker that is not the coordinator just now lists nothing, and gives no error. This request does.
+            [probe] = coordinator.call(DescribeGroupsRequest([name])).groups
+            check(probe.error_code, f"describe group '{name}'", probe.error_message)
+            listed = _list_on(coordinator).get(name)
+        return _describe(connection, listed) if listed else None
+
+    return connection.retrying(attempt)
+
+
+def get(connection: ClusterConnection, name: str) -> Group:
     if group := find(connection, name):
         return group
     raise NotFound("group", name, _list(connection))
 
 
-def commit(connection: Connection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
+def commit(connection: ClusterConnection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
     """Creates the group if need be."""
     by_topic = defaultdict(list)
     for (topic, partition), offset in offsets.items():
@@ -73,9 +90,10 @@ def commit(connection: Connection, name: str, offsets: Mapping[TopicPartition, i
     action = f"reset group '{name}'"
 
     def attempt() -> None:
-        # This is what makes a new Apache Kafka create its offsets topic.
-        check(connection.call(FindCoordinatorRequest(key=name)).error_code, action)
-        for topic in connection.call(OffsetCommitRequest(name, topics=topics)).topics:
+        if not connection.has_several_brokers:
+            # This is what makes a new Apache Kafka create its offsets topic.
+            check(connection.ask(FindCoordinatorRequest(key=name)).error_code, action)
+        for topic in connection.coordinator(name).call(OffsetCommitRequest(name, topics=topics)).topics:
             for partition in topic.partitions:
                 if partition.error_code == ErrorCode.UNKNOWN_MEMBER_ID:
                     raise Refused(partition.error_code, action, "a consumer has joined it; stop that first")
@@ -91,33 +109,41 @@ def commit(connection: Connection, name: str, offsets: Mapping[TopicPartition, i
         raise
 
 
-def delete(connection: Connection, name: str) -> None:
-    [result] = connection.call(DeleteGroupsRequest([name])).results
+def delete(connection: ClusterConnection, name: str) -> None:
     action = f"delete group '{name}'"
-    if result.error_code == ErrorCode.NOT_COORDINATOR and name not in _list(connection):
-        raise NotSynced(action)
-    check(result.error_code, action, result.error_message)
+
+    def send(coordinator: Connection) -> None:
+        [result] = coordinator.call(DeleteGroupsRequest([name])).results
+        is_alone = not connection.has_several_brokers
+        if result.error_code == ErrorCode.NOT_COORDINATOR and is_alone and name not in _list(connection):
+            raise NotSynced(action)
+        check(result.error_code, action, result.error_message)
+
+    connection.change(lambda: connection.coordinator(name), send, done=ErrorCode.GROUP_ID_NOT_FOUND)
 
 
-def _list(connection: Connection) -> dict[str, ListedGroup]:
-    def attempt() -> dict[str, ListedGroup]:
-        response = connection.call(ListGroupsRequest())
-        check(response.error_code, "list the groups")
-        kinds = ("", "classic", "consumer", "share")  # Apache Kafka also has streams groups
-        return {group.group_id: group for group in response.groups if group.group_type.lower() in kinds}
-
-    return connection.retrying(attempt)
+def _list(connection: ClusterConnection) -> dict[str, ListedGroup]:
+    return connection.retrying(
+        lambda: {name: group for broker in connection.every_broker() for name, group in _list_on(broker).items()}
+    )
 
 
-def _describe(connection: Connection, listed: ListedGroup) -> Group:
+def _list_on(broker: Connection) -> dict[str, ListedGroup]:
+    response = broker.call(ListGroupsRequest())
+    check(response.error_code, "list the groups")
+    kinds = ("", "classic", "consumer", "share")  # Apache Kafka also has streams groups
+    return {group.group_id: group for group in response.groups if group.group_type.lower() in kinds}
+
+
+def _describe(connection: ClusterConnection, listed: ListedGroup) -> Group:
     describe = {"consumer": _describe_consumer, "share": _describe_share}.get(
         listed.group_type.lower(), _describe_classic
     )
     return connection.retrying(lambda: describe(connection, listed.group_id))
 
 
-def _describe_classic(connection: Connection, name: str) -> Group:
-    [group] = connection.call(DescribeGroupsRequest([name])).groups
+def _describe_classic(connection: ClusterConnection, name: str) -> Group:
+    [group] = connection.coordinator(name).call(DescribeGroupsRequest([name])).groups
     check(group.error_code, f"describe group '{name}'", group.error_message)
     members = [
         Member(
@@ -132,8 +158,8 @@ def _describe_classic(connection: Connection, name: str) -> Group:
     return Group(name, "classic", group.group_state, group.protocol_data, members, _offsets(connection, name))
 
 
-def _describe_consumer(connection: Connection, name: str) -> Group:
-    [group] = connection.call(ConsumerGroupDescribeRequest([name])).groups
+def _describe_consumer(connection: ClusterConnection, name: str) -> Group:
+    [group] = connection.coordinator(name).call(ConsumerGroupDescribeRequest([name])).groups
     if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND:
         # Since it was listed, it has gone or changed its protocol.
         return _describe_classic(connection, name)
@@ -151,8 +177,8 @@ def _describe_consumer(connection: Connection, name: str) -> Group:
     return Group(name, "consumer", group.group_state, group.assignor_name, members, _offsets(connection, name))
 
 
-def _describe_share(connection: Connection, name: str) -> Group:
-    [group] = connection.call(ShareGroupDescribeRequest([name])).groups
+def _describe_share(connection: ClusterConnection, name: str) -> Group:
+    [group] = connection.coordinator(name).call(ShareGroupDescribeRequest([name])).groups
     check(group.error_code, f"describe group '{name}'", group.error_message)
     members = [
         Member(
@@ -176,8 +202,8 @@ def _read_assignment(data: bytes) -> dict[str, list[int]]:
     return {owned.topic: sorted(owned.partitions) for owned in assignment.assigned_partitions if owned.partitions}
 
 
-def _offsets(connection: Connection, name: str) -> dict[TopicPartition, int]:
-    response = connection.call(OffsetFetchRequest(name, topics=None))
+def _offsets(connection: ClusterConnection, name: str) -> dict[TopicPartition, int]:
+    response = connection.coordinator(name).call(OffsetFetchRequest(name, topics=None))
     action = f"read the offsets of group '{name}'"
     check(response.error_code, action)
     offsets = {}

@@ -1,18 +1,32 @@
-"""Writing to a topic, a batch at a time. A batch is sent again only if the broker said that it did not take it."""
+"""Writing to a topic, a batch at a time. No record is written twice.
 
+A single broker is sent a batch again only if it said that it did not take it. In a cluster even a refusal may leave the
+batch in a log, so batches are numbered as an idempotent producer's are, and the leader drops one that it already has.
+"""
+
+from collections import Counter
 from collections.abc import Sequence
 
 from kbroker.client import configs
-from kbroker.client.connection import Connection
-from kbroker.client.errors import ClientError, Refused, check
+from kbroker.client.cluster import ClusterConnection
+from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
+from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
 from kbroker_protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
 from kbroker_protocol.records import build_batch
+from kbroker_protocol.topic_partition import TopicPartition
 
 _ALL_ACKS = -1
 _CAUSED_BY_A_RECORD = (ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.INVALID_TIMESTAMP, ErrorCode.INVALID_RECORD)
+# A leader gives these after the append too, while it waits for its followers.
+_PERHAPS_REPLICATED = (
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+)
+_SEQUENCE_COUNT = 2**31
 
 
 class RecordRefused(ClientError):
@@ -24,7 +38,7 @@ class RecordRefused(ClientError):
 class Producer:
     """Records are added to `placement`, and written by `flush`."""
 
-    def __init__(self, connection: Connection, topic: Topic) -> None:
+    def __init__(self, connection: ClusterConnection, topic: Topic) -> None:
         settings = configs.describe(connection, topic.name).effective
         self.placement = Placement(
             topic.name,
@@ -38,6 +52,10 @@ class Producer:
         self.highest_written_number = 0
         self._connection = connection
         self._topic = topic.name
+        self._has_replicas = any(len(partition.replicas) > 1 for partition in topic.partitions)
+        self._identity: InitProducerIdResponse | None = None
+        """Has the error code, if the cluster gives this user no producer id."""
+        self._sequences: Counter[int] = Counter()
 
     def flush(self) -> None:
         """If a record is refused, all with lower numbers are still written before RecordRefused is raised."""
@@ -54,9 +72,9 @@ class Producer:
 
     def _write(self, partition: int, records: Sequence[Numbered]) -> None:
         try:
-            self._connection.retrying(lambda: self._send(partition, records))
+            self._connection.retrying(lambda: self._attempt(partition, records))
         except Refused as error:
-            if error.code not in _CAUSED_BY_A_RECORD:
+            if error.code not in _CAUSED_BY_A_RECORD or self.unanswered_count:
                 raise
             if len(records) == 1:
                 raise RecordRefused(records[0][0], f"the broker refused the record: {error.reason}") from None
@@ -64,19 +82,65 @@ class Producer:
             self._write(partition, records[: len(records) // 2])
             self._write(partition, records[len(records) // 2 :])
 
+    @property
+    def _is_in_a_cluster(self) -> bool:
+        return self._has_replicas or self._connection.has_several_brokers
+
+    @property
+    def _is_idempotent(self) -> bool:
+        return self._identity is not None and not self._identity.error_code
+
+    def _attempt(self, partition: int, records: Sequence[Numbered]) -> None:
+        if self._is_in_a_cluster and self._identity is None:
+            self._identify()
+        try:
+            self._send(partition, records)
+        except (ConnectionFailed, Refused) as error:
+            if self.unanswered_count and not self._is_idempotent:
+                # Neither kind of error may reach `retrying`, which would send the batch again.
+                raise ClientError(str(error)) from None
+            if isinstance(error, Refused) and error.code == ErrorCode.UNKNOWN_PRODUCER_ID and not self.unanswered_count:
+                # The leader has forgotten us, after a long pause or a purge.
+                self._identify()
+                return self._send(partition, records)
+            raise
+
+    def _identify(self) -> None:
+        answer = self._connection.ask(InitProducerIdRequest(transactional_id=None))
+        if answer.error_code != ErrorCode.CLUSTER_AUTHORIZATION_FAILED:
+            check(answer.error_code, f"get a producer id to write to topic '{self._topic}'")
+        self._identity = answer
+        self._sequences.clear()
+
+    def _build(self, partition: int, records: Sequence[Numbered]) -> bytearray:
+        if not (self._identity and self._is_idempotent):
+            return build_batch(record for _, record in records)
+        return build_batch(
+            (record for _, record in records),
+            producer_id=self._identity.producer_id,
+            producer_epoch=self._identity.producer_epoch,
+            base_sequence=self._sequences[partition] % _SEQUENCE_COUNT,
+        )
+
     def _send(self, partition: int, records: Sequence[Numbered]) -> None:
-        data = PartitionProduceData(partition, build_batch(record for _, record in records))
+        data = PartitionProduceData(partition, self._build(partition, records))
         request = ProduceRequest(
             acks=_ALL_ACKS,
             timeout_ms=self._connection.timeout_ms,
             topic_data=[TopicProduceData(self._topic, partition_data=[data])],
         )
-        self._connection.reopen_if_closed()  # a failure here leaves no record in doubt
-        self.unanswered_count = len(records)
-        [answer] = self._connection.call(request).responses[0].partition_responses
-        if answer.error_code != ErrorCode.REQUEST_TIMED_OUT and answer.error_message != NOT_SYNCED:
-            self.unanswered_count = 0
-        explanation = answer.record_errors[0].batch_index_error_message if answer.record_errors else None
-        check(answer.error_code, f"write to topic '{self._topic}'", explanation or answer.error_message)
+        leader = self._connection.leader(TopicPartition(self._topic, partition))
+        leader.reopen_if_closed()  # a failure here leaves no record in doubt
+        earlier_doubt, self.unanswered_count = self.unanswered_count, len(records)
+        [answer] = leader.call(request).responses[0].partition_responses
+        code = answer.error_code
+        is_doubtful = code == ErrorCode.REQUEST_TIMED_OUT or answer.error_message == NOT_SYNCED
+        if not (is_doubtful or (self._is_in_a_cluster and code in _PERHAPS_REPLICATED)):
+            self.unanswered_count = earlier_doubt
+        if code != ErrorCode.DUPLICATE_SEQUENCE_NUMBER:
+            explanation = answer.record_errors[0].batch_index_error_message if answer.record_errors else None
+            check(code, f"write to topic '{self._topic}'", explanation or answer.error_message)
+        self.unanswered_count = 0
+        self._sequences[partition] += len(records)
         self.written_count += len(records)
         self.highest_written_number = max(self.highest_written_number, records[-1][0])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import check
 from kbroker_protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,
@@ -17,11 +17,10 @@ from kbroker_protocol.messages.describe_share_group_offsets import (
 from kbroker_protocol.topic_partition import TopicPartition
 
 
-def find(connection: Connection, name: str) -> tuple[dict[TopicPartition, int], dict[TopicPartition, int]]:
+def find(connection: ClusterConnection, name: str) -> tuple[dict[TopicPartition, int], dict[TopicPartition, int]]:
     """The start offsets that there are, and the lags that the broker knows."""
-    [group] = connection.call(
-        DescribeShareGroupOffsetsRequest([DescribeShareGroupOffsetsRequestGroup(name, None)])
-    ).groups
+    request = DescribeShareGroupOffsetsRequest([DescribeShareGroupOffsetsRequestGroup(name, None)])
+    [group] = connection.coordinator(name).call(request).groups
     action = f"read the offsets of group '{name}'"
     check(group.error_code, action, group.error_message)
     offsets, lags = {}, {}
@@ -36,7 +35,7 @@ def find(connection: Connection, name: str) -> tuple[dict[TopicPartition, int], 
     return offsets, lags
 
 
-def alter(connection: Connection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
+def alter(connection: ClusterConnection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
     by_topic = defaultdict(list)
     for (topic, partition), offset in offsets.items():
         by_topic[topic].append(AlterShareGroupOffsetsRequestPartition(partition, offset))
@@ -44,7 +43,7 @@ def alter(connection: Connection, name: str, offsets: Mapping[TopicPartition, in
     action = f"reset group '{name}'"
 
     def attempt() -> None:
-        response = connection.call(AlterShareGroupOffsetsRequest(name, topics))
+        response = connection.coordinator(name).call(AlterShareGroupOffsetsRequest(name, topics))
         check(response.error_code, action, response.error_message)
         for topic in response.responses:
             for partition in topic.partitions:

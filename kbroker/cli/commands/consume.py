@@ -72,7 +72,7 @@ def consume(
         raise BadInput("--json, --table and --values each choose the output; pass only one of them")
     printer = partial(json_lines, topic) if as_json else _printer_for_text(table, values)
     with connected(address) as connection:
-        found = topics.get(connection, topic)
+        found = topics.get_with_leaders(connection, topic, partitions)
         chosen = partitions_of(found, partitions)
         consumer = Consumer(
             connection, found, committed=not uncommitted, on_reconnect=_say_reconnecting if follow else None

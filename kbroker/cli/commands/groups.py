@@ -13,13 +13,14 @@ from kbroker.cli.commands.remote import (
     partitions_of,
     partitions_option,
     protocol_string,
+    remark_on_leaderless,
     yes_option,
 )
 from kbroker.cli.rendering.output import counted, print_fields, print_json, print_table, remark, say
 from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type
 from kbroker.client import groups as client
 from kbroker.client import share_offsets, topics
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.consumer import Consumer
 from kbroker.client.errors import after
 from kbroker.client.groups import Group
@@ -33,7 +34,7 @@ class _PartitionLag(Struct):
     topic: str
     partition: int
     committed_offset: int | None
-    end_offset: int
+    end_offset: int | None
     lag: int | None
     client_id: str | None
     member_id: str | None
@@ -61,6 +62,8 @@ def list_groups(quiet: bool, address: str, as_json: bool) -> None:
     with connected(address) as connection:
         found = client.find_all(connection)
         ends = _end_offsets(connection, found)
+        if not client.are_all_listed(connection):
+            remark("Some groups may be missing, because a partition of __consumer_offsets has no leader.")
     lags = [_partition_lags(group, ends) for group in found]
     rows = [
         (group.name, group.protocol, group.state, len(group.members), _total_lag(its), sorted({s.topic for s in its}))
@@ -197,12 +200,14 @@ def _check_is_stopped(group: Group, verb: str) -> None:
 
 
 def _plan(
-    connection: Connection,
+    connection: ClusterConnection,
     topic: topics.Topic,
     partitions: Sequence[int],
     position: Position,
     old: Mapping[TopicPartition, int],
 ) -> list[_Move]:
+    if topic.leaderless:
+        topic = topics.get_with_leaders(connection, topic.name, partitions)
     spans = {p.partition: range(p.start_offset, p.end_offset) for p in partitions_of(topic, partitions)}
     new = resolve(position, Consumer(connection, topic, committed=True), spans)
     return [
@@ -226,23 +231,26 @@ def _owners(group: Group) -> dict[TopicPartition, client.Member]:
     }
 
 
-def _end_offsets(connection: Connection, found: Sequence[Group]) -> dict[TopicPartition, int]:
+def _end_offsets(connection: ClusterConnection, found: Sequence[Group]) -> dict[TopicPartition, int | None]:
+    """None for a partition without a leader."""
     names = {place.topic for group in found for place in (*group.offsets, *_owners(group))}
+    read = topics.find(connection, names)
+    remark_on_leaderless(read)
     return {
-        TopicPartition(topic.name, partition.partition): partition.end_offset
-        for topic in topics.find(connection, names)
+        TopicPartition(topic.name, partition.partition): None if partition.leader is None else partition.end_offset
+        for topic in read
         for partition in topic.partitions
     }
 
 
-def _partition_lags(group: Group, ends: Mapping[TopicPartition, int]) -> list[_PartitionLag]:
+def _partition_lags(group: Group, ends: Mapping[TopicPartition, int | None]) -> list[_PartitionLag]:
     owners = _owners(group)
     lags = []
     for place in sorted((group.offsets.keys() | owners.keys()) & ends.keys()):
-        committed, owner = group.offsets.get(place), owners.get(place)
-        lag = None if committed is None else group.lags.get(place, ends[place] - committed)
+        committed, owner, end = group.offsets.get(place), owners.get(place), ends[place]
+        lag = None if committed is None or end is None else group.lags.get(place, end - committed)
         client_id, member_id = (owner.client_id, owner.member_id) if owner else (None, None)
-        lags.append(_PartitionLag(*place, committed, ends[place], lag, client_id, member_id))
+        lags.append(_PartitionLag(*place, committed, end, lag, client_id, member_id))
     return lags
 
 

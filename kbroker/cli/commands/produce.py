@@ -24,7 +24,7 @@ from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.record_json import UnknownField, parse_record
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client import configs, topics
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
 from kbroker.client.producer import Producer, RecordRefused
 from kbroker.topics.names import INTERNAL_TOPICS
@@ -130,7 +130,7 @@ def produce(
     remark(f"Wrote {counted(producer.written_count, 'record')} to '{topic}'.")
 
 
-def _find_or_create(connection: Connection, name: str) -> topics.Topic:
+def _find_or_create(connection: ClusterConnection, name: str) -> topics.Topic:
     if topics.find(connection, [name]) or not configs.creates_topics_on_demand(connection):
         return topics.get(connection, name)
     suggestion = did_you_mean(name, topics.names(connection))

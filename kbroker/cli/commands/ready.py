@@ -7,6 +7,7 @@ import click
 from kbroker.cli.commands.remote import bootstrap_option, connect, json_option
 from kbroker.cli.rendering.output import report
 from kbroker.cli.rendering.terminal import Failure
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import Address
 from kbroker.client.errors import AuthenticationFailed, ClientError
 from kbroker_protocol.messages.metadata import MetadataResponse
@@ -34,24 +35,40 @@ def ready(timeout_s: float, quiet: bool, address: str, as_json: bool) -> None:
 
     The exit status is 0 once it does, and 1 if the time runs out.
     """
-    cluster = wait_until_ready(address, timeout_s)
-    if not quiet:
-        node = cluster.brokers[0]
-        advertised = str(Address(node.host, node.port))
-        facts = {"cluster_id": cluster.cluster_id, "node_id": node.node_id, "advertised_address": advertised}
-        aside = "" if advertised == address else f", and tells clients to connect to {advertised}"
-        report(f"{address} is ready{aside}", facts, as_json=as_json)
+    connection = _first_answer(address, timeout_s)
+    if quiet:
+        return
+    cluster, dialled = connection.metadata, connection.address
+    brokers = {broker.node_id: Address(broker.host, broker.port) for broker in cluster.brokers}
+    node_id = _node_at(dialled, brokers)
+    advertised = None if node_id is None else str(brokers[node_id])
+    facts: dict[str, object] = {"cluster_id": cluster.cluster_id, "node_id": node_id, "advertised_address": advertised}
+    aside = "" if advertised in (None, str(dialled)) else f", and tells clients to connect to {advertised}"
+    if len(brokers) > 1:
+        facts["brokers"] = [{"node_id": each, "advertised_address": str(brokers[each])} for each in sorted(brokers)]
+        aside = f" as one of {len(brokers)} brokers{aside}"
+    report(f"{dialled} is ready{aside}", facts, as_json=as_json)
+
+
+def _node_at(dialled: Address, brokers: dict[int, Address]) -> int | None:
+    """Metadata does not say which broker sent it, so the address must tell."""
+    same_address = [node_id for node_id, address in brokers.items() if address == dialled]
+    same_port = [node_id for node_id, address in brokers.items() if address.port == dialled.port]
+    return next((found[0] for found in (same_address, same_port, list(brokers)) if len(found) == 1), None)
 
 
 def wait_until_ready(address: str, timeout_s: float) -> MetadataResponse:
     """Raises Failure, with what went wrong last."""
+    return _first_answer(address, timeout_s).metadata
+
+
+def _first_answer(address: str, timeout_s: float) -> ClusterConnection:
     deadline = time.monotonic() + timeout_s
     while True:
         try:
             with connect(address, max(_SHORTEST_ATTEMPT_S, deadline - time.monotonic())) as connection:
-                cluster = connection.cluster()
-            if cluster.brokers:
-                return cluster
+                if connection.metadata.brokers:
+                    return connection
             problem = f"the broker at {address} is still starting"
         except AuthenticationFailed as error:
             raise Failure(str(error)) from None

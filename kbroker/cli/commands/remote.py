@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
+from kbroker.cli.rendering.output import remark
 from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type, printable
-from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address, Connection
+from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
 from kbroker.client.errors import ClientError, NoSuchPartition
 from kbroker.client.topics import Partition, Topic
 
@@ -28,13 +30,13 @@ def protocol_string(text: str) -> str:
     return text
 
 
-def whole_number(lowest: int) -> Callable[[str], int]:
+def whole_number(lowest: int, bits: int = 31) -> Callable[[str], int]:
     """click's own range would spell out its bounds in the help."""
 
     @argument_type
     def parse(text: str) -> int:
-        if not text.isdecimal() or not lowest <= int(text) < 2**31:
-            raise ValueError(f"expected a whole number from {lowest} to 2^31-1, and got {text!r}")
+        if not text.isdecimal() or not lowest <= int(text) < 2**bits:
+            raise ValueError(f"expected a whole number from {lowest} to 2^{bits}-1, and got {text!r}")
         return int(text)
 
     return parse
@@ -85,13 +87,13 @@ _address_option = click.option(
     "-b",
     "--bootstrap-server",
     "address",
-    type=argument_type(lambda text: str(Address.parse(text))),
+    type=argument_type(lambda text: ",".join(map(str, Address.parse_list(text)))),
     default="localhost:9092",
     envvar="KBROKER_BOOTSTRAP_SERVER",
     show_default=True,
     show_envvar=True,
     metavar="HOST:PORT",
-    help="The broker.",
+    help="The broker, or several with commas.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 partitions_option = click.option(
@@ -106,19 +108,17 @@ partitions_option = click.option(
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
-def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> Connection:
+def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> ClusterConnection:
     """With the running command's --command-config. Raises ClientError."""
     context = click.get_current_context(silent=True)
-    return Connection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
+    return ClusterConnection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Connection]:
+def connected(address: str) -> Iterator[ClusterConnection]:
     """Whatever goes wrong with the broker inside the block ends the command with one line."""
     try:
         with connect(address) as connection:
-            if (count := len(connection.cluster().brokers)) > 1:
-                raise Failure(f"{address} is one of {count} brokers, and these commands work on a single node only")
             yield connection
     except ClientError as error:
         raise Failure(str(error)) from None
@@ -129,6 +129,14 @@ def partitions_of(topic: Topic, wanted: Sequence[int]) -> list[Partition]:
     if wanted and max(wanted) >= len(topic.partitions):
         raise BadInput(str(NoSuchPartition(topic.name, max(wanted), len(topic.partitions))))
     return [partition for partition in topic.partitions if not wanted or partition.partition in wanted]
+
+
+def remark_on_leaderless(found: Sequence[Topic]) -> None:
+    """For a command that shows what it can of them."""
+    for topic in found:
+        if numbers := [str(partition.partition) for partition in topic.leaderless]:
+            which = f"partition{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"
+            remark(f"Topic '{topic.name}' has no leader for {which}, so the records there are not counted.")
 
 
 def confirm(question: str, *, yes: bool) -> None:

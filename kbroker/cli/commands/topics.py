@@ -13,14 +13,15 @@ from kbroker.cli.commands.remote import (
     json_option,
     key_and_value,
     protocol_string,
+    remark_on_leaderless,
     whole_number,
     yes_option,
 )
-from kbroker.cli.rendering.output import counted, print_fields, print_json, print_table, remark, report, say
+from kbroker.cli.rendering.output import Cell, counted, print_fields, print_json, print_table, remark, report, say
 from kbroker.cli.rendering.terminal import BadInput, Failure
 from kbroker.client import configs
 from kbroker.client import topics as client
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import Refused, after, did_you_mean
 from kbroker_protocol.errors import ErrorCode
 
@@ -51,6 +52,8 @@ def list_topics(with_internal: bool, quiet: bool, address: str, as_json: bool) -
     """List the topics, with their sizes."""
     with connected(address) as connection:
         found = [topic for topic in client.find(connection) if with_internal or not topic.is_internal]
+    if as_json or not quiet:
+        remark_on_leaderless(found)
     if as_json:
         print_json([_summary(topic) for topic in found])
     elif quiet:
@@ -69,20 +72,28 @@ def list_topics(with_internal: bool, quiet: bool, address: str, as_json: bool) -
 @bootstrap_option
 @json_option
 def describe(name: str, with_defaults: bool, address: str, as_json: bool) -> None:
-    """Show a topic's partitions, offsets and settings."""
+    """Show a topic's partitions, offsets and settings.
+
+    In a cluster, it also shows each partition's leader, replicas and in-sync replicas.
+    """
     with connected(address) as connection:
         topic = client.get(connection, name)
         settings = configs.describe(connection, name)
     shown = settings.effective if with_defaults else settings.overrides
     topic_id = base64.urlsafe_b64encode(topic.topic_id).decode().rstrip("=")
+    # All the other brokers may be down.
+    holders = {replica for partition in topic.partitions for replica in partition.replicas}
+    in_cluster = connection.has_several_brokers or len(holders) > 1 or bool(topic.leaderless)
+    remark_on_leaderless([topic])
     if as_json:
-        print_json(_summary(topic) | {"id": topic_id, "offsets": topic.partitions, "config": shown})
+        offsets = [_partition_facts(partition, in_cluster) for partition in topic.partitions]
+        print_json(_summary(topic) | {"id": topic_id, "offsets": offsets, "config": shown})
         return
     print_fields([("Topic", name), ("Id", topic_id), ("Records", topic.offset_count)])
     click.echo()
     print_table(
-        ["PARTITION", "START", "END", "RECORDS"],
-        [(p.partition, p.start_offset, p.end_offset, p.end_offset - p.start_offset) for p in topic.partitions],
+        ["PARTITION", "START", "END", "RECORDS", *(["LEADER", "REPLICAS", "IN-SYNC"] if in_cluster else [])],
+        [_partition_row(partition, in_cluster) for partition in topic.partitions],
     )
     if shown:
         click.echo()
@@ -90,9 +101,33 @@ def describe(name: str, with_defaults: bool, address: str, as_json: bool) -> Non
         print_table(["SETTING", "FROM", "VALUE"], rows)
 
 
+def _partition_facts(partition: client.Partition, in_cluster: bool) -> dict[str, object]:
+    start, end = (None, None) if partition.leader is None else (partition.start_offset, partition.end_offset)
+    facts: dict[str, object] = {"partition": partition.partition, "start_offset": start, "end_offset": end}
+    if in_cluster:
+        facts.update(leader=partition.leader, replicas=partition.replicas, in_sync_replicas=partition.in_sync_replicas)
+    return facts
+
+
+def _partition_row(partition: client.Partition, in_cluster: bool) -> list[Cell]:
+    start, end = partition.start_offset, partition.end_offset
+    offsets = (None, None, None) if partition.leader is None else (start, end, end - start)
+    row: list[Cell] = [partition.partition, *offsets]
+    if in_cluster:
+        sets = partition.replicas, partition.in_sync_replicas
+        row += [partition.leader, *(",".join(map(str, brokers)) or None for brokers in sets)]
+    return row
+
+
 @topics.command()
 @_names_argument
 @click.option("-p", "--partitions", type=whole_number(1), metavar="N", help="The broker's num.partitions by default.")
+@click.option(
+    "--replication-factor",
+    type=whole_number(1, bits=15),
+    metavar="N",
+    help="How many brokers hold each partition. The broker's default.replication.factor by default.",
+)
 @_config_option
 @click.option("--if-not-exists", is_flag=True, help="Leave a topic that exists as it is, and do not fail.")
 @bootstrap_option
@@ -100,6 +135,7 @@ def describe(name: str, with_defaults: bool, address: str, as_json: bool) -> Non
 def create(
     names: Sequence[str],
     partitions: int | None,
+    replication_factor: int | None,
     settings: Sequence[tuple[str, str]],
     if_not_exists: bool,
     address: str,
@@ -107,6 +143,7 @@ def create(
 ) -> None:
     """Create topics."""
     partition_count = partitions or client.BROKER_DEFAULT
+    replica_count = replication_factor or client.BROKER_DEFAULT
     results = []
     done: list[str] = []
     with connected(address) as connection, after(done):
@@ -114,11 +151,11 @@ def create(
             raise Failure(f"topic '{existing[0].name}' already exists; pass --if-not-exists to accept that")
         for name in names:
             with _ignoring_existing(if_not_exists):
-                client.check_creatable(connection, name, partition_count, dict(settings))
+                client.check_creatable(connection, name, partition_count, dict(settings), replica_count)
         for name in dict.fromkeys(names):
             created = None
             with _ignoring_existing(if_not_exists):
-                created = client.create(connection, name, partition_count, dict(settings))
+                created = client.create(connection, name, partition_count, dict(settings), replica_count)
                 done.append(f"created '{name}'")
             topic = created or client.get(connection, name)
             results.append(_summary(topic) | {"created": bool(created)})
@@ -217,7 +254,7 @@ def purge(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None:
     """Delete the records of topics, and keep the topics."""
     done: list[str] = []
     with connected(address) as connection, after(done):
-        doomed = _get_all(connection, names)
+        doomed = [client.get_with_leaders(connection, name) for name in dict.fromkeys(names)]
         confirm(f"Purge {_listed(doomed)}?", yes=yes)
         for topic in doomed:
             client.purge(connection, topic)
@@ -228,7 +265,7 @@ def purge(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None:
         print_json([_summary(topic) for topic in doomed])
 
 
-def _get_all(connection: Connection, names: Sequence[str]) -> list[client.Topic]:
+def _get_all(connection: ClusterConnection, names: Sequence[str]) -> list[client.Topic]:
     return [client.get(connection, name) for name in dict.fromkeys(names)]
 
 

@@ -9,8 +9,7 @@ from click.testing import CliRunner
 
 from kbroker.cli import main
 from kbroker.cli.commands import ready
-from kbroker.client.connection import Address, Connection
-from kbroker_protocol.messages.metadata import MetadataResponseBroker
+from kbroker.client.connection import Address
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S
@@ -95,16 +94,8 @@ def test_a_misspelt_command_gets_a_suggestion():
     assert "No such command 'topic'; did you mean 'topics'?" in CliRunner().invoke(main, ["topic", "list"]).stderr
 
 
-def test_a_cluster_of_several_nodes_is_refused_before_anything_changes(commands_at, broker, monkeypatch):
-    kbroker, cluster = commands_at(broker.address), Connection.cluster
-
-    def with_a_second_node(connection):
-        answer = cluster(connection)
-        answer.brokers = [*answer.brokers, MetadataResponseBroker(2, "localhost", 1)]
-        return answer
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Connection, "cluster", with_a_second_node)
-        assert "is one of 2 brokers" in kbroker.error("topics", "create", "orders")
-        assert "is ready" in kbroker("ready")
-    assert kbroker.json("topics", "list") == []
+def test_the_first_address_of_a_list_that_answers_is_used(commands_at, bootstrap):
+    kbroker = commands_at(f"127.0.0.1:{free_ports(1)[0]},{bootstrap}")
+    assert kbroker("ready").startswith(f"{bootstrap} is ready")
+    nobody = commands_at(",".join(f"127.0.0.1:{port}" for port in free_ports(2)))
+    assert "none of the 2 known brokers answers: cannot reach" in nobody.error("topics", "list")

@@ -5,7 +5,7 @@ import confluent_kafka
 import pytest
 
 from kbroker.client import topics
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.consumer import Consumer
 from kbroker.client.errors import ClientError
 from kbroker.client.positions import Edge, Last, Offset, Time, parse_position
@@ -54,7 +54,7 @@ def test_a_reader_that_a_purge_overtakes_goes_on_from_the_new_start(kbroker, top
     kbroker("produce", topic, input="a\nb\n")
     kbroker("topics", "purge", topic)
     kbroker("produce", topic, input="c\n")
-    with Connection(kbroker.address) as connection:
+    with ClusterConnection(kbroker.address) as connection:
         received = Consumer(connection, topics.get(connection, topic), committed=True).read({0: range(3)})
         assert [record.value for _, record in received] == [b"c"]
 
@@ -115,7 +115,7 @@ def test_an_unclear_position_is_refused_with_the_forms_that_work(text):
 
 def test_a_new_topic_of_the_same_name_is_not_taken_for_the_old_one(kbroker, topic):
     kbroker("produce", topic, input="old\n")
-    with Connection(kbroker.address) as connection:
+    with ClusterConnection(kbroker.address) as connection:
         consumer = Consumer(connection, topics.get(connection, topic), committed=True)
         kbroker("topics", "delete", topic)
         kbroker("produce", topic, input="would be skipped\nnew\n")
@@ -127,7 +127,7 @@ def test_a_busy_partition_does_not_keep_anothers_large_batch_waiting(kbroker, to
     kbroker("topics", "create", topic, "-p", 2, "-c", "max.message.bytes=3000000")
     kbroker("produce", topic, "-p", 1, input="x" * 2_000_000)
     positions, served = {0: 0, 1: 0}, set()
-    with Connection(kbroker.address) as connection:
+    with ClusterConnection(kbroker.address) as connection:
         consumer = Consumer(connection, topics.get(connection, topic), committed=True)
         for _ in range(2):
             kbroker("produce", topic, "-p", 0, input="busy\n")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from kbroker.client import groups
-from kbroker.client.connection import Connection
+from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
 from kbroker.client.topics import TopicPartition
 from tests.storage.disks import WatchedFileSystem
@@ -69,7 +69,7 @@ def test_a_change_that_cannot_be_synced_is_not_said_to_be_refused(broker, kbroke
             kbroker.attempt("topics", "describe", "orders").output,
         )
 
-    with Connection(broker.address) as connection:
+    with ClusterConnection(broker.address) as connection:
         groups.commit(connection, "billing", {TopicPartition("orders", 0): 1})
     before = state()
     broker.filesystem.can_sync = False
@@ -82,7 +82,7 @@ def test_a_change_that_cannot_be_synced_is_not_said_to_be_refused(broker, kbroke
 @pytest.mark.parametrize(("fault", "said"), [({"can_sync": False}, TOOK_EFFECT), ({"free_bytes": 0}, "cannot reset")])
 def test_a_reset_tells_a_failed_sync_from_a_failed_write(broker, kbroker, fault, said):
     place = TopicPartition("orders", 0)
-    with Connection(broker.address) as connection:
+    with ClusterConnection(broker.address) as connection:
         groups.commit(connection, "billing", {place: 1})
         vars(broker.filesystem).update(fault)
         connection.timeout_s = 0.5  # it retries for so long

@@ -84,3 +84,11 @@ def test_purging_a_compacted_topic_names_the_way_out(kbroker, topic):
 def test_create_changes_nothing_if_one_name_is_wrong(kbroker, topic):
     assert "cannot create topic 'a b'" in kbroker.error("topics", "create", topic, "a b")
     assert topic not in kbroker("topics", "list", "--quiet").split()
+
+
+def test_one_broker_is_described_without_leaders_and_replicas(kbroker, topic):
+    kbroker("topics", "create", topic, "--replication-factor", 1)
+    assert kbroker.json("topics", "describe", topic)["offsets"] == [
+        {"partition": 0, "start_offset": 0, "end_offset": 0}
+    ]
+    assert "from 1 to 2^15-1" in kbroker.error("topics", "create", topic, "--replication-factor", 40_000)
