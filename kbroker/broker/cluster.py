@@ -87,7 +87,7 @@ class Cluster:
         self.controller.start(self.housekeeping)
         self.housekeeping.every(HOUR_MS, self.replicator.catch_up)  # for jumps in time, which age followers' lag
         self.seeder = Seeder(self.metadata, self.topics)
-        self.time_jumps = TimeJumps(clock, self.metadata, self.topics, self.links, self.housekeeping)
+        self.time_jumps = TimeJumps(clock, events, self.metadata, self.topics, self.links, self.housekeeping)
 
         self.internal_topics = {
             spec.name: InternalTopic(spec, self.topics, self.links, clock, events)
@@ -113,6 +113,7 @@ class Cluster:
         earlier = self.links.nodes[node_id]
         own = (each for each in self.topics.partitions() if node_id in each.state.replicas)
         logs.check_logs({each.name: each.topic.topic_id for each in own}, journals=INTERNAL_TOPICS)
+        logs.set_identity(Identity(self.id, node_id))  # its folder may be new
         node = self._new_node(node_id, earlier.config, logs)
         node.ports = earlier.ports
         try:

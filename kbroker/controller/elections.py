@@ -84,6 +84,8 @@ def elect(state: PartitionState, node_id: int, rules: Rules) -> PartitionState:
 
 def is_unclean(before: PartitionState, after: PartitionState) -> bool:
     """Whether the new leader may lack committed records."""
+    if before.leader in before.removing and before.leader not in after.replicas:
+        return False  # the new leader caught up, which ended a reassignment
     return after.leader not in (NO_LEADER, before.leader, before.last_leader, *before.in_sync, *before.eligible)
 
 

@@ -22,6 +22,7 @@ class Followers:
     def __init__(self) -> None:
         self.end_offsets: dict[int, int] = {}
         """By node, for those that have fetched from this leader."""
+        self.start_offsets: dict[int, int] = {}
         self._behind: dict[int, _Behind] = {}
 
     def high_watermark(self, state: PartitionState, leader_end_offset: int, min_insync_replicas: int) -> int:
@@ -30,6 +31,11 @@ class Followers:
             return _UNKNOWN
         followers = (self.end_offsets.get(each, _UNKNOWN) for each in state.in_sync if each != state.leader)
         return min([leader_end_offset, *followers])
+
+    def low_watermark(self, state: PartitionState, leader_start_offset: int) -> int:
+        """Below it, no in-sync replica has records."""
+        followers = (self.start_offsets.get(each, 0) for each in state.in_sync if each != state.leader)
+        return min([leader_start_offset, *followers])
 
     def note_lag(self, state: PartitionState, leader_end_offset: int, now_ms: int) -> int | None:
         """Returns when the in-sync follower that has been behind for longest fell behind, if any is."""

@@ -5,7 +5,7 @@ holds the reply until the state is safe, so that no handler can acknowledge a fa
 earlier requests wrote too, since the reply may tell of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,9 @@ import msgspec
 
 from kbroker.api.dispatch.access import Need
 from kbroker.api.dispatch.call import Call, RestrictedCall
-from kbroker.api.dispatch.handler import Answer, Handler, Stored
+from kbroker.api.dispatch.handler import Answer, Handler, Parked, Stored
 from kbroker.api.dispatch.pacing import once_answered, take_turn
-from kbroker.broker.runtime.safe_writes import Steps, until_safe
+from kbroker.broker.runtime.safe_writes import Pending, Steps, until_safe
 from kbroker.broker.topics.internal_topic import InternalTopic
 from kbroker.security.resources import Resource, ResourceType
 from kbroker.topics.names import CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTION_STATE
@@ -39,11 +39,23 @@ def with_safe_reply(handler: Handler) -> Handler:
 def _handle(handler: Handler, call: Call, request: Any) -> Answer:
     if handler.uses is Stored.METADATA:
         call.require_controller()
-        return once_answered(handler.handle(call, request), partial(_when_safe, handler, call, []))
+        return once_answered(handler.handle(call, request), partial(_when_safe, handler, call, [], []))
     needs = list(handler.access(call, request))
     if refusals := _coordinated_elsewhere(handler, call, needs):
         call, needs = RestrictedCall.of(call, refusals), [need for need in needs if need.resource not in refusals]
-    return once_answered(handler.handle(call, request), partial(_when_safe, handler, call, needs))
+    answer = handler.handle(call, request)
+    earlier_writes: list[Pending | None] = []
+    if Stored.SHARES in handler.uses:
+        # The state's coordinator is not this node, so its failover during a pause would pass unnoticed.
+        answer = _at_each_pause(answer, lambda: earlier_writes.extend(_writes(_share_keys(call, needs))))
+    return once_answered(answer, partial(_when_safe, handler, call, needs, earlier_writes))
+
+
+def _at_each_pause(answer: Answer, note: Callable[[], None]) -> Answer:
+    if not isinstance(answer, Parked):
+        return answer
+    note()
+    return Parked(answer.ready, lambda: _at_each_pause(answer.finish(), note))
 
 
 def _coordinated_elsewhere(handler: Handler, call: Call, needs: list[Need]) -> dict[Resource, KafkaError]:
@@ -57,15 +69,16 @@ def _coordinated_elsewhere(handler: Handler, call: Call, needs: list[Need]) -> d
     return refusals
 
 
-def _when_safe(handler: Handler, call: Call, needs: list[Need], response: Answer) -> Answer:
+def _when_safe(
+    handler: Handler, call: Call, needs: list[Need], earlier_writes: list[Pending | None], response: Answer
+) -> Answer:
     if _coordinated_elsewhere(handler, call, needs):  # it has moved while the request waited
         raise KafkaError(ErrorCode.NOT_COORDINATOR)
     keys = [(topic, need.resource.name) for topic, need in _keys(handler, call, needs)]
     codes = _COORDINATOR_CODES if keys else {}
     if Stored.SHARES in handler.uses:
-        shares = call.cluster.internal_topics[SHARE_GROUP_STATE]
-        keys += [(shares, need.resource.name) for need in needs if need.resource.type is ResourceType.GROUP]
-    writes = [topic.when_safe(index) for topic, index in {(topic, topic.partition_for(key)) for topic, key in keys}]
+        keys += _share_keys(call, needs)
+    writes = earlier_writes + _writes(keys)
     if Stored.METADATA in handler.uses:
         writes.append(call.cluster.metadata.when_safe())
 
@@ -77,6 +90,15 @@ def _when_safe(handler: Handler, call: Call, needs: list[Need], response: Answer
         return response
 
     return take_turn(call, wait()) if any(writes) else response
+
+
+def _writes(keys: list[tuple[InternalTopic, str]]) -> list[Pending | None]:
+    return [topic.when_safe(index) for topic, index in {(topic, topic.partition_for(key)) for topic, key in keys}]
+
+
+def _share_keys(call: Call, needs: list[Need]) -> list[tuple[InternalTopic, str]]:
+    shares = call.cluster.internal_topics[SHARE_GROUP_STATE]
+    return [(shares, need.resource.name) for need in needs if need.resource.type is ResourceType.GROUP]
 
 
 def _keys(handler: Handler, call: Call, needs: list[Need]) -> Iterator[tuple[InternalTopic, Need]]:

@@ -1,4 +1,4 @@
-"""DeleteRecords: raises a partition's log start. The reply waits until that is on the disk."""
+"""DeleteRecords: raises a partition's log start. The reply waits until that is on the disk, and on the followers."""
 
 from kbroker.api.dispatch.access import each_topic
 from kbroker.api.dispatch.call import Call
@@ -37,11 +37,30 @@ def _refuse(call: Call, request: DeleteRecordsRequest, error: KafkaError) -> Del
 @paced
 def delete_records(call: Call, request: DeleteRecordsRequest) -> Steps[DeleteRecordsResponse]:
     syncs: list[Pending] = []
+    unreplicated: list[tuple[DeleteRecordsPartitionResult, Pending]] = []
+
+    def delete_before(name: str, index: int, offset: int) -> DeleteRecordsPartitionResult:
+        try:
+            replica = call.leader(name, index)
+            if name in INTERNAL_TOPICS:
+                raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION)
+            syncs.append(replica.delete_records_before(offset))
+        except KafkaError as error:
+            return DeleteRecordsPartitionResult(index, _NO_OFFSET, error.code)
+        result = DeleteRecordsPartitionResult(index, replica.log.log_start_offset)
+        if pending := replica.when_deleted_everywhere(request.timeout_ms):
+            unreplicated.append((result, pending))
+        return result
+
     topics = [
-        DeleteRecordsTopicResult(name, [_delete_before(call, name, *wanted, syncs) for wanted in offsets.items()])
+        DeleteRecordsTopicResult(name, [delete_before(name, *wanted) for wanted in offsets.items()])
         for name, offsets in _offsets_by_topic(request).items()
     ]
     yield from until_safe(*syncs)
+    for result, pending in unreplicated:
+        yield pending
+        if error := pending.result():
+            result.low_watermark, result.error_code = _NO_OFFSET, error.code
     return DeleteRecordsResponse(topics=topics)
 
 
@@ -52,16 +71,3 @@ def _offsets_by_topic(request: DeleteRecordsRequest) -> dict[str, dict[int, int]
         for wanted in topic.partitions:
             offsets.setdefault(topic.name, {})[wanted.partition_index] = wanted.offset
     return offsets
-
-
-def _delete_before(
-    call: Call, name: str, index: int, offset: int, syncs: list[Pending]
-) -> DeleteRecordsPartitionResult:
-    try:
-        replica = call.leader(name, index)
-        if name in INTERNAL_TOPICS:
-            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION)
-        syncs.append(replica.delete_records_before(offset))
-        return DeleteRecordsPartitionResult(index, replica.log.log_start_offset)
-    except KafkaError as error:
-        return DeleteRecordsPartitionResult(index, _NO_OFFSET, error.code)

@@ -171,7 +171,7 @@ class _Reading:
             self.must_answer_now = True
             return divergence
         self.positions[replica] = FetchPosition(
-            wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed, wanted.current_leader_epoch
+            wanted.fetch_offset, wanted.partition_max_bytes, self._read_committed, replica.leader_epoch
         )
         data = self._without_records(replica, wanted)
         if self._rack and (nearer_id := self._follower_in_rack(replica, wanted.fetch_offset)) is not None:
@@ -226,7 +226,7 @@ class _Reading:
     def _read_legacy(self, legacy: "LegacyFetch", replica: Replica, wanted: FetchPartition) -> PartitionData:
         max_bytes = min(wanted.partition_max_bytes, self.max_bytes - self.size_bytes)
         messages, first_offset = legacy.read(replica, wanted.fetch_offset, max_bytes, is_first=not self.size_bytes)
-        self.positions[replica] = FetchPosition(first_offset, wanted.partition_max_bytes, read_committed=False)
+        self.positions[replica] = FetchPosition(first_offset, wanted.partition_max_bytes, False, replica.leader_epoch)
         self.size_bytes += len(messages)
         return PartitionData(wanted.partition, high_watermark=replica.high_watermark, records=messages)
 

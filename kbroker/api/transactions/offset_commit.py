@@ -8,7 +8,7 @@ from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.api.groups.offset_commit import TOPICS_ACCESS, answer_commit, refuse_commit
 from kbroker.broker.coordinators.transactions.coordinator import NotYetAdmitted
-from kbroker.broker.runtime.safe_writes import Steps, until_safe
+from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.groups.shard import require_group_id
 from kbroker.security.resources import Operation
 from kbroker.topics.names import CONSUMER_OFFSETS
@@ -54,7 +54,11 @@ def txn_offset_commit(call: Call, request: TxnOffsetCommitRequest) -> Steps[TxnO
         try:
             return _as_transactional(answer_commit(call, _as_plain(request), commit))
         except NotYetAdmitted as waiting:
-            yield from until_safe(waiting.admission)
+            yield waiting.admission
+            if error := waiting.admission.result():
+                is_disk = error.code == ErrorCode.KAFKA_STORAGE_ERROR
+                code = error.code if is_disk else ErrorCode.COORDINATOR_NOT_AVAILABLE
+                raise KafkaError(code, error.message) from None
 
 
 def _admit(call: Call, request: TxnOffsetCommitRequest, producer: Producer) -> None:

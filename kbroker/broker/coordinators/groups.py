@@ -209,7 +209,7 @@ class GroupCoordinator:
             if not future.cancelled():
                 future.set_result(response)
         self._publish(step.events)
-        pending = self._offsets_topic.when_safe(index) if step.events_once_stored and step.records else None
+        pending = self._offsets_topic.when_committed(index) if step.events_once_stored and step.records else None
         if pending is None:
             self._publish(step.events_once_stored)
         else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kbroker.broker.replicas.stored_log import StoredLog
 from kbroker.broker.runtime.flusher import Flusher
-from kbroker.broker.runtime.safe_writes import Pending, failed
+from kbroker.broker.runtime.safe_writes import OffsetWaiters, Pending, failed
 from kbroker.broker.runtime.timers import Timers
 from kbroker.clock import Clock
 from kbroker.config import TopicConfig
@@ -26,7 +26,7 @@ from kbroker_protocol.markers import Marker
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_protocol.validation import CheckedBatch
 from kbroker_storage.log.partition_log import AppendResult, PartitionLog
-from kbroker_storage.segments.leader_epochs import EpochEnd
+from kbroker_storage.segments.leader_epochs import EpochEnd, LeaderEpochs
 
 _HIGH_WATERMARK = -1
 _EVERY_OFFSET = 2**63 - 1
@@ -76,6 +76,7 @@ class Replica(StoredLog):
         self._is_alone = True
         self._endings: deque[_Ending] | None = None
         self._hidden_from: list[int] = []
+        self._awaiting_deletion: OffsetWaiters | None = None
 
     def append(
         self,
@@ -103,14 +104,19 @@ class Replica(StoredLog):
         self._note(ending)
         self._after_append()
 
-    def append_replicated(self, batches: Iterable[tuple[BatchHeader, memoryview]]) -> None:
-        """Writes the leader's batches as they are."""
+    def append_replicated(self, batches: Iterable[tuple[BatchHeader, memoryview]], epochs: LeaderEpochs) -> None:
+        """Writes the leader's batches as they are. Its `epochs` may have begun where compaction has left gaps."""
         log, now_ms = self.log, self._clock.wall_ms()
         try:
             for header, batch in batches:
                 if header.is_control:
                     self._note(_Ending(header.base_offset, log.stable_offset))
+                if header.base_offset > log.log_end_offset:
+                    log.epochs.copy_from(epochs, range(log.log_end_offset, header.base_offset))
                 log.append_replicated(header, batch, now_ms)
+        except KafkaError:
+            log.epochs.cut_to(log.log_end_offset)
+            raise
         finally:
             self._after_append()
 
@@ -124,11 +130,20 @@ class Replica(StoredLog):
             return self.when_stored(end_offset)
         if end_offset <= self.high_watermark:
             return None
-        pending = self._awaiting_replicas.add(end_offset)
-        if timeout_ms is not None:
-            self._timers.set(pending, self._clock.monotonic_ms() + timeout_ms, partial(_time_out, pending))
-            pending.add_done_callback(self._timers.cancel)
-        return pending
+        return self._with_timeout(self._awaiting_replicas.add(end_offset), timeout_ms)
+
+    def when_deleted_everywhere(self, timeout_ms: int) -> Pending | None:
+        """For the records below the log start, which a follower that still had them would bring back as leader."""
+        if self.followers is None:
+            return None
+        self._awaiting_deletion = self._awaiting_deletion or OffsetWaiters()
+        return self._with_timeout(self._awaiting_deletion.add(self.log.log_start_offset), timeout_ms)
+
+    def release_deletions(self) -> None:
+        """Follows a change in the followers' log starts, or in who they are."""
+        if waiters := self._awaiting_deletion:
+            offset = self.followers.low_watermark(self.state, self.log.log_start_offset) if self.followers else None
+            waiters.release(_EVERY_OFFSET if offset is None else offset, None if self.is_leader else _not_leader())
 
     def check_enough_replicas(self) -> None:
         if len(self.state.in_sync) < (required := self.state.required_in_sync(self.config.min_insync_replicas)):
@@ -184,6 +199,7 @@ class Replica(StoredLog):
         self.state, self.is_leader = state, state.leader == self.node_id
         self._is_alone = len(state.replicas) == 1
         self.followers = (self.followers or Followers()) if self.is_leader and not self._is_alone else None
+        self.release_deletions()
         self.update_offsets()
 
     def follow(self, leader: "Replica") -> None:
@@ -232,6 +248,7 @@ class Replica(StoredLog):
         self.is_leader, self.followers = False, None
         self._timers.cancel(self)
         self._awaiting_replicas.release(_EVERY_OFFSET, _not_leader())
+        self.release_deletions()
 
     def mark_deleted(self) -> None:
         self.is_deleted = True
@@ -246,6 +263,12 @@ class Replica(StoredLog):
         return max(
             offset, self.followers.high_watermark(self.state, self.stored_offset, self.config.min_insync_replicas)
         )
+
+    def _with_timeout(self, pending: Pending, timeout_ms: int | None) -> Pending:
+        if timeout_ms is not None:
+            self._timers.set(pending, self._clock.monotonic_ms() + timeout_ms, partial(_time_out, pending))
+            pending.add_done_callback(self._timers.cancel)
+        return pending
 
     def _note(self, ending: _Ending) -> None:
         self._endings = self._endings or deque()

@@ -74,6 +74,7 @@ class StoredLog(ABC):
         self._flush_timer_is_set = False
         if self.log.unsynced_messages:
             self._set_flush_timer()
+        self.update_offsets()  # min.insync.replicas may have fallen
 
     def ageing_clock(self) -> TimeAt:
         """The time by which to judge the records at each offset, as of now."""

@@ -130,8 +130,10 @@ class Replicator:
             except (KafkaError, OSError, IndexesNotReady):  # the log has reported it
                 self._schedule_later(leader.name, "retry", _RETRY_DELAY_MS)
         leader.update_offsets()
-        for follower in fetching.values():
+        for node_id, follower in fetching.items():
             follower.follow(leader)
+            followers.start_offsets[node_id] = follower.log.log_start_offset
+        leader.release_deletions()
         has_changed = self._review_in_sync(partition, followers, fetching)
         is_behind = any(each.log.log_end_offset < leader.log.log_end_offset for each in fetching.values())
         return has_changed or (is_behind and any(read.values()))
@@ -152,7 +154,7 @@ class Replicator:
             self._truncate(follower, first_offset)
             return False
         if batches:
-            follower.append_replicated(batches)
+            follower.append_replicated(batches, leader.log.epochs)
         return True
 
     def _review_in_sync(self, partition: Partition, followers: Followers, fetching: dict[int, Replica]) -> bool:

@@ -106,6 +106,11 @@ class InternalTopic:
         leader = self._leaders[index] if self._leaders else None
         return leader.when_safe(end_offset, self.spec.timeout_ms) if leader else None
 
+    def when_committed(self, index: int) -> Pending | None:
+        """As `when_safe`, with no time-out: a write that is answered too late still takes effect."""
+        leader = self._leaders[index] if self._leaders else None
+        return leader.when_safe() if leader else None
+
     def existing_journals(self) -> dict[int, Journal]:
         return {index: Journal(leader, self._clock) for index, leader in enumerate(self._leaders) if leader}
 

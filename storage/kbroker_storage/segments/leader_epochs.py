@@ -46,6 +46,12 @@ class LeaderEpochs:
         self._starts += (EpochStart(epoch, offset),)
         self.latest = epoch
 
+    def copy_from(self, leaders: "LeaderEpochs", gap: range) -> None:
+        """Takes on the epochs that began at offsets which the leader's log no longer has."""
+        for epoch, offset in leaders.starts_from(gap.start):
+            if epoch > self.latest and offset in gap:
+                self.begin(epoch, offset)
+
     def cut_to(self, log_end_offset: int) -> None:
         self._starts = self._starts[: bisect_left(self._starts, log_end_offset, key=_START_OFFSET)]
         self.latest = self._starts[-1].epoch if self._starts else NO_LEADER_EPOCH
