@@ -12,7 +12,6 @@ from tests.support.processes import BrokerProcess, free_ports
 from tests.support.relay import Relay
 from tests.support.waiting import wait_until
 
-KILLS = 3
 PARTITIONS = 2
 RECORDS_PER_SEND = 200
 PROMPT_RETRIES = {"retry.backoff.ms": 20, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 20}
@@ -38,7 +37,8 @@ def client(driver, doomed, relay):
 
 
 @pytest.mark.needs("idempotence")
-def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doomed, relay, topic):
+@pytest.mark.parametrize("kills", [1, pytest.param(3, marks=pytest.mark.full)])
+def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doomed, relay, topic, kills):
     client.create_topic(topic, PARTITIONS)
     # Small batches keep many requests in flight, so that several are retried after each kill.
     producer = client.producer({"enable.idempotence": True, "batch.size": 256} | PROMPT_RETRIES)
@@ -59,7 +59,7 @@ def test_an_idempotent_producers_records_are_there_once_and_in_order(client, doo
     with ThreadPoolExecutor(1) as executor:
         producing = executor.submit(produce_until_stopped)
         try:
-            for _ in range(KILLS):
+            for _ in range(kills):
                 wait_for_progress()
                 # By chance alone, a kill seldom falls between a write and its reply.
                 with relay.losing_replies():

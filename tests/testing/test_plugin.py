@@ -159,6 +159,7 @@ def test_a_failure_shows_its_timeline_and_keeps_its_data_if_asked(run_pytest, tm
         assert values_in(wire.fetch("orders")) == [b"a"]
 
 
+@pytest.mark.full
 def test_the_examples_in_the_docs_pass(run_pytest):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
     result = run_pytest("\n\n".join(examples), "-p", "pytest_asyncio.plugin", "--kafka-seed=4")

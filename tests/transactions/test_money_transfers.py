@@ -73,7 +73,7 @@ def wait_for_bookings(broker, teller, count):
         wait_until(has_booked, lambda: f"{count} transfers:\n{teller.log}", interval_s=0.003)
 
 
-@pytest.mark.parametrize("client_name", ["confluent_kafka", "aiokafka"])
+@pytest.mark.parametrize("client_name", ["confluent_kafka", pytest.param("aiokafka", marks=pytest.mark.full)])
 @pytest.mark.parametrize(("seed", "rounds"), [(1, 3), pytest.param(2, 12, marks=pytest.mark.full)])
 def test_the_total_never_changes_and_each_transfer_is_booked_once(tmp_path, client_name, seed, rounds):
     chance = random.Random(seed)

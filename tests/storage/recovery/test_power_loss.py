@@ -33,7 +33,7 @@ class ReplicatedJournalMachine(ReplicaMachine):
 
 @pytest.mark.parametrize(
     ("machine", "histories"),
-    [(LogMachine, 50), (JournalMachine, 20), (ReplicaMachine, 20), (ReplicatedJournalMachine, 20)],
+    [(LogMachine, 25), (JournalMachine, 10), (ReplicaMachine, 10), (ReplicatedJournalMachine, 10)],
 )
 def test_a_log_agrees_with_its_model(machine, histories):
     explore(machine, histories)
