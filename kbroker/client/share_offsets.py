@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from kbroker.client.cluster import ClusterConnection
-from kbroker.client.errors import check
+from kbroker.client.errors import ClientError, Refused, after, check
 from kbroker_protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,
     AlterShareGroupOffsetsRequestPartition,
@@ -49,4 +49,19 @@ def alter(connection: ClusterConnection, name: str, offsets: Mapping[TopicPartit
             for partition in topic.partitions:
                 check(partition.error_code, action, partition.error_message)
 
-    connection.retrying(attempt)
+    try:
+        connection.retrying(attempt)
+    except Refused:
+        # Each topic is reset on its own, and a refusal of the whole request does not say which came before it.
+        with after([f"reset it in '{topic}'" for topic in _topics_at(connection, name, offsets)]):
+            raise
+
+
+def _topics_at(connection: ClusterConnection, name: str, offsets: Mapping[TopicPartition, int]) -> list[str]:
+    """Those in which the group has all these offsets."""
+    try:
+        found, _ = find(connection, name)
+    except ClientError:
+        return []
+    others = {place.topic for place, offset in offsets.items() if found.get(place) != offset}
+    return sorted({place.topic for place in offsets} - others)

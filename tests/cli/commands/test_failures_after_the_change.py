@@ -6,11 +6,13 @@ import shutil
 import pytest
 
 from kbroker.client import groups
+from kbroker.client import share_offsets as share_client
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
 from kbroker.client.topics import TopicPartition
 from tests.storage.disks import WatchedFileSystem
 from tests.support.embedded import BrokerThread
+from tests.support.share import alter_share_offsets, share_offsets
 
 TOOK_EFFECT = "The change has taken effect, but the broker could not sync it to disk, so a restart may undo it."
 
@@ -88,6 +90,30 @@ def test_a_reset_tells_a_failed_sync_from_a_failed_write(broker, kbroker, fault,
         connection.timeout_s = 0.5  # it retries for so long
         with pytest.raises(ClientError, match=said):
             groups.commit(connection, "billing", {place: 0})
+
+
+@pytest.mark.parametrize(
+    ("fault", "said", "start"), [({"can_sync": False}, TOOK_EFFECT, 0), ({"free_bytes": 0}, "cannot reset", 1)]
+)
+def test_a_share_groups_reset_tells_a_failed_sync_from_a_failed_write(broker, kbroker, fault, said, start):
+    wire = broker.connect()
+    alter_share_offsets(wire, "workers", "orders", {0: 1})
+    with ClusterConnection(broker.address) as connection:
+        vars(broker.filesystem).update(fault)
+        connection.timeout_s = 0.5
+        with pytest.raises(ClientError, match=said):
+            share_client.alter(connection, "workers", {TopicPartition("orders", 0): 0})
+    assert share_offsets(wire, "workers")["orders", 0][0] == start
+
+
+def test_a_share_groups_reset_that_fails_in_part_says_which_part(broker, kbroker):
+    alter_share_offsets(broker.connect(), "workers", "orders", {0: 1})
+    wanted = {TopicPartition("orders", 0): 0, TopicPartition("gone", 0): 0}
+    with ClusterConnection(broker.address) as connection:
+        connection.timeout_s = 0.5
+        with pytest.raises(ClientError) as failure:
+            share_client.alter(connection, "workers", wanted)
+    assert str(failure.value).endswith("Already done: reset it in 'orders'.")
 
 
 def test_an_alteration_that_fails_half_way_says_what_it_did(broker, kbroker):
