@@ -140,9 +140,9 @@ def reset(
     address: str,
     as_json: bool,
 ) -> None:
-    """Move a stopped group's offsets, so that it reads again or skips ahead.
+    """Move a group's offsets, so that it reads again or skips ahead.
 
-    With --topic, the group need not exist yet.
+    Stop its consumers first. With --topic, the group need not exist yet.
     """
     with connected(address) as connection:
         group = client.find(connection, name) if topic_names else client.get(connection, name)
@@ -175,7 +175,7 @@ def reset(
 @bootstrap_option
 @json_option
 def delete(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None:
-    """Delete stopped groups, with their offsets."""
+    """Delete groups and their offsets. Stop their consumers first."""
     done: list[str] = []
     with connected(address) as connection, after(done):
         doomed = [client.get(connection, name) for name in dict.fromkeys(names)]

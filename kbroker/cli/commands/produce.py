@@ -82,7 +82,7 @@ def _separator(text: str) -> bytes:
 )
 @click.option("-p", "--partition", type=whole_number(0), metavar="N", help="Write every record to this partition.")
 @click.option(
-    "--ignore-partitions", is_flag=True, help="With --json: place records by key, whatever partition they name."
+    "--ignore-partitions", is_flag=True, help="With --json: ignore the partition field, and place records by key."
 )
 @bootstrap_option
 def produce(

@@ -177,7 +177,7 @@ def _ignoring_existing(accepted: bool) -> Iterator[None]:
 
 @topics.command()
 @_names_argument
-@click.option("--if-exists", is_flag=True, help="Pass over a topic that does not exist, and do not fail.")
+@click.option("--if-exists", is_flag=True, help="Skip a topic that does not exist, and do not fail.")
 @yes_option
 @bootstrap_option
 @json_option
@@ -199,14 +199,14 @@ def delete(names: Sequence[str], if_exists: bool, yes: bool, address: str, as_js
 
 @topics.command()
 @_name_argument
-@click.option("-p", "--partitions", type=whole_number(1), metavar="N", help="Add partitions, up to this many in all.")
+@click.option("-p", "--partitions", type=whole_number(1), metavar="N", help="Add partitions until there are this many.")
 @_config_option
 @click.option(
     "--unset",
     type=protocol_string,
     multiple=True,
     metavar="KEY",
-    help="Take a setting back to the broker's value. May be repeated.",
+    help="Reset a setting to the broker's value. May be repeated.",
 )
 @bootstrap_option
 @json_option
