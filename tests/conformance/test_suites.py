@@ -7,17 +7,27 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import free_ports
+from tests.support.processes import free_ports, is_listening
 
 RUNNER = Path(__file__).parents[2] / "scripts/suites/run"
 
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 
-@pytest.mark.full
-@pytest.mark.timeout(1200)
+
 @pytest.mark.parametrize("suite", ["franz-go", "kafka-go", "kafka-python-2", "kafka-python-3"])
 def test_the_clients_own_tests_pass(suite):
     port = 9092 if suite == "kafka-go" else free_ports(1)[0]  # kafka-go's tests have that port written into them
-    command = [sys.executable, RUNNER, "--port", str(port), suite]
+    assert_passes(suite, "--port", str(port))
+
+
+def test_franz_gos_tests_pass_with_three_replicas():
+    # Three ports in a row, below those that the system hands out.
+    port = next(port for port in range(21000, 22000, 3) if not any(map(is_listening, range(port, port + 3))))
+    assert_passes("franz-go", "--port", str(port), "--brokers", "3")
+
+
+def assert_passes(suite, *options):
+    command = [sys.executable, RUNNER, *options, suite]
     result = subprocess.run([*command, "--", sys.executable, "-m", "kbroker", "serve"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     broker_log = Path(re.search(r"^logs: .* (\S+)$", result.stdout, re.M)[1])
