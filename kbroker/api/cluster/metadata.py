@@ -112,9 +112,19 @@ def _describe(call: Call, topic: Topic) -> MetadataResponseTopic:
                 offline_replicas=[each for each in state.replicas if each not in image.live],
             )
         )
+    if call.version == 0:
+        for partition in described.partitions:
+            _hide_offline_replicas(partition)
     if not described.partitions:  # it was made after this node was cut off
         return _refuse_topic(topic.name, KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
     return described
+
+
+def _hide_offline_replicas(partition: MetadataResponsePartition) -> None:
+    """The oldest clients look up each replica among the brokers."""
+    if offline := partition.offline_replicas:
+        partition.replica_nodes = [each for each in partition.replica_nodes if each not in offline]
+        partition.error_code = partition.error_code or ErrorCode.REPLICA_NOT_AVAILABLE
 
 
 def _refuse_topic(name_or_id: str | bytes, error: KafkaError) -> MetadataResponseTopic:

@@ -76,7 +76,7 @@ def _describe(call: Call, group_id: str) -> DescribedGroup:
         call.check(ResourceType.GROUP, group_id)
         return _description_of(call.cluster.groups.get(ClassicGroup, group_id))
     except KafkaError as error:
-        if error.code == ErrorCode.GROUP_AUTHORIZATION_FAILED:
+        if error.code in (ErrorCode.GROUP_AUTHORIZATION_FAILED, ErrorCode.NOT_COORDINATOR):
             return DescribedGroup(error.code, group_id=group_id)
         if call.version < _DESCRIBE_NOT_FOUND_SINCE:
             return DescribedGroup(group_id=group_id, group_state=_DEAD)
