@@ -88,6 +88,8 @@ def finish_swaps(filesystem: FileSystem, folder: str) -> None:
     """Deals with whatever was under way when the broker stopped."""
     names = filesystem.list_folder(folder)
     commitments, leftovers = _commitments(names), _leftovers(names)
+    if commitments:  # a killed process may not have synced one, and a power loss must not take it from a half-done swap
+        filesystem.sync(folder)
     for found in commitments:
         base_offset, end_offset = int(found[1]), int(found[2])
         for name in leftovers:

@@ -1,14 +1,18 @@
 """Nothing synced is lost and no offset goes back past it, wherever a kill or a power loss strikes."""
 
 import re
+from contextlib import suppress
+from itertools import product
+from random import Random
 
 import pytest
 
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.errors import DamagedSegment, DataFolderError
+from kbroker_storage.segments.segment_swap import finish_swaps
 from tests.storage.disks import ORDERS
 from tests.storage.log_machine import LogMachine
-from tests.storage.memory_disk import MemoryDisk
+from tests.storage.memory_disk import MemoryDisk, Stopped
 from tests.storage.replica_machine import ReplicaMachine
 
 
@@ -68,3 +72,24 @@ def test_the_model_notices_when_a_sync_is_left_out(machine, unsynced):
 
     with pytest.raises((AssertionError, DamagedSegment, DataFolderError, KafkaError)):
         explore(CarelessMachine, 1000)
+
+
+def test_a_power_loss_while_start_up_finishes_a_swap_leaves_the_old_segments_or_the_new_one():
+    first, second = f"{0:020}", f"{4:020}"
+    old = {f"{first}.log": b"first", f"{second}.log": b"second"}
+    for operations, seed in product(range(6), range(30)):
+        disk = MemoryDisk()
+        disk.make_folder("/log")
+        for name, content in (old | {f"{first}.cleaned.log": b"merged"}).items():
+            disk.write_file(f"/log/{name}", content)
+            disk.sync(f"/log/{name}")
+        disk.sync("/log")
+        disk.sync("/")
+        disk.write_file(f"/log/{first}.9.swap", b"")  # the process was killed before it synced this
+        disk.operations_left = operations
+        with suppress(Stopped):
+            finish_swaps(disk, "/log")
+        disk.lose_power(Random(seed))
+        finish_swaps(disk, "/log")
+        found = {name: disk.read_file(f"/log/{name}") for name in disk.list_folder("/log")}
+        assert found in (old, {f"{first}.log": b"merged"})
