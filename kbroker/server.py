@@ -98,7 +98,7 @@ class Server:
             if self.config.zookeeper_connect:
                 from kbroker.zookeeper.registration import Registration
 
-                self._registration = Registration(cluster, self.listeners[nodes[0].id].bound)
+                self._registration = Registration(cluster, {each.id: self.listeners[each.id].bound for each in nodes})
                 await self._registration.start()
         except (ListenError, ForeignZooKeeper) as error:
             await self.stop()

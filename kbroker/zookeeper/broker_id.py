@@ -1,4 +1,4 @@
-"""Takes a new broker's id from ZooKeeper's sequence."""
+"""Takes a new broker's id from ZooKeeper's sequence. A cluster also uses up the ids that follow it."""
 
 import logging
 import threading
@@ -27,7 +27,8 @@ def generate_broker_id(config: BrokerConfig) -> int:
                 with open_session(config) as session:
                     check_is_ours(session, config.cluster_id, own_session_ids=())
                     if not given_up.is_set():
-                        sequence_number.set_result(session.touch(nodes.BROKER_SEQUENCE))
+                        taken = [session.touch(nodes.BROKER_SEQUENCE) for _ in range(config.cluster_brokers)]
+                        sequence_number.set_result(taken[0])
             except ZooKeeperError as trouble:
                 logger.debug("No broker id from ZooKeeper yet: %s", trouble)
             except Exception as error:

@@ -1,4 +1,4 @@
-"""Takes a ZooKeeper for this broker, having first made sure that it is nobody else's."""
+"""Takes a ZooKeeper for this cluster, having first made sure that it is nobody else's."""
 
 from collections.abc import Callable, Collection
 
@@ -12,20 +12,20 @@ def check_is_ours(
     cluster_id: str | None,
     own_session_ids: Collection[int | None],
     on_change: Callable[..., None] | None = None,
-) -> list[str]:
-    """Only reads. Returns the paths of our ephemeral nodes, from this session or an earlier one."""
+) -> dict[str, int]:
+    """Only reads. Returns our ephemeral nodes' paths, each with the session that owns it, which may have ended."""
     if stored := session.read(nodes.CLUSTER_ID):
         if (found_id := nodes.read_cluster_id(stored.content)) != cluster_id:
             raise ForeignZooKeeper(session.address, f"belongs to the cluster {found_id}")
     elif session.children(nodes.TOPICS):
         raise ForeignZooKeeper(session.address, "holds another cluster's topics")
     holders = {f"{nodes.BROKER_IDS}/{name}": f"broker {name}" for name in session.children(nodes.BROKER_IDS, on_change)}
-    ours = []
+    ours = {}
     for path, holder in (holders | {nodes.CONTROLLER: "controller"}).items():
         if node := session.read(path, on_change):
             if node.owner_session_id not in own_session_ids:
                 raise ForeignZooKeeper(session.address, f"already has a live {holder}")
-            ours.append(path)
+            ours[path] = node.owner_session_id
     return ours
 
 
@@ -36,7 +36,10 @@ def raise_controller_epoch(session: Session) -> int:
     return epoch
 
 
-def take(session: Session, path: str, content: bytes) -> None:
-    """Another broker may have passed the check at the same moment as this one."""
-    if not session.create_ephemeral(path, content):
+def take(session: Session, path: str, content: bytes, own_session_ids: Collection[int] = ()) -> bool:
+    """False if one of our brokers was first. A stranger may have passed the check at the same moment as this one."""
+    if session.create_ephemeral(path, content):
+        return True
+    if (winner := session.read(path)) and winner.owner_session_id not in own_session_ids:
         raise ForeignZooKeeper(session.address, "has just been taken by another live broker")
+    return False

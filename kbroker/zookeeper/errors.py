@@ -8,6 +8,6 @@ class ZooKeeperError(Exception):
 class ForeignZooKeeper(Exception):
     def __init__(self, address: str, finding: str) -> None:
         super().__init__(
-            f"the ZooKeeper at {address} {finding}. kbroker is a single node and cannot join a cluster, so it leaves "
+            f"the ZooKeeper at {address} {finding}. kbroker cannot join a cluster that runs elsewhere, so it leaves "
             "that ZooKeeper alone; give zookeeper.connect a chroot of its own, such as host:2181/kbroker, or unset it"
         )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from kbroker.controller.partition_state import PartitionState
+
 BROKER_IDS = "/brokers/ids"
 BROKER_SEQUENCE = "/brokers/seqid"
 CLUSTER_ID = "/cluster/id"
@@ -24,12 +26,6 @@ class Endpoint(NamedTuple):
     host: str
     port: int
     protocol: str
-
-
-class PartitionState(NamedTuple):
-    leader_id: int
-    leader_epoch: int
-    replicas: list[int]
 
 
 class TopicState(NamedTuple):
@@ -77,11 +73,12 @@ def read_cluster_id(content: bytes) -> str:
 
 def topic_nodes(name: str, topic: TopicState, controller_epoch: int) -> dict[str, bytes]:
     """By path, each after its parent. The settings come first, as in Kafka, for whoever watches for new topics."""
+    numbered = {str(index): partition for index, partition in enumerate(topic.partitions)}
     assignment = {
-        "partitions": {str(index): partition.replicas for index, partition in enumerate(topic.partitions)},
+        "partitions": {index: partition.replicas for index, partition in numbered.items()},
         "topic_id": base64.urlsafe_b64encode(topic.topic_id).decode().rstrip("="),
-        "adding_replicas": {},
-        "removing_replicas": {},
+        "adding_replicas": {index: each.adding for index, each in numbered.items() if each.adding},
+        "removing_replicas": {index: each.removing for index, each in numbered.items() if each.removing},
         "version": 3,
     }
     nodes = {
@@ -89,13 +86,13 @@ def topic_nodes(name: str, topic: TopicState, controller_epoch: int) -> dict[str
         f"{TOPICS}/{name}": msgspec.json.encode(assignment),
         f"{TOPICS}/{name}/partitions": b"",
     }
-    for index, partition in enumerate(topic.partitions):
+    for index, partition in numbered.items():
         state = {
             "controller_epoch": controller_epoch,
-            "leader": partition.leader_id,
+            "leader": partition.leader,
             "version": 1,
             "leader_epoch": partition.leader_epoch,
-            "isr": partition.replicas,
+            "isr": partition.in_sync,
         }
         nodes[f"{TOPICS}/{name}/partitions/{index}"] = b""
         nodes[f"{TOPICS}/{name}/partitions/{index}/state"] = msgspec.json.encode(state)

@@ -50,6 +50,10 @@ class Session:
             return None
         return Node(content or b"", status.ephemeralOwner)
 
+    def watch(self, path: str, on_change: Callable[..., None]) -> None:
+        """The node need not exist."""
+        self._client.exists(self._chroot + path, watch=on_change)
+
     def children(self, path: str, on_change: Callable[..., None] | None = None) -> list[str]:
         try:
             return list(self._client.get_children(self._chroot + path, watch=on_change))

@@ -182,7 +182,7 @@ def test_a_foreign_zookeeper_found_later_is_logged_and_serving_goes_on(tmp_path,
 @pytest.mark.full
 def test_the_loser_of_a_race_for_the_controller_hears_that_it_cannot_join(nodes, settings):
     with open_session(BrokerConfig.from_mapping(settings)) as session:
-        assert check_is_ours(session, "ours", []) == []
+        assert check_is_ours(session, "ours", []) == {}
         nodes.create("/controller", b"winner", ephemeral=True)
         with pytest.raises(ForeignZooKeeper, match=r"another live broker.*cannot join a cluster"):
             take(session, "/controller", b"loser")

@@ -154,6 +154,12 @@ class Controller:
             self._events.publish(NodeChanged(controller_id, NodeChange.BECAME_CONTROLLER))
         self._fence_overdue()
 
+    def hand_over_to(self, node_id: int) -> None:
+        """For the winner of an election in ZooKeeper. Does nothing if it has stopped or been cut off since."""
+        if node_id != self._links.controller_id and self._links.reaches_controller(node_id):
+            self._links.controller_id = node_id
+            self.note(node_id, NodeChange.BECAME_CONTROLLER)
+
     def _choose_controller(self) -> int:
         links = self._links
         ranked = ((node.id in links.isolated, node.id != links.controller_id, node.id) for node in links.running())
