@@ -5,7 +5,10 @@ import pytest
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.describe_groups import DescribeGroupsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
-from tests.conformance.differential.cluster_requests import create
+from tests.conformance.differential.cluster_requests import DEBUGGING_REPLICA, create, list_offset
+from tests.support.batches import batch_of
+from tests.support.transactions import LATEST
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
 
@@ -34,3 +37,20 @@ def test_only_the_first_version_of_metadata_hides_replicas_that_are_down(
         kafka_cluster.node(1).stop()
         [topic] = wire.call(MetadataRequest([MetadataRequestTopic(name="orders")]), version).topics
     assert [(each.error_code, each.replica_nodes) for each in topic.partitions] == [(code, listed)]
+
+
+def test_a_debugging_client_is_told_the_log_end_of_any_replica(kafka_cluster):
+    kafka_cluster.create_topic("orders")
+    leader, [ahead, behind] = kafka_cluster.leader("orders"), kafka_cluster.followers("orders")
+    behind.hold_replication()
+    with Wire(leader.address) as wire:
+        wire.produce("orders", batch_of(b"uncommitted"), acks=1)
+    wait_until(lambda: ahead.records("orders"), "the record to be copied")
+
+    def latest(node, replica_id):
+        with Wire(node.address) as wire:
+            [found] = wire.call(list_offset("orders", LATEST, replica_id=replica_id)).topics[0].partitions
+        return found.error_code, found.offset
+
+    assert [latest(node, DEBUGGING_REPLICA) for node in (leader, ahead, behind)] == [(0, 1), (0, 1), (0, 0)]
+    assert [latest(node, -1) for node in (leader, ahead)] == [(0, 0), (ErrorCode.NOT_LEADER_OR_FOLLOWER, -1)]

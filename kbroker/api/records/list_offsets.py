@@ -54,6 +54,8 @@ _FIRST_VERSION_OF: dict[int, int] = {
     _Marker.EARLIEST_PENDING_UPLOAD: 11,
 }
 _NO_TIMESTAMP = -1
+# A client with this replica id may ask a follower, and sees past the high watermark.
+_DEBUGGING_REPLICA_ID = -2
 _REBUILD_POLL_S = 0.01
 
 
@@ -85,7 +87,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> Steps[ListOffsetsRe
                 return _segment_offsets(call, name, wanted)
             if mentions[name, wanted.partition_index] > 1:
                 raise KafkaError(ErrorCode.INVALID_REQUEST)
-            found = yield from _find_patiently(call, name, wanted, request.isolation_level)
+            found = yield from _find_patiently(call, name, wanted, request)
         except KafkaError as error:
             return ListOffsetsPartitionResponse(wanted.partition_index, error.code)
         if found is None:
@@ -113,12 +115,12 @@ def _segment_offsets(call: Call, name: str, wanted: ListOffsetsPartition) -> Lis
 
 
 def _find_patiently(
-    call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int
+    call: Call, name: str, wanted: ListOffsetsPartition, request: ListOffsetsRequest
 ) -> Steps[TimestampOffset | None]:
     work = BatchWork[TimestampOffset | None](call.cluster.batch_thread)
     while True:
         try:
-            return _find_offset(call, name, wanted, isolation_level, work)
+            return _find_offset(call, name, wanted, request, work)
         except NeedsTime:
             awaited: asyncio.Future[Any] = work.pending
         except IndexesNotReady:
@@ -127,16 +129,26 @@ def _find_patiently(
 
 
 def _find_offset(
-    call: Call, name: str, wanted: ListOffsetsPartition, isolation_level: int, work: BatchWork[TimestampOffset | None]
+    call: Call,
+    name: str,
+    wanted: ListOffsetsPartition,
+    request: ListOffsetsRequest,
+    work: BatchWork[TimestampOffset | None],
 ) -> TimestampOffset | None:
     if wanted.timestamp < 0 and call.version < _FIRST_VERSION_OF.get(wanted.timestamp, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-    replica = _leader_in_epoch(call, name, wanted.partition_index, wanted.current_leader_epoch)
-    end_offset = replica.last_stable_offset if isolation_level == READ_COMMITTED else replica.high_watermark
+    if is_debugging := request.replica_id == _DEBUGGING_REPLICA_ID:
+        replica = call.replica(name, wanted.partition_index)
+        replica.check_leader_epoch(wanted.current_leader_epoch)
+        end_offset = replica.log.log_end_offset
+    else:
+        replica = _leader_in_epoch(call, name, wanted.partition_index, wanted.current_leader_epoch)
+        end_offset = replica.last_stable_offset if request.isolation_level == READ_COMMITTED else replica.high_watermark
     searcher = partial(work.result_of, key=replica)
     match wanted.timestamp:
         case _Marker.LATEST:
-            _require_current_offsets(call, replica)
+            if not is_debugging:
+                _require_current_offsets(call, replica)
             return TimestampOffset(_NO_TIMESTAMP, end_offset, replica.leader_epoch)
         case _Marker.EARLIEST | _Marker.EARLIEST_LOCAL:
             return TimestampOffset(
@@ -150,7 +162,8 @@ def _find_offset(
             found = replica.log.offset_for_time(timestamp_ms, searcher)
     if found and found.offset < end_offset:
         return found
-    _require_current_offsets(call, replica)
+    if not is_debugging:
+        _require_current_offsets(call, replica)
     return None
 
 

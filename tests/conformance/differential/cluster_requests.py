@@ -47,6 +47,7 @@ from tests.support.wire import produce_request
 
 GROUP, TRANSACTIONAL_ID = "billing", "ledger"
 PREFERRED, UNCLEAN = 0, 1
+DEBUGGING_REPLICA = -2
 TIMEOUT_MS = 600_000
 
 
