@@ -32,6 +32,13 @@ def feed_until_a_transaction_is_open(broker, application, chance, words):
         wait_for(application, is_in_the_middle, "an open transaction", interval_s=0.03)
 
 
+def assert_counts_are_exact(address, application, words):
+    with committed_records(address, "counts") as counts:
+        wait_for(application, lambda: len(counts()) >= len(words), "a count for each word")
+        steps = sorted((record.key(), int(record.value())) for record in counts())
+    assert steps == sorted((word, step + 1) for word, total in Counter(words).items() for step in range(total))
+
+
 @pytest.mark.full
 @pytest.mark.timeout(600)
 def test_counts_are_exact_although_the_broker_and_the_application_are_killed(tmp_path):
@@ -49,11 +56,32 @@ def test_counts_are_exact_although_the_broker_and_the_application_are_killed(tmp
                 if broker in victims:
                     broker.start()
                 application.revive()
-            with committed_records(broker.address, "counts") as counts:
-                wait_for(application, lambda: len(counts()) >= len(words), "a count for each word")
-                steps = sorted((record.key(), int(record.value())) for record in counts())
+            assert_counts_are_exact(broker.address, application, words)
         with Wire(broker.address) as wire:
             topics = {topic.name for topic in wire.call(MetadataRequest(None)).topics}
 
-    assert steps == sorted((word, step + 1) for word, total in Counter(words).items() for step in range(total))
     assert {"word-count-totals-repartition", "word-count-totals-changelog"} <= topics
+
+
+@pytest.mark.full
+@pytest.mark.timeout(600)
+@pytest.mark.kafka_config({"min.insync.replicas": 2, "auto.leader.rebalance.enable": False})
+def test_counts_are_exact_while_each_node_of_a_cluster_crashes_in_turn(kafka_cluster, tmp_path):
+    chance, words, address = random.Random(1), [], kafka_cluster.bootstrap_servers
+    kafka_cluster.create_topic("words", PARTITIONS)
+    kafka_cluster.create_topic("counts")
+
+    def feed_through(node):
+        for topic, partition in [("counts", 0), *(("words", index) for index in range(PARTITIONS))]:
+            kafka_cluster.move_leader(topic, partition, node)
+        feed_until_a_transaction_is_open(node, application, chance, words)
+
+    with java_program(jars_of("kafka-streams"), SOURCE, address, tmp_path / "state") as application:
+        nodes = kafka_cluster.nodes
+        for victim, survivor in zip(nodes, nodes[1:] + nodes[:1], strict=True):
+            feed_through(victim)
+            victim.crash()
+            feed_through(survivor)
+            victim.start()
+            kafka_cluster.wait_until_in_sync()
+        assert_counts_are_exact(address, application, words)
