@@ -11,8 +11,10 @@ from typing import TypeVar
 import msgspec
 
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import PartitionChanged
 from kbroker.broker.topics.topic import Topic
 from kbroker.control import groups
+from kbroker.control.cluster_hints import describe_loss, find_trouble
 from kbroker.control.near_misses import is_near, normalized
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
@@ -64,6 +66,7 @@ class Hints:
         self._readers: dict[Peer, _Reader] = {}
         # Each by topic name, and only the latest few.
         self._late_starts: dict[str, str] = {}
+        self._losses: dict[str, str] = {}
         self._askers: dict[str, str] = {}
         self._committed_readers: dict[str, str] = {}
         self._idle_members: dict[str, tuple[str, set[str]]] = {}
@@ -71,6 +74,7 @@ class Hints:
         cluster.events.subscribe(ConnectionOpened, self._on_connection)
         cluster.events.subscribe(ConnectionClosed, self._on_disconnection)
         cluster.events.subscribe(RebalanceCompleted, self._on_rebalance)
+        cluster.events.subscribe(PartitionChanged, self._on_partition_change)
         cluster.events.subscribe(StartedAtEnd, self._on_share_start)
         cluster.events.watch(RequestWatch(self._on_request, _WATCHED_APIS, first=_WATCHED_REQUESTS))
 
@@ -82,7 +86,7 @@ class Hints:
         return [hint async for hint in Pace(self._cluster).each(self._search()) if hint]
 
     def forget(self) -> None:
-        for evidence in (self._late_starts, self._askers, self._committed_readers, self._idle_members):
+        for evidence in (self._late_starts, self._losses, self._askers, self._committed_readers, self._idle_members):
             evidence.clear()
 
     def note_reader(self, topic_name: str, who: str) -> None:
@@ -93,6 +97,8 @@ class Hints:
     def _search(self) -> Iterator[Hint | None]:
         """Yields None where it may be paused."""
         yield from [Hint(("latest", name), text) for name, text in self._late_starts.items()]
+        yield from [Hint(("loss", name), text) for name, text in self._losses.items()]
+        yield from self._troubled_partitions()
         yield from self._near_misses()
         yield from self._open_transactions()
         yield from self._lost_assignments()
@@ -103,6 +109,10 @@ class Hints:
 
     def _on_disconnection(self, event: ConnectionClosed) -> None:
         self._readers.pop(event.peer, None)
+
+    def _on_partition_change(self, event: PartitionChanged) -> None:
+        if text := describe_loss(self._cluster, event):
+            _remember(self._losses, event.name.topic, text)
 
     def _on_rebalance(self, event: RebalanceCompleted) -> None:
         topic_names = groups.subscriptions(self._cluster, event.group_id)
@@ -174,6 +184,16 @@ class Hints:
                 "set share.auto.offset.reset=earliest on the group, as the default is latest"
             )
             _remember(self._late_starts, event.topic, text)
+
+    def _troubled_partitions(self) -> Iterator[Hint | None]:
+        """One for each kind of trouble, since a node that fails takes many partitions with it."""
+        cluster, kinds = self._cluster, set()
+        topics = sorted(cluster.topics, key=lambda topic: topic.is_internal) if len(cluster.links.nodes) > 1 else []
+        for partition in (partition for topic in topics for partition in topic.partitions):
+            if not partition.is_deleted and (found := find_trouble(cluster, partition)) and found[0] not in kinds:
+                kinds.add(found[0])
+                yield Hint((found[0], partition.name), found[1])
+            yield None
 
     def _near_misses(self) -> Iterator[Hint | None]:
         topics = self._cluster.topics

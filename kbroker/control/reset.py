@@ -1,13 +1,20 @@
 """Back to an empty broker, without a restart. Each thing goes the way that it would at a client's request."""
 
 from kbroker.broker.cluster import Cluster
+from kbroker.control import brokers
 from kbroker.control.pacing import Pace
+from kbroker.controller import elections
 from kbroker.transactions.transaction import IDLE, NO_PRODUCER, State
 
 
 async def reset(cluster: Cluster) -> None:
-    """Leaves no topic, group, transaction, quota, ACL or dynamic setting. Connections stay. Raises KafkaError."""
+    """Leaves no topic, group, transaction, quota, ACL or dynamic setting. Connections stay. Raises KafkaError.
+
+    In a cluster, every broker ends up running, connected and replicating.
+    """
     pace = Pace(cluster)
+    if len(cluster.links.nodes) > 1:
+        await _mend_brokers(cluster)
     await _end_transactions(cluster, pace)
     await _delete_groups(cluster, pace)
     async for topic in pace.each([topic for topic in cluster.topics if not topic.is_internal]):
@@ -22,6 +29,18 @@ async def reset(cluster: Cluster) -> None:
         async for acl in pace.each(list(cluster.acls.authorizer)):
             cluster.acls.delete(acl)
     cluster.dynamic_config.clear()
+    await cluster.replicator.catch_up()  # or a failover could bring a group back
+
+
+async def _mend_brokers(cluster: Cluster) -> None:
+    """First, since what a missing coordinator stores can be neither seen nor deleted."""
+    for node_id in list(cluster.links.nodes):
+        for mend in (brokers.start, brokers.reconnect, brokers.release_replication):
+            await mend(cluster, node_id)
+    await cluster.replicator.catch_up()
+    displaced = [each for each in cluster.topics.partitions() if elections.can_return_to_preferred(each.state)]
+    cluster.controller.change(displaced, elections.elect_preferred, "the cluster was reset")
+    await cluster.replicator.catch_up()
 
 
 async def _delete_groups(cluster: Cluster, pace: Pace) -> None:

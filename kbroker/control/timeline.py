@@ -9,9 +9,19 @@ from itertools import takewhile
 import msgspec
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.events import AccessDenied, AclChanged, FaultFired, RecordsAppended, TimeAdvanced
+from kbroker.broker.events import (
+    AccessDenied,
+    AclChanged,
+    FaultFired,
+    NodeChanged,
+    PartitionChanged,
+    RecordsAppended,
+    TimeAdvanced,
+)
 from kbroker.clock import Clock
 from kbroker.control.wording import counted, joined, quoted
+from kbroker.controller.elections import is_unclean
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.events import BugFound, ConnectionClosed, Event, RequestAnswered, RequestWatch
 from kbroker.faults import api_name
 from kbroker.groups import events as groups
@@ -22,6 +32,7 @@ from kbroker.transactions.events import TransactionAborted, TransactionBegun, Tr
 from kbroker_protocol.errors import ErrorCode
 
 _MAX_ENTRIES = 40
+_MAX_PARTITIONS_NAMED = 3
 _ROUTINE_CODES = {ErrorCode.NONE, ErrorCode.MEMBER_ID_REQUIRED}
 
 
@@ -30,6 +41,7 @@ class _Category(enum.Enum):
 
     PROGRESS = enum.auto()
     PROBLEM = enum.auto()
+    PLACEMENT = enum.auto()
 
 
 class _Entry(msgspec.Struct):
@@ -39,6 +51,7 @@ class _Entry(msgspec.Struct):
     subject: Hashable = None
     count: int = 1
     base_offset: int = 0
+    changes: list[PartitionChanged] = []
 
 
 class Timeline:
@@ -63,7 +76,7 @@ class Timeline:
 
     def lines(self) -> list[str]:
         lines = [
-            f"{(entry.monotonic_ms - self._start_ms) / 1000:7.3f} s  {entry.text}"
+            f"{(entry.monotonic_ms - self._start_ms) / 1000:7.3f} s  {entry.text or _describe_changes(entry.changes)}"
             + (f" ({entry.count} times)" if entry.count > 1 else "")
             for entry in self._entries
         ]
@@ -74,6 +87,8 @@ class Timeline:
     def _on_event(self, event: Event) -> None:
         if isinstance(event, RecordsAppended):
             self._on_append(event)
+        elif isinstance(event, PartitionChanged):
+            self._on_partition_change(event)
         elif text := describe(event):
             match event:
                 case groups.OffsetsCommitted():
@@ -84,6 +99,8 @@ class Timeline:
                     self._add(_Category.PROGRESS, text, text)
                 case AccessDenied() | FaultFired() | ConnectionClosed():
                     self._add(_Category.PROBLEM, text, text)
+                case NodeChanged():
+                    self._note_before_its_effects(text)
                 case _:
                     self.note(text)
 
@@ -95,6 +112,24 @@ class Timeline:
             self._append(entry)
         first, last = entry.base_offset, event.end_offset - 1
         entry.text = f"{place} was written to: " + (f"offsets {first} to {last}" if last > first else f"offset {last}")
+
+    def _on_partition_change(self, event: PartitionChanged) -> None:
+        """A node that fails changes many partitions, which take one line for leaders and one for the rest."""
+        is_election = event.before.leader != event.after.leader
+        if event.name.topic in INTERNAL_TOPICS and not is_election:
+            return
+        if (entry := self._recent(_Category.PLACEMENT, (event.cause, is_election))) is None:
+            entry = _Entry(self._clock.monotonic_ms(), "", _Category.PLACEMENT, (event.cause, is_election))
+            self._append(entry)
+        entry.changes.append(event)
+
+    def _note_before_its_effects(self, text: str) -> None:
+        """A node's event comes after the elections that it has caused."""
+        effects: list[_Entry] = []
+        while self._entries and (changes := self._entries[-1].changes) and changes[0].cause == text:
+            effects.insert(0, self._entries.pop())
+        self._append(_Entry(effects[0].monotonic_ms if effects else self._clock.monotonic_ms(), text))
+        self._entries.extend(effects)
 
     def _on_request(self, event: RequestAnswered) -> None:
         for code in sorted(set(error_codes(event.response)) - _ROUTINE_CODES):
@@ -145,6 +180,10 @@ def describe(event: Event) -> str | None:
             return f"topic {quoted(event.name)} grew to {event.partition_count} partitions"
         case TopicDeleted():
             return f"topic {quoted(event.name)} was deleted"
+        case NodeChanged():
+            return f"broker {event.node_id} {event.change}"
+        case PartitionChanged():
+            return _describe_changes([event])
         case TransactionBegun():
             return f"transaction {quoted(event.transactional_id)} began"
         case TransactionCommitted():
@@ -166,6 +205,27 @@ def describe(event: Event) -> str | None:
         case BugFound():
             return f"the broker hit a bug: {event.description}: {event.exception!r}"
     return None
+
+
+def _describe_changes(changes: list[PartitionChanged]) -> str:
+    """They have one cause."""
+    named = sorted(changes, key=lambda change: change.name.topic in INTERNAL_TOPICS)[:_MAX_PARTITIONS_NAMED]
+    phrases = [f"{change.name} {_describe_change(change)}" for change in named]
+    if len(changes) > len(named):
+        phrases.append(f"and {len(changes) - len(named)} more")
+    return f"{'; '.join(phrases)}, because {changes[0].cause}"
+
+
+def _describe_change(change: PartitionChanged) -> str:
+    before, after = change.before, change.after
+    if before.leader == after.leader:
+        if before.replicas != after.replicas:
+            return f"has its replicas on brokers {list(after.replicas)}"
+        return f"is in sync on brokers {list(after.in_sync)}"
+    if after.leader == NO_LEADER:
+        return "has no leader"
+    how = " after an unclean election" if is_unclean(before, after) else ""
+    return f"is led by broker {after.leader} in epoch {after.leader_epoch}{how}"
 
 
 def _describe_group_event(event: groups.GroupEvent) -> str | None:

@@ -88,15 +88,23 @@ def chaos_rules(seed: int) -> list[FaultRule]:
     return [_rule(seed, api_key, fault) for api_key, faults in _FAULTS.items() for fault in faults]
 
 
-def _rule(seed: int, api_key: ApiKey, fault: _ChaosFault) -> FaultRule:
-    dice = random.Random(f"{seed} {api_key.name} {fault.what.name}")
-    request_count = 0
+def thinning_dice(seed: str, rate: float) -> Callable[[], bool]:
+    """To be thrown once for each request."""
+    dice, request_count = random.Random(seed), 0
 
-    def is_due(target: Target) -> bool:
+    def throw() -> bool:
         nonlocal request_count
         request_count += 1
-        chance = fault.rate * min(1, _FULL_RATE_REQUESTS / request_count)
-        return dice.random() < chance and fault.is_possible(target)
+        return dice.random() < rate * min(1, _FULL_RATE_REQUESTS / request_count)
+
+    return throw
+
+
+def _rule(seed: int, api_key: ApiKey, fault: _ChaosFault) -> FaultRule:
+    throw = thinning_dice(f"{seed} {api_key.name} {fault.what.name}", fault.rate)
+
+    def is_due(target: Target) -> bool:
+        return throw() and fault.is_possible(target)
 
     if isinstance(fault.what, ErrorCode):
         return FaultRule(api_key, Effect.ERROR, fault.what, times=None, condition=is_due)

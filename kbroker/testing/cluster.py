@@ -38,10 +38,8 @@ class EmbeddedCluster(EmbeddedBroker):
         settings |= {name: value for name, value in given.items() if value is not None}
         super().__init__(settings, snapshot=snapshot)
         if self._host.config.cluster_brokers == 1:
-            raise ValueError(
-                "a cluster has at least 2 brokers, and its snapshot must be a cluster's; "
-                "for one broker, use kafka_broker or EmbeddedBroker"
-            )
+            found = "the snapshot is of a single broker" if snapshot else "a cluster has at least 2 brokers"
+            raise ValueError(f"{found}; for one broker, use kafka_broker, kafka_broker_factory or EmbeddedBroker")
 
     @property
     def nodes(self) -> list[Node]:

@@ -11,9 +11,11 @@ import tempfile
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
@@ -22,11 +24,14 @@ from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
 from kbroker.control.hints import Hints, no_client_hint
 from kbroker.control.timeline import Timeline
-from kbroker.events import BugFound, DataFolderLost
+from kbroker.control.wording import counted
+from kbroker.events import BugFound, DataFolderLost, RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
 from kbroker.server import Server, StartupError
 from kbroker.testing.errors import plain_errors
 from kbroker.testing.loop_thread import LoopThread
+from kbroker.testing.node_changes import NodeChanges
+from kbroker.testing.outages import Outages
 from kbroker.testing.snapshot import Snapshot
 
 ResultT = TypeVar("ResultT")
@@ -43,6 +48,8 @@ class Host:
         self._has_own_folder = not any(name in self.config.entries for name in _FOLDER_SETTINGS)
         if snapshot and not self._has_own_folder:
             raise ValueError("a broker made from a snapshot gets a folder of its own; leave out log.dirs")
+        if snapshot and (count := snapshot._node_count) != self.config.cluster_brokers:
+            raise ValueError(f"the snapshot is of {counted(count, 'broker')}, and a copy cannot have another number")
         for warning in self.config.warnings():
             warnings.warn(warning, stacklevel=3)
         self.address: str | None = None
@@ -51,6 +58,7 @@ class Host:
         self.bugs: list[BugFound] = []
         self.rules: list[FaultRule] = []
         self.fired: list[str] = []
+        self.outages: Outages | None = None
         self.keeps_folder = False
         self.is_closed = False
         self._losses: list[str] = []
@@ -138,10 +146,9 @@ class Host:
             self._tasks.add(task)
             try:
                 with plain_errors():
-                    async with self.changing_nodes:
-                        if alone:
-                            return await _uninterrupted(work(self._server.cluster))
-                    return await work(self._server.cluster)
+                    await self._node_changes.finish()
+                    working = work(self._server.cluster)
+                    return await (self._node_changes.begin(working) if alone else working)
             except asyncio.CancelledError:
                 raise RuntimeError(f"the {self._noun} was stopped during the wait") from None
             finally:
@@ -235,7 +242,7 @@ class Host:
 
     async def _start(self) -> None:
         self._server = Server(self.config, durable=not self._has_own_folder, ports=self._ports)
-        self.changing_nodes = asyncio.Lock()
+        self._node_changes = NodeChanges()
         self._server.events.subscribe(BugFound, lambda bug: self.bugs.append(bug))
         self._server.events.subscribe(DataFolderLost, self._note_loss)
         self._server.events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
@@ -249,6 +256,8 @@ class Host:
         AppendFeed(cluster)
         self.hints = Hints(cluster)
         self.timeline.follow(cluster)
+        if len(cluster.links.nodes) > 1:
+            cluster.events.watch(RequestWatch(partial(self._cause_outages, cluster)))
         await self._server.start()
         if self.address:
             self.timeline.note(f"the {self._noun} started again")
@@ -256,11 +265,16 @@ class Host:
         self.node_addresses = {node_id: each.addresses[0][1] for node_id, each in self._server.listeners.items()}
         self._ports = self._server.ports
 
+    def _cause_outages(self, cluster: Cluster, answered: RequestAnswered) -> None:
+        if self.outages and self._thread and isinstance(answered.peer, Session):
+            self.outages.follow(cluster, self._node_changes, answered.peer.node.id, answered)
+
     async def _stop(self, crash: bool) -> None:
         for task in self._tasks:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
+        await self._node_changes.finish()
         try:
             self._collect_hints()
         finally:
@@ -279,12 +293,3 @@ class Host:
             placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with contextlib.suppress(OSError):  # an IPv6 listener goes without
                 placeholder.bind((hosts[name], port))
-
-
-async def _uninterrupted(work: Awaitable[ResultT]) -> ResultT:
-    """A node that was left half stopped would keep its folder locked."""
-    task = asyncio.ensure_future(work)
-    try:
-        return await asyncio.shield(task)
-    finally:
-        await asyncio.wait([task])

@@ -13,6 +13,10 @@ class Snapshot:
         self._settings = dict(settings)
         self._folders = [_read_folder(folder) for folder in folders]
 
+    @property
+    def _node_count(self) -> int:
+        return int(str(self._settings.get("cluster.brokers") or 1))
+
     def _write(self, folders: Sequence[Path]) -> None:
         for folder, files in zip(folders, self._folders, strict=True):
             for name, content in files.items():

@@ -14,6 +14,7 @@ from kbroker.testing import report
 from kbroker.testing.chaos import chaos_rules
 from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.host import Host
+from kbroker.testing.outages import Outages
 
 _SEED_FIXTURE = "_kafka_seed"
 
@@ -100,12 +101,16 @@ class Supervisor:
             host.check(rules if has_passed else [])
 
     def _begin_chaos(self, host: Host) -> None:
-        for rule in [] if self._seed is None else chaos_rules(self._seed):
+        if self._seed is None:
+            return
+        host.outages = Outages(self._seed, host.fired.append)
+        for rule in chaos_rules(self._seed):
             host.add_rule(rule)
             self._chaos.append((host, rule))
 
     def _end_chaos(self) -> None:
         for host, rule in self._chaos:
+            host.outages = None
             host.remove_rule(rule)
         self._seed, self._chaos = None, []
 

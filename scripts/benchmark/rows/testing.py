@@ -1,7 +1,8 @@
 """What the test fixture costs.
 
 `embedded`: in this process, from `EmbeddedBroker()` through start to the end of its `with` block, which deletes its
-folder. The first, which imports the code, is left out.
+folder. The first, which imports the code, is left out. `embedded-cluster` is the same for the three nodes of an
+`EmbeddedCluster`.
 
 `plugin`: the processor time of `pytest.main` for one empty test with the plugin's entry point, less that of one
 without. Each run is a fork of a process that has imported pytest and nothing of ours, since the time to start Python
@@ -12,23 +13,23 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
-import kbroker
+import kbroker.testing
 import kbroker_protocol
 import kbroker_storage
 from scripts.benchmark.contenders import Contender, scratch_folder
 from scripts.benchmark.row import AtMost, OwnRow
 
 
-def milliseconds_to_start_and_stop(_contender: Contender, quick: bool) -> list[float]:
-    from kbroker.testing import EmbeddedBroker
-
+def milliseconds_to_start_and_stop(class_name: str, _contender: Contender, quick: bool) -> list[float]:
+    embedded = getattr(kbroker.testing, class_name)
     figures = []
     for _ in range(11 if quick else 201):
         started = time.perf_counter()
-        with EmbeddedBroker():
+        with embedded():
             pass
         figures.append((time.perf_counter() - started) * 1000)
     return figures[1:]
@@ -74,8 +75,15 @@ ROWS = [
         name="embedded",
         title="Start and stop an embedded broker",
         unit="ms",
-        measure=milliseconds_to_start_and_stop,
+        measure=partial(milliseconds_to_start_and_stop, "EmbeddedBroker"),
         target=AtMost(20),
+    ),
+    OwnRow(
+        name="embedded-cluster",
+        title="Start and stop an embedded cluster of three nodes",
+        unit="ms",
+        measure=partial(milliseconds_to_start_and_stop, "EmbeddedCluster"),
+        target=AtMost(50),
     ),
     OwnRow(
         name="plugin",
