@@ -1,7 +1,9 @@
 """The brokers under measurement. Whatever one writes is deleted before the next measurement begins."""
 
 import os
+import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,22 +14,26 @@ import psutil
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
-from tests.support.processes import ApacheKafka, BrokerProcess, ServerProcess
+from scripts.benchmark.builds import Build, BuildProcess
+from tests.support.processes import ApacheKafka, ServerProcess
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
+KAFKA = "Kafka"
+EARLIER = "earlier"
 LATEST_TIMESTAMP = -1
 # By default Kafka keeps a deleted topic's files for a minute, in which the rounds would write tens of gigabytes.
 PROMPT_DELETION = {"log.segment.delete.delay.ms": 200, "log.initial.task.delay.ms": 200}
 
 
 class Contender(ExitStack):
-    """One kind of broker. `build` makes one, not yet started, on a data folder."""
+    """One kind of broker. `build` makes one, not yet started, on a data folder. Kafka has no `install`."""
 
-    def __init__(self, name: str, build: Callable[[Path], ServerProcess]) -> None:
+    def __init__(self, name: str, build: Callable[[Path], ServerProcess], install: Build | None = None) -> None:
         super().__init__()
         self.name = name
         self.build = build
+        self.install = install
 
     @cached_property
     def server(self) -> ServerProcess:
@@ -44,11 +50,13 @@ class Contender(ExitStack):
 
     def another(self) -> "Contender":
         """For a row that needs a broker with no past."""
-        return Contender(self.name, self.build)
+        return Contender(self.name, self.build, self.install)
+
+    def process_ids(self) -> list[int]:
+        return [self.server.process.pid]
 
     def cpu_s(self) -> float:
-        times = psutil.Process(self.server.process.pid).cpu_times()
-        return float(times.user + times.system)
+        return sum(map(_cpu_s, self.process_ids()))
 
     def resident_mb(self) -> float:
         return float(psutil.Process(self.server.process.pid).memory_info().rss / 1e6)
@@ -60,15 +68,28 @@ class Contender(ExitStack):
     def fresh_topic(self, partition_count: int = 1) -> Iterator[tuple[Wire, str]]:
         """A new connection, and a new topic whose partitions are ready."""
         topic = f"bench-{uuid.uuid4().hex}"
-        with self.connect() as wire:
-            create_ready_topic(wire, topic, partition_count)
+        with self.open_topic(topic, partition_count) as wire:
             yield wire, topic
             [deleted] = wire.call(DeleteTopicsRequest(topic_names=[topic], timeout_ms=30_000), 5).responses
         assert deleted.error_code == ErrorCode.NONE, deleted
         wait_until(lambda: not self._has_files_of(topic), "the topic's files to be deleted")
 
+    def open_topic(self, topic: str, partition_count: int) -> Wire:
+        """Creates it, and returns a connection to its leader."""
+        with self.connect() as wire:
+            create_ready_topic(wire, topic, partition_count)
+        return self.connect()
+
     def _has_files_of(self, topic: str) -> bool:
         return any(topic in folder for folder, _, _ in os.walk(self.server.data_dir))
+
+
+def _cpu_s(process_id: int) -> float:
+    if sys.platform == "linux":
+        # The clock that clock_getcpuclockid gives. psutil counts in steps of 10 ms, too coarse for half a second.
+        return time.clock_gettime(~process_id << 3 | 2)
+    times = psutil.Process(process_id).cpu_times()
+    return float(times.user + times.system)
 
 
 def create_ready_topic(wire: Wire, topic: str, partition_count: int = 1) -> None:
@@ -86,9 +107,9 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def kbroker(profile: Path | None) -> Contender:
+def kbroker(name: str, install: Build, profile: Path | None) -> Contender:
     python_options = ["-m", "cProfile", "-o", str(profile)] if profile else []
-    return Contender("kbroker", partial(BrokerProcess, python_options=python_options))
+    return Contender(name, partial(BuildProcess, build=install, python_options=python_options), install)
 
 
 def apache_kafka() -> Contender:
@@ -97,4 +118,4 @@ def apache_kafka() -> Contender:
         kafka.format()
         return kafka
 
-    return Contender("Kafka", build)
+    return Contender(KAFKA, build)

@@ -1,4 +1,4 @@
-"""Ready-made requests, five in flight on one connection. Nothing is encoded while the clock runs."""
+"""Ready-made requests, five in flight on one connection. No record is encoded while the clock runs."""
 
 import functools
 import itertools

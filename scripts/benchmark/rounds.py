@@ -1,7 +1,7 @@
 """Takes a row's measurements in an order that favours neither broker.
 
-A round measures kbroker, Kafka, and Kafka again as a control; the next runs backwards. So the control goes before and
-after Kafka exactly as often as kbroker does, and its ratio shows what order and noise alone can do.
+A round measures each build of kbroker, Kafka, and Kafka again as a control; the next runs backwards. So the control
+goes before and after Kafka exactly as often as kbroker does, and its ratio shows what order and noise alone can do.
 """
 
 import math
@@ -13,86 +13,81 @@ from statistics import median
 import click
 from msgspec import Struct
 
-from scripts.benchmark.contenders import Contender
+from scripts.benchmark.contenders import KAFKA, Contender
 from scripts.benchmark.row import Figure, Measurement, OwnRow, Row
 
-_WARM_UP_SPELL_S = 5
-_MAX_WARM_UP_SPELLS = 6
+CONTROL = "control"
 _SETTLED_WITHIN = 0.1
+_MAX_WARM_UP_SPELLS = 6
 
 
 class Effort(Struct, frozen=True):
     max_rounds: int
     """Rounds come in pairs, so that each order is run equally often."""
-    measurement_s: float
+    share_of_measurement: float
     warms_kafka: bool
 
 
-FULL = Effort(max_rounds=6, measurement_s=1, warms_kafka=True)
-QUICK = Effort(max_rounds=2, measurement_s=0.3, warms_kafka=False)
+FULL = Effort(max_rounds=10, share_of_measurement=1, warms_kafka=True)
+QUICK = Effort(max_rounds=2, share_of_measurement=0.3, warms_kafka=False)
 
 
 class Result(Struct):
-    """One value a round in each list. Kafka's are empty when kbroker ran alone."""
-
     figure: Figure
-    kbroker: list[float]
-    kafka: list[float] = []
-    control: list[float] = []
-    is_judged: bool = True
-    """False where the target is for a ratio to Kafka, which did not run."""
+    sides: dict[str, list[float]]
+    """One value a round, by the contender's name."""
+    is_target_a_ratio_to_kafka: bool
 
-    def ratios_to_kafka(self, values: list[float]) -> list[float]:
-        return [value / kafka for value, kafka in zip(values, self.kafka, strict=True)]
-
-    @property
-    def misses_target(self) -> bool:
-        judged = self.ratios_to_kafka(self.kbroker) if self.kafka else self.kbroker
-        return self.is_judged and self.figure.target is not None and not self.figure.target.is_met_by(median(judged))
+    def ratios(self, side: str, other: str) -> list[float]:
+        """Empty unless both were measured."""
+        pairs = zip(self.sides.get(side, []), self.sides.get(other, []), strict=False)
+        return [value / base if base else math.inf for value, base in pairs]
 
 
 def run_alone(row: OwnRow, quick: bool, kbroker: Contender) -> list[Result]:
-    return _by_figure(row, [row.measure(kbroker, quick)], is_judged=True)
+    return _by_figure(row, {kbroker.name: row.measure(kbroker, quick)})
 
 
-def run_rounds(
-    row: Row, effort: Effort, deadline_s: float, kbroker: Contender, kafka: Contender | None
-) -> list[Result]:
+def run_rounds(row: Row, effort: Effort, deadline_s: float, contenders: Sequence[Contender]) -> list[Result]:
     """The first pair of rounds is always run, and each further one if most of it fits before the deadline."""
     with ExitStack() as stack:
         if row.own_broker:
-            kbroker = stack.enter_context(row.own_broker(kbroker))
-            kafka = kafka and stack.enter_context(row.own_broker(kafka))
-        return _take_turns(row, effort, deadline_s, kbroker, kafka)
+            contenders = [stack.enter_context(row.own_broker(contender)) for contender in contenders]
+        return _take_turns(row, effort, deadline_s, {contender.name: contender for contender in contenders})
 
 
-def _take_turns(
-    row: Row, effort: Effort, deadline_s: float, kbroker: Contender, kafka: Contender | None
-) -> list[Result]:
-    sides: list[tuple[Contender, list[Measurement]]] = [(kbroker, [])]
+def _take_turns(row: Row, effort: Effort, deadline_s: float, sides: dict[str, Contender]) -> list[Result]:
+    duration_s = row.measurement_s * effort.share_of_measurement
     # A first measurement pays for starting the broker and loading its code, so it is thrown away.
-    row.measure(kbroker, effort.measurement_s)
-    if kafka is not None:
-        sides += [(kafka, []), (kafka, [])]
-        row.measure(kafka, effort.measurement_s)
+    for name, contender in sides.items():
+        if name != KAFKA or row.has_control:
+            row.measure(contender, duration_s)
+    if KAFKA in sides:
         if effort.warms_kafka and row.warms_kafka:
-            _warm_up(row, effort, kafka)
+            _warm_up(row, sides[KAFKA], deadline_s)
+        if row.has_control:
+            sides[CONTROL] = sides[KAFKA]
+    taken: dict[str, list[Measurement]] = {name: [] for name in sides}
     started_s = time.monotonic()
     for number in range(effort.max_rounds):
         now_s = time.monotonic()
         if number and not number % 2 and now_s + (now_s - started_s) / number > deadline_s:
             break
-        for contender, measurements in reversed(sides) if number % 2 else sides:
-            measurements.append(row.measure(contender, effort.measurement_s))
-        taken = ", ".join(f"{contender.name} {_values(taken[-1])[0]:,.0f}" for contender, taken in sides)
-        click.echo(f"{row.name}: {taken} {row.unit}", err=True)
-    return _by_figure(row, [measurements for _, measurements in sides], is_judged=kafka is not None)
+        for name in reversed(sides) if number % 2 else sides:
+            taken[name].append(row.measure(sides[name], duration_s))
+        latest = ", ".join(f"{name} {_values(values[-1])[0]:,.0f}" for name, values in taken.items())
+        click.echo(f"{row.name}: {latest} {row.unit}", err=True)
+    return _by_figure(row, taken)
 
 
-def _by_figure(row: Row | OwnRow, sides: Sequence[Sequence[Measurement]], is_judged: bool) -> list[Result]:
+def _by_figure(row: Row | OwnRow, sides: dict[str, Sequence[Measurement]]) -> list[Result]:
     return [
-        Result(figure, *([_values(measurement)[index] for measurement in side] for side in sides), is_judged=is_judged)
-        for index, figure in enumerate([row, *row.also])
+        Result(
+            figure,
+            {name: [float(_values(each)[index]) for each in measurements] for name, measurements in sides.items()},
+            is_target_a_ratio_to_kafka=isinstance(row, Row) and row.has_kafka_side,
+        )
+        for index, figure in enumerate([row.own_figure(), *row.also])
     ]
 
 
@@ -100,14 +95,17 @@ def _values(measurement: Measurement) -> tuple[float, ...]:
     return measurement if isinstance(measurement, tuple) else (measurement,)
 
 
-def _warm_up(row: Row, effort: Effort, kafka: Contender) -> None:
+def _warm_up(row: Row, kafka: Contender, deadline_s: float) -> None:
     """Runs the work in spells until two in a row agree. With few cores, the JVM is slow to finish compiling it."""
+    spell_s = min(max((deadline_s - time.monotonic()) / 8, 2.5), 10)
     previous = 0.0
-    for _ in range(_MAX_WARM_UP_SPELLS):
+    for number in range(_MAX_WARM_UP_SPELLS):
+        if number > 2 and time.monotonic() + 3 * spell_s > deadline_s:
+            break
         values = []
-        deadline = time.monotonic() + _WARM_UP_SPELL_S
-        while time.monotonic() < deadline:
-            values.append(_values(row.measure(kafka, effort.measurement_s))[0])
+        ends_s = time.monotonic() + spell_s
+        while time.monotonic() < ends_s:
+            values.append(_values(row.measure(kafka, row.measurement_s))[0])
         latest = median(values)
         click.echo(f"{row.name}: warming up, {kafka.name} {latest:,.0f} {row.unit}", err=True)
         if math.isclose(latest, previous, rel_tol=_SETTLED_WITHIN):

@@ -1,4 +1,4 @@
-"""What ACL checks cost where they weigh most: produce, with one 100-byte record a request.
+"""What ACL checks cost where they weigh most: produce, with one record a request.
 
 One broker has no authorizer. The other has 10,000 ACLs, and lets the producer write by a prefixed one.
 """
@@ -31,9 +31,9 @@ def throughput_ratios(contender: Contender, quick: bool) -> list[float]:
         with Wire(checked.server.address) as wire:
             assert not any(create_acls(wire, *others, own))
         ratios = []
-        for turn in range(2 if quick else 15):
+        for turn in range(2 if quick else 14):
             sides = (checked, unchecked) if turn % 2 else (unchecked, checked)
-            rates = {side: single_records(side, 0.5 if quick else 1) for side in sides}
+            rates = {side: single_records(side, 0.4)[0] for side in sides}
             ratios.append(rates[checked] / rates[unchecked])
         return ratios
 

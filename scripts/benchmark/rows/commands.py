@@ -18,9 +18,9 @@ from functools import partial
 from kbroker_protocol.framing import encode_request
 from kbroker_protocol.records import Record, build_batch
 from scripts.benchmark.contenders import Contender
+from scripts.benchmark.lifelike import PRODUCE_VERSION
 from scripts.benchmark.load import KIB, MIB, pump
 from scripts.benchmark.row import AtMost, OwnRow, Row
-from scripts.benchmark.rows.produce import VERSION as PRODUCE_VERSION
 from tests.support.processes import APACHE_KAFKA_SCRIPT, ApacheKafka
 from tests.support.wire import produce_request
 
@@ -78,6 +78,7 @@ ROWS = [
         measure=milliseconds_to_list_topics,
         target=AtMost(0.2),
         warms_kafka=False,
+        usual_s=14,
     ),
     OwnRow(
         name="consume-memory",

@@ -105,6 +105,8 @@ ROWS = [
         target=AtMost(1),
         own_broker=Contender.another,
         warms_kafka=False,
+        has_control=False,
+        usual_s=45,
     ),
     Row(
         name="consumer-group-work",
@@ -113,5 +115,7 @@ ROWS = [
         measure=partial(ms_until_stable, paced=False),
         target=AtMost(1),
         own_broker=Contender.another,
+        measurement_s=0.5,
+        usual_s=40,
     ),
 ]

@@ -1,7 +1,7 @@
 """What a broker of its own, with default settings, takes from the machine.
 
-`memory`: resident memory a second after the start, and its peak, sampled every 20 ms, while the three produce rows and
-the fetch row all run at once.
+`memory`: resident memory a second after the start, and its peak, sampled every 20 ms, while three sizes of produce
+and the fetch row all run at once.
 
 `idle`: processor time while ten confluent-kafka consumers of one group wait on a partition each.
 """
@@ -20,12 +20,12 @@ CONSUMER_COUNT = 10
 
 
 def resident_megabytes(contender: Contender, quick: bool) -> list[tuple[float, float]]:
-    loads = produce.ROWS + fetch.ROWS
+    loads = [produce.single_records, produce.usual_batches, produce.large_batches, fetch.mebibytes_per_second]
     with contender.another() as broker, ThreadPoolExecutor(len(loads)) as threads:
         assert answers(broker.server.port)
         time.sleep(1)
         idle_mb = peak_mb = broker.resident_mb()
-        running = [threads.submit(row.measure, broker, 0.5 if quick else 3) for row in loads]
+        running = [threads.submit(load, broker, 0.5 if quick else 3) for load in loads]
         while wait(running, timeout=0.02).not_done:
             peak_mb = max(peak_mb, broker.resident_mb())
         assert all(load.result() for load in running)

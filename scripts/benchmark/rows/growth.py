@@ -147,7 +147,7 @@ def growth(contender: Contender, quick: bool, *, work: Work, usual: int) -> list
         adding = large.seconds_per_item / small.seconds_per_item
         measurements = []
         for order in [(small, large), (large, small)] * (1 if quick else 2):
-            costs = {side: side.cpu_per_step(0.5 if quick else 1) for side in order}
+            costs = {side: side.cpu_per_step(0.5) for side in order}
             large_mb = large.broker.resident_mb()
             measurements.append((costs[large] / costs[small], adding, large_mb, large_mb - small.broker.resident_mb()))
         return measurements

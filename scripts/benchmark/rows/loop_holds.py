@@ -10,8 +10,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
 
 from kbroker_protocol.framing import encode_request
+from kbroker_storage.recovery.survey import CleanStop
 from scripts.benchmark.contenders import Contender, scratch_folder
 from scripts.benchmark.row import AtMost, Figure, OwnRow
 from scripts.benchmark.rows.large_logs import QUICK_SHARE, TOPIC, send_all
@@ -21,6 +25,7 @@ from tests.support.loop_holds import append_singles, commits, console_of, turns_
 BATCH_COUNT = 5_000_000
 GROUP_COUNT = 100_000
 PATIENCE_S = 600
+_OFFSET_BYTES = 8
 # The first has to wait for the index.
 REQUESTS = [
     ("GET", f"/api/topics/{TOPIC}/records", 200),
@@ -45,16 +50,34 @@ class Collections:
         self.total_s += time.thread_time() * (1 if phase == "stop" else -1)
 
 
+def repeat_only_batch(folder: Path, count: int) -> None:
+    """Leaves the stopped broker's log as that many appends would, less its indexes, and takes far less time."""
+    [segment] = folder.glob(f"{TOPIC}-0/*.log")
+    after_offset = segment.read_bytes()[_OFFSET_BYTES:]
+    with segment.open("wb") as file:
+        file.writelines(offset.to_bytes(_OFFSET_BYTES) + after_offset for offset in range(count))
+    for index in segment.parent.glob("*index"):
+        index.unlink()
+    # Or the start would take the log for a crashed one, and rebuild the indexes before the measurement.
+    record = folder / "kbroker.clean-stop"
+    stops = msgspec.json.decode(record.read_bytes(), type=dict[str, CleanStop])
+    stops[segment.parent.name] = CleanStop(count, 0, segment.stat().st_size, has_producers=False)
+    record.write_bytes(msgspec.json.encode(stops))
+
+
 @contextmanager
 def large_broker(share: float) -> Iterator[BrokerThread]:
     with scratch_folder() as folder, BrokerThread(folder) as broker:
         wire = broker.connect()
         wire.create_topic(TOPIC)
-        append_singles(broker, TOPIC, int(BATCH_COUNT * share), broker.clock.wall_ms())
+        append_singles(broker, TOPIC, 1, broker.clock.wall_ms())
         send_all(wire, (encode_request(request, 8) for request in commits(TOPIC, int(GROUP_COUNT * share))))
         broker.stop()
-        next(folder.glob(f"{TOPIC}-0/*.index")).unlink()
+        repeat_only_batch(folder, int(BATCH_COUNT * share))
         broker.start()
+        log = broker.server.cluster.topics.get(TOPIC).partitions[0].log
+        assert log.log_end_offset == int(BATCH_COUNT * share)
+        assert not list(folder.glob(f"{TOPIC}-0/*.index")), "the start has rebuilt the index already"
         gc.collect()
         gc.freeze()  # as `kbroker serve` does once it is ready
         try:

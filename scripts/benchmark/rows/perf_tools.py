@@ -61,6 +61,7 @@ ROWS = [
         measure=partial(records_per_second, codec=codec),
         target=AtLeast(1),
         also=[Figure(title=f"`ConsumerPerformance`, {name}", unit="records/s", target=AtLeast(1))],
+        usual_s=40,
     )
     for name, codec in [("plain", "none"), ("lz4", "lz4")]
 ]

@@ -1,63 +1,93 @@
-"""Produce with acks=1 to one partition, at three sizes of batch."""
+"""Lifelike records from an idempotent producer at acks=all. The first request, which opens the logs, is not timed."""
 
 import itertools
+import math
 from functools import partial
 
+from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import ErrorCode
-from kbroker_protocol.framing import decode_response, encode_request
+from kbroker_protocol.framing import decode_response
 from kbroker_protocol.messages.produce import ProduceRequest
 from scripts.benchmark.contenders import Contender
-from scripts.benchmark.load import KIB, MIB, batch_of, pump, records_that_fit
-from scripts.benchmark.row import AtLeast, Row
-from tests.support.wire import produce_request
+from scripts.benchmark.lifelike import PRODUCE_VERSION, IdempotentLoad, order_batches
+from scripts.benchmark.load import KIB, MIB, pump
+from scripts.benchmark.row import AtLeast, AtMost, Row, processor_time
 
-VERSION = 11
 # Bounds the disk that a measurement takes, and keeps it within one segment.
 MAX_LOG_BYTES = 1000 * MIB
 
 
-def requests_per_second(contender: Contender, duration_s: float, batch: bytes, record_count: int) -> float:
+def records_per_second(
+    contender: Contender,
+    duration_s: float,
+    *,
+    batch_bytes: int,
+    batch_count: int = 24,
+    most_items: int = 6,
+    codec: Compression = Compression.NONE,
+    partition_count: int = 1,
+) -> tuple[float, float]:
+    """And the broker's microseconds of processor time per request. `batch_count` different batches take turns."""
+    batches = order_batches(batch_count, batch_bytes, most_items, codec)
+    most_requests = MAX_LOG_BYTES // (partition_count * max(len(batch) for batch, _ in batches))
     replies: list[bytes] = []
-    with contender.fresh_topic() as (wire, topic):
-        frame = encode_request(produce_request(topic, batch, acks=1), VERSION)
-        frames = itertools.repeat(frame, MAX_LOG_BYTES // len(batch))
-        elapsed_s = pump(wire.socket, frames, duration_s, lambda reply: replies.append(reply.tobytes()))
-    for index, reply in enumerate(replies):
-        [answer] = decode_response(ProduceRequest, VERSION, reply)[1].responses[0].partition_responses
-        assert (answer.error_code, answer.base_offset) == (ErrorCode.NONE, index * record_count), answer
-    return len(replies) / elapsed_s
+
+    def keep(reply: memoryview) -> None:
+        replies.append(reply.tobytes())
+
+    with contender.fresh_topic(partition_count) as (wire, topic):
+        load = IdempotentLoad(wire, topic, batches, partition_count)
+        frames = load.frames()
+        pump(wire.socket, [next(frames)], math.inf, keep)
+        used_s = contender.cpu_s()
+        elapsed_s = pump(wire.socket, itertools.islice(frames, most_requests), duration_s, keep)
+        used_s = contender.cpu_s() - used_s
+    offsets = [0] * partition_count
+    for reply, record_counts in zip(replies, load.record_counts(), strict=False):
+        answers = decode_response(ProduceRequest, PRODUCE_VERSION, reply)[1].responses[0].partition_responses
+        assert len(answers) == partition_count, answers
+        for answer in answers:
+            assert (answer.error_code, answer.base_offset) == (ErrorCode.NONE, offsets[answer.index]), answer
+            offsets[answer.index] += record_counts[answer.index]
+    return (sum(offsets) - sum(next(load.record_counts()))) / elapsed_s, used_s / (len(replies) - 1) * 1e6
 
 
-def single_records(contender: Contender, duration_s: float) -> float:
-    return requests_per_second(contender, duration_s, batch_of(1, 100), 1)
+single_records = partial(records_per_second, batch_bytes=0)
+usual_batches = partial(records_per_second, batch_bytes=16 * KIB)
+large_batches = partial(records_per_second, batch_bytes=900 * KIB, batch_count=2, most_items=350)
 
-
-def full_batches(contender: Contender, duration_s: float, *, batch_bytes: int, value_bytes: int) -> float:
-    record_count = records_that_fit(batch_bytes, value_bytes)
-    batch = batch_of(record_count, value_bytes)
-    return requests_per_second(contender, duration_s, batch, record_count) * len(batch) / MIB
-
+_row = partial(Row, unit="records/s", measurement_s=0.5, against_earlier=AtLeast(1), has_pure_side=True)
 
 ROWS = [
-    Row(
+    _row(
         name="produce-one",
-        title="Produce, one 100-byte record a request",
-        unit="requests/s",
+        title="Produce, one record a request",
         measure=single_records,
-        target=AtLeast(4),
+        target=AtLeast(3),
+        also=[processor_time()],
+        # It comes first, so it is the row that warms Kafka up.
+        usual_s=65,
     ),
-    Row(
-        name="produce-16k",
-        title="Produce, 16 KiB batches of 100-byte records",
-        unit="MiB/s",
-        measure=partial(full_batches, batch_bytes=16 * KIB, value_bytes=100),
-        target=AtLeast(1.5),
+    *(
+        _row(
+            name=f"produce-16k{codec_suffix}{partitions_suffix}",
+            title=f"Produce, 16 KiB batches, {codec_title}, to {partitions_title}",
+            measure=partial(usual_batches, codec=codec, partition_count=partition_count),
+            target=AtLeast(2),
+            also=[processor_time()],
+        )
+        for partition_count, partitions_suffix, partitions_title in [(1, "", "1 partition"), (12, "-12", "12 at once")]
+        for codec, codec_suffix, codec_title in [
+            (Compression.NONE, "", "plain"),
+            (Compression.LZ4, "-lz4", "lz4"),
+            (Compression.ZSTD, "-zstd", "zstd"),
+        ]
     ),
-    Row(
+    _row(
         name="produce-900k",
-        title="Produce, 900 KiB batches of 1,000-byte records",
-        unit="MiB/s",
-        measure=partial(full_batches, batch_bytes=900 * KIB, value_bytes=1000),
-        target=AtLeast(1.1),
+        title="Produce, 900 KiB batches of records of about 1,000 bytes",
+        measure=large_batches,
+        target=AtLeast(1),
+        also=[processor_time(AtMost(1))],
     ),
 ]

@@ -55,7 +55,7 @@ def peak_and_cut(
         return False
 
     batch = batch_of(1000, 990)
-    return [measure() for _ in range(1 if quick else 3)]
+    return [measure() for _ in range(1 if quick else 2)]
 
 
 def _read_slowly(consumer: Wire) -> int:

@@ -51,7 +51,18 @@ ROWS = [
         unit="ms",
         measure=milliseconds_from_start,
         target=AtMost(0.05),
-        also=[Figure(title="Process start to a group consumer's first record", unit="ms", target=AtMost(0.1))],
+        also=[
+            Figure(
+                title="Process start to a group consumer's first record",
+                unit="ms",
+                target=AtMost(0.1),
+                against_earlier=AtMost(1),
+            )
+        ],
+        against_earlier=AtMost(1),
+        has_pure_side=True,
+        has_control=False,
+        usual_s=42,
         warms_kafka=False,
     ),
 ]

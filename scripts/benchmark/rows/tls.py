@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from scripts.benchmark.contenders import Contender, scratch_folder
-from scripts.benchmark.row import AtLeast, Row
+from scripts.benchmark.row import AtLeast, Row, processor_time
 from scripts.benchmark.rows.fetch import mebibytes_per_second
 from tests.support.processes import ServerProcess, free_ports
 from tests.support.security import Authority, trusting
@@ -39,5 +39,7 @@ ROWS = [
         measure=mebibytes_per_second,
         own_broker=TlsContender,
         target=AtLeast(1),
+        also=[processor_time()],
+        measurement_s=0.5,
     ),
 ]

@@ -46,6 +46,8 @@ ROWS = [
         unit="commits/s",
         measure=partial(commits_per_second, version_2=False),
         target=AtLeast(2),
+        measurement_s=0.5,
+        usual_s=20,
     ),
     Row(
         name="transactions-v2",
@@ -53,5 +55,7 @@ ROWS = [
         unit="commits/s",
         measure=partial(commits_per_second, version_2=True),
         target=AtLeast(2),
+        measurement_s=0.5,
+        usual_s=20,
     ),
 ]

@@ -1,12 +1,12 @@
 """`kbroker.workers.ParallelConsumer`, on kafka-python, with its default settings and a topic of 4 partitions.
 
 `workers-drain` is the records a second of 32 workers ordered by key, divided by those of a plain poll loop. The handler
-sleeps 10 ms, and each partition has 250 keys. The plain loop's backlog is 300 records and the pool's is 32 times that,
+sleeps 10 ms, and each partition has 250 keys. The plain loop's backlog is 200 records and the pool's is 32 times that,
 so both run about as long. Each is timed from the start of its first handler to the end of its last, which leaves out
 joining the group.
 
 `workers-idle` is the processor time of the whole process, as a share of one core, while 32 workers have caught up and
-wait, over windows of 5 seconds.
+wait, over windows of 3 seconds.
 """
 
 import itertools
@@ -99,7 +99,7 @@ def drain_with_a_pool(address: str, backlog: Backlog) -> None:
 
 
 def speed_up(contender: Contender, quick: bool) -> list[float]:
-    address, count = contender.server.address, 60 if quick else 300
+    address, count = contender.server.address, 60 if quick else 200
 
     def rate(drain: Callable[[str, Backlog], None]) -> float:
         with backlog_of(address, count * WORKERS if drain is drain_with_a_pool else count) as backlog:
@@ -112,10 +112,10 @@ def speed_up(contender: Contender, quick: bool) -> list[float]:
 
 
 def idle_share_of_a_core(contender: Contender, quick: bool) -> list[float]:
-    window_s = 1 if quick else 5
+    window_s = 1 if quick else 3
     percentages = []
     with backlog_of(contender.server.address, PARTITIONS) as backlog, caught_up_pool(contender.server.address, backlog):
-        for _ in range(5):
+        for _ in range(3):
             used_s = time.process_time()
             time.sleep(window_s)
             percentages.append((time.process_time() - used_s) / window_s * 100)
