@@ -13,7 +13,7 @@ RUN python -m venv /opt/kbroker \
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="kbroker" \
-      org.opencontainers.image.description="A single-node, Kafka-compatible broker for development and tests" \
+      org.opencontainers.image.description="A Kafka-compatible broker for development and tests" \
       org.opencontainers.image.licenses="Apache-2.0"
 # Many health checks are `nc -z`.
 RUN apt-get update \

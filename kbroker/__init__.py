@@ -1,4 +1,4 @@
-"""A single-node, Kafka-compatible broker for development and tests.
+"""A Kafka-compatible broker for development and tests.
 
 The public surface is the `kbroker` command with its settings, and what the docs name. Every other module is internal.
 """

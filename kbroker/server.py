@@ -13,6 +13,7 @@ from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChange
 from kbroker.broker.node import Node
+from kbroker.broker.runtime.errors import StartupError
 from kbroker.broker.runtime.import_reserve import ImportReserve
 from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, ConfigError, Entry
@@ -27,13 +28,11 @@ from kbroker_storage.folders.log_manager import LogManager
 if TYPE_CHECKING:
     from kbroker.zookeeper.registration import Registration
 
+__all__ = ["Server", "StartupError"]
+
 logger = logging.getLogger(__name__)
 
 _MAX_OPEN_SEGMENT_FILES = 8192
-
-
-class StartupError(Exception):
-    """The broker cannot start. The message tells a person why, and what to do."""
 
 
 class Server:

@@ -12,7 +12,7 @@ from kbroker import __version__
 from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
 
 # Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
-_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "ready", "dump")
+_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "brokers", "ready", "dump")
 _DEFAULT_COMMAND = "serve"
 _ADDRESS_FLAGS = ("-b", "--bootstrap-server")
 _HELP_FLAGS = ("-h", "--help")
@@ -91,7 +91,7 @@ def _is_for_default_command(first_argument: str) -> bool:
 @click.group(cls=_Commands, context_settings={"help_option_names": list(_HELP_FLAGS), "max_content_width": 120})
 @click.version_option(__version__, message="kbroker %(version)s")
 def main() -> None:
-    """A single-node, Kafka-compatible broker for development and tests.
+    """A Kafka-compatible broker, or a local cluster of them, for development and tests.
 
     With no command it runs `serve`: a broker on localhost:9092, set up by these options or by a server.properties.
     """

@@ -90,10 +90,10 @@ class TopicConfig:
         "unclean.leader.election.enable"
     )
     leader_replication_throttled_replicas = Setting(
-        "leader.replication.throttled.replicas", _ReplicaList(), "", "No effect on one node."
+        "leader.replication.throttled.replicas", _ReplicaList(), "", "No effect: replication is never throttled."
     )
     follower_replication_throttled_replicas = Setting(
-        "follower.replication.throttled.replicas", _ReplicaList(), "", "No effect on one node."
+        "follower.replication.throttled.replicas", _ReplicaList(), "", "No effect: replication is never throttled."
     )
     errors_deadletterqueue_group_enable = Setting(
         "errors.deadletterqueue.group.enable", Boolean(), False, "No effect: there are no dead-letter queues."

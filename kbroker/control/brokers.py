@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChange
 from kbroker.broker.node import Node
+from kbroker.broker.topics.topic import Partition
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
@@ -31,7 +32,10 @@ async def crash(cluster: Cluster, node_id: int) -> None:
 
 
 async def start(cluster: Cluster, node_id: int) -> None:
-    """It starts neither isolated nor held. On return it serves clients, and may still be catching up."""
+    """It starts neither isolated nor held. On return it serves clients, and may still be catching up.
+
+    Raises StartupError too.
+    """
     await cluster.host.start_node(_one_of_several(cluster, node_id).id)
 
 
@@ -52,6 +56,16 @@ async def hold_replication(cluster: Cluster, node_id: int) -> None:
 
 async def release_replication(cluster: Cluster, node_id: int) -> None:
     _change_links(cluster, node_id, cluster.links.held, NodeChange.RELEASED, is_member=False)
+
+
+async def move_leader(cluster: Cluster, partition: Partition, node_id: int) -> None:
+    """Elects a replica that is in sync, once the followers have copied what they can."""
+    find_node(cluster, node_id)
+    await cluster.replicator.catch_up()
+    if partition.is_deleted:
+        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic has just been deleted.")
+    cluster.controller.move_leader(partition, node_id)
+    await cluster.replicator.catch_up()
 
 
 ACTIONS: dict[str, Callable[[Cluster, int], Awaitable[None]]] = {

@@ -14,9 +14,11 @@ from ipaddress import ip_address
 import msgspec
 
 from kbroker.broker.cluster import Cluster
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.events import Peer, RequestAnswered, RequestWatch
 from kbroker.network.published_ports import is_engine
 from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.find_coordinator import FindCoordinatorResponse
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataResponse
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class StrandedClients:
         self._clock = cluster.clock
         self._events = cluster.events
         self._timers = cluster.timers
+        self._links = cluster.links
         self._published_host = cluster.config.published_host
         self._unexplained = {listener.name: listener for listener in cluster.config.listeners}
         self._awaiting: set[str] = set()
@@ -102,11 +105,14 @@ class StrandedClients:
         if not self._unexplained.pop(peer.listener_name, None):
             return
         host = f"[{peer.advertised_host}]" if ":" in peer.advertised_host else peer.advertised_host
+        ports = [node.ports[peer.listener_name] for node in self._links.nodes.values()]
+        addresses = ",".join(f"{host}:{port}" for port in ports)
+        for_cluster = ". It must reach every broker, so publish all of these ports" if len(ports) > 1 else ""
         logger.warning(
             "%s",
-            f"client {client_id!r} at {peer.client_host} {habit} to {host}:{peer.advertised_port}, which listener "
+            f"client {client_id!r} at {peer.client_host} {habit} to {addresses}, which listener "
             f"{peer.listener_name} advertises; {diagnosis} put the address that it dials in advertised.listeners "
-            "(KAFKA_ADVERTISED_LISTENERS in a container)",
+            f"(KAFKA_ADVERTISED_LISTENERS in a container){for_cluster}",
         )
 
     def _is_sent_elsewhere(self, peer: Peer) -> bool:
@@ -126,10 +132,13 @@ class StrandedClients:
 
 
 def _was_told_where_to_go(answered: RequestAnswered) -> bool:
-    """A health check names no topic, and a missing topic is a good reason to ask again."""
+    """A health check names no topic, and a missing topic, leader or coordinator is a good reason to ask again."""
     request, response = answered.request, answered.response
     if isinstance(request, MetadataRequest) and isinstance(response, MetadataResponse):
-        return bool(request.topics) and any(topic.partitions for topic in response.topics)
+        partitions = [partition for topic in response.topics for partition in topic.partitions]
+        return bool(request.topics and partitions) and all(each.leader_id != NO_LEADER for each in partitions)
+    if isinstance(response, FindCoordinatorResponse):
+        return not (response.error_code or any(each.error_code for each in response.coordinators))
     return True
 
 

@@ -11,11 +11,12 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from kbroker.broker.runtime.errors import StartupError
 from kbroker.control.wording import quoted
 from kbroker.web.http.error_words import explain
-from kbroker.web.http.exchange import Refusal, refuse
+from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
 from kbroker.web.http.guard import RESPONSE_HEADERS, check_caller, check_token
-from kbroker.web.routes import connections, controls, groups, messages, metrics, overview, topics
+from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, topics
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -33,6 +34,11 @@ _STATUS_OF = {
     ErrorCode.TOPIC_ALREADY_EXISTS: HTTPStatus.CONFLICT,
     ErrorCode.MESSAGE_TOO_LARGE: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     ErrorCode.KAFKA_STORAGE_ERROR: HTTPStatus.INSUFFICIENT_STORAGE,
+    ErrorCode.BROKER_ID_NOT_REGISTERED: HTTPStatus.NOT_FOUND,
+    ErrorCode.BROKER_NOT_AVAILABLE: HTTPStatus.CONFLICT,
+    ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE: HTTPStatus.CONFLICT,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
+    **dict.fromkeys(UNAVAILABLE_CODES, HTTPStatus.SERVICE_UNAVAILABLE),
 }
 
 
@@ -41,7 +47,7 @@ class Site:
         self._console = console
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
         app[CONSOLE] = console
-        for module in (overview, topics, messages, groups, connections, controls, metrics):
+        for module in (overview, brokers, topics, messages, groups, connections, controls, metrics):
             app.add_routes(module.routes)
         _add_files(app)
         app.on_response_prepare.append(_add_headers)
@@ -89,6 +95,8 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         return refuse(refusal.status, str(refusal))
     except KafkaError as error:
         return refuse(_STATUS_OF.get(error.code, HTTPStatus.BAD_REQUEST), error.message or explain(error.code))
+    except StartupError as error:
+        return refuse(HTTPStatus.CONFLICT, f"The broker cannot start: {error}")
     except web.HTTPMethodNotAllowed as error:
         allowed = ", ".join(sorted(error.allowed_methods))
         response = refuse(error.status, f"{quoted(request.path)} takes {allowed}, and not {request.method}.")

@@ -25,3 +25,9 @@ SERVERS = "controller.quorum.bootstrap.servers"
 )
 def test_only_settings_that_imply_another_node_draw_the_warning(settings, is_warned):
     assert bool(warn_of_other_nodes(BrokerConfig.from_mapping(settings))) == is_warned
+
+
+def test_the_warning_gives_one_service_with_as_many_brokers_as_there_are_voters():
+    voters = ",".join(f"{each}@kafka{each}:9093" for each in range(1, 6))
+    warning = warn_of_other_nodes(BrokerConfig.from_mapping({"controller.quorum.voters": voters}))
+    assert warning.endswith('{image: kbroker, ports: ["9092-9096:9092-9096"], environment: {KBROKER_BROKERS: 5}}')

@@ -138,7 +138,7 @@ def check_tools(podman):
     assert "Produce(0): 0 to" in shell(f"kafka-broker-api-versions.sh {server}").stdout
     assert shell(f"kafka-cluster.sh cluster-id {server}").stdout == "Cluster ID: MkU3OEVBNTcwNTJENDM2Qk\n"
     shell(f"cub kafka-ready -b {address} 1 30")
-    assert "single node" in shell(f"cub kafka-ready -b {address} 3 30", check=False).stderr
+    assert "KBROKER_BROKERS=3" in shell(f"cub kafka-ready -b {address} 3 30", check=False).stderr
     shell(f"nc -z {address.replace(':', ' ')} && echo > /dev/tcp/{address.replace(':', '/')}")
 
 

@@ -7,6 +7,7 @@ from kbroker.client.connection import CLIENT_ID
 from kbroker.network import stranded_clients
 from kbroker.network.stranded_clients import StrandedClients
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
+from tests.support.cluster import ClusterThread
 from tests.support.processes import BrokerProcess, free_ports
 from tests.support.waiting import wait_until
 
@@ -29,7 +30,7 @@ def warnings(broker, wire, caplog):
 def keep_asking(broker, client_id="app", topics=("orders",), pause_ms=1000):
     request = MetadataRequest([MetadataRequestTopic(name=name) for name in topics], allow_auto_topic_creation=False)
     for _ in range(10):
-        broker.connect(client_id).call(request)
+        broker.connect(client_id=client_id).call(request)
         broker.advance(pause_ms)
 
 
@@ -39,6 +40,19 @@ def test_one_line_names_the_client_the_address_and_the_setting(broker, warnings)
     [warning] = warnings()
     assert warning.startswith(rf"client 'app\n' at 127.0.0.1 {WARNING} and never comes back to {broker.address},")
     assert "KAFKA_ADVERTISED_LISTENERS" in warning
+
+
+def test_in_a_cluster_it_names_every_address_and_spares_a_client_that_waits_for_a_leader(tmp_path, settings, caplog):
+    with ClusterThread(tmp_path, {**settings, "default.replication.factor": 1}) as cluster:
+        cluster.connect().create_topic("orders", 3)
+        cluster.run(lambda: StrandedClients(cluster.server.cluster).watch())
+        cluster.do("crash", 3)
+        keep_asking(cluster, "patient")
+        cluster.do("start", 3)
+        keep_asking(cluster, "lost")
+    [warning] = [message for message in caplog.messages if "advertises" in message]
+    assert warning.startswith("client 'lost'")
+    assert ",".join(cluster.addresses.values()) in warning
 
 
 def test_a_client_that_has_come_back_on_another_connection_is_not_stranded(broker, warnings):

@@ -20,9 +20,24 @@ def secured_console(tmp_path_factory):
         yield Console(broker)
 
 
+@pytest.fixture(scope="session")
+def shared_cluster_console(tmp_path_factory):
+    arguments = ["--test-controls", "--brokers", "3", "--racks", "a,b,c"]
+    with BrokerProcess(tmp_path_factory.mktemp("cluster"), arguments=arguments) as broker:
+        yield Console(broker)
+
+
 @pytest.fixture
 def console(shared_console):
-    """That of a broker which has been reset."""
+    yield from _after_reset(shared_console)
+
+
+@pytest.fixture
+def cluster_console(shared_cluster_console):
+    yield from _after_reset(shared_cluster_console)
+
+
+def _after_reset(shared_console):
     shared_console.post("/api/reset")
     logged_before = len(shared_console.broker.log)
     yield shared_console

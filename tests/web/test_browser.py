@@ -23,6 +23,15 @@ def browser():
 
 @pytest.fixture
 def page(browser, console):
+    yield from checked_page(browser, console)
+
+
+@pytest.fixture
+def cluster_page(browser, cluster_console):
+    yield from checked_page(browser, cluster_console)
+
+
+def checked_page(browser, console):
     with browser.new_context(base_url=console.url, timezone_id="UTC") as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(PATIENCE_S * 1000)
@@ -196,3 +205,55 @@ def test_a_token_comes_from_the_printed_address_or_is_asked_for(browser, secured
         page.get_by_label("Token").fill(f"{console.token} ")
         press(page, "Open the console")
         expect(page.locator(".record")).to_contain_text("hush")
+
+
+def test_a_button_crashes_a_leader_and_the_views_follow(cluster_page, cluster_console):
+    page = cluster_page
+    page.goto("/")
+    expect(page.get_by_text("No topics yet").or_(page.get_by_role("table"))).to_be_visible()
+    press(page, "Create topic")
+    page.get_by_label("Name").fill("orders")
+    page.get_by_label("Replication factor").fill("2")
+    press(page, "Create")
+    expect(page.get_by_text("No messages yet")).to_be_visible()
+    cluster_console.post("/api/topics/orders/records", value="a")
+    leader, heir = cluster_console.get("/api/topics/orders/partitions")["partitions"][0]["in_sync"]
+
+    page.get_by_role("link", name="Brokers").click()
+    press(page, f"Crash broker {leader}")
+    expect(page.get_by_role("row", name=f"Broker {leader} down")).to_be_visible()
+    election = page.get_by_role("table", name="Elections").get_by_role("row", name="orders-0")
+    expect(election).to_contain_text(f"{leader} → {heir}")
+    expect(election).to_contain_text(f"broker {leader} crashed")
+    assert_fits_a_narrow_window(page)
+
+    cluster_console.post("/api/topics/orders/records", value="b")
+    election.get_by_role("link").click()
+    expect(page.get_by_text("1 under-replicated")).to_be_visible()
+    expect(page.get_by_role("table", name="Partitions")).to_contain_text(f"Broker {heir}")
+    replicas = page.get_by_role("table", name="Replicas").locator("tbody tr")
+    expect(replicas).to_contain_text([f"broker {leader}out of sync011", f"broker {heir}leader022"])
+    assert_fits_a_narrow_window(page)
+
+    page.get_by_role("link", name="Brokers").click()
+    press(page, f"Start broker {leader}")
+    expect(page.get_by_role("row", name=f"Broker {leader} running")).to_be_visible()
+
+
+def test_one_broker_shows_nothing_of_replication(page, console):
+    console.post("/api/topics", name="orders")
+    page.goto("/#/topics/orders/partitions")
+    expect(page.get_by_role("table")).to_have_count(2)
+    expect(page.get_by_role("link", name="Brokers")).to_be_hidden()
+    expect(page.get_by_role("columnheader", name="Leader")).to_have_count(0)
+
+
+def test_messages_without_a_leader_are_explained_and_shown_once_it_is_back(cluster_page, cluster_console):
+    cluster_console.post("/api/topics", name="orders", replication_factor=1)
+    cluster_console.post("/api/topics/orders/records", value="kept")
+    leader = cluster_console.get("/api/topics/orders/partitions")["partitions"][0]["leader"]
+    cluster_console.post(f"/api/brokers/{leader}/crash")
+    cluster_page.goto("/#/topics/orders")
+    expect(cluster_page.get_by_text("orders-0 has no leader")).to_be_visible()
+    cluster_console.post(f"/api/brokers/{leader}/start")
+    expect(cluster_page.locator(".record")).to_contain_text(["kept"])

@@ -162,7 +162,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     envvar=READY_FILE_VARIABLE,
     show_envvar=True,
     metavar="FILE",
-    help="Write the first broker's address to this file when it is ready.",
+    help="Write the address of one running broker to this file when it is ready.",
 )
 @click.option(
     "--log-level",

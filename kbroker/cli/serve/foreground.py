@@ -20,7 +20,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.cli.rendering.terminal import BadInput, Failure, discard_output, printable
 from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
 from kbroker.cli.serve.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
-from kbroker.cli.serve.ready_file import remove_stale_ready_file, write_ready_file
+from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
 from kbroker.config import BrokerConfig, Entry
 from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
 from kbroker.config.startup_topics import StartupTopic
@@ -102,7 +102,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
-            write_ready_file(plan.ready_file, config.listeners[0], bootstrap_servers.partition(",")[0])
+            keep_ready_file(plan.ready_file, cluster, server.ports)
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
         _announce(_ready_lines(config, server.addresses, plan, console_port))
         await stop_asked.wait()
@@ -159,7 +159,7 @@ def _ready_lines(
     folders = ", ".join(map(str, config.log_dirs))
     lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
     if warn_of_other_nodes(config):
-        lines.append(f"  {STANDS_ALONE}, although its settings name a cluster; the log says what to do")
+        lines.append(f"  {STANDS_ALONE}, although its settings name other nodes; the log says what to do")
     lines.append("  Press Ctrl-C to stop")
     if config.sasl_users or config.ssl_local_ca:
         from kbroker.cli.serve.client_advice import advise_clients

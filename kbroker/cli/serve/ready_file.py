@@ -1,24 +1,45 @@
 """The file behind `--ready-file`. Only the broker that has locked the data folder changes it."""
 
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import NodeChanged
 from kbroker.cli.rendering.terminal import Failure
-from kbroker.config import Listener
+
+logger = logging.getLogger(__name__)
 
 
-def write_ready_file(path: Path, listener: Listener, address_for_clients: str) -> None:
+def keep_ready_file(path: Path, cluster: Cluster, ports: Mapping[tuple[int, str], int]) -> None:
     """It holds the address to use from this machine, which the advertised one often is not.
 
+    That is the first running broker's, so that a container stays healthy while a test has crashed one of several.
     A second line tells the container's health check that the port speaks TLS.
     """
+    listener = cluster.config.listeners[0]
     host = "localhost" if listener.host in ("", "0.0.0.0", "::") else listener.host
-    port = listener.port or address_for_clients.rpartition(":")[2]
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    def text() -> str:
+        port = ports[cluster.links.running()[0].id, listener.name]
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return f"{address}\nTLS\n" if listener.protocol.has_tls else f"{address}\n"
+
+    def update(_: NodeChanged) -> None:
+        try:
+            if cluster.links.running() and path.is_file():  # a named pipe would wait for a reader
+                with path.open("r+") as file:  # in place, so that no reader finds it empty
+                    file.write(text())
+                    file.truncate()
+        except OSError as error:
+            logger.warning("Cannot update %s: %s", path, error.strerror)
+
     try:
-        path.write_text(f"{address}\nTLS\n" if listener.protocol.has_tls else f"{address}\n")
+        path.write_text(text())
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
+    cluster.events.subscribe(NodeChanged, update)
 
 
 def remove_stale_ready_file(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""How topics are made and deleted, and what their replication settings mean on one node."""
+"""How topics are made and deleted, and their replication settings."""
 
 from kbroker.config.setting import Setting
 from kbroker.config.value_types import Boolean, Int
@@ -16,20 +16,27 @@ class TopicsSettings:
         "max.partitions", Int(at_least=1), 100_000, "The most partitions, over all topics. kbroker only."
     )
     default_replication_factor = Setting(
-        "default.replication.factor", Int(at_least=1), 1, "The default replication factor of a new topic."
+        "default.replication.factor",
+        Int(at_least=1),
+        1,
+        "The default replication factor of a new topic. In a cluster it is 3, or 2 with two brokers.",
     )
     min_insync_replicas = Setting(
         "min.insync.replicas",
         Int(at_least=1),
         1,
-        "The replicas that `acks=all` needs. Ignored unless `replication.enforced` is true.",
+        "The replicas that `acks=all` needs. One broker ignores it unless `replication.enforced` is true.",
     )
     replication_enforced = Setting(
         "replication.enforced",
         Boolean(),
         False,
-        "Refuse replication factors above 1 and honour `min.insync.replicas`, as one node of Kafka does. kbroker only.",
+        "Makes one broker refuse replication factors above 1, as Kafka does. A cluster always enforces replication. "
+        "kbroker only.",
     )
     unclean_leader_election_enable = Setting(
-        "unclean.leader.election.enable", Boolean(), False, "No effect on one node."
+        "unclean.leader.election.enable",
+        Boolean(),
+        False,
+        "Whether a replica that is out of sync may become the leader when no other can. Records may then be lost.",
     )

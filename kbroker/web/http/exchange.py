@@ -10,13 +10,22 @@ from aiohttp import web
 from kbroker.broker.runtime.safe_writes import Pending, wait_until_safe
 from kbroker.broker.topics.topic import Topic
 from kbroker.control.wording import quoted
-from kbroker.web.state.console import CONSOLE
-from kbroker_protocol.errors import KafkaError
+from kbroker.web.state.console import CONSOLE, Console
+from kbroker_protocol.errors import ErrorCode, KafkaError
 
 ValueT = TypeVar("ValueT")
 InputT = TypeVar("InputT", bound="Input")
 
 Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+TimeoutMs = Annotated[int, msgspec.Meta(ge=0, le=86_400_000)]
+
+UNAVAILABLE_CODES = (
+    ErrorCode.LEADER_NOT_AVAILABLE,
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.REQUEST_TIMED_OUT,
+)
+"""The request may succeed once the cluster has been mended."""
 
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,11 +73,26 @@ def topic_of(request: web.Request) -> Topic:
     raise Refusal(HTTPStatus.NOT_FOUND, f"There is no topic named {quoted(name)}.")
 
 
+def controlled(request: web.Request) -> Console:
+    console = request.app[CONSOLE]
+    if not console.options.test_controls:
+        cause = "This needs a broker started with --test-controls or --temp, or with KBROKER_TEST_CONTROLS=true."
+        raise Refusal(HTTPStatus.FORBIDDEN, cause)
+    return console
+
+
+def require_running_broker(console: Console) -> None:
+    if not console.cluster.links.running():
+        raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "No broker is running; start one first.")
+
+
 async def acknowledge(*writes: Pending | None) -> None:
     """Waits, as a Kafka request would, until a change is safe."""
     try:
         await wait_until_safe(*writes)
     except KafkaError as error:
+        if error.code in UNAVAILABLE_CODES:
+            raise
         raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, error.message or error.code.name) from None
 
 

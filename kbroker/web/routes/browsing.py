@@ -156,7 +156,9 @@ class PartitionReader:
     def _first_chunk(self) -> tuple[bytes, int]:
         """With the offset at which it ends."""
         partition = self._partition
-        found = partition.log.read(self.low, _CHUNK_BYTES, at_least_one=True, end_offset=partition.high_watermark)
+        found = partition.leader.log.read(
+            self.low, _CHUNK_BYTES, at_least_one=True, end_offset=partition.high_watermark
+        )
         return (bytes(found), found.end_offset) if found else (b"", self.high)
 
     def _last_chunk(self) -> tuple[bytes, int]:
@@ -164,7 +166,9 @@ class PartitionReader:
         partition = self._partition
         while True:
             start = max(self.low, self.high - self._span)
-            found = partition.log.read(start, _CHUNK_BYTES, at_least_one=True, end_offset=partition.high_watermark)
+            found = partition.leader.log.read(
+                start, _CHUNK_BYTES, at_least_one=True, end_offset=partition.high_watermark
+            )
             if not found or found.end_offset >= self.high or self._span == 1:
                 self._span *= 2
                 return bytes(found or b""), start
@@ -174,7 +178,7 @@ class PartitionReader:
         if not header.is_transactional:
             return None
         self._require_partition()
-        log = self._partition.log
+        log = self._partition.leader.log
         if log.producers.open_transactions.get(header.producer_id, math.inf) <= header.base_offset:
             return Outcome.OPEN
         aborted = log.aborted_transactions(header.base_offset, header.last_offset + 1)

@@ -12,14 +12,24 @@ from msgspec import Meta, Struct
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
-from kbroker.control import groups, waits
+from kbroker.control import brokers, groups, waits
 from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_topic
 from kbroker.control.reset import reset
 from kbroker.control.wording import counted, joined
 from kbroker.faults import Effect, FaultRule
-from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply
+from kbroker.web.http.exchange import (
+    Input,
+    Natural,
+    Refusal,
+    TimeoutMs,
+    acknowledge,
+    body_of,
+    controlled,
+    query_of,
+    reply,
+)
 from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.routes.record_views import record_view
 from kbroker.web.state.console import CONSOLE, Console
@@ -35,7 +45,7 @@ _DAY_MS = 86_400_000
 
 
 class _Wait(Input, frozen=True, kw_only=True):
-    timeout_ms: Annotated[int, Meta(ge=0, le=_DAY_MS)] = 30_000
+    timeout_ms: TimeoutMs = 30_000
 
 
 class _RecordsWait(_Wait, frozen=True):
@@ -60,6 +70,7 @@ class _NewFault(Input, frozen=True):
     topic: str | None = None
     group: str | None = None
     client_id: str | None = None
+    broker: Natural | None = None
     times: int | None = 1
 
 
@@ -106,6 +117,13 @@ async def wait_until_caught_up(request: web.Request) -> web.Response:
     return reply({})
 
 
+@routes.get("/api/wait/in-sync")
+async def wait_until_in_sync(request: web.Request) -> web.Response:
+    console, wanted = request.app[CONSOLE], query_of(request, _Wait)
+    await _wait(console, wanted, partial(waits.wait_until_in_sync, console.cluster))
+    return reply({})
+
+
 @routes.get("/api/faults")
 async def list_faults(request: web.Request) -> web.Response:
     return reply({"faults": [_fault_view(*each) for each in request.app[CONSOLE].faults.items()]})
@@ -113,9 +131,11 @@ async def list_faults(request: web.Request) -> web.Response:
 
 @routes.post("/api/faults")
 async def add_fault(request: web.Request) -> web.Response:
-    console, wanted = _controlled(request), await body_of(request, _NewFault)
+    console, wanted = controlled(request), await body_of(request, _NewFault)
     if len(console.faults) >= _MAX_FAULTS:
         raise Refusal(HTTPStatus.CONFLICT, f"There are {_MAX_FAULTS} faults already; delete some, or reset the broker.")
+    if wanted.broker is not None:
+        brokers.find_node(console.cluster, wanted.broker)
     try:
         rule = _rule(wanted)
     except ValueError as error:
@@ -128,7 +148,7 @@ async def add_fault(request: web.Request) -> web.Response:
 
 @routes.delete("/api/faults/{id:[0-9]{1,18}}")
 async def remove_fault(request: web.Request) -> web.Response:
-    console, fault_id = _controlled(request), int(request.match_info["id"])
+    console, fault_id = controlled(request), int(request.match_info["id"])
     await body_of(request, Input)
     rule = console.faults.pop(fault_id, None)
     if rule is None:
@@ -139,7 +159,7 @@ async def remove_fault(request: web.Request) -> web.Response:
 
 @routes.post("/api/advance-time")
 async def advance_time(request: web.Request) -> web.Response:
-    cluster, jump = _controlled(request).cluster, await body_of(request, _Jump)
+    cluster, jump = controlled(request).cluster, await body_of(request, _Jump)
     cluster.events.publish(TimeAdvanced(jump.duration_ms))
     await cluster.time_jumps.advance(jump.duration_ms)
     return reply({})
@@ -147,13 +167,13 @@ async def advance_time(request: web.Request) -> web.Response:
 
 @routes.post("/api/rebalance")
 async def rebalance(request: web.Request) -> web.Response:
-    groups.rebalance(_controlled(request).cluster, (await body_of(request, _Group)).group)
+    groups.rebalance(controlled(request).cluster, (await body_of(request, _Group)).group)
     return reply({})
 
 
 @routes.post("/api/reset")
 async def reset_to_empty(request: web.Request) -> web.Response:
-    console = _controlled(request)
+    console = controlled(request)
     await body_of(request, Input)
     rules, console.faults = console.faults, {}
     for rule in rules.values():
@@ -192,14 +212,6 @@ def _contents(cluster: Cluster) -> Counter[str]:
     return Counter({noun: len(list(found)) for noun, found in things.items()})
 
 
-def _controlled(request: web.Request) -> Console:
-    console = request.app[CONSOLE]
-    if not console.options.test_controls:
-        cause = "This needs a broker started with --test-controls or --temp, or with KBROKER_TEST_CONTROLS=true."
-        raise Refusal(HTTPStatus.FORBIDDEN, cause)
-    return console
-
-
 async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
     try:
         async with console.watching_appends():
@@ -222,6 +234,7 @@ def _rule(wanted: _NewFault) -> FaultRule:
         topic=wanted.topic,
         group=wanted.group,
         client_id=wanted.client_id,
+        node_id=wanted.broker,
         times=wanted.times,
     )
     check_rule(rule)

@@ -15,8 +15,21 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.batch_work import BatchWork
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control.pacing import Pace
-from kbroker.control.records import write_record
-from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply, topic_of
+from kbroker.control.partitions import partition_of
+from kbroker.control.waits import WaitTimedOut
+from kbroker.control.writes import write_safely
+from kbroker.web.http.exchange import (
+    Input,
+    Natural,
+    Refusal,
+    TimeoutMs,
+    acknowledge,
+    body_of,
+    query_of,
+    reply,
+    require_running_broker,
+    topic_of,
+)
 from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.routes.browsing import Filter, PartitionReader, Search
 from kbroker.web.routes.record_views import HeaderView, payload, record_view
@@ -63,6 +76,7 @@ class _NewRecord(Input, frozen=True):
     headers: tuple[_Header, ...] = ()
     partition: Natural | None = None
     timestamp_ms: Natural | None = None
+    timeout_ms: TimeoutMs = 30_000
 
 
 class Page(msgspec.Struct):
@@ -100,12 +114,15 @@ async def send_record(request: web.Request) -> web.Response:
     key, value = _as_bytes(sent.key), _as_bytes(sent.value)
     headers = [(header.name, _as_bytes(header.value)) for header in sent.headers]
     name = request.match_info["topic"]
-    record = write_record(
-        cluster, name, key=key, value=value, headers=headers, index=sent.partition, timestamp_ms=sent.timestamp_ms
+    require_running_broker(request.app[CONSOLE])
+    write = partial(
+        write_safely, key=key, value=value, headers=headers, index=sent.partition, timestamp_ms=sent.timestamp_ms
     )
-    await acknowledge(
-        cluster.metadata.when_safe(), cluster.topics.get(name).partitions[record.partition].leader.when_safe()
-    )
+    try:
+        record = await write(cluster, name, sent.timeout_ms / 1000)
+    except WaitTimedOut as timed_out:
+        raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(timed_out)) from None
+    await acknowledge(cluster.metadata.when_safe())
     return reply(record_view(record, record.partition), HTTPStatus.CREATED)
 
 
@@ -113,7 +130,7 @@ async def send_record(request: web.Request) -> web.Response:
 async def download(request: web.Request) -> web.Response:
     topic, part = topic_of(request), request.match_info["part"]
     index, offset = int(request.match_info["partition"]), int(request.match_info["offset"])
-    record = await _record_at(Pace(request.app[CONSOLE].cluster), _partition(topic, index), offset)
+    record = await _record_at(Pace(request.app[CONSOLE].cluster), partition_of(topic, index), offset)
     if part == "headers":
         data: bytes | None = msgspec.json.encode([HeaderView(name, payload(value)) for name, value in record.headers])
     else:
@@ -134,7 +151,7 @@ async def _readers(cluster: Cluster, pace: Pace, topic: Topic, query: _PageQuery
     is_backward = query.order is Order.NEWEST
     readers = []
     async for index in pace.each(range(topic.partition_count) if query.partition is None else [query.partition]):
-        partition = _partition(topic, index)
+        partition = partition_of(topic, index)
         start = cursor.get(index, 0) if cursor else await _start(cluster, partition, query)
         low, high = (0, start) if is_backward else (start, partition.high_watermark)
         readers.append(PartitionReader(index, partition, max(low, since.get(index, 0)), high))
@@ -154,7 +171,10 @@ async def _start(cluster: Cluster, partition: Partition, query: _PageQuery) -> i
 
 async def _offset_for_time(cluster: Cluster, partition: Partition, time_ms: int) -> TimestampOffset | None:
     pace, work = Pace(cluster), BatchWork[TimestampOffset | None](cluster.batch_thread)
-    look_up = partial(partition.log.offset_for_time, time_ms, partial(work.result_of, key=partition))
+
+    def look_up() -> TimestampOffset | None:
+        return partition.leader.log.offset_for_time(time_ms, partial(work.result_of, key=partition))
+
     while True:
         try:
             return await pace.once_indexed(look_up)
@@ -162,18 +182,13 @@ async def _offset_for_time(cluster: Cluster, partition: Partition, time_ms: int)
             await work.pending
 
 
-def _partition(topic: Topic, index: int) -> Partition:
-    if index >= topic.partition_count:
-        cause = f"Topic {topic.name!r} has partitions 0 to {topic.partition_count - 1}, and no partition {index}."
-        raise Refusal(HTTPStatus.NOT_FOUND, cause)
-    return topic.partitions[index]
-
-
 async def _record_at(pace: Pace, partition: Partition, offset: int) -> Record:
     def read_batch() -> bytes:
         if not partition.log.log_start_offset <= offset < partition.high_watermark:
             return b""
-        return bytes(partition.log.read(offset, 0, at_least_one=True, end_offset=partition.high_watermark) or b"")
+        return bytes(
+            partition.leader.log.read(offset, 0, at_least_one=True, end_offset=partition.high_watermark) or b""
+        )
 
     batch = await pace.once_indexed(read_batch)
     if batch and not read_header(batch).is_control:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 
 from aiohttp import web
 from prometheus_client import generate_latest
@@ -10,11 +10,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.topics.topic import Partition
 from kbroker.control.groups import committed_offsets, share_partitions
 from kbroker.control.lag import offset_lags
 from kbroker.control.pacing import Pace
+from kbroker.control.replicas import replicas_of
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.faults import api_name
 from kbroker.web.http.long_replies import Body
+from kbroker.web.routes.brokers import BrokerView, broker_views
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.traffic import BUCKET_BOUNDS_S, Traffic
 from kbroker_protocol.errors import ErrorCode
@@ -35,7 +39,10 @@ async def scrape(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     console.traffic.begin()
     pace, body, name = Pace(console.cluster), Body(), None
-    async for part in pace.each(_parts(console)):
+    parts = _parts(console)
+    if len(console.cluster.links.nodes) > 1:
+        parts = chain(parts, _brokers(await broker_views(console)), _replication(console))
+    async for part in pace.each(parts):
         text = generate_latest(_SingleMetric(part))
         body.add(text.split(b"\n", 2)[2] if part.name == name else text)  # HELP and TYPE come once
         name = part.name
@@ -87,6 +94,42 @@ def _logs(cluster: Cluster) -> Iterator[Metric]:
     yield from _gauge("log_size_bytes", "The size of the log.", labels, samples(lambda log: log.size_bytes))
     yield from _gauge("log_start_offset", "The first offset.", labels, samples(lambda log: log.log_start_offset))
     yield from _gauge("log_end_offset", "The next offset.", labels, samples(lambda log: log.log_end_offset))
+
+
+def _brokers(views: list[BrokerView]) -> Iterator[Metric]:
+    for name, field, meaning in (
+        ("running", "is_running", "1 if the broker is running."),
+        ("controller", "is_controller", "1 if it is the controller."),
+        ("isolated", "is_isolated", "1 if it is cut off from the other brokers."),
+        ("fenced", "is_fenced", "1 if the controller does not count on it."),
+        ("replication_held", "is_replication_held", "1 if a test keeps it from copying records."),
+    ):
+        yield from _gauge(f"broker_{name}", meaning, "broker", [((each.id,), getattr(each, field)) for each in views])
+
+
+def _replication(console: Console) -> Iterator[Metric]:
+    cluster, labels = console.cluster, "topic partition"
+    partitions = cluster.topics.partitions()
+
+    def samples(value_of: Callable[[Partition], int]) -> Samples:
+        return ((each.name, value_of(each)) for each in partitions)
+
+    leaders = samples(lambda each: each.state.leader if each.has_leader else NO_LEADER)
+    yield from _gauge("partition_leader", "The leader's broker id, or -1.", labels, leaders)
+    epochs = samples(lambda each: each.state.leader_epoch)
+    yield from _gauge("partition_leader_epoch", "The leader epoch.", labels, epochs)
+    for name, field, meaning in (
+        ("in_sync", "is_in_sync", "1 if the replica is in the in-sync set."),
+        ("start_offset", "start_offset", "The replica's first offset."),
+        ("high_watermark", "high_watermark", "The replica's high watermark."),
+        ("end_offset", "end_offset", "The replica's next offset."),
+    ):
+        values = (
+            ((*at.name, it.broker_id), getattr(it, field)) for at in partitions for it in replicas_of(cluster, at)
+        )
+        yield from _gauge(f"replica_{name}", meaning, f"{labels} broker", values)
+    elections = [((kind,), count) for kind, count in console.history.election_counts.items()]
+    yield from _counter("leader_elections", "Elections that gave a partition a new leader.", "kind", elections)
 
 
 def _groups(cluster: Cluster) -> Iterator[Metric]:

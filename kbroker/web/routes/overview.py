@@ -5,7 +5,7 @@ from http import HTTPStatus
 from aiohttp import web
 
 from kbroker import __version__
-from kbroker.web.http.exchange import refuse, reply
+from kbroker.web.http.exchange import refuse, reply, require_running_broker
 from kbroker.web.state.console import CONSOLE
 
 routes = web.RouteTableDef()
@@ -16,6 +16,7 @@ async def health(request: web.Request) -> web.Response:
     """The console answers nobody until the broker is ready."""
     if loss := request.app[CONSOLE].cluster.find_loss():
         return refuse(HTTPStatus.SERVICE_UNAVAILABLE, f"{loss}.")
+    require_running_broker(request.app[CONSOLE])
     return reply({"status": "ok"})
 
 
@@ -27,6 +28,7 @@ async def describe_broker(request: web.Request) -> web.Response:
             "version": __version__,
             "bootstrap_servers": console.bootstrap_servers,
             "cluster_id": console.cluster.id,
+            "broker_count": len(console.cluster.links.nodes),
             "test_controls": console.options.test_controls,
             "hints": [hint.text for hint in await console.hints.gather()],
         }

@@ -7,6 +7,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
+from kbroker.api.admin.topics import check_replication_factor
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import Pending, wait_until_safe
 from kbroker.broker.topics.topic import Partition, Topic
@@ -14,8 +15,9 @@ from kbroker.config.descriptions import ConfigSource, describe_topic, describe_t
 from kbroker.config.entry import as_text
 from kbroker.control.lag import offsets_beyond
 from kbroker.control.pacing import Pace
+from kbroker.control.replicas import ReplicaOffsets, replicas_of
 from kbroker.control.wording import counted, joined
-from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, reply, topic_of
+from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, reply, require_running_broker, topic_of
 from kbroker.web.http.long_replies import reply_listing
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.trends import Rate
@@ -27,6 +29,7 @@ routes = web.RouteTableDef()
 class _NewTopic(Input, frozen=True):
     name: str
     partitions: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    replication_factor: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None
     settings: dict[str, str | int | float | bool] = field(default_factory=dict)
 
 
@@ -34,6 +37,9 @@ class TopicSummary(Struct, kw_only=True):
     name: str
     is_internal: bool
     partition_count: int
+    replication_factor: int
+    under_replicated_count: int
+    leaderless_count: int
     message_count: int
     size_bytes: int
     records_per_s: float
@@ -54,6 +60,10 @@ class PartitionView(Struct, kw_only=True):
     end_offset: int
     size_bytes: int
     segments: list[SegmentView]
+    leader: int | None
+    leader_epoch: int
+    in_sync: tuple[int, ...]
+    replicas: list[ReplicaOffsets]
 
 
 class SettingView(Struct):
@@ -76,10 +86,13 @@ async def create_topic(request: web.Request) -> web.Response:
     console, wanted = request.app[CONSOLE], await body_of(request, _NewTopic)
     cluster = console.cluster
     _require_users_topic(console, wanted.name)
+    require_running_broker(console)
+    if factor := wanted.replication_factor:
+        check_replication_factor(cluster.config, factor)
     configs = {name: as_text(value) for name, value in wanted.settings.items()}
     count = wanted.partitions or cluster.config.num_partitions
     reason = "it was asked for over HTTP"
-    with closing(cluster.topics.create_in_steps(wanted.name, count, configs, reason=reason)) as steps:
+    with closing(cluster.topics.create_in_steps(wanted.name, count, configs, reason=reason, replicas=factor)) as steps:
         await Pace(cluster).collect(steps)
     await acknowledge(cluster.metadata.when_safe())
     return reply(await _summary(console, Pace(cluster), cluster.topics.get(wanted.name)), HTTPStatus.CREATED)
@@ -93,8 +106,9 @@ async def summarize_topic(request: web.Request) -> web.Response:
 
 @routes.get("/api/topics/{topic}/partitions")
 async def list_partitions(request: web.Request) -> web.Response:
-    views = (_partition_view(*each) for each in enumerate(topic_of(request).partitions))
-    return await reply_listing(Pace(request.app[CONSOLE].cluster), "partitions", views)
+    cluster = request.app[CONSOLE].cluster
+    views = (partition_view(cluster, each) for each in topic_of(request).partitions)
+    return await reply_listing(Pace(cluster), "partitions", views)
 
 
 @routes.get("/api/topics/{topic}/settings")
@@ -164,16 +178,22 @@ def _require_users_topic(console: Console, name: str) -> None:
 
 
 async def _summary(console: Console, pace: Pace, topic: Topic) -> TopicSummary:
-    message_count = size_bytes = 0
+    message_count = size_bytes = under_replicated_count = leaderless_count = 0
     async for partition in pace.each(topic.partitions):
         message_count += offsets_beyond(partition, 0)
         size_bytes += partition.log.size_bytes
+        under_replicated_count += len(partition.state.in_sync) < len(partition.state.replicas)
+        leaderless_count += not partition.has_leader
+    first = topic.partitions[0].state
     rates = console.trends.rates(topic)
     latest = rates[-1] if rates else Rate(0, 0)
     return TopicSummary(
         name=topic.name,
         is_internal=topic.is_internal,
         partition_count=topic.partition_count,
+        replication_factor=len(first.replicas) - len(first.adding),
+        under_replicated_count=under_replicated_count,
+        leaderless_count=leaderless_count,
         message_count=message_count,
         size_bytes=size_bytes,
         records_per_s=latest.records_per_s,
@@ -182,13 +202,17 @@ async def _summary(console: Console, pace: Pace, topic: Topic) -> TopicSummary:
     )
 
 
-def _partition_view(index: int, partition: Partition) -> PartitionView:
+def partition_view(cluster: Cluster, partition: Partition) -> PartitionView:
     log = partition.log
     return PartitionView(
-        partition=index,
+        partition=partition.name.partition,
         start_offset=log.log_start_offset,
         stable_offset=partition.last_stable_offset,
         end_offset=partition.high_watermark,
         size_bytes=log.size_bytes,
         segments=[SegmentView(each.base_offset, end, each.size_bytes) for each, end in log.segment_ranges()],
+        leader=partition.state.leader if partition.has_leader else None,
+        leader_epoch=partition.state.leader_epoch,
+        in_sync=partition.state.in_sync,
+        replicas=replicas_of(cluster, partition),
     )

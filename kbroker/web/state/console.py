@@ -1,7 +1,7 @@
 """What every HTTP handler works with."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, TypeVar
@@ -36,11 +36,11 @@ class Console:
         self.fault_ids = count(1)
         self._feed: AppendFeed | None = None
         self._feed_users = 0
-        self._changes: set[asyncio.Task[Any]] = set()
+        self._changes: set[asyncio.Future[Any]] = set()
 
-    async def run_shielded(self, change: Coroutine[Any, Any, ResultT]) -> ResultT:
+    async def run_shielded(self, change: Awaitable[ResultT]) -> ResultT:
         """For a change with pauses, which must not be left half made when its caller hangs up."""
-        task = asyncio.create_task(change)
+        task = asyncio.ensure_future(change)
         self._changes.add(task)
         task.add_done_callback(self._changes.discard)
         return await asyncio.shield(task)

@@ -1,4 +1,4 @@
-"""What cannot be looked up afterwards: who each connection is, the errors it was given, and why groups rebalanced.
+"""What cannot be looked up afterwards: who each connection is, the errors it was given, rebalances and elections.
 
 This is all that the console keeps before it is opened. Apart from an entry for each open connection, it is bounded.
 """
@@ -9,12 +9,16 @@ from collections.abc import Iterator
 import msgspec
 
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import PartitionChanged
+from kbroker.controller.elections import is_unclean
+from kbroker.controller.partition_state import NO_LEADER
 from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.events import Cause, GroupDeleted, RebalanceCompleted, RebalanceStarted
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
 
 _MAX_REBALANCES = 500
+_MAX_ELECTIONS = 500
 _MAX_CLOSED_CONNECTIONS = 50
 _MAX_ERRORS_PER_CONNECTION = 10
 _MAX_TEXT_CHARS = 500
@@ -60,6 +64,19 @@ class Rebalance(msgspec.Struct):
     member_count: int | None = None
 
 
+class Election(msgspec.Struct, kw_only=True):
+    """A change of leader. The API gives it as it is."""
+
+    time_ms: int
+    topic: str
+    partition: int
+    previous_leader: int | None
+    leader: int | None
+    leader_epoch: int
+    is_unclean: bool
+    reason: str
+
+
 class History:
     def __init__(self, cluster: Cluster) -> None:
         self.open: dict[Peer, Client] = {}
@@ -68,6 +85,9 @@ class History:
         self.rebalances: deque[Rebalance] = deque(maxlen=_MAX_REBALANCES)
         self.error_counts: Counter[tuple[int, int]] = Counter()
         """By API and code."""
+        self.elections: deque[Election] = deque(maxlen=_MAX_ELECTIONS)
+        self.election_counts = {"clean": 0, "unclean": 0}
+        """Of those that found a leader."""
         self._clock = cluster.clock
         events = cluster.events
         events.subscribe(ConnectionOpened, self._on_connection)
@@ -76,11 +96,13 @@ class History:
         events.subscribe(RebalanceStarted, self._on_rebalance_started)
         events.subscribe(RebalanceCompleted, self._on_rebalance_completed)
         events.subscribe(GroupDeleted, self._on_group_deleted)
+        events.subscribe(PartitionChanged, self._on_partition_changed)
         events.watch(RequestWatch(self._on_early_request, first=_WATCHED_REQUESTS))
 
     def forget(self) -> None:
         self.closed.clear()
         self.rebalances.clear()
+        self.elections.clear()
         for client in self.open.values():
             client.errors.clear()
 
@@ -127,6 +149,23 @@ class History:
     def _on_group_deleted(self, event: GroupDeleted) -> None:
         others = (each for each in self.rebalances if each.group_id != event.group_id)
         self.rebalances = deque(others, _MAX_REBALANCES)
+
+    def _on_partition_changed(self, event: PartitionChanged) -> None:
+        before, after = event.before, event.after
+        if after.leader == before.leader:
+            return
+        election = Election(
+            time_ms=self._clock.wall_ms(),
+            topic=event.name.topic,
+            partition=event.name.partition,
+            previous_leader=None if before.leader == NO_LEADER else before.leader,
+            leader=None if after.leader == NO_LEADER else after.leader,
+            leader_epoch=after.leader_epoch,
+            is_unclean=is_unclean(before, after),
+            reason=event.cause,
+        )
+        self.elections.append(election)
+        self.election_counts["unclean" if election.is_unclean else "clean"] += election.leader is not None
 
 
 def _errors_in(part: object, api_key: int, topic: str | bytes | None) -> Iterator[GivenError]:

@@ -2,6 +2,7 @@
 
 import { call, keepToken, repeat } from "./api.js";
 import { empty, h, update } from "./dom.js";
+import { brokersView } from "./views/brokers.js";
 import { connectionsView } from "./views/connections.js";
 import { groupView } from "./views/group.js";
 import { groupsView } from "./views/groups.js";
@@ -11,7 +12,7 @@ import { topicsView } from "./views/topics.js";
 
 const main = document.querySelector("main");
 const notices = document.querySelector("#notices");
-const broker = { address: "localhost:9092", needsToken: false };
+const broker = { address: "localhost:9092", needsToken: false, isCluster: false, hasTestControls: false };
 let leaving = new AbortController();
 
 function chooseView(section, name, query) {
@@ -19,6 +20,7 @@ function chooseView(section, name, query) {
   if (section === "topics") return name ? topicView : topicsView;
   if (section === "groups") return "id" in query ? groupView : groupsView;
   if (section === "connections") return connectionsView;
+  if (section === "brokers") return brokersView;
   return () => empty("There is no such page", "Choose Topics, Groups or Connections above.");
 }
 
@@ -48,7 +50,10 @@ function show() {
   // An element that shows `render` of the API's answer, and keeps it current.
   function live(path, render, asked = {}, renderFailure = (error) => h("p", { class: "notice bad" }, error.message)) {
     const element = h("div");
-    const refresh = async () => update(element, render(await call(path, { query: asked, signal })));
+    async function refresh() {
+      const [answer] = await Promise.all([call(path, { query: asked, signal }), broker.known]);
+      update(element, render(answer));
+    }
     repeat(signal, refresh, (error) => update(element, renderFailure(error)));
     return element;
   }
@@ -66,16 +71,21 @@ function show() {
 }
 
 async function refreshHeader() {
-  const { bootstrap_servers, hints } = await call("broker");
-  broker.address = bootstrap_servers;
+  const { bootstrap_servers, broker_count, test_controls, hints } = await call("broker");
+  Object.assign(broker, { address: bootstrap_servers, isCluster: broker_count > 1, hasTestControls: test_controls });
+  document.querySelector("#brokers-link").hidden = !broker.isCluster;
   setNeedsToken(false);
   update(document.querySelector("#address"), bootstrap_servers);
   update(notices, hints.map((hint) => h("p", { class: "notice" }, h("b", {}, "Hint: "), hint)));
 }
 
+// A cluster's views differ from one broker's, so none is drawn before the header's first answer.
+let markKnown;
+broker.known = new Promise((resolve) => (markKnown = resolve));
+
 addEventListener("hashchange", show);
 show();
-repeat(new AbortController().signal, refreshHeader, (error) => {
+repeat(new AbortController().signal, () => refreshHeader().finally(markKnown), (error) => {
   update(notices);
   if (error.status === 401) setNeedsToken(true);
 });

@@ -56,7 +56,7 @@ def test_a_reset_that_fails_part_way_says_what_it_removed_and_can_be_repeated(br
     alter_share_offsets(wire, "workers", "orders", {0: 1})
     console.post("/api/faults", api="Produce", error="REQUEST_TIMED_OUT")
     write = broker.filesystem.write
-    metadata = broker.server.cluster.node.logs.watch.metadata_log.segments[-1].file
+    metadata = broker.server.cluster.links.running()[0].logs.watch.metadata_log.segments[-1].file
 
     def fail_on_metadata(descriptor, position, data):
         if descriptor == metadata.descriptor:

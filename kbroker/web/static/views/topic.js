@@ -4,10 +4,26 @@ import { call, groupUrl, topicPath, topicUrl } from "../api.js";
 import { ask, badge, empty, fact, field, h, muted, pairs, table, title } from "../dom.js";
 import { count, duration, plural, size } from "../format.js";
 import { messagesTab } from "./messages.js";
-import { rate } from "./topics.js";
+import { rate, trouble } from "./topics.js";
 
 const LARGEST_LONG = "9223372036854775807";
 const TABS = [["", "Messages", messagesTab], ["partitions", "Partitions", partitionsTab], ["settings", "Settings", settingsTab]];
+
+const LEADER_COLUMNS = [
+  ["Leader", (each) => (each.leader === null ? badge("none", "bad") : `Broker ${each.leader}`)],
+  ["Epoch", (each) => each.leader_epoch, "number"],
+  ["In sync", (each) => h("span", { class: each.in_sync.length < each.replicas.length && "warn" }, each.in_sync.join(", ") || "none")],
+];
+
+const REPLICA_COLUMNS = [
+  ["Replica", (each) => `Partition ${each.partition} on broker ${each.broker_id}`, "wide"],
+  ["Role", (each) => (each.is_leader ? badge("leader", "good") : each.is_in_sync ? badge("in sync") : badge("out of sync", "warn"))],
+  ["First offset", (each) => each.start_offset, "number"],
+  ["High watermark", (each) => each.high_watermark, "number"],
+  ["Log end offset", (each) => each.end_offset, "number"],
+];
+
+const replicaRows = ({ partition, leader, replicas }) => replicas.map((each) => ({ partition, is_leader: each.broker_id === leader, ...each }));
 
 export function topicView(page) {
   const { name, live } = page;
@@ -34,7 +50,7 @@ export function topicView(page) {
     const counted = (number, noun) => fact(count(number), plural(number, noun));
     const messages = h("span", { title: "Counted by offsets, which transaction markers take too" }, counted(topic.message_count, "message"));
     const totals = [messages, counted(topic.partition_count, "partition")];
-    return h("div", { class: "facts" }, totals, fact(size(topic.size_bytes), "on disk"), h("span", {}, rate(topic)));
+    return h("div", { class: "facts" }, totals, fact(size(topic.size_bytes), "on disk"), h("span", {}, rate(topic)), trouble(topic));
   }
   return [title(name, actions), live(topicPath(name), facts, {}, failure), body];
 }
@@ -44,7 +60,7 @@ function readers(name, groups) {
   return links.length > 0 && h("div", { class: "readers muted" }, "Read by ", links.map((link, index) => [index > 0 && ", ", link]));
 }
 
-function partitionsTab({ name, live }) {
+function partitionsTab({ name, live, broker }) {
   const link = ({ partition }) => h("a", { href: topicUrl(name, { partition }) }, `Partition ${partition}`);
   const openSince = (each) => each.stable_offset < each.end_offset && badge(`open transaction from ${each.stable_offset}`, "warn");
   const partitionColumns = [
@@ -59,7 +75,8 @@ function partitionsTab({ name, live }) {
     ["Size", (each) => size(each.size_bytes), "number"],
   ];
   return live(`${topicPath(name)}/partitions`, ({ partitions }) => [
-    table("Partitions", partitionColumns, partitions),
+    table("Partitions", broker.isCluster ? partitionColumns.toSpliced(1, 0, ...LEADER_COLUMNS) : partitionColumns, partitions),
+    broker.isCluster && [h("h2", {}, "Replicas"), table("Replicas", REPLICA_COLUMNS, partitions.flatMap(replicaRows))],
     h("h2", {}, "Segments"),
     table("Segments", segmentColumns, partitions.flatMap(({ partition, segments }) => segments.map((each) => ({ partition, ...each })))),
   ]);
