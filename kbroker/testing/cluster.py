@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control import waits
+from kbroker.control import brokers, waits
 from kbroker.control.partitions import coordinating_partition, leader_of
 from kbroker.controller import elections
 from kbroker.testing.arguments import Duration, check_name, check_settings, seconds
@@ -80,9 +80,7 @@ class EmbeddedCluster(EmbeddedBroker):
         node_id = id_of(self._host, to)
 
         async def move(cluster: Cluster) -> None:
-            await cluster.replicator.catch_up()
-            cluster.controller.move_leader(named_partition(cluster, topic, partition), node_id)
-            await cluster.replicator.catch_up()
+            await brokers.move_leader(cluster, named_partition(cluster, topic, partition), node_id)
 
         self._host.run(move, alone=True)
 
