@@ -22,15 +22,24 @@ _FAULTS_SHOWN = 20
 @click.option("--minutes", type=click.FloatRange(0.5), default=1, show_default=True, help="How long the clients write.")
 @click.option("--kills", type=click.IntRange(0), default=10, show_default=True, help="How often the broker is killed.")
 @click.option("--seed", type=int, default=lambda: random.randrange(10**6), help="Of every choice. Random by default.")
-def main(minutes: float, kills: int, seed: int) -> None:
+@click.option(
+    "--brokers",
+    type=click.IntRange(1, 9),
+    default=1,
+    show_default=True,
+    help="With several, single brokers also crash between the kills.",
+)
+def main(minutes: float, kills: int, seed: int, brokers: int) -> None:
     """Kill a busy broker at random, then check the history. Exits with 1, and keeps the data, if it has a fault."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding is what stops the broker
     folder = Path(tempfile.mkdtemp(prefix="kbroker-soak-"))
     click.echo(f"Seed {seed}. The data is in {folder} until the run has passed.")
-    scene = soak(folder, minutes * 60, kills, seed)
+    scene = soak(folder, minutes * 60, kills, seed, brokers)
     for error, count in sorted(scene.errors.items()):
         click.echo(f"{error}, {count} times", err=True)
     work = _work_done(scene.history)
+    if brokers > 1:
+        work["crashes of single brokers"] = scene.node_crashes
     for what, count in work.items():
         click.echo(f"{count:>10,} {what}")
     faults = list(faults_in(scene.history))

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import click
 
 from scripts.soaking import readers, writers
+from scripts.soaking.brokers import Brokers
 from scripts.soaking.history import (
     COMPACTED,
     CONSUMED_TOPICS,
@@ -23,7 +25,6 @@ from scripts.soaking.history import (
     Place,
 )
 from scripts.soaking.scene import TIMEOUT_S, Scene
-from tests.support.processes import BrokerProcess, answers, free_ports
 from tests.support.share import configure_group
 from tests.support.transactions import LATEST, last_stable_offset
 from tests.support.waiting import PATIENCE_S, wait_until
@@ -69,12 +70,15 @@ _SHARE_GROUP_SETTINGS = {"share.auto.offset.reset": "earliest", "share.isolation
 _CHANCE_OF_KILL_WHILE_STARTING = 0.15
 _MIN_UPTIME_S = 0.5
 _RUSH_S = (0.02, 0.2)
+_BETWEEN_CRASHES_S = (0.5, 2)
+_DOWNTIME_S = (0, 1.5)
+_CHANCE_OF_KILL_WHILE_ONE_IS_DOWN = 0.3
 
 
-def soak(folder: Path, duration_s: float, kills: int, seed: int) -> Scene:
+def soak(folder: Path, duration_s: float, kills: int, seed: int, broker_count: int) -> Scene:
     """Raises if a client or the broker fails outright. Any other fault is in the scene's history."""
-    with BrokerProcess(folder, _BROKER_SETTINGS, port=free_ports(1)[0], arguments=["--no-console"]) as broker:
-        scene = Scene(broker.address, seed)
+    with Brokers(folder, _BROKER_SETTINGS, broker_count) as broker:
+        scene = Scene(broker.addresses, seed)
         with Wire(broker.address) as wire:
             for topic, settings in _TOPICS.items():
                 wire.create_topic(topic, PARTITION_COUNT, settings | {"internal.segment.bytes": _SEGMENT_BYTES})
@@ -138,7 +142,7 @@ def _finish(signal: threading.Event, clients: list[Future[None]]) -> None:
 
 
 def _kill_at_random(
-    scene: Scene, broker: BrokerProcess, duration_s: float, kills: int, clients: list[Future[None]]
+    scene: Scene, broker: Brokers, duration_s: float, kills: int, clients: list[Future[None]]
 ) -> None:
     dice = scene.dice("kills")
     began_s = time.monotonic()
@@ -148,12 +152,13 @@ def _kill_at_random(
             time.sleep(start_took_s * dice.uniform(0.5, 1))
         else:
             launched_s = time.monotonic()
-            _await_service(broker)
+            broker.await_service()
             start_took_s = time.monotonic() - launched_s
+            if len(broker.ids) > 1:
+                _crash_nodes(scene, broker, scene.dice(f"crashes {count}"), began_s + due_s)
             # On a slow machine the run gets longer, or the kills would leave the clients no time to reconnect.
             time.sleep(max(_MIN_UPTIME_S, start_took_s, began_s + due_s - time.monotonic()))
-            scene.rush.set()
-            time.sleep(dice.uniform(*_RUSH_S))
+            _rush(scene, dice)
         assert broker.process.poll() is None, f"the broker exited by itself:\n{broker.log}"
         broker.kill()
         scene.rush.clear()
@@ -164,12 +169,30 @@ def _kill_at_random(
         for client in clients:
             if client.done():
                 client.result()
-    _await_service(broker)
+    broker.await_service()
     time.sleep(max(0, began_s + duration_s - time.monotonic()))
 
 
-def _await_service(broker: BrokerProcess) -> None:
-    wait_until(lambda: answers(broker.port), lambda: f"a restart:\n{broker.log}")
+def _crash_nodes(scene: Scene, broker: Brokers, dice: Random, until_s: float) -> None:
+    """One at a time, and at least one. The last may still be down when the whole process is killed."""
+    while True:
+        node_id = dice.choice(broker.ids)
+        time.sleep(dice.uniform(*_BETWEEN_CRASHES_S))
+        _rush(scene, dice)
+        broker.control(node_id, "crash")
+        scene.rush.clear()
+        scene.node_crashes += 1
+        time.sleep(dice.uniform(*_DOWNTIME_S))
+        is_last = time.monotonic() + max(_BETWEEN_CRASHES_S) > until_s
+        if not is_last or dice.random() >= _CHANCE_OF_KILL_WHILE_ONE_IS_DOWN:
+            broker.control(node_id, "start")
+        if is_last:
+            return
+
+
+def _rush(scene: Scene, dice: Random) -> None:
+    scene.rush.set()
+    time.sleep(dice.uniform(*_RUSH_S))
 
 
 def _let_readers_catch_up(scene: Scene) -> None:
@@ -187,7 +210,12 @@ def _let_readers_catch_up(scene: Scene) -> None:
 
     with suppress(TimeoutError):
         wait_until(is_caught_up, "the readers", _CATCH_UP_S, interval_s=1)
-    with Wire(scene.address) as wire:
-        for topic, partition in _PLACES:
-            is_stable = last_stable_offset(wire, topic, partition) == wire.list_offset(topic, LATEST, partition).offset
-            assert is_stable or topic == COPIED, f"a transaction hangs in {topic}-{partition}"
+    unchecked = {place for place in _PLACES if place.topic != COPIED}
+    for address in scene.addresses:
+        with Wire(address) as wire:
+            for place in sorted(unchecked):
+                end = wire.list_offset(place.topic, LATEST, place.partition)
+                if not end.error_code:  # this broker leads it
+                    assert last_stable_offset(wire, *place) == end.offset, f"a transaction hangs in {place}"
+                    unchecked.remove(place)
+    assert not unchecked, f"no broker leads {unchecked}"

@@ -15,8 +15,8 @@ _RUSHED_PAUSE_S = 0.001
 
 
 class Scene:
-    def __init__(self, address: str, seed: int) -> None:
-        self.address = address
+    def __init__(self, addresses: list[str], seed: int) -> None:
+        self.addresses = addresses
         self.history = History()
         self.rush = threading.Event()
         """Set just before a kill, so that it finds requests under way."""
@@ -24,6 +24,7 @@ class Scene:
         self.reading_is_over = threading.Event()
         self.errors: Counter[str] = Counter()
         """Those that clients met and recovered from."""
+        self.node_crashes = 0
         self._seed = seed
 
     def dice(self, name: str) -> random.Random:
@@ -38,7 +39,7 @@ class Scene:
 
     def settings(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
         return {
-            "bootstrap.servers": self.address,
+            "bootstrap.servers": ",".join(self.addresses),
             "client.id": name,
             "log_level": 0,
             "reconnect.backoff.ms": 20,

@@ -19,6 +19,14 @@ _CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 _ABORTED_CHANCE = 0.25
 _ABANDONED_CHANCE = 0.02
 _TOMBSTONE_CHANCE = 0.1
+_FAILOVER_ERRORS = (
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.NOT_COORDINATOR,
+    ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+)
 
 
 class Plan:
@@ -90,23 +98,27 @@ def write_transactions(scene: Scene, name: str, topics: list[str]) -> None:
 
 
 def write_version_2_transactions(scene: Scene, name: str) -> None:
-    """librdkafka lacks this flow, so the requests are sent one by one. Whatever a kill cuts off is sent again."""
+    """librdkafka lacks this flow, so the requests are sent one by one. Whatever a kill cuts off is sent again.
+
+    Each request goes to one broker after another, until it finds the leader or the coordinator.
+    """
     plan = Plan(scene, name, [TRANSACTIONAL])
     producer = WireProducer(None, name, version_2=True)
+    wires: dict[str, Wire] = {}
+    passing = {ErrorCode.CONCURRENT_TRANSACTIONS, *(_FAILOVER_ERRORS if len(scene.addresses) > 1 else ())}
 
-    def succeeds(request: Callable[[], ErrorCode]) -> bool:
+    def succeeds(request: Callable[[], ErrorCode], address: str) -> bool:
         with suppress(ConnectionError):
-            producer.wire = producer.wire or Wire(scene.address, name)
+            producer.wire = wires[address] = wires.get(address) or Wire(address, name)
             code = request()
-            assert code in (ErrorCode.NONE, ErrorCode.CONCURRENT_TRANSACTIONS), code
+            assert code == ErrorCode.NONE or code in passing, code
             return code == ErrorCode.NONE
-        if producer.wire:
-            producer.wire.close()
-        producer.wire = None
+        if broken := wires.pop(address, None):
+            broken.close()
         return False
 
     def send(request: Callable[[], ErrorCode]) -> None:
-        wait_until(partial(succeeds, request), f"the broker to serve {name}")
+        wait_until(lambda: any(succeeds(request, address) for address in scene.addresses), f"a broker to serve {name}")
 
     send(producer.init)
     for transaction in itertools.count():
@@ -120,7 +132,8 @@ def write_version_2_transactions(scene: Scene, name: str) -> None:
         for write in writes:
             write.outcome = Outcome.ACKNOWLEDGED if commits else Outcome.ABORTED
         scene.pause()
-    producer.wire.close()
+    for wire in wires.values():
+        wire.close()
 
 
 def transactional_producer(scene: Scene, name: str, codec: str = "none") -> Producer:
