@@ -141,9 +141,7 @@ def _finish(signal: threading.Event, clients: list[Future[None]]) -> None:
         client.result(2 * TIMEOUT_S)
 
 
-def _kill_at_random(
-    scene: Scene, broker: Brokers, duration_s: float, kills: int, clients: list[Future[None]]
-) -> None:
+def _kill_at_random(scene: Scene, broker: Brokers, duration_s: float, kills: int, clients: list[Future[None]]) -> None:
     dice = scene.dice("kills")
     began_s = time.monotonic()
     start_took_s = 0.0

@@ -1,4 +1,4 @@
-"""Writes the two samples of the current format: one after a clean stop, and one after SIGKILL. It needs ZooKeeper."""
+"""Writes samples of a broker's folder and a cluster's, after a clean stop and after SIGKILL. It needs ZooKeeper."""
 
 import asyncio
 import errno
@@ -10,6 +10,7 @@ import shutil
 import signal
 import tempfile
 import threading
+from itertools import product
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -17,9 +18,10 @@ from kbroker.cli.serve.seed import apply_seed, read_seed
 from kbroker_protocol.messages.list_transactions import ListTransactionsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest
 from kbroker_storage.disk.filesystem import FileSystem
-from kbroker_storage.folders.data_folder import FORMAT_VERSION
+from kbroker_storage.folders.data_folder import FORMAT_VERSION, REPLICATED_FORMAT_VERSION
+from tests.promises import cluster_sample
 from tests.promises import sample_state as state
-from tests.promises.samples import ENDINGS, GOLDEN, HOUR_MS, MADE_AT_MS, NODE_ID, broker_on, one_record
+from tests.promises.samples import ENDINGS, GOLDEN, HOUR_MS, MADE_AT_MS, NODE_ID, broker_on, cluster_on, one_record
 from tests.support.transactions import WireProducer
 from tests.support.waiting import wait_until
 from tests.zookeeper.conftest import ZooKeeper
@@ -168,17 +170,33 @@ def write_folder(folder, ending, zookeeper_address):
     worker.close()
 
 
+def write_cluster_folder(folder, ending, zookeeper_address):
+    disk = HaltingDisk()
+    settings = cluster_sample.SETTINGS | {"zookeeper.connect": f"{zookeeper_address}/cluster-{ending}"}
+    with cluster_on(folder, MADE_AT_MS, settings, disk) as cluster:
+        if ending == "killed":
+            cluster_sample.begin_a_truncation_that_the_kill_interrupts(cluster, disk)
+        (folder / "ids.json").write_text(json.dumps(cluster_sample.write_state(cluster), indent=2))
+        if ending == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
 def record(destination):
+    """Samples that exist are left as they are."""
+    writers = {
+        f"format-{FORMAT_VERSION}": write_folder,
+        f"cluster-format-{REPLICATED_FORMAT_VERSION}": write_cluster_folder,
+    }
     with tempfile.TemporaryDirectory() as scratch, ZooKeeper(Path(scratch)) as zookeeper:
-        for ending in ENDINGS:
-            folder = Path(scratch, ending)
-            writer = multiprocessing.get_context("fork").Process(
-                target=write_folder, args=(folder, ending, zookeeper.address)
-            )
+        for (name, write), ending in product(writers.items(), ENDINGS):
+            archive_path, folder = destination / f"{name}-{ending}.zip", Path(scratch, name, ending)
+            if archive_path.exists():
+                continue
+            writer = multiprocessing.get_context("fork").Process(target=write, args=(folder, ending, zookeeper.address))
             writer.start()
             writer.join()
             assert writer.exitcode == (-signal.SIGKILL if ending == "killed" else 0)
-            with ZipFile(destination / f"format-{FORMAT_VERSION}-{ending}.zip", "x", ZIP_DEFLATED) as archive:
+            with ZipFile(archive_path, "x", ZIP_DEFLATED) as archive:
                 for path in sorted(folder.rglob("*")):
                     archive.write(path, path.relative_to(folder))
 

@@ -7,6 +7,7 @@ from zipfile import ZipFile
 
 from kbroker_protocol.batch import split_batches
 from kbroker_protocol.records import Record, build_batch, read_records
+from tests.support.cluster import ClusterThread
 from tests.support.embedded import BrokerThread, MovableClock
 
 GOLDEN = Path(__file__).parents[1] / "storage" / "golden"
@@ -51,8 +52,14 @@ class _PastClock(MovableClock):
 
 
 def samples(ending="*"):
-    """The archives of every format."""
+    """The archives of every format of a single broker's folder."""
     return sorted(GOLDEN.glob(f"format-*-{ending}.zip"))
+
+
+def cluster_samples():
+    found = sorted(GOLDEN.glob("cluster-format-*.zip"))
+    assert found, "pytest would skip the tests of no samples"
+    return found
 
 
 def unpack(archive_path, folder):
@@ -68,6 +75,14 @@ def broker_on(folder, now_ms, settings=None, filesystem=None):
     broker = BrokerThread(folder / "first", _SETTINGS | log_dirs | (settings or {}), filesystem)
     broker.clock = _PastClock(time.time_ns() // 1_000_000 - now_ms)
     return broker
+
+
+def cluster_on(folder, now_ms, settings=None, filesystem=None):
+    """As `broker_on`, with three brokers."""
+    shared = {"log.dirs": f"{folder / 'first'},{folder / 'second'}", "connections.max.idle.ms": -1}
+    cluster = ClusterThread(folder / "first", shared | (settings or {}), filesystem)
+    cluster.clock = _PastClock(time.time_ns() // 1_000_000 - now_ms)
+    return cluster
 
 
 def one_record(value, key=b"key", late_ms=0, headers=(), **options):
