@@ -1,4 +1,4 @@
-"""The only door to the disk, so that a test can put faults behind it, and the only place that knows the system.
+"""The only door to the disk, so that a test can put faults behind it.
 
 Every method raises OSError. Nothing is durable until `sync` has been called on the file, and on its folder for its
 name. Paths are strings, because pathlib would cost more than the system calls do.
@@ -9,14 +9,13 @@ taken that one's name. A folder or segment that has been claimed raises Replaced
 
 import errno
 import os
-import re
-import sys
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from stat import S_ISDIR
 from typing import Any, NamedTuple, TypeVar
 
+from kbroker_storage.disk import drives
 from kbroker_storage.disk.claims import Claims, FileIdentity
 from kbroker_storage.disk.threads import run_on_threads
 from kbroker_storage.errors import Replaced
@@ -76,7 +75,7 @@ class FileSystem:
     def sync(self, path: str) -> None:
         """Makes a file's bytes, or a folder's names, durable, whichever descriptor wrote them."""
         if self.durable:
-            self._sync(path, _flush_drive or os.fsync)
+            self._sync(path, drives.flush_drive or os.fsync)
 
     def sync_together(self, paths: Collection[str]) -> dict[str, OSError]:
         """Syncs them all, in no order, with as few waits for the drive as it can. Returns those that failed."""
@@ -88,13 +87,13 @@ class FileSystem:
                 continue
             device, _ = _identity(os.fstat(lock))
             inside = [path for path in left if self._device_of(path, folder) == device]
-            if _flush_drive and inside:
+            if drives.flush_drive and inside:
                 failures |= run_on_threads(partial(self._sync, flush=os.fsync), inside, few=_FEW_SYNCS)
                 try:
-                    self._sync(folder, _flush_drive)
+                    self._sync(folder, drives.flush_drive)
                 except OSError as error:
                     failures |= dict.fromkeys(inside, error)
-            elif len(inside) <= _FEW_SYNCS or not _sync_whole_disk(lock):
+            elif len(inside) <= _FEW_SYNCS or not drives.sync_whole_disk(lock):
                 continue
             for path in inside:
                 del left[path]
@@ -281,37 +280,3 @@ class FileSystem:
 
 def _identity(status: os.stat_result) -> FileIdentity:
     return status.st_dev, status.st_ino
-
-
-def _sync_whole_disk(descriptor: int) -> bool:
-    """Linux's syncfs. False if it is not to be trusted here, or if a write failed, since it does not say which."""
-    # Before 5.8 it reported no errors. Shared and network folders may not pass it on to whoever has the disk.
-    if sys.platform != "linux" or [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [5, 8]:
-        return False
-    device = os.fstat(descriptor).st_dev
-    is_local = rf"^\d+ \d+ {os.major(device)}:{os.minor(device)} .* - (ext4|xfs) ".encode()
-    try:
-        import ctypes
-
-        with open("/proc/self/mountinfo", "rb") as mounts:
-            return bool(re.search(is_local, mounts.read(), re.MULTILINE)) and not ctypes.CDLL(None).syncfs(descriptor)
-    except (OSError, ImportError, AttributeError):
-        return False
-
-
-_flush_drive: Callable[[int], None] | None = None
-"""Where fsync stops at the drive's cache: syncs a file, and saves all that earlier syncs have left in that cache."""
-
-if sys.platform == "darwin":
-
-    def _full_fsync(descriptor: int) -> None:
-        import fcntl
-
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-        except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
-                raise
-            os.fsync(descriptor)
-
-    _flush_drive = _full_fsync

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from kbroker_protocol.records import Record, build_batch
-from kbroker_storage.disk import filesystem
+from kbroker_storage.disk import drives, filesystem
 from kbroker_storage.folders.log_manager import LogManager, LogSpec, TopicPartition
 from kbroker_storage.log_config import LogConfig
 from tests.storage.disks import NOW_MS, TOPIC_ID
@@ -33,7 +33,7 @@ class Stop:
 
     def use(self, **calls):
         for name, call in calls.items():
-            self._monkeypatch.setattr(filesystem, f"_{name}", call, raising=False)
+            self._monkeypatch.setattr(drives, name, call)
 
     def noting(self, name):
         def call(descriptor):
