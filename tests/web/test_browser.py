@@ -254,6 +254,6 @@ def test_messages_without_a_leader_are_explained_and_shown_once_it_is_back(clust
     leader = cluster_console.get("/api/topics/orders/partitions")["partitions"][0]["leader"]
     cluster_console.post(f"/api/brokers/{leader}/crash")
     cluster_page.goto("/#/topics/orders")
-    expect(cluster_page.get_by_text("orders-0 has no leader")).to_be_visible()
+    expect(cluster_page.locator("main").get_by_text("orders-0 has no leader")).to_be_visible()
     cluster_console.post(f"/api/brokers/{leader}/start")
     expect(cluster_page.locator(".record")).to_contain_text(["kept"])
