@@ -5,7 +5,8 @@ import pytest
 from kbroker.testing.outages import Outages
 from tests.testing.applications import VALUES, careless_producer, counting_consumer, retrying_producer, send_all
 
-CRASHING_SEED, RESTARTING_SEED = 4, 16
+CRASHING_SEED, RESTARTING_SEED = 11, 16
+"""With these, that outage follows the first Produce. With the first, no fault meets that request."""
 
 
 def outages_after_one_write(cluster, seed, **topic):
@@ -63,7 +64,7 @@ def test_the_marker_brings_outages_and_the_report_lists_them(run_pytest):
             producer.flush()
             assert kafka_cluster.records("orders")
     """
-    output = run_pytest(source, "-x").stdout
+    output = run_pytest(source, f"--kafka-seed={CRASHING_SEED}").stdout
     assert "\n  a crash of broker 1 after Produce\n" in output
     assert "only acks=all keeps a write through a failover" in output
 
