@@ -16,6 +16,8 @@ from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
 _CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+# A backlog would otherwise make batches larger than a segment, which the broker refuses.
+_SENDING = {"linger.ms": 0, "batch.size": 16 * 1024}
 _ABORTED_CHANCE = 0.25
 _ABANDONED_CHANCE = 0.02
 _TOMBSTONE_CHANCE = 0.1
@@ -53,7 +55,7 @@ class Plan:
 
 def write_idempotently(scene: Scene, name: str, topics: list[str]) -> None:
     plan = Plan(scene, name, topics)
-    own = {"enable.idempotence": True, "linger.ms": 0, "compression.type": plan.dice.choice(_CODECS)}
+    own = _SENDING | {"enable.idempotence": True, "compression.type": plan.dice.choice(_CODECS)}
     with Producer(scene.settings(name, own)) as producer:
         while not scene.writing_is_over.is_set():
             for write in plan.some_writes():
@@ -137,7 +139,7 @@ def write_version_2_transactions(scene: Scene, name: str) -> None:
 
 
 def transactional_producer(scene: Scene, name: str, codec: str = "none") -> Producer:
-    producer = Producer(scene.settings(name, {"transactional.id": name, "linger.ms": 0, "compression.type": codec}))
+    producer = Producer(scene.settings(name, _SENDING | {"transactional.id": name, "compression.type": codec}))
     insist(producer.init_transactions)
     return producer
 
