@@ -98,13 +98,7 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, light_
     if deltas is None:
         return _validate_each_record(batch, header, data[start:], rules, now_ms, light_only)
 
-    earliest_ms, latest_ms = _MAX_INT64, -_MAX_INT64
-    for delta in deltas:
-        timestamp_ms = header.base_timestamp_ms + ((delta >> 1) ^ -(delta & 1))
-        if timestamp_ms < earliest_ms:
-            earliest_ms = timestamp_ms
-        if timestamp_ms > latest_ms:
-            latest_ms = timestamp_ms
+    earliest_ms, latest_ms = header.base_timestamp_ms + deltas[0], header.base_timestamp_ms + deltas[1]
     if not (
         latest_ms == header.max_timestamp_ms
         and latest_ms - now_ms <= rules.timestamp_after_max_ms

@@ -16,12 +16,15 @@ def encode_varint(value: int) -> bytes:
 
 
 def read_unsigned(data: bytes, position: int, max_bytes: int = _MAX_VARINT_BYTES) -> tuple[int, int]:
-    """Returns the number and the position after it. Raises IndexError if it is cut short, ValueError if too long."""
+    """Returns the number's low 64 bits, and the position after it.
+
+    Raises IndexError if it is cut short, ValueError if too long.
+    """
     value = 0
     for shift in range(0, 7 * max_bytes, 7):
         byte = data[position]
         position += 1
-        value |= (byte & 0x7F) << shift
+        value |= (byte & (0x7F if shift < 63 else 1)) << shift
         if byte < 0x80:
             return value, position
     raise ValueError(f"a varint is longer than {max_bytes} bytes")
@@ -34,4 +37,4 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
 
 def read_varlong(data: bytes, position: int) -> tuple[int, int]:
     value, position = read_unsigned(data, position, _MAX_VARLONG_BYTES)
-    return (value >> 1 & 0x7FFF_FFFF_FFFF_FFFF) ^ -(value & 1), position
+    return (value >> 1) ^ -(value & 1), position

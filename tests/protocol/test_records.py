@@ -69,7 +69,7 @@ def careful_deltas(header, data, require_keys):
         return None
     if any(record.offset != index or (require_keys and record.key is None) for index, record in enumerate(records)):
         return None
-    return {(record.timestamp_ms << 1) ^ (record.timestamp_ms >> 63) for record in records}
+    return min(record.timestamp_ms for record in records), max(record.timestamp_ms for record in records)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -101,4 +101,4 @@ def test_the_fast_scan_notices_a_change_to_any_structural_byte_of_like_records()
     ids=["many", "large"],
 )
 def test_the_fast_scan_handles_three_byte_numbers(records):
-    assert scan_records(bytes(build_batch(records)), HEADER_BYTES, len(records), False) == {0}
+    assert scan_records(bytes(build_batch(records)), HEADER_BYTES, len(records), False) == (0, 0)
