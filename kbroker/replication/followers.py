@@ -29,8 +29,11 @@ class Followers:
         """How far it may rise. It stands still while the in-sync set is too small."""
         if len(state.in_sync) < state.required_in_sync(min_insync_replicas):
             return _UNKNOWN
-        followers = (self.end_offsets.get(each, _UNKNOWN) for each in state.in_sync if each != state.leader)
-        return min([leader_end_offset, *followers])
+        lowest = leader_end_offset
+        for node_id in state.in_sync:
+            if node_id != state.leader and (end_offset := self.end_offsets.get(node_id, _UNKNOWN)) < lowest:
+                lowest = end_offset
+        return lowest
 
     def low_watermark(self, state: PartitionState, leader_start_offset: int) -> int:
         """Below it, no in-sync replica has records."""
@@ -46,7 +49,7 @@ class Followers:
                 is_still_behind = earlier and end_offset < earlier.leader_end_offset
                 behind[node_id] = earlier if earlier and is_still_behind else _Behind(now_ms, leader_end_offset)
         self._behind = behind
-        return min((each.since_ms for each in behind.values()), default=None)
+        return min(each.since_ms for each in behind.values()) if behind else None
 
     def in_sync(self, state: PartitionState, fetching: Container[int], joining_offset: int, cutoff_ms: int) -> NodeIds:
         """Without those that have been behind since `cutoff_ms`, and with those that are fetching and have come to

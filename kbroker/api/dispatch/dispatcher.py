@@ -30,9 +30,11 @@ from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
 from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersion, ApiVersionsResponse
-from kbroker_protocol.schema import Message
+from kbroker_protocol.schema import MIN_SENDFILE_BYTES, Message
 
 logger = logging.getLogger(__name__)
+
+_HEADER_BYTES = REQUEST_HEADER.size
 
 
 class _Route(msgspec.Struct, frozen=True):
@@ -49,6 +51,8 @@ class _Route(msgspec.Struct, frozen=True):
         if response is None:
             return []
         chunks = self.write(response)
+        if len(chunks) == 1 and type(body := chunks[0]) is bytes and len(body) < MIN_SENDFILE_BYTES:
+            return [self.prefix.pack(self.prefix.size - 4 + len(body), correlation_id) + body]
         return [self.prefix.pack(self.prefix.size - 4 + sum(map(len, chunks)), correlation_id), *chunks]
 
 
@@ -64,15 +68,15 @@ class _WatchedRoute(_Route, frozen=True):
 
 
 class _Exchange(msgspec.Struct, gc=False):
-    """A request on its way to being answered."""
+    """A request that is watched, parked or failing. Any other is answered without one."""
 
     route: _Route
     correlation_id: int
     call: Call
     request: Any
 
-    def refusal(self, error: KafkaError) -> list[Chunk]:
-        response = self.route.handler.refuse(self.call, self.request, error)
+    def refusal(self, exception: Exception) -> list[Chunk]:
+        response = self.route.handler.refuse(self.call, self.request, _as_kafka_error(exception, self))
         if response is not None:
             self.note_error(response)
         return self.route.frame(self.correlation_id, response)
@@ -111,7 +115,7 @@ class Dispatcher:
 
     def dispatch(self, session: Session, frame: memoryview) -> Reply:
         """Raises MalformedRequest or Disconnect if the connection must be closed."""
-        if len(frame) < REQUEST_HEADER.size:
+        if len(frame) < _HEADER_BYTES:
             raise MalformedRequest(f"a frame of {len(frame)} bytes is too short for a request header")
         api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
         route = plain_route = session.plain_routes.get((api_key, version))
@@ -119,8 +123,8 @@ class Dispatcher:
             if api_key == ApiKey.API_VERSIONS and version not in SERVED_VERSIONS[api_key]:
                 return self._route(api_key, 0).frame(correlation_id, _unsupported_api_versions())
             route = self._route(api_key, version)
-        position = REQUEST_HEADER.size + (client_id_size if client_id_size > 0 else 0)
-        id_bytes = frame[REQUEST_HEADER.size : position]
+        position = _HEADER_BYTES + (client_id_size if client_id_size > 0 else 0)
+        id_bytes = frame[_HEADER_BYTES:position]
         client_id = str(id_bytes, "utf-8", "replace") if client_id_size <= SHORT_STRING_BYTES else read_string(id_bytes)
         if route.is_flexible:
             position = skip_header_tags(frame, position)
@@ -128,7 +132,15 @@ class Dispatcher:
         call = Call(self._cluster, session.node, session, version, client_id)
         if plain_route is None:
             return self._intercept(_Exchange(route, correlation_id, call, request))
-        return self._reply(_Exchange(route, correlation_id, call, request), route.handler.handle, call, request)
+        try:
+            answer = route.handler.handle(call, request)
+            if isinstance(answer, Message) and not route.has_error(answer):
+                return route.frame(correlation_id, answer)
+            return self._conclude(_Exchange(route, correlation_id, call, request), answer)
+        except Disconnect:
+            raise
+        except Exception as exception:
+            return _Exchange(route, correlation_id, call, request).refusal(exception)
 
     def _forget_plain_routes(self) -> None:
         for session in self._sessions:
@@ -174,17 +186,19 @@ class Dispatcher:
     def _reply(self, exchange: _Exchange, step: Callable[..., Answer], *arguments: object) -> Reply:
         """Runs a handler, or the rest of one that was parked."""
         try:
-            answer = step(*arguments)
-            if answer is None or isinstance(answer, Message):
-                if answer is not None and exchange.route.has_error(answer):
-                    exchange.note_error(answer)
-                return exchange.route.frame(exchange.correlation_id, answer)
-            parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
-            return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
+            return self._conclude(exchange, step(*arguments))
         except Disconnect:
             raise
         except Exception as exception:
-            return exchange.refusal(_as_kafka_error(exception, exchange))
+            return exchange.refusal(exception)
+
+    def _conclude(self, exchange: _Exchange, answer: Answer) -> Reply:
+        if answer is None or isinstance(answer, Message):
+            if answer is not None and exchange.route.has_error(answer):
+                exchange.note_error(answer)
+            return exchange.route.frame(exchange.correlation_id, answer)
+        parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
+        return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
 
 
 def _unsupported_api_versions() -> ApiVersionsResponse:

@@ -37,6 +37,7 @@ from kbroker_protocol.validation import CheckedBatch, InvalidRecords, validate_b
 
 _NO_ACKS, _ALL_ACKS = 0, -1
 _VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
+_NO_ERROR = ErrorCode.NONE.value  # an enum's member is slow to look up
 _ADMIN_CLIENT_ID = "__admin_client"
 _TRANSACTION_V2_SINCE = 12
 _ERRORS_WITHOUT_LOG_START = (ErrorCode.CORRUPT_MESSAGE, ErrorCode.MESSAGE_TOO_LARGE, ErrorCode.KAFKA_STORAGE_ERROR)
@@ -95,7 +96,10 @@ def produce(call: Call, request: ProduceRequest) -> Answer:
     if len(request.topic_data) == 1 == len((topic := request.topic_data[0]).partition_data):
         try:  # the hot path has nowhere to pause, and does without steps
             result = _append(call, request, topic, topic.partition_data[0], unsafe)
-            return _answer(call, request, unsafe, [TopicProduceResponse(topic.name, topic.topic_id, [result])])
+            topics = [TopicProduceResponse(topic.name, topic.topic_id, [result])]
+            if unsafe or request.acks == _NO_ACKS:
+                return _answer(call, request, unsafe, topics)
+            return ProduceResponse(topics)
         except (NeedsTime, NotYetAdmitted):
             pass
         except KafkaError as error:
@@ -183,7 +187,7 @@ def _append(
 ) -> PartitionProduceResponse:
     """Raises KafkaError or NotYetAdmitted, or NeedsTime for a heavy batch that has not been `checked`."""
     replica = call.leader(named.name if call.version < 13 else named.topic_id, data.index)
-    batch = cast(memoryview, data.records or b"")
+    batch: memoryview = data.records or b""  # type: ignore[assignment]
     if replica.is_internal and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
     if call.version < 3 and not checked:
@@ -206,7 +210,7 @@ def _append(
     except KafkaError as error:
         return _refusal_by_log(data, error, batch, replica)
     response = PartitionProduceResponse(
-        data.index, ErrorCode.NONE, result.base_offset, result.log_append_time_ms, replica.log.log_start_offset
+        data.index, _NO_ERROR, result.base_offset, result.log_append_time_ms, replica.log.log_start_offset
     )
     if result.base_offset >= replica.high_watermark:  # a repeated batch waits too, if its original still does
         end_offset = result.base_offset + 1

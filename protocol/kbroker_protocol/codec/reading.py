@@ -114,6 +114,7 @@ class _ReaderSource:
             self._read_fixed(["size"], "h" if shape.kind is Kind.STRING else "i")
             return
         source.line("size = data[at] - 1", "if size < 127: at += 1")
+        source.line("elif (second := data[at + 1]) < 128: size += second * 128 - 128; at += 2")
         with source.block("else"):
             source.line("size, at = read_uvarint(data, at)", "size -= 1")
 
@@ -136,8 +137,12 @@ class _ReaderSource:
             source.line(f"at += size * {struct.calcsize('>' + element.format)}")
             return
         source.line(f"{target} = []")
-        with source.block("for _ in range(size)"):
+        # Most lists are short, and making a range costs as much as reading an element.
+        left = source.variable("left")
+        source.line(f"{left} = size")
+        with source.block(f"while {left}"):
             item = source.variable("element")
+            source.line(f"{left} -= 1")
             self.read(item, element)
             source.line(f"{target}.append({item})")
 

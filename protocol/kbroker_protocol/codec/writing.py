@@ -64,6 +64,8 @@ class _WriterSource:
             self._write_fixed([value], shape.format)
         elif shape.kind is not Kind.STRUCT:
             source.line(f"if {value} is None: out.append({self._size_bytes(-1 if shape.nullable else 0, shape)!r})")
+            if shape.kind is Kind.ARRAY:
+                source.line(f"elif not {value}: out.append({self._size_bytes(0, shape)!r})")
             with source.block("else"):
                 self._write_sized(value, shape)
         elif shape.nullable:
@@ -125,14 +127,17 @@ class _WriterSource:
         """A tagged field is left out while it has its default."""
         source = self._source
         tags, outer = source.variable("tags"), source.variable("outer")
-        source.line(f"{tags} = []")
-        for field in fields:
-            with source.block(f"if {value}.{field.name} != {source.constant(field.default)}"):
-                source.line(f"{outer}, out = out, []")
-                self.write(f"{value}.{field.name}", field.shape, is_tagged=True)
-                source.line(f"tagged, out = join(out), {outer}")
-                source.line(f"{tags}.append(uvarint({field.tag}) + uvarint(len(tagged)) + tagged)")
-        source.line(rf"out.append(uvarint(len({tags})) + join({tags}) if {tags} else b'\x00')")
+        tests = [f"{value}.{field.name} != {source.constant(field.default)}" for field in fields]
+        source.line(rf"if not ({' or '.join(tests)}): out.append(b'\x00')")
+        with source.block("else"):
+            source.line(f"{tags} = []")
+            for field, is_set in zip(fields, tests, strict=True):
+                with source.block(f"if {is_set}"):
+                    source.line(f"{outer}, out = out, []")
+                    self.write(f"{value}.{field.name}", field.shape, is_tagged=True)
+                    source.line(f"tagged, out = join(out), {outer}")
+                    source.line(f"{tags}.append(uvarint({field.tag}) + uvarint(len(tagged)) + tagged)")
+            source.line(f"out.append(uvarint(len({tags})) + join({tags}))")
 
 
 def _size_format(shape: Shape) -> str:

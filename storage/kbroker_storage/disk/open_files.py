@@ -126,7 +126,7 @@ class File:
         return self._filesystem.read(self._borrow(), position, size_bytes)
 
     def write(self, position: int, data: bytes | bytearray | memoryview) -> None:
-        self._filesystem.write(self._borrow(), position, data)
+        self._filesystem.write(self.descriptor if self.descriptor != _CLOSED else self._borrow(), position, data)
 
     def send(self, position: int, size_bytes: int, socket_descriptor: int) -> int:
         return self._filesystem.send(self._borrow(), position, size_bytes, socket_descriptor)

@@ -3,8 +3,6 @@
 The state is a function of the log: replaying the batches after a snapshot gives what appending them gave.
 """
 
-from typing import NamedTuple
-
 import msgspec
 
 from kbroker_protocol.batch import (
@@ -26,7 +24,7 @@ NO_COORDINATOR_EPOCH = -1
 _REMEMBERED_BATCHES = 5
 
 
-class StoredBatch(NamedTuple):
+class StoredBatch(msgspec.Struct, frozen=True, gc=False):
     base_sequence: int
     last_offset_delta: int
     base_offset: int
