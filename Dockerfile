@@ -2,13 +2,18 @@
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
+# A base whose Python is Debian's own has its headers in a package.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+        $(python -c 'import sys; print("python3-dev" if sys.base_prefix == "/usr" else "")')
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY protocol protocol
 COPY storage storage
 COPY kbroker kbroker
 RUN python -m venv /opt/kbroker \
     && /opt/kbroker/bin/pip install --no-compile --no-cache-dir --disable-pip-version-check . \
+    && /opt/kbroker/bin/kbroker --version | grep --fixed-strings "(compiled)" \
     && /opt/kbroker/bin/pip uninstall --yes pip
 
 FROM ${BASE}

@@ -34,17 +34,42 @@ create_venv() {
 
 # Installs the project, with an extra if one is named, unless that was done with this very pyproject.toml.
 # Progress goes to standard error: standard output is the broker's.
-prepare_venv() {
+install_project() {
   local extra=${1:-}
   local stamp=$venv/installed${extra:+-$extra}.toml
-  create_venv
   if cmp -s "$root/pyproject.toml" "$stamp"; then
     return
   fi
   echo "Installing into $venv ..." >&2
-  (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".${extra:+[$extra]}") >&2
-  # pip leaves an editable project uncompiled. Where Python may not cache bytecode, every start would compile it again.
+  (cd "$root" && KBROKER_PURE_PYTHON=1 "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --editable ".[compile${extra:+,$extra}]") >&2
+  # pip gives an editable project no bytecode. Where Python may not cache it, every start would make it again.
   "$venv/bin/python" -m compileall -q "$root/kbroker" "$root/protocol" "$root/storage" >&2
   cp "$root/pyproject.toml" "$stamp"
   cp "$root/pyproject.toml" "$venv/installed.toml"
+}
+
+# Each module that has a .pxd file, and that file.
+hot_modules() {
+  find "$root/kbroker" "$root/protocol" "$root/storage" -name '*.pxd' | sort | while read -r types; do
+    printf '%s\0' "$types" "${types%.pxd}.py"
+  done
+}
+
+# Tries once for each state of the source, so a machine with no C compiler is not asked at every start.
+compile_project() {
+  local stamp=$venv/compiled.txt binaries=$root/protocol/kbroker_protocol/_binaries sources
+  case ${KBROKER_PURE_PYTHON:-0} in 0 | [Ff]alse | FALSE) ;; *) return ;; esac
+  sources=$(hot_modules | xargs -0 cat "$root/hatch_build.py" | cksum)
+  if [ "$(cat "$stamp" 2>/dev/null)" != "$sources $(cat "$binaries"/*/sources.txt 2>/dev/null)" ]; then
+    echo "Compiling the hot modules; KBROKER_PURE_PYTHON=1 skips this ..." >&2
+    "$venv/bin/python" "$root/hatch_build.py" >&2
+    echo "$sources $(cat "$binaries"/*/sources.txt 2>/dev/null)" >"$stamp"
+  fi
+}
+
+prepare_venv() {
+  create_venv
+  install_project "$@"
+  compile_project
 }

@@ -10,6 +10,7 @@ import click
 
 from kbroker import __version__
 from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
+from kbroker_protocol.compiled import describe_build
 
 # Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
 _COMMANDS = ("serve", "topics", "produce", "consume", "groups", "brokers", "ready", "dump")
@@ -89,7 +90,7 @@ def _is_for_default_command(first_argument: str) -> bool:
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": list(_HELP_FLAGS), "max_content_width": 120})
-@click.version_option(__version__, message="kbroker %(version)s")
+@click.version_option(__version__, message=f"kbroker %(version)s ({describe_build()})")
 def main() -> None:
     """A Kafka-compatible broker, or a local cluster of them, for development and tests.
 

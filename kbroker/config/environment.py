@@ -29,6 +29,7 @@ _FLAG_VARIABLES = (
     SEED_VARIABLE,
     "KBROKER_BOOTSTRAP_SERVER",
     "KBROKER_COMMAND_CONFIG",
+    "KBROKER_PURE_PYTHON",
 )
 # These are named after their flags, and still rank below --override, as other settings' variables do.
 _SHORT_NAMES = {

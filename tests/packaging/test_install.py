@@ -1,10 +1,12 @@
 """Each way of installing gives a broker that works, in a fresh environment and away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from kafka import KafkaProducer
@@ -16,10 +18,30 @@ from tests.support.waiting import PATIENCE_S
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).parents[2]
+HOT_MODULES = [
+    ".".join(types.relative_to(package.parent).with_suffix("").parts)
+    for package in (ROOT / "kbroker", ROOT / "protocol/kbroker_protocol", ROOT / "storage/kbroker_storage")
+    for types in package.rglob("*.pxd")
+]
 
 
-def run(*command, cwd):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*command, cwd, **variables):
+    return subprocess.check_output(command, cwd=cwd, env=os.environ | variables, text=True)
+
+
+def build_of(command, **variables):
+    """What `--version` says, once it is seen to be true of each module that can be compiled."""
+    python = command.with_name("python")
+    build = run(command, "--version", cwd=command.parent, **variables).removeprefix(f"kbroker {__version__} ").strip()
+    code = f"import {', '.join(HOT_MODULES)}\n" + "".join(f"print({name}.__file__)\n" for name in HOT_MODULES)
+    suffixes = {Path(file).suffix for file in run(python, "-c", code, cwd=command.parent, **variables).splitlines()}
+    assert suffixes == {".so" if build == "(compiled)" else ".py"}
+    return build
+
+
+@pytest.fixture(autouse=True)
+def _compiling_is_allowed(monkeypatch):
+    monkeypatch.delenv("KBROKER_PURE_PYTHON", raising=False)
 
 
 @pytest.fixture
@@ -49,34 +71,59 @@ def assert_takes_records(command, folder):
     assert (folder / "kbroker-data" / "orders-0").is_dir()
 
 
-def test_a_wheel_gives_a_working_command(checkout, venv_bin, tmp_path):
+def test_a_compiled_wheel_gives_a_working_command_that_can_also_run_as_pure_python(checkout, venv_bin, tmp_path):
     run(venv_bin / "pip", "wheel", "--quiet", "--no-deps", checkout, cwd=tmp_path)
     shutil.rmtree(checkout)
-    run(venv_bin / "pip", "install", "--quiet", f"kbroker-{__version__}-py3-none-any.whl", cwd=tmp_path)
+    [wheel] = tmp_path.glob(f"kbroker-{__version__}-cp3*.whl")
+    run(venv_bin / "pip", "install", "--quiet", wheel, cwd=tmp_path)
+    assert build_of(venv_bin / "kbroker") == "(compiled)"
+    assert build_of(venv_bin / "kbroker", KBROKER_PURE_PYTHON="1") == "(pure Python)"
     assert_takes_records(venv_bin / "kbroker", tmp_path)
 
 
-def test_installing_from_git_gives_a_working_command(checkout, venv_bin, tmp_path):
+def test_a_wheel_for_any_platform_can_be_asked_for_and_takes_no_binary_from_the_checkout(checkout, tmp_path):
+    (binaries := checkout / "protocol/kbroker_protocol/_binaries").mkdir()
+    (binaries / "left.so").touch()
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", checkout, cwd=tmp_path, KBROKER_PURE_PYTHON="1")
+    with ZipFile(tmp_path / f"kbroker-{__version__}-py3-none-any.whl") as wheel:
+        assert "kbroker_protocol/record_scan.py" in wheel.namelist()
+        assert not [name for name in wheel.namelist() if name.endswith((".so", ".c"))]
+
+
+def test_installing_from_git_without_a_compiler_gives_a_working_command(checkout, venv_bin, tmp_path):
     repository = checkout.rename(tmp_path / "repository")
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for step in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Copy"]):
         run(*git, *step, cwd=repository)
-    run(venv_bin / "pip", "install", "--quiet", f"git+{repository.as_uri()}", cwd=tmp_path)
+    run(venv_bin / "pip", "install", "--quiet", f"git+{repository.as_uri()}", cwd=tmp_path, CC=str(tmp_path / "no-cc"))
     shutil.rmtree(repository)
+    assert build_of(venv_bin / "kbroker") == "(pure Python)"
     assert_takes_records(venv_bin / "kbroker", tmp_path)
 
 
-def test_the_run_script_installs_once_and_again_when_pyproject_changes(checkout, tmp_path):
-    script = checkout / "scripts" / "run"
+def test_the_run_script_installs_and_compiles_once_and_again_after_a_change(checkout, tmp_path):
+    script, command = checkout / "scripts" / "run", checkout / ".venv" / "bin" / "kbroker"
 
-    def installs():
+    def preparations():
         result = subprocess.run([script, "--version"], cwd=tmp_path, capture_output=True, text=True)
-        assert result.stdout == f"kbroker {__version__}\n", result.stderr
-        return "Installing" in result.stderr
+        assert result.stdout == f"kbroker {__version__} (compiled)\n", result.stderr
+        return [word for word in ("Installing", "Compiling") if word in result.stderr]
 
-    assert installs()
-    assert not installs()
+    def change(name):
+        with (checkout / name).open("a") as file:
+            file.write("# changed\n")
+
+    assert preparations() == ["Installing", "Compiling"]
+    assert preparations() == []
     assert_takes_records(script, tmp_path)
-    with (checkout / "pyproject.toml").open("a") as pyproject:
-        pyproject.write("# changed\n")
-    assert installs()
+    change("pyproject.toml")
+    assert preparations() == ["Installing"]
+
+    for name in "protocol/kbroker_protocol/record_scan.py", "protocol/kbroker_protocol/varint.pxd":
+        assert build_of(command) == "(compiled)"
+        original = (checkout / name).read_bytes()
+        change(name)
+        assert build_of(command) == "(pure Python, because the source has changed since it was compiled)"
+        (checkout / name).write_bytes(original)
+    change("protocol/kbroker_protocol/record_scan.py")
+    assert preparations() == ["Compiling"]

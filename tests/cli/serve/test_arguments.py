@@ -12,6 +12,7 @@ from kbroker import __version__
 from kbroker.cli import main
 from kbroker.cli.serve.command import serve
 from kbroker.config.broker import BROKER_SETTINGS
+from kbroker_protocol.compiled import describe_build
 
 FLAGS = [flag for parameter in serve.params for flag in parameter.opts if flag.startswith("--")]
 
@@ -23,7 +24,7 @@ def kbroker(tmp_path, monkeypatch):
 
 
 def test_version(kbroker):
-    assert kbroker("--version").output == f"kbroker {__version__}\n"
+    assert kbroker("--version").output == f"kbroker {__version__} ({describe_build()})\n"
 
 
 def test_the_first_help_screen_and_the_docs_show_every_flag(kbroker):
