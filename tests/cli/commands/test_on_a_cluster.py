@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import confluent_kafka
 import pytest
@@ -27,11 +28,12 @@ from kbroker_protocol.messages.produce import ProduceRequest
 from kbroker_protocol.topic_partition import TopicPartition
 from tests.cli.running import KBROKER
 from tests.support.apache_kafka_cluster import QUICK_FAILOVER, ApacheKafkaCluster
+from tests.support.cluster import ClusterThread
 from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
 
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SETTINGS = {
@@ -52,7 +54,37 @@ def apache_kafka_cluster(tmp_path_factory):
         yield cluster
 
 
-@pytest.fixture(params=[pytest.param("apache_kafka_cluster", marks=pytest.mark.full)])
+class OurCluster:
+    def __init__(self, running):
+        self.nodes = [
+            SimpleNamespace(
+                id=node_id,
+                address=address,
+                stop=partial(running.do, "stop", node_id),
+                kill=partial(running.do, "crash", node_id),
+            )
+            for node_id, address in running.addresses.items()
+        ]
+        self.sasl_address = running.server.listeners[self.nodes[0].id].addresses[1][1]
+        self._running = running
+
+    def node(self, node_id):
+        return next(node for node in self.nodes if node.id == node_id)
+
+    def start(self):
+        for node in self.nodes:
+            self._running.do("start", node.id)
+        return self
+
+
+@pytest.fixture(scope="module")
+def our_cluster(tmp_path_factory):
+    listeners = {"listeners": "PLAINTEXT://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0"}
+    with ClusterThread(tmp_path_factory.mktemp("cluster"), SETTINGS | listeners) as running:
+        yield OurCluster(running)
+
+
+@pytest.fixture(params=["our_cluster", "apache_kafka_cluster"])
 def cluster(request):
     """Three running brokers with SETTINGS.
 
