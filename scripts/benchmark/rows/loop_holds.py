@@ -17,10 +17,12 @@ import msgspec
 from kbroker_protocol.framing import encode_request
 from kbroker_storage.recovery.survey import CleanStop
 from scripts.benchmark.contenders import Contender, scratch_folder
+from scripts.benchmark.load import batch_of
 from scripts.benchmark.row import AtMost, Figure, OwnRow
 from scripts.benchmark.rows.large_logs import QUICK_SHARE, TOPIC, send_all
 from tests.support.embedded import BrokerThread
-from tests.support.loop_holds import append_singles, commits, console_of, turns_of
+from tests.support.loop_holds import commits, console_of, turns_of
+from tests.support.wire import Wire
 
 BATCH_COUNT = 5_000_000
 GROUP_COUNT = 100_000
@@ -66,29 +68,29 @@ def repeat_only_batch(folder: Path, count: int) -> None:
 
 
 @contextmanager
-def large_broker(share: float) -> Iterator[BrokerThread]:
-    with scratch_folder() as folder, BrokerThread(folder) as broker:
-        wire = broker.connect()
-        wire.create_topic(TOPIC)
-        append_singles(broker, TOPIC, 1, broker.clock.wall_ms())
-        send_all(wire, (encode_request(request, 8) for request in commits(TOPIC, int(GROUP_COUNT * share))))
-        broker.stop()
+def large_broker(contender: Contender, share: float) -> Iterator[BrokerThread]:
+    with scratch_folder() as folder:
+        # A process fills the folder faster than a thread that shares this one's interpreter lock.
+        with contender.build(folder) as filler, Wire(filler.address) as wire:
+            wire.create_topic(TOPIC)
+            assert wire.produce(TOPIC, batch_of(1, 6)).base_offset == 0
+            send_all(wire, (encode_request(request, 8) for request in commits(TOPIC, int(GROUP_COUNT * share))))
+            assert filler.stop() == 0
         repeat_only_batch(folder, int(BATCH_COUNT * share))
-        broker.start()
-        log = broker.server.cluster.topics.get(TOPIC).partitions[0].log
-        assert log.log_end_offset == int(BATCH_COUNT * share)
-        assert not list(folder.glob(f"{TOPIC}-0/*.index")), "the start has rebuilt the index already"
-        gc.collect()
-        gc.freeze()  # as `kbroker serve` does once it is ready
-        try:
-            yield broker
-        finally:
-            gc.unfreeze()
+        with BrokerThread(folder) as broker:
+            assert broker.server.cluster.topics.get(TOPIC).partitions[0].log.log_end_offset == int(BATCH_COUNT * share)
+            assert not list(folder.glob(f"{TOPIC}-0/*.index")), "the start has rebuilt the index already"
+            gc.collect()
+            gc.freeze()  # as `kbroker serve` does once it is ready
+            try:
+                yield broker
+            finally:
+                gc.unfreeze()
 
 
-def longest_holds_ms(_: Contender, quick: bool) -> list[tuple[float, float]]:
+def longest_holds_ms(contender: Contender, quick: bool) -> list[tuple[float, float]]:
     collections, holds = Collections(), []
-    with large_broker(QUICK_SHARE if quick else 1) as broker, console_of(broker) as console:
+    with large_broker(contender, QUICK_SHARE if quick else 1) as broker, console_of(broker) as console:
         console.patience_s = PATIENCE_S
         gc.callbacks.append(collections.note)
         try:

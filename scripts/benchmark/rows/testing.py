@@ -1,8 +1,8 @@
 """What the test fixture costs.
 
-`embedded`: in this process, from `EmbeddedBroker()` through start to the end of its `with` block, which deletes its
-folder. The first, which imports the code, is left out. `embedded-cluster` is the same for the three nodes of an
-`EmbeddedCluster`.
+`embedded`: from `EmbeddedBroker()` through start to the end of its `with` block, which deletes its folder. Each
+measurement is the median in a new process, without the first, which imports the code. `embedded-cluster` is the same
+for the three nodes of an `EmbeddedCluster`.
 
 `plugin`: the processor time of `pytest.main` for one empty test with the plugin's entry point, less that of one
 without. Each run is a fork of a process that has imported pytest and nothing of ours, since the time to start Python
@@ -12,27 +12,32 @@ and import pytest varies by more than the figure. The two take turns to go first
 import os
 import subprocess
 import sys
-import time
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
+from statistics import median
 
-import kbroker.testing
+import kbroker
 import kbroker_protocol
 import kbroker_storage
 from scripts.benchmark.contenders import Contender, scratch_folder
-from scripts.benchmark.row import AtMost, OwnRow
+from scripts.benchmark.row import AtMost, OwnRow, Row
+
+START_AND_STOP = """
+import sys, time, kbroker.testing
+embedded = getattr(kbroker.testing, sys.argv[1])
+times_s = []
+while len(times_s) < 4 or sum(times_s[1:]) < float(sys.argv[2]):
+    started = time.perf_counter()
+    with embedded():
+        pass
+    times_s.append(time.perf_counter() - started)
+print(*(each * 1000 for each in times_s[1:]))
+"""
 
 
-def milliseconds_to_start_and_stop(class_name: str, _contender: Contender, quick: bool) -> list[float]:
-    embedded = getattr(kbroker.testing, class_name)
-    figures = []
-    for _ in range(11 if quick else 201):
-        started = time.perf_counter()
-        with embedded():
-            pass
-        figures.append((time.perf_counter() - started) * 1000)
-    return figures[1:]
+def milliseconds_to_start_and_stop(class_name: str, contender: Contender, duration_s: float) -> float:
+    return median(map(float, contender.install.run_python(START_AND_STOP, class_name, str(duration_s)).split()))
 
 
 def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[float]:
@@ -43,7 +48,7 @@ def milliseconds_added_to_pytest(_contender: Contender, quick: bool) -> list[flo
         # Users' runs find the plugin compiled, and find it only through its entry point.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         timer = Path(__file__).parents[1] / "pytest_timer.py"
-        command = [sys.executable, "-P", timer, with_plugin, without, "6" if quick else "101", *others]
+        command = [sys.executable, "-P", timer, with_plugin, without, "6" if quick else "61", *others]
         output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
         return [float(line) for line in output.split()[1:]]
 
@@ -71,19 +76,27 @@ def _install_entry_point(folder: Path) -> None:
 
 
 ROWS = [
-    OwnRow(
+    Row(
         name="embedded",
         title="Start and stop an embedded broker",
         unit="ms",
         measure=partial(milliseconds_to_start_and_stop, "EmbeddedBroker"),
         target=AtMost(20),
+        against_earlier=AtMost(1),
+        has_pure_side=True,
+        has_kafka_side=False,
+        measurement_s=0.25,
+        usual_s=18,
     ),
-    OwnRow(
+    Row(
         name="embedded-cluster",
         title="Start and stop an embedded cluster of three nodes",
         unit="ms",
         measure=partial(milliseconds_to_start_and_stop, "EmbeddedCluster"),
         target=AtMost(50),
+        has_kafka_side=False,
+        measurement_s=0.5,
+        usual_s=6,
     ),
     OwnRow(
         name="plugin",
