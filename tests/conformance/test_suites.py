@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import free_ports, is_listening
+from tests.support.processes import free_ports, lasting_ports
 
 RUNNER = Path(__file__).parents[2] / "scripts/suites/run"
 
@@ -21,9 +21,7 @@ def test_the_clients_own_tests_pass(suite):
 
 
 def test_franz_gos_tests_pass_with_three_replicas():
-    # Three ports in a row, below those that the system hands out.
-    port = next(port for port in range(21000, 22000, 3) if not any(map(is_listening, range(port, port + 3))))
-    assert_passes("franz-go", "--port", str(port), "--brokers", "3")
+    assert_passes("franz-go", "--port", str(lasting_ports(3)[0]), "--brokers", "3")
 
 
 def assert_passes(suite, *options):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kbroker_protocol.messages.metadata import MetadataRequest
-from tests.support.processes import APACHE_KAFKA_SCRIPT, ServerProcess, answers, free_ports, is_listening
+from tests.support.processes import APACHE_KAFKA_SCRIPT, ServerProcess, answers, is_listening, lasting_ports
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
@@ -39,6 +39,11 @@ class ApacheKafkaNode(ServerProcess):
         command = [APACHE_KAFKA_SCRIPT, "node", str(self.id), str(first_port), *self._assignments()]
         self._spawn(command, self._environment)
 
+    def start(self):
+        self.launch()
+        self.wait_until_ready()
+        return self
+
     def wait_until_ready(self):
         wait_until(
             lambda: self._is_ready(self._log_while_alive()),
@@ -59,7 +64,7 @@ class ApacheKafkaCluster:
 
     def __init__(self, data_dir, settings=None, *, brokers=3, version=None, timed=False):
         settings = {"initial.broker.registration.timeout.ms": _START_PATIENCE_S * 1000} | (settings or {})
-        ports = free_ports(brokers + 1)
+        ports = lasting_ports(brokers + 1)
         environment = {
             "APACHE_KAFKA_CONTROLLER_PORT": str(ports[_CONTROLLER_ID]),
             "APACHE_KAFKA_TIMED": "1" if timed else "",

@@ -5,6 +5,7 @@ Each is a context manager, starts again on the same port and data, and never out
 
 import abc
 import os
+import random
 import re
 import socket
 import struct
@@ -23,6 +24,14 @@ API_VERSIONS_FRAME = struct.pack(">ihhih", 10, 18, 0, 1, -1)
 
 def free_ports(count):
     return [_reserve_port() for _ in range(count)]
+
+
+def lasting_ports(count):
+    """Free ports in a row, below those that the system hands out, so they stay free however long a server is down."""
+    while True:
+        first = random.SystemRandom().randrange(10_000, 30_000)
+        if not any(map(is_listening, ports := range(first, first + count))):
+            return list(ports)
 
 
 def _reserve_port():
