@@ -25,7 +25,7 @@ class TopicsSettings:
         "min.insync.replicas",
         Int(at_least=1),
         1,
-        "The replicas that `acks=all` needs. One broker ignores it unless `replication.enforced` is true.",
+        "The in-sync replicas that `acks=all` needs, up to the replication factor. So it has no effect on one broker.",
     )
     replication_enforced = Setting(
         "replication.enforced",
