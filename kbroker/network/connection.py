@@ -42,7 +42,9 @@ class OpenConnections(set["Connection"]):
         """Their transports keep their replies until the loop's next turn, so no more are built until then."""
 
 
-class Connection(asyncio.BufferedProtocol):
+class Connection:
+    """An `asyncio.BufferedProtocol`. uvloop knows one by its methods, and a compiled class cannot have that base."""
+
     def __init__(
         self,
         cluster: Cluster,

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -53,7 +54,7 @@ class Listeners:
         """Raises ListenError."""
         loop = asyncio.get_running_loop()
         for listener in self.bound:
-            connect = self._connection_factory(node, listener)
+            connect = cast(Callable[[], asyncio.BufferedProtocol], self._connection_factory(node, listener))
             for bound in self._sockets.pop(listener.name):
                 self._servers.append(await loop.create_server(connect, sock=bound, backlog=BACKLOG))
 

@@ -1,0 +1,1 @@
+cdef _append(call, request, named, data, list unsafe, checked=*)
