@@ -6,9 +6,10 @@ reaches a group only through the `GroupRules` of its kind.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from kbroker.groups import deletion
 from kbroker.groups.committing import write_offsets
@@ -30,8 +31,7 @@ _GROUP_ID_NOT_FOUND_SINCE = 9
 ResultT = TypeVar("ResultT")
 
 
-@dataclass(frozen=True)
-class Then(Generic[ResultT]):
+class Then(msgspec.Struct, Generic[ResultT], frozen=True):
     """The request goes on with this command, once the step's records are stored and applied."""
 
     command: "Command[ResultT]"
