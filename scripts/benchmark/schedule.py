@@ -21,7 +21,7 @@ from scripts.benchmark.rounds import FULL, QUICK, Result, run_alone, run_rounds
 from scripts.benchmark.row import OwnRow, Row
 
 # A row is stopped when it has overrun its share by this much, or the run's time by the second figure.
-_ROW_GRACE_S = 180
+_ROW_GRACE_S = 210
 _RUN_GRACE_S = 30
 
 
