@@ -118,6 +118,6 @@ def test_a_topic_that_is_being_made_holds_its_name_and_goes_if_its_client_does(b
     assert seen.error_code == ErrorCode.LEADER_NOT_AVAILABLE
     [rival] = wire.call(CreateTopicsRequest([CreatableTopic("wide", 1, -1)])).topics
     assert rival.error_code == ErrorCode.TOPIC_ALREADY_EXISTS
-    broker.run(lambda: [each.abort() for each in broker.server._listeners.connections])
+    broker.run(lambda: [each.abort() for each in broker.server.listeners[1].connections])
     wait_until(lambda: not folders(), "the folders to go")
     assert broker.connect().create_topic("wide", 2).num_partitions == 2

@@ -43,7 +43,7 @@ def settings(more):
 
 
 def principals(broker):
-    return {connection.session.principal for connection in broker.server._listeners.connections}
+    return {connection.session.principal for connection in broker.server.listeners[1].connections}
 
 
 def begin(wire, mechanism, version=1):

@@ -39,7 +39,7 @@ def wire(broker, ca):
 
 def principal_of(broker, context):
     with broker.connect(tls=context) as wire:
-        sessions = [each.session for each in broker.server._listeners.connections]
+        sessions = [each.session for each in broker.server.listeners[1].connections]
         return next(each.principal for each in sessions if each.client_port == wire.socket.getsockname()[1])
 
 
@@ -148,7 +148,7 @@ def test_only_the_enabled_versions_are_served(wire):
 @pytest.mark.parametrize("more", [{"connection.authentication.timeout.ms": 600_000}])
 def test_a_handshake_that_never_ends_is_closed(broker, wire):
     with socket.create_connection(wire.socket.getpeername(), 30) as silent:
-        wait_until(lambda: len(broker.server._listeners.connections) == 2, "the connection")
+        wait_until(lambda: len(broker.server.listeners[1].connections) == 2, "the connection")
         broker.clock.ahead_ms += 600_000
         broker.run(broker.server.cluster.timers.run_due)
         assert silent.recv(1) == b""
