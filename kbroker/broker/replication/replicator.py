@@ -7,6 +7,7 @@ takes with it what it acknowledged at acks=1.
 import asyncio
 import logging
 from functools import partial
+from weakref import WeakSet
 
 from kbroker.broker.events import NodeChanged
 from kbroker.broker.links import Links
@@ -55,6 +56,7 @@ class Replicator:
         self._due: dict[TopicPartition, None] = {}
         self._next_turn: asyncio.Handle | None = None
         self._truncations: dict[Replica, asyncio.Task[None]] = {}
+        self._failed_truncations: WeakSet[Replica] = WeakSet()
         self._catching_up: list[set[TopicPartition]] = []
         self._is_closed = False
         events.subscribe(NodeChanged, lambda _: self._schedule_all())
@@ -207,12 +209,14 @@ class Replicator:
                             log.log_end_offset,
                         )
         except (KafkaError, OSError, IndexesNotReady) as error:
-            if is_wanted():
+            if is_wanted() and follower not in self._failed_truncations:
+                self._failed_truncations.add(follower)
                 logger.error("Cannot truncate %s: %s", log.folder, error)
             self._schedule_later(follower.name, "retry", 10 * _RETRY_DELAY_MS)
             for waiting in self._catching_up:
                 waiting.discard(follower.name)
         else:
+            self._failed_truncations.discard(follower)
             self.schedule(follower.name)
         finally:
             del self._truncations[follower]
