@@ -133,7 +133,11 @@ class Server:
                 raise StartupError(str(error)) from None
             cluster.controller.note_start(node, after_crash=node_id in self._crashed)
             self._crashed.discard(node_id)
-            await listeners.serve(node)
+            try:
+                await listeners.serve(node)
+            except ListenError as error:
+                await self._take_down(cluster, node, crash=False)
+                raise StartupError(str(error)) from None
 
     async def stop_node(self, node_id: int, *, crash: bool) -> None:
         """For a cluster of several nodes. Does nothing if it is not running."""
@@ -144,13 +148,16 @@ class Server:
                 self._crashed.add(node_id)
             else:
                 await cluster.replicator.catch_up()
-            # No turn of the loop comes between these, so a crashed node says nothing more to nodes or clients.
-            node.halt()
-            cluster.controller.note(node_id, NodeChange.CRASHED if crash else NodeChange.STOPPED)
-            await self.listeners[node_id].close(hold_ports=True)
-            await cluster.replicator.let_go_of(node_id)
-            await node.quiesce()
-            node.logs.abandon() if crash else node.logs.close()
+            await self._take_down(cluster, node, crash=crash)
+
+    async def _take_down(self, cluster: Cluster, node: Node, *, crash: bool) -> None:
+        # No turn of the loop comes between these, so a crashed node says nothing more to nodes or clients.
+        node.halt()
+        cluster.controller.note(node.id, NodeChange.CRASHED if crash else NodeChange.STOPPED)
+        await self.listeners[node.id].close(hold_ports=True)
+        await cluster.replicator.let_go_of(node.id)
+        await node.quiesce()
+        node.logs.abandon() if crash else node.logs.close()
 
     def _bind(self, node: Node, dispatcher: Dispatcher) -> None:
         wanted = [
