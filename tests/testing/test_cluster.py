@@ -239,6 +239,9 @@ def test_every_node_can_stop_and_come_back(kafka_cluster, orders):
         node.crash()
     with pytest.raises(RuntimeError, match="no node is running"):
         kafka_cluster.controller()
+    for needs_a_new_topic in (kafka_cluster.create_topic, kafka_cluster.coordinator):
+        with pytest.raises(RuntimeError, match="No broker is running; start one"):
+            needs_a_new_topic("billing")
     for node in orders:
         node.start()
     kafka_cluster.wait_until_in_sync()

@@ -40,7 +40,7 @@ class Assignments:
         if self._only_state:
             return [self._only_state.replicas] * count
         if not (available := self._available()):
-            raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, "No broker is running.")
+            raise KafkaError(ErrorCode.BROKER_NOT_AVAILABLE, "No broker is running; start one first.")
         if isinstance(replicas, Sequence):
             for node_ids in replicas:
                 self.check_nodes(node_ids)
