@@ -1,0 +1,1 @@
+"""Protobuf schemas and data. These modules need the `protobuf` extra."""
