@@ -12,7 +12,7 @@ COPY protocol protocol
 COPY storage storage
 COPY kbroker kbroker
 RUN python -m venv /opt/kbroker \
-    && /opt/kbroker/bin/pip install --no-compile --no-cache-dir --disable-pip-version-check . \
+    && /opt/kbroker/bin/pip install --no-compile --no-cache-dir --disable-pip-version-check '.[protobuf]' \
     && /opt/kbroker/bin/kbroker --version | grep --fixed-strings "(compiled)" \
     && /opt/kbroker/bin/pip uninstall --yes pip
 
@@ -35,7 +35,7 @@ ENV PATH=/opt/kbroker/bin:/opt/kafka/bin:$PATH \
 USER 1000:0
 WORKDIR /home/kbroker
 VOLUME /var/lib/kafka/data
-EXPOSE 9092 9644
+EXPOSE 9092 9644 8081
 # The interval is short because whatever depends on the broker waits for the first check.
 HEALTHCHECK --interval=1s --timeout=5s --start-period=60s --retries=10 CMD ["/opt/kbroker/container/healthcheck"]
 # Testcontainers replaces the command with a shell, so there is no ENTRYPOINT.

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import socket
+import ssl
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -94,6 +95,18 @@ class Listeners:
             return partial(SecuredConnection, *arguments, listener_context(self._cluster, listener, settings))
         except ConfigError as error:
             raise ListenError(f"listener {listener.name}: {error}") from None
+
+
+def https_context(cluster: Cluster) -> ssl.SSLContext | None:
+    """That of the first TLS listener, if there is one, but asking for no client's certificate. Raises ConfigError."""
+    config = cluster.config
+    if (listener := next((each for each in config.listeners if each.protocol.has_tls), None)) is None:
+        return None
+    from kbroker.network.tls import listener_context
+
+    context = listener_context(cluster, listener, config.listener_security[listener.name])
+    context.verify_mode = ssl.CERT_NONE
+    return context
 
 
 def _address_for_clients(listener: Listener) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from datetime import timedelta
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
@@ -72,6 +72,12 @@ class EmbeddedBroker:
     def bootstrap_servers(self) -> str:
         """`host:port`, which stays the same across restarts. For a cluster, every node's, with commas between."""
         return self._host.require_started()
+
+    @property
+    def schema_registry_url(self) -> str:
+        """Starts the Schema Registry on first use. The URL stays the same across restarts."""
+        host = self._host
+        return (host.registry and host.registry.url) or host.call(lambda cluster: host.use_registry().serve(cluster))
 
     def client_settings(self, library: str, user: str | None = None) -> dict[str, str]:
         """The address, and what TLS and SASL need, for "confluent-kafka", "kafka-python" or "java".
@@ -201,6 +207,21 @@ class EmbeddedBroker:
             return await read_topic(cluster, topic, uncommitted=uncommitted)
 
         return self._host.run(read)
+
+    def encode(self, subject: str, value: object) -> bytes:
+        """A key or value for `produce`: JSON-like data in the subject's latest schema, after that schema's id."""
+        from kbroker.testing.coding import encode
+
+        check_name("a subject", subject)
+        return encode(self._host, subject, value)
+
+    def decode(self, record: Record, *, key: bool = False) -> Any:
+        """The record's value, or its key, as JSON-like data. Raises ValueError if no registered schema decodes it."""
+        from kbroker.testing.coding import decode
+
+        if not isinstance(record, Record):
+            raise TypeError(f"record is one of those that records() returns, and not {type(record).__name__}")
+        return decode(self._host, record, is_key=key)
 
     def committed(self, group: str) -> dict[tuple[str, int], int]:
         """The group's committed offsets, by topic and partition."""

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
@@ -33,6 +33,9 @@ from kbroker.testing.loop_thread import LoopThread
 from kbroker.testing.node_changes import NodeChanges
 from kbroker.testing.outages import Outages
 from kbroker.testing.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from kbroker.testing.registry import HostedRegistry
 
 ResultT = TypeVar("ResultT")
 
@@ -59,6 +62,7 @@ class Host:
         self.rules: list[FaultRule] = []
         self.fired: list[str] = []
         self.outages: Outages | None = None
+        self.registry: HostedRegistry | None = None
         self.keeps_folder = False
         self.is_closed = False
         self._losses: list[str] = []
@@ -156,6 +160,13 @@ class Host:
 
         thread = self._running_thread()
         return thread.submit(run())
+
+    def use_registry(self) -> "HostedRegistry":
+        """On the broker's thread."""
+        from kbroker.testing.registry import HostedRegistry
+
+        self.registry = self.registry or HostedRegistry()
+        return self.registry
 
     def call_even_if_stopped(self, function: Callable[[], ResultT]) -> ResultT:
         return self._thread.call(function) if self._thread else function()
@@ -264,6 +275,12 @@ class Host:
         self.address = self._server.addresses[0][1]
         self.node_addresses = {node_id: each.addresses[0][1] for node_id, each in self._server.listeners.items()}
         self._ports = self._server.ports
+        if self.registry and self.registry.url:
+            try:
+                self.registry.serve(cluster)
+            except OSError as error:
+                await self._server.stop()
+                raise StartupError(f"the Schema Registry's port is lost: {error.strerror}") from None
 
     def _cause_outages(self, cluster: Cluster, answered: RequestAnswered) -> None:
         if self.outages and self._thread and isinstance(answered.peer, Session):
@@ -276,6 +293,8 @@ class Host:
             await asyncio.wait(self._tasks)
         await self._node_changes.finish()
         try:
+            if self.registry:
+                await self.registry.stop()
             self._collect_hints()
         finally:
             await (self._server.crash() if crash else self._server.stop())
@@ -288,8 +307,9 @@ class Host:
     def _hold_ports(self) -> None:
         """Bound and not listening: clients are refused, and the system gives the ports to nobody else."""
         hosts = {listener.name: listener.host for listener in self.config.listeners}
-        for (_, name), port in self._ports.items():
+        addresses = [(hosts[name], port) for (_, name), port in self._ports.items()]
+        for address in addresses + ([self.registry.address] if self.registry and self.registry.url else []):
             placeholder = self._placeholder.enter_context(socket.socket())
             placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with contextlib.suppress(OSError):  # an IPv6 listener goes without
-                placeholder.bind((hosts[name], port))
+                placeholder.bind(address)

@@ -1,10 +1,6 @@
-"""The web server: its routes, its static files, and how each kind of failure is answered."""
+"""The console's web server: its routes, its static files, and how each kind of failure is answered."""
 
-import asyncio
-import logging
-import socket
 import zlib
-from collections.abc import Sequence
 from http import HTTPStatus
 from pathlib import Path
 
@@ -12,22 +8,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kbroker.broker.runtime.errors import StartupError
-from kbroker.control.wording import quoted
 from kbroker.web.http.error_words import explain
 from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
-from kbroker.web.http.guard import RESPONSE_HEADERS, check_caller, check_token
+from kbroker.web.http.guard import check_caller, check_token
+from kbroker.web.http.server import HttpServer, answer_failure
 from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, topics
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
-# An open page asks every second, which would bury the broker's own log.
-_ACCESS_LOG = logging.Logger("kbroker.web.access", logging.WARNING)
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _KEEP_FOR_GOOD = {"Cache-Control": "max-age=31536000, immutable"}
 _MAX_BODY_BYTES = 16 * 1024 * 1024
-_MAX_URL_BYTES = 256 * 1024  # a cursor has an offset for each partition
-_SHUTDOWN_TIMEOUT_S = 0.1  # or a wait would hold up the broker's exit
 _STATUS_OF = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: HTTPStatus.NOT_FOUND,
     ErrorCode.GROUP_ID_NOT_FOUND: HTTPStatus.NOT_FOUND,
@@ -42,7 +34,7 @@ _STATUS_OF = {
 }
 
 
-class Site:
+class Site(HttpServer):
     def __init__(self, console: Console) -> None:
         self._console = console
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
@@ -50,45 +42,18 @@ class Site:
         for module in (overview, brokers, topics, messages, groups, connections, controls, metrics):
             app.add_routes(module.routes)
         _add_files(app)
-        app.on_response_prepare.append(_add_headers)
-        # Cancellation ends a search or a wait whose caller has gone.
-        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_TIMEOUT_S)
-        self._servers: list[asyncio.Server] = []
-
-    async def open(self, sockets: Sequence[socket.socket]) -> None:
-        await self._runner.setup()
-        loop, manager = asyncio.get_running_loop(), self._runner.server
-        assert manager is not None
-
-        def connection() -> _Connection:
-            return _Connection(manager, loop=loop, access_log=_ACCESS_LOG, max_line_size=_MAX_URL_BYTES)
-
-        self._servers = [await loop.create_server(connection, sock=listening) for listening in sockets]
+        super().__init__(app, refuse, "Bearer")
 
     async def close(self) -> None:
-        for server in self._servers:
-            server.close()
-        await self._runner.cleanup()
+        await super().close()
         await self._console.close()
-
-
-class _Connection(web.RequestHandler):
-    def handle_error(
-        self, request: web.BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
-    ) -> web.StreamResponse:
-        """Bytes that are not HTTP reach no middleware, and would be answered in plain text and logged as a bug."""
-        if status != HTTPStatus.BAD_REQUEST:
-            return super().handle_error(request, status, exc, message)
-        response = refuse(status, f"This is not a valid HTTP request: {quoted(message)}.")
-        response.force_close()
-        return response
 
 
 @web.middleware
 async def _answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
     options = request.app[CONSOLE].options
     try:
-        check_caller(request, options.allowed_hosts)
+        check_caller(request, options.allowed_hosts, "console")
         check_token(request, options.token)
         return await handler(request)
     except Refusal as refusal:
@@ -97,28 +62,10 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         return refuse(_STATUS_OF.get(error.code, HTTPStatus.BAD_REQUEST), error.message or explain(error.code))
     except StartupError as error:
         return refuse(HTTPStatus.CONFLICT, f"The broker cannot start: {error}")
-    except web.HTTPMethodNotAllowed as error:
-        allowed = ", ".join(sorted(error.allowed_methods))
-        response = refuse(error.status, f"{quoted(request.path)} takes {allowed}, and not {request.method}.")
-        response.headers["Allow"] = allowed
-        return response
-    except web.HTTPNotFound as error:
-        return refuse(error.status, f"There is nothing at {quoted(request.path)}. Check the path for a misspelling.")
-    except web.HTTPRequestEntityTooLarge as error:
-        return refuse(error.status, f"The body is larger than {_MAX_BODY_BYTES} bytes.")
     except OSError as error:
         return refuse(HTTPStatus.INSUFFICIENT_STORAGE, f"The broker's disk failed: {error}")
-    except Exception as bug:
-        what = f"cannot serve {request.method} {quoted(request.path)}"
-        asyncio.get_running_loop().call_exception_handler({"message": what, "exception": bug})
-        return refuse(HTTPStatus.INTERNAL_SERVER_ERROR, "The broker hit a bug; its log has the details.")
-
-
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    for name, value in RESPONSE_HEADERS.items():
-        response.headers.setdefault(name, value)
-    if response.status == HTTPStatus.UNAUTHORIZED:
-        response.headers["WWW-Authenticate"] = "Bearer"
+    except Exception as error:
+        return answer_failure(request, error, refuse)
 
 
 def _add_files(app: web.Application) -> None:

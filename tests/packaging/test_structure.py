@@ -16,6 +16,7 @@ SEAMS = {
     "`--help` and bad arguments are answered without loading the broker": [
         "kbroker.cli.serve.foreground",
         "kbroker.cli.serve.console_port",
+        "kbroker.cli.serve.http_access",
     ],
     "Only a flag or a setting calls for it": [
         "kbroker.cli.serve.seed",
@@ -53,6 +54,15 @@ SEAMS = {
         "kbroker_storage.recovery.salvage",
     ],
     "The web server is loaded by the console's first caller": ["kbroker.web.site", "kbroker.web.state.console"],
+    "The Schema Registry costs nothing until it is used, and each type of schema has heavy libraries": [
+        "kbroker.cli.serve.registry_port",
+        "kbroker.schemas.avro",
+        "kbroker.schemas.json_schema",
+        "kbroker.schemas.protobuf",
+        "kbroker.testing.coding",
+        "kbroker.testing.registry",
+        "kbroker.web.registry.site",
+    ],
     "Every pytest run loads the plugin, and most start no broker": [
         "kbroker.testing.factory",
         "kbroker.testing.supervisor",

@@ -18,10 +18,12 @@ from kbroker.config.environment import (
     LOG_LEVEL_VARIABLE,
     NO_CONSOLE_VARIABLE,
     READY_FILE_VARIABLE,
+    REGISTRY_PORT_VARIABLE,
     SEED_VARIABLE,
     TEST_CONTROLS_VARIABLE,
     ImageEnvironment,
     own_entries,
+    variables_with,
 )
 from kbroker.config.listeners import MAX_PORT
 from kbroker.config.nodes import port_step
@@ -29,6 +31,8 @@ from kbroker.config.settings.cluster import MAX_BROKERS
 from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 
 logger = logging.getLogger(__name__)
+
+_REGISTRY_PORT = 8081
 
 
 @argument_type
@@ -140,7 +144,7 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     envvar=CONSOLE_HOSTS_VARIABLE,
     show_envvar=True,
     metavar="NAME",
-    help="Another host name that the console answers to. May be repeated.",
+    help="Another host name that the console and the Schema Registry answer to. May be repeated.",
 )
 @click.option(
     "--console",
@@ -148,7 +152,16 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     is_flag=True,
     help=f"Serve the console even with security on. It needs a token: printed, or set in {CONSOLE_TOKEN_VARIABLE}.",
 )
-@click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no HTTP.")
+@click.option("--no-console", is_flag=True, envvar=NO_CONSOLE_VARIABLE, show_envvar=True, help="Serve no console.")
+@click.option(
+    "--registry", is_flag=True, help=f"Serve a Schema Registry on port {_REGISTRY_PORT}, or a free one with --port 0."
+)
+@click.option(
+    "--registry-port",
+    type=click.IntRange(0, MAX_PORT),
+    metavar="PORT",
+    help=f"Serve a Schema Registry on this port; 0 picks a free one. Also {REGISTRY_PORT_VARIABLE}.",
+)
 @click.option(
     "--test-controls",
     is_flag=True,
@@ -197,6 +210,8 @@ def serve(
     console_hosts: Sequence[list[str]],
     wants_console: bool,
     no_console: bool,
+    registry: bool,
+    registry_port: int | None,
     test_controls: bool,
     ready_file: Path | None,
     log_level: str | None,
@@ -222,28 +237,43 @@ def serve(
         config = _load_config(properties or image.properties, image, overrides, port, data_dir)
     except ConfigError as error:
         raise BadInput(str(error)) from None
+    if registry_port is None:
+        registry_port = _implied_registry_port(config, registry)
     log_to_stderr(log_level or image.log_level or "warning")
     for warning in (*image.warnings, *config.warnings()):
         logger.warning("%s", warning)
 
     gc.disable()  # until the broker is ready: loading makes many objects and no garbage
     try:
-        from kbroker.cli.serve.console_port import ConsolePlan, chosen_token
+        from kbroker.cli.serve.console_port import ConsolePlan
         from kbroker.cli.serve.foreground import Plan, run_until_signalled
+        from kbroker.cli.serve.http_access import chosen_token, http_access
 
         token = chosen_token(os.environ)
         console_plan = ConsolePlan(
             is_asked_for=wants_console or test_controls or console_port is not None or token is not None,
             port=console_port,
-            serves_every_interface=kafka_env,
-            allowed_hosts=frozenset(name for names in console_hosts for name in names),
             test_controls=test_controls or temp,
-            token=token,
         )
+        allowed_hosts = frozenset(name for names in console_hosts for name in names)
+        access = http_access(config, serves_every_interface=kafka_env, allowed_hosts=allowed_hosts, token=token)
         console = None if no_console else console_plan
-        run_until_signalled(config, Plan([*topics, *image.topics], seed, temp, ready_file, console))
+        run_until_signalled(
+            config, Plan([*topics, *image.topics], seed, temp, ready_file, console, registry_port, access)
+        )
     finally:
         gc.enable()
+
+
+def _implied_registry_port(config: BrokerConfig, is_asked_for: bool) -> int | None:
+    # Not click's `envvar`, since Kubernetes sets this variable to a URL for a service named kbroker-registry.
+    if text := variables_with(REGISTRY_PORT_VARIABLE, os.environ).get(REGISTRY_PORT_VARIABLE):
+        if not re.fullmatch("[0-9]{1,5}", text) or int(text) > MAX_PORT:
+            raise BadInput(f"{REGISTRY_PORT_VARIABLE} must be a port from 0 to {MAX_PORT}, and not {text!r}")
+        return int(text)
+    if not is_asked_for:
+        return None
+    return _REGISTRY_PORT if config.listeners[0].port else 0
 
 
 def _read_image_environment() -> ImageEnvironment:

@@ -19,6 +19,7 @@ from kbroker import __version__
 from kbroker.broker.cluster import Cluster
 from kbroker.cli.rendering.terminal import BadInput, Failure, discard_output, printable
 from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
+from kbroker.cli.serve.http_access import HttpAccess
 from kbroker.cli.serve.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
 from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
 from kbroker.config import BrokerConfig, Entry
@@ -27,7 +28,7 @@ from kbroker.config.startup_topics import StartupTopic
 from kbroker.control.hints import HintLog
 from kbroker.events import DataFolderLost
 from kbroker.server import Server, StartupError
-from kbroker.web.port import ConsolePort
+from kbroker.web.port import ConsolePort, RegistryPort
 from kbroker_protocol.errors import KafkaError
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ class Plan(msgspec.Struct, frozen=True):
     temp: bool
     ready_file: Path | None
     console: ConsolePlan | None
+    registry_port: int | None
+    """None for no Schema Registry."""
+    access: HttpAccess
 
 
 def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
@@ -92,19 +96,28 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             from kbroker.network.stranded_clients import StrandedClients
 
             StrandedClients(cluster).watch()
-        if console_port := open_console_port(cluster, plan.console) if plan.console else None:
+        registry_port = None
+        if plan.registry_port is not None:
+            from kbroker.cli.serve.registry_port import open_registry_port
+
+            registry_port = await cleanup.enter_async_context(
+                open_registry_port(cluster, plan.registry_port, plan.access)
+            )
+        if console_port := open_console_port(cluster, plan.console, plan.access) if plan.console else None:
             cleanup.push_async_callback(console_port.close)
         await server.start()
         bootstrap_servers = server.addresses[0][1]
         hint_log = HintLog(cluster, bootstrap_servers)
         if console_port:
             console_port.answer(bootstrap_servers, hint_log.hints)
+        if registry_port:
+            registry_port.answer()
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
             keep_ready_file(plan.ready_file, cluster, server.ports)
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
-        _announce(_ready_lines(config, server.addresses, plan, console_port))
+        _announce(_ready_lines(config, server.addresses, plan, console_port, registry_port))
         await stop_asked.wait()
     if losses:
         raise Failure(
@@ -145,7 +158,11 @@ def _announce(lines: Sequence[str]) -> None:
 
 
 def _ready_lines(
-    config: BrokerConfig, addresses: Sequence[tuple[str, str]], plan: Plan, console_port: ConsolePort | None
+    config: BrokerConfig,
+    addresses: Sequence[tuple[str, str]],
+    plan: Plan,
+    console_port: ConsolePort | None,
+    registry_port: RegistryPort | None,
 ) -> list[str]:
     (_, first_address), *others = addresses
     lines = [f"kbroker {__version__} is ready at {first_address}"]
@@ -155,7 +172,11 @@ def _ready_lines(
             f"{each.protocol} at {address}" for each, (_, address) in zip(config.listeners, addresses, strict=True)
         )
         lines.append(f"  Clients use {', '.join(protocols)}")
-    lines += console_lines(config, plan.console, console_port)
+    lines += console_lines(config, plan.console, plan.access, console_port)
+    if registry_port:
+        lines.append(f"  Schema Registry at {registry_port.options.scheme}://localhost:{registry_port.port}")
+        if plan.access.is_token_new:
+            lines.append(f"    It takes a user's password, or the token {plan.access.token}")
     folders = ", ".join(map(str, config.log_dirs))
     lines.append(f"  Data is in {folders}{', until the broker stops' if plan.temp else ''}")
     if warn_of_other_nodes(config):

@@ -23,14 +23,14 @@ RESPONSE_HEADERS = {
 _WAY_OUT = "To allow it, start the broker with --console-allow-host NAME, or set KBROKER_CONSOLE_ALLOW_HOSTS."
 
 
-def check_caller(request: web.Request, allowed_hosts: frozenset[str]) -> None:
+def check_caller(request: web.Request, allowed_hosts: frozenset[str], site: str) -> None:
     host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
     name = _host_name(f"//{host}")
     if not (name == "localhost" or name in allowed_hosts or _is_ip_address(name)):
-        raise Refusal(HTTPStatus.FORBIDDEN, f"The console does not answer to the host {quoted(host)}. {_WAY_OUT}")
-    if origin not in (None, f"http://{host}") and _host_name(origin or "") not in allowed_hosts:
+        raise Refusal(HTTPStatus.FORBIDDEN, f"The {site} does not answer to the host {quoted(host)}. {_WAY_OUT}")
+    if origin not in (None, f"{request.scheme}://{host}") and _host_name(origin or "") not in allowed_hosts:
         raise Refusal(
-            HTTPStatus.FORBIDDEN, f"The console does not accept requests from pages at {quoted(origin)}. {_WAY_OUT}"
+            HTTPStatus.FORBIDDEN, f"The {site} does not accept requests from pages at {quoted(origin)}. {_WAY_OUT}"
         )
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from kbroker.cli.rendering.terminal import BadInput
-from kbroker.cli.serve.console_port import chosen_token
+from kbroker.cli.serve.http_access import chosen_token
 from tests.cli.running import serving
 from tests.support.console import Console
 from tests.support.processes import BrokerProcess

@@ -1,0 +1,1 @@
+"""The Schema Registry's HTTP API, as Confluent's clients expect it."""
