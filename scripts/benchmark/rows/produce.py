@@ -87,7 +87,7 @@ ROWS = [
         name="produce-900k",
         title="Produce, 900 KiB batches of records of about 1,000 bytes",
         measure=large_batches,
-        target=AtLeast(1),
+        target=AtLeast(1.1),
         also=[processor_time(AtMost(1))],
     ),
 ]
