@@ -13,8 +13,7 @@ from typing import cast
 
 from kbroker.api.dispatch.call import Session
 from kbroker.api.dispatch.dispatcher import Dispatcher
-from kbroker.api.dispatch.handler import Disconnect, Parked, Reply
-from kbroker.api.dispatch.injection import InjectedDisconnect
+from kbroker.api.dispatch.handler import Disconnect, InjectedDisconnect, Parked, Reply
 from kbroker.api.dispatch.pacing import TURN_MS, next_turn
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.node import Node

@@ -7,7 +7,7 @@ from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps
-from kbroker.broker.topics.assignments import Replicas
+from kbroker.broker.topics.assignments import Replicas, check_replication_factor
 from kbroker.config import BrokerConfig
 from kbroker.config.descriptions import ConfigSource, describe_topic_defaults
 from kbroker.config.entry import shorten
@@ -38,16 +38,6 @@ def check_new_partition_total(call: Call, total: int) -> None:
     if total > (limit := call.config.request_max_new_partitions):
         message = f"The request would create {total} partitions, and request.max.new.partitions is {limit}."
         raise KafkaError(ErrorCode.POLICY_VIOLATION, message)
-
-
-def check_replication_factor(config: BrokerConfig, replication_factor: int) -> None:
-    """On one node any positive factor passes unless it is enforced, so that production configuration runs as it is."""
-    if replication_factor < 1:
-        message = f"The replication factor must be at least 1, or -1 for the default, not {replication_factor}."
-        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
-    if replication_factor > config.cluster_brokers == 1 and config.replication_enforced:
-        message = f"A replication factor of {replication_factor} cannot be reached: there is only 1 broker."
-        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
 
 
 def check_replica_assignments(call: Call, assignments: list[list[int]]) -> None:

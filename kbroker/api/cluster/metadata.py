@@ -1,11 +1,11 @@
 """Metadata: the broker's address and its topics. The only request that creates a topic by naming it."""
 
-from kbroker.api.admin.topics import check_replication_factor
 from kbroker.api.dispatch.access import each_topic
 from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps, until_safe
+from kbroker.broker.topics.assignments import check_replication_factor
 from kbroker.broker.topics.topic import Topic
 from kbroker.controller.partition_state import NO_LEADER
 from kbroker.security.resources import CLUSTER, Operation, Resource, ResourceType

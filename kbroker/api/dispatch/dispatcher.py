@@ -20,7 +20,6 @@ from kbroker.api.dispatch.call import Call, Session
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS, handler_for
 from kbroker.api.dispatch.error_detection import error_detector
 from kbroker.api.dispatch.handler import Answer, Disconnect, Handler, Parked, Reply
-from kbroker.api.dispatch.injection import reply_with_faults
 from kbroker.api.dispatch.safe_replies import with_safe_reply
 from kbroker.broker.cluster import Cluster
 from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, RequestAnswered, RequestWatch, WatchAdded
@@ -157,6 +156,8 @@ class Dispatcher:
                 route, watches, partial(RequestAnswered, session, call.client_id, call.version, request, started_ns)
             )
         if self._cluster.faults.has_rules_for(api_key):
+            from kbroker.api.dispatch.injection import reply_with_faults
+
             return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
         if not watches:
             session.plain_routes[api_key, call.version] = route

@@ -40,6 +40,10 @@ class Disconnect(Exception):
     """Raised by a handler when the protocol's answer is to close the connection."""
 
 
+class InjectedDisconnect(Disconnect):
+    """It was asked for, so it is nothing to warn of."""
+
+
 Answer = Message | asyncio.Future[Any] | Parked[Any] | None
 
 Reply = list[Chunk] | Parked["Reply"]

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from kbroker.api.dispatch.call import Call, RestrictedCall
-from kbroker.api.dispatch.handler import Answer, Disconnect, Handler, Parked, Reply
+from kbroker.api.dispatch.handler import Answer, Handler, InjectedDisconnect, Parked, Reply
 from kbroker.api.dispatch.pacing import once_answered
 from kbroker.broker.events import FaultFired
 from kbroker.broker.runtime.timers import Timers
@@ -54,10 +54,6 @@ _CUT_BY_TOPIC = {
 _COMMIT_TOPIC_ERRORS = frozenset(
     {ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.TOPIC_AUTHORIZATION_FAILED, ErrorCode.OFFSET_METADATA_TOO_LARGE}
 )
-
-
-class InjectedDisconnect(Disconnect):
-    """It was asked for, so it is nothing to warn of."""
 
 
 def reply_with_faults(

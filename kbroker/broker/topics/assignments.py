@@ -24,6 +24,16 @@ Replicas = int | Sequence[NodeIds] | None
 """For new partitions: a replication factor, each one's nodes, or None for default.replication.factor."""
 
 
+def check_replication_factor(config: BrokerConfig, replication_factor: int) -> None:
+    """On one node any positive factor passes unless it is enforced, so that production configuration runs as it is."""
+    if replication_factor < 1:
+        message = f"The replication factor must be at least 1, or -1 for the default, not {replication_factor}."
+        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+    if replication_factor > config.cluster_brokers == 1 and config.replication_enforced:
+        message = f"A replication factor of {replication_factor} cannot be reached: there is only 1 broker."
+        raise KafkaError(ErrorCode.INVALID_REPLICATION_FACTOR, message)
+
+
 class Assignments:
     def __init__(self, config: BrokerConfig, links: Links, metadata: MetadataLog) -> None:
         self._config = config

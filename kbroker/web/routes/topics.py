@@ -7,9 +7,9 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
-from kbroker.api.admin.topics import check_replication_factor
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import Pending, wait_until_safe
+from kbroker.broker.topics.assignments import check_replication_factor
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
 from kbroker.config.entry import as_text

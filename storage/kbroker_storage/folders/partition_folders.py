@@ -26,9 +26,9 @@ METADATA_FOLDER = "kbroker.metadata"
 
 _TOPIC_ID_FILE = "partition.metadata"
 _TOPIC_ID_BYTES = 16
-_TOPIC_ID = re.compile(rb"topic_id: ([\w-]{22})")
-_LIVE_NAME = re.compile(r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)")
-_ASIDE_NAME = re.compile(r".*-([0-9]+)\.([0-9a-f]{32})-(delete|future|moved)")
+_TOPIC_ID = rb"topic_id: ([\w-]{22})"
+_LIVE_NAME = r"([a-zA-Z0-9._-]+)-(0|[1-9][0-9]*)"
+_ASIDE_NAME = r".*-([0-9]+)\.([0-9a-f]{32})-(delete|future|moved)"
 # Leaves room for a suffix within the 255 bytes of a name.
 _MAX_ASIDE_TOPIC_CHARS = 200
 
@@ -187,16 +187,16 @@ def _list_folders(filesystem: FileSystem, parents: Sequence[str]) -> tuple[dict[
         for name in filesystem.list_folder(parent):
             if not filesystem.is_folder(f"{parent}/{name}"):
                 continue
-            if match := _LIVE_NAME.fullmatch(name):
+            if match := re.fullmatch(_LIVE_NAME, name):
                 live.setdefault(TopicPartition(match[1], int(match[2])), []).append(parent)
-            elif match := _ASIDE_NAME.fullmatch(name):
+            elif match := re.fullmatch(_ASIDE_NAME, name):
                 paths = asides.setdefault((bytes.fromhex(match[2]), int(match[1])), {})
                 paths.setdefault(Aside(match[3]), []).append(f"{parent}/{name}")
     return live, asides
 
 
 def _read_topic_id(filesystem: FileSystem, folder: str) -> bytes | None:
-    match = _TOPIC_ID.search(filesystem.read_file(label_path(folder)) or b"")
+    match = re.search(_TOPIC_ID, filesystem.read_file(label_path(folder)) or b"")
     return base64.urlsafe_b64decode(match[1] + b"==") if match else None
 
 

@@ -14,7 +14,7 @@ from kbroker_storage.disk.filesystem import FileSystem
 
 LEADER_EPOCH_FILE = "leader-epoch-checkpoint"
 
-_CHECKPOINT = re.compile(rb"0\n(\d{1,10})\n((?:\d{1,10} \d{1,19}\n)*)")
+_CHECKPOINT = rb"0\n(\d{1,10})\n((?:\d{1,10} \d{1,19}\n)*)"
 _EPOCH = attrgetter("epoch")
 _START_OFFSET = attrgetter("start_offset")
 
@@ -84,7 +84,7 @@ def epoch_checkpoint(folder: str, starts: EpochStarts) -> tuple[str, bytes]:
 
 def read_epoch_checkpoint(filesystem: FileSystem, folder: str) -> EpochStarts | None:
     """None if the file is missing or makes no sense."""
-    found = _CHECKPOINT.fullmatch(filesystem.read_file(f"{folder}/{LEADER_EPOCH_FILE}") or b"")
+    found = re.fullmatch(_CHECKPOINT, filesystem.read_file(f"{folder}/{LEADER_EPOCH_FILE}") or b"")
     if not found:
         return None
     starts = tuple(EpochStart(*map(int, line.split())) for line in found[2].splitlines())
