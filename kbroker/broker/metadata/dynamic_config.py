@@ -42,6 +42,10 @@ class DynamicConfig:
         if read_only := sorted(filter(is_read_only, values)):
             message = f"Cannot update these configs dynamically: {', '.join(read_only)}. Set them at start-up."
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+        if node_id is not None and len(self._node_configs) > 1 and "min.insync.replicas" in values:
+            # As in Kafka: the controller and a leader must agree on when the high watermark stands still.
+            message = "One broker cannot have its own min.insync.replicas; set it for the cluster or for a topic."
+            raise KafkaError(ErrorCode.INVALID_CONFIG, message)
         planned = self._values | {node_id: values}
         try:
             # The defaults must hold alone too, since a node's own values can be deleted.

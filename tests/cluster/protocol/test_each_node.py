@@ -53,3 +53,11 @@ def test_setting_for_one_node_holds_there_alone_and_outlasts_restarts(scene):
     check()
     scene.restart()
     check()
+
+
+def test_one_node_cannot_have_its_own_minimum_of_in_sync_replicas(scene):
+    """The controller would take a replica for complete while that node, as leader, committed without it."""
+    [result] = scene.connect(2).call(edit(BROKER, "2", ("min.insync.replicas", SET, "1"))).responses
+    assert result.error_code == ErrorCode.INVALID_CONFIG
+    [result] = scene.connect(2).call(edit(BROKER, "", ("min.insync.replicas", SET, "1"))).responses
+    assert result.error_code == ErrorCode.NONE

@@ -12,7 +12,7 @@ from kbroker_protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopic,
 )
-from tests.support.batches import values_in
+from tests.support.batches import batch_of, values_in
 
 PREFERRED, UNCLEAN = 0, 1
 HOUR_MS = 3_600_000
@@ -127,3 +127,20 @@ def test_jump_in_time_does_not_age_records_that_replace_lost_ones(scene, restart
         scene.restart()
     scene.jump(1)
     assert values_in(scene.connect(2).fetch("brief")) == [b"new"]
+
+
+@pytest.mark.parametrize(
+    "actions", [["crash"], ["crash", "start"], ["isolate"], ["isolate", "reconnect"]], ids=" ".join
+)
+def test_topic_appears_whole_whatever_befalls_a_node_while_it_is_made(scene, actions):
+    steps = scene.server.cluster.topics.create_in_steps("wide", 3, {}, reason="a test")
+    scene.run(next, steps)
+    for action in actions:
+        scene.do(action, 2)
+    scene.run(list, steps)
+    for action in ("start", "reconnect"):
+        scene.do(action, 2)
+    for index in range(3):
+        partition = scene.partition("wide", index)
+        assert scene.connect(partition.state.leader).produce("wide", batch_of(b"a"), index).error_code == ErrorCode.NONE
+        assert values_in(scene.connect(2).fetch("wide", partition=index)) == [b"a"]
