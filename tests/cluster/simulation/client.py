@@ -65,8 +65,9 @@ class Client:
     async def call(self, node_id, request, version):
         try:
             if node_id not in self._streams:
-                port = self.world.server.ports[node_id, "PLAINTEXT"]
-                self._streams[node_id] = await asyncio.open_connection("127.0.0.1", port)
+                if not (listeners := self.world.server.listeners.get(node_id)):  # the process is being killed
+                    raise ConnectionError
+                self._streams[node_id] = await asyncio.open_connection("127.0.0.1", listeners.bound[0].port)
             reader, writer = self._streams[node_id]
             if reader.at_eof() or writer.is_closing():
                 raise ConnectionError
@@ -82,7 +83,7 @@ class Client:
         return self.random.choice(self.world.node_ids)
 
     def _checked(self, part):
-        assert part.error_code not in _NEVER, f"{self.name} got {part}"
+        assert part.error_code not in _NEVER, f"{self.name} got {ErrorCode(part.error_code).name}"
         if part.error_code:
             self.world.met[ErrorCode(part.error_code).name] += 1
             raise Failed(part.error_code)

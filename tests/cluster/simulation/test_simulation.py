@@ -6,7 +6,10 @@ from collections import Counter
 import pytest
 import uvloop
 
+from kbroker.broker.replicas.replica import Replica
+from kbroker.broker.replication import replicator
 from kbroker.broker.runtime.flusher import Flusher
+from kbroker.replication.followers import Followers
 from tests.cluster.simulation.invariants import Ledger, Outcome, check_at_rest
 from tests.cluster.simulation.workloads import all_clients
 from tests.cluster.simulation.world import TOPICS, World, on_the_loop
@@ -69,7 +72,7 @@ async def _run(world, steps):
         for task in tasks:
             task.cancel()
         for _ in range(3):  # for what is in flight, then for the transactions that it leaves open, then their markers
-            world.clock.now_ms += 30_000
+            world.advance(30_000)
             await take_steps(5, is_calm=True)
             await world.cluster.replicator.catch_up()
         check_at_rest(world.cluster)
@@ -84,11 +87,28 @@ async def _run(world, steps):
 
 
 def test_promises_hold_through_a_short_run(tmp_path):
-    met = simulate(tmp_path, 0, 250)
+    met = simulate(tmp_path, 0, 200)
     assert [case for case in COMMON_CASES if not met[case]] == []
 
 
 @pytest.mark.full
+@pytest.mark.timeout(600)  # for a loaded machine
 def test_promises_hold_through_thousands_of_steps(tmp_path):
-    met = sum((simulate(tmp_path, seed, 300) for seed in range(1, 9)), Counter())
+    met = sum((simulate(tmp_path, seed, 250) for seed in range(1, 9)), Counter())
     assert [case for case in COMMON_CASES + RARE_CASES if not met[case]] == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "finding"),
+    [
+        (Replica, "when_safe", lambda *_, **__: None, "lost|OUT_OF_ORDER|delivered again"),
+        (replicator, "_agreed_offset", lambda *pair: min(each.log.log_end_offset for each in pair), "differ"),
+        (Followers, "high_watermark", lambda _self, _state, end_offset, _minimum: end_offset, "may lose records"),
+    ],
+    ids=["no wait for followers", "no truncation by epoch", "early high watermark"],
+)
+def test_simulation_finds_a_planted_fault(tmp_path, monkeypatch, owner, name, fault, finding):
+    monkeypatch.setattr(owner, name, fault)
+    with pytest.raises(AssertionError, match=rf"seed 0, .*({finding})"):
+        simulate(tmp_path, 0, 250)

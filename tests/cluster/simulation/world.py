@@ -49,6 +49,9 @@ class SteppedClock(Clock):
     def monotonic_ms(self):
         return self.now_ms
 
+    def monotonic_ns(self):
+        return self.now_ms * 1_000_000
+
 
 def on_the_loop(_flusher, work):
     """In place of `Flusher.off_loop`, whose threads would finish when they please."""
@@ -78,8 +81,7 @@ class World:
         return self.server.cluster
 
     async def start(self):
-        ports = self.server and self.server.ports
-        self.server = Server(self.config, durable=False, clock=self.clock, ports=ports)
+        self.server = Server(self.config, durable=False, clock=self.clock)
         self.server.events.subscribe(BugFound, self.bugs.append)
         self.server.events.subscribe(PartitionChanged, self._note_change)
         await self.server.start()
@@ -99,7 +101,10 @@ class World:
                 await event(self)
                 self.met[event.__name__] += 1
         await self._turns(8 if is_calm else self.random.randrange(8))
-        self.clock.now_ms += self.random.choice([1, 10, 100, 1000])
+        self.advance(self.random.choice([1, 10, 100, 1000]))
+
+    def advance(self, duration_ms):
+        self.clock.now_ms += duration_ms
         self.cluster.timers.run_due()
 
     async def mend(self):
