@@ -208,7 +208,7 @@ def test_the_cleaner_gives_way_among_partitions_that_it_does_not_compact(broker,
     wire.create_topic("wide", 450)
 
     async def count_turns():
-        looking, turns = asyncio.create_task(broker.server.cluster.node._cleanup._compact_topics()), 0
+        looking, turns = asyncio.create_task(broker.server.cluster.links.nodes[1]._cleanup._compact_topics()), 0
         while not looking.done():
             await asyncio.sleep(0)
             turns += 1
