@@ -82,14 +82,15 @@ class ConsolePort(_Port):
         self.options = options
         self._history = History(cluster)
 
-    def answer(self, bootstrap_servers: str, hints: Hints) -> None:
+    def answer(self, bootstrap_servers: str, hints: Hints, registry_port: "RegistryPort | None" = None) -> None:
         """Until this is called, whoever connects waits."""
 
         def build_site() -> "HttpServer":
             from kbroker.web.site import Site
             from kbroker.web.state.console import Console
 
-            return Site(Console(self._cluster, self._history, hints, self.options, bootstrap_servers))
+            registry = registry_port.registry if registry_port else None
+            return Site(Console(self._cluster, self._history, hints, self.options, bootstrap_servers, registry))
 
         self._watch(build_site)
 
@@ -101,7 +102,7 @@ class RegistryPort(_Port):
     def __init__(self, registry: "Registry", sockets: Sequence[socket.socket], options: RegistryOptions) -> None:
         super().__init__(registry.cluster, sockets)
         self.options = options
-        self._registry = registry
+        self.registry = registry
 
     def answer(self) -> None:
         """Until this is called, whoever connects waits."""
@@ -109,6 +110,6 @@ class RegistryPort(_Port):
         def build_site() -> "HttpServer":
             from kbroker.web.registry.site import registry_site
 
-            return registry_site(self._registry, self.options)
+            return registry_site(self.registry, self.options)
 
         self._watch(build_site)

@@ -8,11 +8,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kbroker.broker.runtime.errors import StartupError
+from kbroker.schemas.errors import CodingError, RegistryError, RegistryErrorCode
 from kbroker.web.http.error_words import explain
 from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
 from kbroker.web.http.guard import check_caller, check_token
 from kbroker.web.http.server import HttpServer, answer_failure
-from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, topics
+from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, schemas, topics
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -39,7 +40,7 @@ class Site(HttpServer):
         self._console = console
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
         app[CONSOLE] = console
-        for module in (overview, brokers, topics, messages, groups, connections, controls, metrics):
+        for module in (overview, brokers, topics, messages, groups, schemas, connections, controls, metrics):
             app.add_routes(module.routes)
         _add_files(app)
         super().__init__(app, refuse, "Bearer")
@@ -60,6 +61,11 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
         return refuse(refusal.status, str(refusal))
     except KafkaError as error:
         return refuse(_STATUS_OF.get(error.code, HTTPStatus.BAD_REQUEST), error.message or explain(error.code))
+    except CodingError as error:
+        return refuse(HTTPStatus.BAD_REQUEST, str(error))
+    except RegistryError as error:
+        is_unavailable = error.code is RegistryErrorCode.STORE_ERROR
+        return refuse(HTTPStatus.SERVICE_UNAVAILABLE if is_unavailable else error.http_status, error.message)
     except StartupError as error:
         return refuse(HTTPStatus.CONFLICT, f"The broker cannot start: {error}")
     except OSError as error:

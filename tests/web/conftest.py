@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.console import Console
 from tests.support.processes import BrokerProcess
+from tests.support.registry import RegistryClient, url_of
 from tests.support.wire import Wire
 from tests.web.scenes import AUTHORIZER
 
@@ -25,6 +26,24 @@ def shared_cluster_console(tmp_path_factory):
     arguments = ["--test-controls", "--brokers", "3", "--racks", "a,b,c"]
     with BrokerProcess(tmp_path_factory.mktemp("cluster"), arguments=arguments) as broker:
         yield Console(broker)
+
+
+@pytest.fixture(scope="session")
+def shared_registry_console(tmp_path_factory):
+    arguments = ["--test-controls", "--registry-port", "0"]
+    with BrokerProcess(tmp_path_factory.mktemp("schemas"), arguments=arguments) as broker:
+        yield Console(broker)
+
+
+@pytest.fixture
+def registry_console(shared_registry_console):
+    yield from _after_reset(shared_registry_console)
+
+
+@pytest.fixture
+def schemas(registry_console):
+    with RegistryClient(url_of(registry_console.broker)) as client:
+        yield client
 
 
 @pytest.fixture

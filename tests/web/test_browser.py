@@ -1,11 +1,14 @@
 """Each view in real Chromium. A script error, a request to another host or markup from the data fails any test."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from kbroker_protocol.records import Record, build_batch
 from tests.support.batches import batch_of
 from tests.support.browser import chromium
+from tests.support.registry import record_schema
 from tests.support.transactions import WireProducer
 from tests.support.waiting import PATIENCE_S
 from tests.support.wire import Wire
@@ -29,6 +32,11 @@ def page(browser, console):
 @pytest.fixture
 def cluster_page(browser, cluster_console):
     yield from checked_page(browser, cluster_console)
+
+
+@pytest.fixture
+def registry_page(browser, registry_console):
+    yield from checked_page(browser, registry_console)
 
 
 def checked_page(browser, console):
@@ -257,3 +265,27 @@ def test_messages_without_a_leader_are_explained_and_shown_once_it_is_back(clust
     expect(cluster_page.locator("main").get_by_text("orders-0 has no leader")).to_be_visible()
     cluster_console.post(f"/api/brokers/{leader}/start")
     expect(cluster_page.locator(".record")).to_contain_text(["kept"])
+
+
+def test_json_is_sent_as_avro_and_read_back_and_its_versions_are_compared(registry_page, registry_console, schemas):
+    page = registry_page
+    schemas.register("orders-value", record_schema("Order", note="string", gone="int"))
+    schemas.register("orders-value", record_schema("Order", note="string"))
+    schemas.register("<img src=x>", '"int"')
+    registry_console.post("/api/topics/orders/records", value={"hex": "0000000063ff"})
+    page.goto("/#/topics/orders")
+    press(page, "Send message")
+    expect(page.get_by_label("Encode the value")).to_have_value("orders-value")
+    page.get_by_role("dialog").get_by_role("textbox", name="Value").fill(json.dumps({"note": HOSTILE}))
+    press(page, "Send")
+    expect(page.locator(".record")).to_contain_text(['Order {"note":"<img', "schema 99"])
+    page.locator(".record summary").last.click()
+    expect(page.get_by_text("Not decoded: Schema 99 not found.")).to_be_visible()
+    page.locator(".record summary").first.click()
+    page.get_by_role("link", name="orders-value, version 2").click()
+    page.get_by_label("Changes since").select_option("1")
+    expect(page.locator("del").filter(has_text='"gone"')).to_be_visible()
+    assert_fits_a_narrow_window(page)
+    page.get_by_role("link", name="Schemas").click()
+    page.get_by_role("link", name="<img src=x>").click()
+    expect(page.locator(".schema")).to_have_text('"int"')

@@ -109,7 +109,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         bootstrap_servers = server.addresses[0][1]
         hint_log = HintLog(cluster, bootstrap_servers)
         if console_port:
-            console_port.answer(bootstrap_servers, hint_log.hints)
+            console_port.answer(bootstrap_servers, hint_log.hints, registry_port)
         if registry_port:
             registry_port.answer()
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short

@@ -15,8 +15,9 @@ from msgspec import Struct
 
 from kbroker.broker.topics.topic import Partition
 from kbroker.clock import Clock
+from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
-from kbroker.web.routes.record_views import Outcome, RecordView, record_view
+from kbroker.web.routes.record_views import Outcome, RecordView, decoded_view
 from kbroker_protocol.batch import HEADER_BYTES, BatchHeader, split_batches
 from kbroker_protocol.compression import decompress
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -31,25 +32,36 @@ class Filter(Struct, frozen=True):
     key: bytes | None = None
     """The whole key."""
     text: bytes | None = None
-    """In lower case. Any part of the key, the value or a header."""
+    """In lower case. Any part of the key, the value or a header, or of a decoded key or value."""
 
-    def may_match(self, header: BatchHeader, batch: memoryview) -> bool:
+    def may_match(self, header: BatchHeader, batch: memoryview, *, can_decode: bool) -> bool:
         """Rules out most batches far faster than their records can be read."""
-        if self.key is None and self.text is None:
+        text = None if can_decode else self.text  # decoded text is not in the batch
+        if self.key is None and text is None:
             return True
         data = decompress(header.compression, batch[HEADER_BYTES:], _MAX_BATCH_BYTES)
-        return (self.key is None or self.key in data) and (self.text is None or self.text in data.lower())
+        return (self.key is None or self.key in data) and (text is None or text in data.lower())
 
-    def matches(self, record: Record) -> bool:
+    async def matches(self, record: Record, decoder: TopicDecoder) -> bool:
         if self.key is not None and record.key != self.key:
             return False
-        return self.text is None or any(part and self.text in part.lower() for part in _parts(record))
+        if self.text is None or any(part and self.text in part.lower() for part in _parts(record)):
+            return True
+        if decoder.can_decode:
+            for data, is_key in (record.value, False), (record.key, True):
+                reading = await decoder.read(data, record.headers, is_key=is_key)
+                if reading and reading.json and self.text in reading.json.encode().lower():
+                    return True
+        return False
 
 
 class Search:
     """What the readers of one page share."""
 
-    def __init__(self, clock: Clock, pace: Pace, wanted: Filter, limit: int, *, is_backward: bool) -> None:
+    def __init__(
+        self, clock: Clock, pace: Pace, decoder: TopicDecoder, wanted: Filter, limit: int, *, is_backward: bool
+    ) -> None:
+        self.decoder = decoder
         self.pace = pace
         self.wanted = wanted
         self.limit = limit
@@ -138,12 +150,12 @@ class PartitionReader:
         for record in await search.pace.records_of(batch):
             if record.offset >= self.high or (len(matches) == room and not search.is_backward):
                 break
-            if record.offset >= self.low and search.wanted.matches(record):
+            if record.offset >= self.low and await search.wanted.matches(record, search.decoder):
                 matches.append(record)
             await search.pace.give_way()
         outcome = self._outcome(header)
         for record in reversed(matches) if search.is_backward else matches:
-            self.found.append(record_view(record, self.index, outcome))
+            self.found.append(await decoded_view(search.decoder, record, self.index, outcome))
             await search.pace.give_way()
 
     def _next_chunk(self, search: Search) -> tuple[bytes, int]:
@@ -190,7 +202,8 @@ class PartitionReader:
 
 
 async def _may_match(search: Search, header: BatchHeader, batch: memoryview) -> bool:
-    return await search.pace.decompressing(header, batch, partial(search.wanted.may_match, header, batch))
+    may_match = partial(search.wanted.may_match, header, batch, can_decode=search.decoder.can_decode)
+    return await search.pace.decompressing(header, batch, may_match)
 
 
 def _parts(record: Record) -> Iterator[bytes | None]:

@@ -14,6 +14,7 @@ from aiohttp import web
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.batch_work import BatchWork
 from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.control.decoding import Coding, TopicDecoder
 from kbroker.control.pacing import Pace
 from kbroker.control.partitions import partition_of
 from kbroker.control.waits import WaitTimedOut
@@ -32,7 +33,7 @@ from kbroker.web.http.exchange import (
 )
 from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.routes.browsing import Filter, PartitionReader, Search
-from kbroker.web.routes.record_views import HeaderView, payload, record_view
+from kbroker.web.routes.record_views import HeaderView, decoded_view, payload
 from kbroker.web.state.console import CONSOLE
 from kbroker_protocol.batch import read_header
 from kbroker_protocol.errors import NeedsTime
@@ -73,6 +74,8 @@ class _Header(Input, frozen=True):
 class _NewRecord(Input, frozen=True):
     value: str | _Hex | None
     key: str | _Hex | None = None
+    value_subject: str | None = None
+    key_subject: str | None = None
     headers: tuple[_Header, ...] = ()
     partition: Natural | None = None
     timestamp_ms: Natural | None = None
@@ -99,7 +102,8 @@ async def read_page(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
     readers = await _readers(cluster, pace, topic, query)
-    search = Search(cluster.clock, pace, wanted, query.limit, is_backward=is_backward)
+    decoder = TopicDecoder(request.app[CONSOLE].coding, topic.name)
+    search = Search(cluster.clock, pace, decoder, wanted, query.limit, is_backward=is_backward)
     records = await search.page(readers)
     remaining = sum(max(0, reader.high - reader.low) for reader in readers)
     positions = {reader.index: reader.high if is_backward else reader.low for reader in readers}
@@ -111,7 +115,9 @@ async def read_page(request: web.Request) -> web.Response:
 @routes.post("/api/topics/{topic}/records")
 async def send_record(request: web.Request) -> web.Response:
     cluster, sent = request.app[CONSOLE].cluster, await body_of(request, _NewRecord)
-    key, value = _as_bytes(sent.key), _as_bytes(sent.value)
+    coding = request.app[CONSOLE].coding
+    key = await _encoded(coding, sent.key, sent.key_subject)
+    value = await _encoded(coding, sent.value, sent.value_subject)
     headers = [(header.name, _as_bytes(header.value)) for header in sent.headers]
     name = request.match_info["topic"]
     require_running_broker(request.app[CONSOLE])
@@ -123,7 +129,7 @@ async def send_record(request: web.Request) -> web.Response:
     except WaitTimedOut as timed_out:
         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(timed_out)) from None
     await acknowledge(cluster.metadata.when_safe())
-    return reply(record_view(record, record.partition), HTTPStatus.CREATED)
+    return reply(await decoded_view(TopicDecoder(coding, name), record, record.partition), HTTPStatus.CREATED)
 
 
 @routes.get("/api/topics/{topic}/records/{partition:[0-9]{1,10}}/{offset:[0-9]{1,19}}/{part:key|value|headers}")
@@ -196,6 +202,14 @@ async def _record_at(pace: Pace, partition: Partition, offset: int) -> Record:
             if record.offset == offset:
                 return record
     raise Refusal(HTTPStatus.NOT_FOUND, f"There is no record at offset {offset}.")
+
+
+async def _encoded(coding: Coding, data: str | _Hex | None, subject: str | None) -> bytes | None:
+    if subject is None or data is None:
+        return _as_bytes(data)
+    if isinstance(data, _Hex):
+        raise Refusal(HTTPStatus.BAD_REQUEST, "A key or value that has a subject must be JSON text, and not hex.")
+    return await coding.encode(subject, data)
 
 
 def _as_bytes(data: str | _Hex | None) -> bytes | None:

@@ -5,8 +5,10 @@ import enum
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kbroker.control import records as control
+from kbroker.control.decoding import Reading, TopicDecoder
 from kbroker_protocol.records import Record
 
 _VALUE_BYTES = 16 * 1024
@@ -28,6 +30,7 @@ class Payload(Struct, omit_defaults=True):
     text: str | None = None
     hex: str | None = None
     is_cut: bool = False
+    schema: Reading | None = None
 
 
 class HeaderView(Struct):
@@ -59,6 +62,23 @@ def record_view(record: Record | control.Record, partition: int, transaction: Ou
         or any(max(len(name), len(data or b"")) > _LABEL_BYTES for name, data in headers),
         transaction=transaction,
     )
+
+
+async def decoded_view(
+    decoder: TopicDecoder, record: Record | control.Record, partition: int, transaction: Outcome | None = None
+) -> RecordView:
+    view = record_view(record, partition, transaction)
+    if view.key:
+        view.key.schema = _cut(await decoder.read(record.key, record.headers, is_key=True), _LABEL_BYTES)
+    if view.value:
+        view.value.schema = _cut(await decoder.read(record.value, record.headers, is_key=False), _VALUE_BYTES)
+    return view
+
+
+def _cut(reading: Reading | None, max_characters: int) -> Reading | None:
+    if reading and reading.json and len(reading.json) > max_characters:
+        return replace(reading, json=reading.json[:max_characters], is_cut=True)
+    return reading
 
 
 def payload(data: bytes | None, max_bytes: int | None = None) -> Payload | None:

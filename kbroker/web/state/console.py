@@ -10,8 +10,10 @@ from aiohttp import web
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control.appends import AppendFeed
+from kbroker.control.decoding import Coding
 from kbroker.control.hints import Hints
 from kbroker.control.pacing import Pace
+from kbroker.control.registry import Registry
 from kbroker.faults import FaultRule
 from kbroker.web.state.history import History
 from kbroker.web.state.options import ConsoleOptions
@@ -23,13 +25,20 @@ ResultT = TypeVar("ResultT")
 
 class Console:
     def __init__(
-        self, cluster: Cluster, history: History, hints: Hints, options: ConsoleOptions, bootstrap_servers: str
+        self,
+        cluster: Cluster,
+        history: History,
+        hints: Hints,
+        options: ConsoleOptions,
+        bootstrap_servers: str,
+        registry: Registry | None,
     ) -> None:
         self.cluster = cluster
         self.history = history
         self.hints = hints
         self.options = options
         self.bootstrap_servers = bootstrap_servers
+        self.coding = Coding(registry)
         self.trends = Trends(cluster)
         self.traffic = Traffic(cluster)
         self.faults: dict[int, FaultRule] = {}
@@ -47,6 +56,7 @@ class Console:
 
     async def close(self) -> None:
         self.trends.stop()
+        self.coding.close()
         if self._changes:
             await asyncio.wait(self._changes)
 

@@ -50,4 +50,5 @@ export async function repeat(signal, work, onFailure) {
 
 export const topicPath = (name) => `topics/${encodeURIComponent(name)}`;
 export const topicUrl = (name, query = {}) => withQuery(`#/${topicPath(name)}`, query);
+export const schemaUrl = (subject, query = {}) => withQuery("#/schemas", { subject, ...query });
 export const groupUrl = (id) => withQuery("#/groups", { id });

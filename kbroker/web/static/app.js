@@ -7,6 +7,7 @@ import { connectionsView } from "./views/connections.js";
 import { groupView } from "./views/group.js";
 import { groupsView } from "./views/groups.js";
 import { loginView } from "./views/login.js";
+import { schemasView, subjectView } from "./views/schemas.js";
 import { topicView } from "./views/topic.js";
 import { topicsView } from "./views/topics.js";
 
@@ -19,9 +20,10 @@ function chooseView(section, name, query) {
   if (broker.needsToken) return loginView;
   if (section === "topics") return name ? topicView : topicsView;
   if (section === "groups") return "id" in query ? groupView : groupsView;
+  if (section === "schemas") return "subject" in query ? subjectView : schemasView;
   if (section === "connections") return connectionsView;
   if (section === "brokers") return brokersView;
-  return () => empty("There is no such page", "Choose Topics, Groups or Connections above.");
+  return () => empty("There is no such page", "Choose Topics, Groups, Schemas or Connections above.");
 }
 
 // The address that the broker prints holds the token, which should not stay in the address bar.

@@ -1,6 +1,6 @@
 // One message: a line in the list, which opens to show its parts.
 
-import { download, topicPath, topicUrl } from "../api.js";
+import { download, schemaUrl, topicPath, topicUrl } from "../api.js";
 import { badge, h, muted } from "../dom.js";
 import { moment, size } from "../format.js";
 
@@ -27,8 +27,16 @@ export function recordRow(topic, record) {
 
 function preview(payload, ifNull, maxChars = PREVIEW_CHARS) {
   if (!payload) return muted(ifNull);
-  if (!payload.size_bytes) return muted("empty");
-  return payload.text?.slice(0, maxChars) ?? [badge("hex"), " ", spaced(payload.hex.slice(0, maxChars))];
+  const { schema } = payload;
+  const label = schema && [badge(schema.name ?? `schema ${schema.id}`, schema.error ? "warn" : ""), " "];
+  if (schema?.json) return [label, schema.json.slice(0, maxChars)];
+  if (!payload.size_bytes) return [label, muted("empty")];
+  return [label, payload.text?.slice(0, maxChars) ?? [badge("hex"), " ", spaced(payload.hex.slice(0, maxChars))]];
+}
+
+function origin({ id, type, subject, version, error }) {
+  const link = subject && [` · ${type} · `, h("a", { href: schemaUrl(subject, { version }) }, `${subject}, version ${version}`)];
+  return [h("p", {}, muted(`Schema ${id}`, link)), error && h("p", { class: "warn" }, `Not decoded: ${error}`)];
 }
 
 function parts(topic, record) {
@@ -41,7 +49,9 @@ function parts(topic, record) {
   const whole = (part) => {
     const payload = record[part];
     if (!payload) return muted("null");
-    return [laidOut(payload), muted(payload.is_cut && "Cut short, from ", size(payload.size_bytes), " · "), downloader(part)];
+    const { schema } = payload;
+    const shown = schema?.json ? { text: schema.json, is_cut: schema.is_cut } : payload;
+    return [schema && origin(schema), laidOut(shown), muted(shown.is_cut && "Cut short, from ", size(payload.size_bytes), " · "), downloader(part)];
   };
   const headers = record.headers.map(({ name, value }) => h("div", {}, h("code", {}, h("b", {}, name), ": ", preview(value, "null", Infinity))));
   const entries = [

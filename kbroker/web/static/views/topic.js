@@ -103,17 +103,33 @@ function showNewest(name) {
   else location.hash = topicUrl(name);
 }
 
+// Hidden unless there are subjects. It starts on the one that the topic's serializers use.
+function subjectField(label, name, usual, listing) {
+  const select = h("select", { name }, h("option", { value: "" }, "None: send the text as it is"));
+  const element = Object.assign(field(label, select), { hidden: true });
+  listing.then(({ subjects }) => {
+    for (const each of subjects) select.append(h("option", { value: each.name, selected: each.name === usual }, `${each.name} (${each.type})`));
+    element.hidden = !subjects.length;
+  });
+  return element;
+}
+
 function askForMessage(name) {
+  const listing = call("schemas").catch(() => ({ subjects: [] }));
   const fields = [
     field("Value", h("textarea", { name: "value", rows: 6, placeholder: '{"hello": "world"}' })),
+    subjectField("Encode the value's JSON with", "value_subject", `${name}-value`, listing),
     field("Key", h("input", { name: "key", placeholder: "None", autocomplete: "off" })),
+    subjectField("Encode the key's JSON with", "key_subject", `${name}-key`, listing),
     field("Headers, one on each line", h("textarea", { name: "headers", rows: 2, placeholder: "trace-id=42" })),
     field("Partition", h("input", { name: "partition", type: "number", min: 0, placeholder: "Chosen by the key" })),
   ];
-  async function submit({ value, key, headers, partition }) {
+  async function submit({ value, value_subject, key, key_subject, headers, partition }) {
     const body = {
       value,
+      value_subject: value_subject || null,
       key: key || null,
+      key_subject: key_subject || null,
       headers: pairs(headers).map(([name, value]) => ({ name, value })),
       partition: partition ? Number(partition) : null,
     };
