@@ -17,12 +17,12 @@ from kbroker.testing.host import Host
 ResultT = TypeVar("ResultT")
 
 
-def encode(host: Host, subject: str, value: object) -> bytes:
+def encode(host: Host, subject: str, value: object, message_name: str | None) -> bytes:
     try:
         latest = _ask(host, lambda state: get_version(state, resolve_alias(state, subject)))
     except RegistryError as error:
         raise ValueError(error.message) from None
-    return _coder(host, latest.subject).encode(latest.id, value).data
+    return _coder(host, latest.subject).encode(latest.id, value, message_name=message_name).data
 
 
 def decode(host: Host, record: Record, *, is_key: bool) -> Any:

@@ -208,12 +208,17 @@ class EmbeddedBroker:
 
         return self._host.run(read)
 
-    def encode(self, subject: str, value: object) -> bytes:
-        """A key or value for `produce`: JSON-like data in the subject's latest schema, after that schema's id."""
+    def encode(self, subject: str, value: object, *, message: str | None = None) -> bytes:
+        """A key or value for `produce`: JSON-like data in the subject's latest schema, after that schema's id.
+
+        `message` names a Protobuf message other than the schema's first.
+        """
         from kbroker.testing.coding import encode
 
         check_name("a subject", subject)
-        return encode(self._host, subject, value)
+        if message is not None:
+            check_name("a message", message)
+        return encode(self._host, subject, value, message)
 
     def decode(self, record: Record, *, key: bool = False) -> Any:
         """The record's value, or its key, as JSON-like data. Raises ValueError if no registered schema decodes it."""

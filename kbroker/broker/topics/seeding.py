@@ -5,7 +5,7 @@ No client is let in meanwhile, so a marked topic that a start finds holds only p
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec import Struct
 
@@ -37,8 +37,11 @@ class Seeder:
             logger.warning("The last start ended while it was seeding topic %s, so that topic is discarded", name)
             self._discard(name)
 
-    async def seed(self, seeds: Sequence[TopicSeed]) -> None:
-        """Before the listeners open. Topics that exist are left alone. Raises KafkaError, having created none."""
+    async def seed(self, seeds: Sequence[TopicSeed], last_step: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Before the listeners open. Topics that exist are left alone. Raises KafkaError, having created none.
+
+        None is created either if `last_step` raises.
+        """
         begun = []
         try:
             for seed in seeds:
@@ -46,9 +49,13 @@ class Seeder:
                     self._marks.store(seed.name, _Unfinished())
                     begun.append(seed.name)
                     await self._create(seed)
-        except KafkaError as error:
+            if last_step:
+                await last_step()
+        except Exception as error:
             for name in begun:
                 self._discard(name)
+            if not isinstance(error, KafkaError):
+                raise
             raise KafkaError(error.code, f"topic '{seed.name}': {error.message or error.code.name}") from None
         for name in begun:
             self._marks.store(name, None)

@@ -67,7 +67,7 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
     if plan.seed_file:
         from kbroker.cli.serve.seed import apply_seed, read_seed
 
-        seed = read_seed(plan.seed_file, config)
+        seed = read_seed(plan.seed_file, config, has_registry=plan.registry_port is not None)
     stop_asked = watch_signals()
     losses: list[DataFolderLost] = []
     async with AsyncExitStack() as cleanup:

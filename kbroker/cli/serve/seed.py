@@ -1,11 +1,14 @@
-"""The file behind `kbroker serve --seed`. All of it is read and checked before the broker opens its data."""
+"""The file behind `kbroker serve --seed`. All of it is read and checked before the broker opens its data.
+
+Only the schemas' ids and compatibility have to wait for the registry's topic.
+"""
 
 import mmap
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -21,9 +24,15 @@ from kbroker.config.entry import as_text
 from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name, collision_key
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.records import build_batch
+from kbroker_protocol.records import Record, build_batch
 
-_KEYS = "name, partitions, replication_factor, config, records and records_file"
+if TYPE_CHECKING:
+    from kbroker.control.seed_schemas import Rehearsal
+
+_KEYS = (
+    "name, partitions, replication_factor, config, records, records_file, key_subject, value_subject, key_message and "
+    "value_message"
+)
 _PACK_BYTES = 2 * 2**20
 
 
@@ -34,24 +43,49 @@ class _Topic(Struct, forbid_unknown_fields=True):
     config: dict[str, Any] = {}
     records: list[dict[str, Any]] = []
     records_file: str | None = None
+    key_subject: str | None = None
+    value_subject: str | None = None
+    key_message: str | None = None
+    value_message: str | None = None
+
+
+class _Fields(Struct):
+    key: msgspec.Raw = msgspec.Raw(b"null")
+    value: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Seed(Struct):
     path: Path
     topics: list[TopicSeed]
+    topic_tables: list[dict[str, Any]]
+    schemas: "Rehearsal | None"
 
 
-def read_seed(path: Path, config: BrokerConfig) -> Seed:
+def read_seed(path: Path, config: BrokerConfig, *, has_registry: bool = False) -> Seed:
     """Raises BadInput, naming the line or the key."""
+    topic_tables, schema_tables = _tables(path)
+    schemas = None
+    if schema_tables:
+        if not has_registry:
+            raise BadInput(f"{path} has schemas, but the Schema Registry is off; pass --registry")
+        from kbroker.cli.serve.seed_schemas import read_schemas
+
+        schemas = read_schemas(path, schema_tables)
+    return Seed(path, _read_topics(path, topic_tables, config, schemas), topic_tables, schemas)
+
+
+def _read_topics(
+    path: Path, tables: Sequence[dict[str, Any]], config: BrokerConfig, schemas: "Rehearsal | None"
+) -> list[TopicSeed]:
     seeds: dict[str, TopicSeed] = {}
-    for number, table in enumerate(_topic_tables(path), 1):
+    for number, table in enumerate(tables, 1):
         name = table.get("name")
         place = f"{path}, topic " + (f"'{name}'" if name and isinstance(name, str) else str(number))
         try:
             topic = msgspec.convert(table, _Topic, strict=False)
             if other := seeds.get(collision_key(topic.name)):
                 raise ValueError(f"the file already has topic '{other.name}'")
-            seeds[collision_key(topic.name)] = _prepare(topic, path.parent, config)
+            seeds[collision_key(topic.name)] = _prepare(topic, path.parent, config, schemas)
         except msgspec.ValidationError as error:
             hint = f"; a topic has {_KEYS}" if "unknown field" in str(error) else ""
             raise BadInput(f"{place}: {str(error).replace('`$.', '`')}{hint}") from None
@@ -59,18 +93,31 @@ def read_seed(path: Path, config: BrokerConfig) -> Seed:
             raise BadInput(f"{place}: {error.message}") from None
         except ValueError as error:
             raise BadInput(f"{place}: {error}") from None
-    return Seed(path, list(seeds.values()))
+    return list(seeds.values())
 
 
 async def apply_seed(seed: Seed, cluster: Cluster) -> None:
+    def topics_for(schemas: "Rehearsal") -> list[TopicSeed]:
+        if seed.schemas and schemas.ids == seed.schemas.ids:
+            return seed.topics
+        # The records were encoded with the ids that an empty registry gives.
+        missing = [table for table in seed.topic_tables if not cluster.topics.find(table["name"])]
+        return _read_topics(seed.path, missing, cluster.config, schemas)
+
     try:
-        await cluster.seeder.seed(seed.topics)
+        if seed.schemas:
+            from kbroker.cli.serve.seed_schemas import seed_with_schemas
+
+            await seed_with_schemas(seed.path, seed.schemas, topics_for, cluster)
+        else:
+            await cluster.seeder.seed(seed.topics)
     except KafkaError as error:
         failure = Failure if error.code is ErrorCode.KAFKA_STORAGE_ERROR else BadInput
         raise failure(f"{seed.path}, {error.message}") from None
 
 
-def _topic_tables(path: Path) -> list[dict[str, Any]]:
+def _tables(path: Path) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The topics and the schemas."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -80,18 +127,23 @@ def _topic_tables(path: Path) -> list[dict[str, Any]]:
         raise BadInput(f"{path}, line {line}: it is not UTF-8; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
-    tables = document.pop("topics", [])
+    topics, schemas = document.pop("topics", []), document.pop("schemas", [])
     if document:
-        raise BadInput(f"{path}: unknown key '{next(iter(document))}'; begin each topic with a line [[topics]]")
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise BadInput(f'{path}: begin each topic with a line [[topics]], followed by name = "..."')
-    return tables
+        way_out = "begin each topic with a line [[topics]], and each schema with [[schemas]]"
+        raise BadInput(f"{path}: unknown key '{next(iter(document))}'; {way_out}")
+    for kind, key, tables in ("topic", "name", topics), ("schema", "subject", schemas):
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise BadInput(f'{path}: begin each {kind} with a line [[{kind}s]], followed by {key} = "..."')
+    return topics, schemas
 
 
-def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicSeed:
+def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: "Rehearsal | None") -> TopicSeed:
     check_topic_name(topic.name)
     if topic.name in INTERNAL_TOPICS:
         raise ValueError("only the broker creates its internal topics")
+    if schemas and topic.name == "_schemas":
+        raise ValueError("the Schema Registry writes this topic; remove it, or the [[schemas]]")
+    codings = _codings(topic, schemas)
     configs = dict(_flatten(topic.config))
     rules = TopicConfig(broker_config, configs).log_config()
     partition_count = topic.partitions or broker_config.num_partitions
@@ -105,6 +157,8 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicS
     for number, (place, text) in enumerate(_record_texts(topic, folder)):
         try:
             record, partition = parse_record(text, now_ms)
+            if schemas and codings:
+                record = _encode(record, text, codings, schemas)
             if (
                 record.timestamp_ms not in allowed_ms
                 and record.timestamp_ms != NO_TIMESTAMP
@@ -120,6 +174,31 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig) -> TopicS
             batches += _pack(placement)
             unpacked_bytes = 0
     return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)], topic.replication_factor)
+
+
+def _codings(topic: _Topic, schemas: "Rehearsal | None") -> list[tuple[str, str, str | None]]:
+    """Each part of a record to encode, with its subject and its Protobuf message."""
+    given = ("key", topic.key_subject, topic.key_message), ("value", topic.value_subject, topic.value_message)
+    for part, subject, message in given:
+        if subject is None and message is not None:
+            raise ValueError(f"{part}_message needs {part}_subject")
+        if subject is not None and not (schemas and subject in schemas.ids):
+            raise ValueError(f"{part}_subject: the file has no schema of subject '{subject}'; add it under [[schemas]]")
+    return [(part, subject, message) for part, subject, message in given if subject is not None]
+
+
+def _encode(
+    record: Record, text: bytes, codings: Sequence[tuple[str, str, str | None]], schemas: "Rehearsal"
+) -> Record:
+    """A null stays null, and what is given in base64 stays as it is."""
+    fields, parts = msgspec.json.decode(text, type=_Fields), {"key": record.key, "value": record.value}
+    for part, subject, message in codings:
+        try:
+            if (given := msgspec.json.decode(getattr(fields, part))) is not None:
+                parts[part] = schemas.encode(subject, given, message)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"cannot encode its {part} for subject '{subject}': {error}") from None
+    return Record(parts["key"], parts["value"], record.headers, record.timestamp_ms)
 
 
 def _pack(placement: Placement) -> Iterator[tuple[int, memoryview]]:

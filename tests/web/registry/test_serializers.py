@@ -57,6 +57,12 @@ def test_the_fixture_says_why_it_cannot_code(kafka_broker, registry):
         kafka_broker.encode("t", VALUE)
 
 
+def test_the_fixture_encodes_any_message_of_a_protobuf_schema(kafka_broker, registry):
+    registry.register("s", 'syntax = "proto3"; message A {} message B { int32 n = 1; }', schemaType="PROTOBUF")
+    record = kafka_broker.produce("orders", kafka_broker.encode("s", {"n": 1}, message="B"))
+    assert kafka_broker.decode(record) == {"n": 1}
+
+
 def test_the_manuals_example_passes(kafka_broker):
     page = (Path(__file__).parents[3] / "docs" / "schema-registry.md").read_text()
     names = {}
