@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.type.money_pb2 import Money
 
 from tests.support.java import SHORT_LIVED_JVM
 from tests.support.libraries import cached_folder
@@ -41,9 +44,9 @@ def java_client():
     return ["java", *SHORT_LIVED_JVM, "-cp", folder / "*", folder / "Exchange.java"]
 
 
-def node_client():
+def node_client(script="exchange.js"):
     install = "npm install --silent --ignore-scripts --prefix . @kafkajs/confluent-schema-registry@4.1.0"
-    return ["node", built("exchange.js", install) / "exchange.js"]
+    return ["node", built(script, install) / script]
 
 
 def go_client():
@@ -69,3 +72,16 @@ def test_each_client_reads_what_the_others_wrote(kafka_broker):
         for language, message in messages.items():
             assert AvroDeserializer(client)(bytes.fromhex(message), CONTEXT) == {"writer": language, language: 0}
         assert client.get_versions("orders-value") == [1, 2, 3, 4]
+
+
+def test_node_reads_confluents_protobuf_and_json_schema(kafka_broker):
+    """Python registers a descriptor, and Node parses the text that the registry prints for it."""
+    url, value = kafka_broker.schema_registry_url, {"nanos": 7}
+    schema = json.dumps({"title": "Money", "type": "object", "properties": {"nanos": {"type": "integer"}}})
+    with SchemaRegistryClient({"url": url}) as client:
+        messages = [
+            ProtobufSerializer(Money, client)(Money(**value), CONTEXT),
+            JSONSerializer(schema, client)(value, SerializationContext("prices", MessageField.VALUE)),
+        ]
+    printed = subprocess.check_output([*node_client("read.js"), url, *(each.hex() for each in messages)], text=True)
+    assert [json.loads(line) for line in printed.splitlines()] == [value, value]

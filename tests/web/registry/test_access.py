@@ -37,6 +37,15 @@ def test_the_variable_picks_the_port_and_other_sites_are_refused(tmp_path, monke
         assert broker.stop() == 0
 
 
+def test_in_a_container_the_variable_turns_it_on_for_the_services_name(tmp_path, monkeypatch):
+    [port] = free_ports(1)
+    monkeypatch.setenv("KBROKER_REGISTRY_PORT", str(port))
+    monkeypatch.setenv("KAFKA_ADVERTISED_LISTENERS", "PLAINTEXT://Broker:9092")
+    with BrokerProcess(tmp_path, arguments=["--kafka-env"]), RegistryClient(f"http://127.0.0.1:{port}") as registry:
+        assert registry.get("/subjects", headers={"Host": "broker:8081"}).json() == []
+        assert registry.refusal("GET", "/subjects", headers={"Host": "other:8081"})[0] == 403
+
+
 def test_a_taken_port_stops_the_start():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = ["--temp", "--port", "0", "--registry-port", str(taken.getsockname()[1])]

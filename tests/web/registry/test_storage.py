@@ -9,7 +9,7 @@ from itertools import count
 import httpx2
 
 from kbroker.schemas.parser import Parser
-from kbroker.testing import EmbeddedBroker
+from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from tests.support.console import Console
 from tests.support.processes import BrokerProcess
 from tests.support.registry import RegistryClient, record_schema, stored_version, url_of
@@ -60,6 +60,14 @@ def test_restarts_and_snapshots_keep_the_schemas(kafka_broker, registry):
     with EmbeddedBroker(snapshot=kafka_broker.snapshot()) as copy, RegistryClient(copy.schema_registry_url) as other:
         assert other.register("t", numbered(2)) == 2
     assert registry.read("/subjects") == ["s"]
+
+
+def test_a_clusters_snapshot_keeps_the_schemas(kafka_cluster):
+    with RegistryClient(kafka_cluster.schema_registry_url) as registry:
+        registry.register("s", '"string"')
+    kafka_cluster.produce("t", kafka_cluster.encode("s", "é"))
+    with EmbeddedCluster(snapshot=kafka_cluster.snapshot()) as copy:
+        assert [copy.decode(record) for record in copy.records("t")] == ["é"]
 
 
 def test_another_registrys_topic_opens_and_its_deleted_id_is_not_given_again(kafka_broker, registry):
