@@ -66,6 +66,7 @@ class Cluster:
         self.clock = clock
         self.events = events
         self.host = host
+        self.registry_endpoint: str | None = None  # the Schema Registry's scheme and port, for the commands
         self.faults = FaultTable()
         self.timers = Timers(clock)
         self.batch_thread = BatchThread()

@@ -13,7 +13,7 @@ from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
 from kbroker_protocol.compiled import describe_build
 
 # Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
-_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "brokers", "ready", "dump")
+_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "schemas", "brokers", "ready", "dump")
 _DEFAULT_COMMAND = "serve"
 _ADDRESS_FLAGS = ("-b", "--bootstrap-server")
 _HELP_FLAGS = ("-h", "--help")

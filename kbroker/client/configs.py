@@ -36,12 +36,16 @@ def describe(connection: ClusterConnection, topic: str) -> TopicSettings:
 
 
 def creates_topics_on_demand(connection: ClusterConnection) -> bool:
-    def attempt() -> bool:
+    return of_broker(connection, "auto.create.topics.enable") == "true"
+
+
+def of_broker(connection: ClusterConnection, name: str) -> str | None:
+    def attempt() -> str | None:
         [node, *_] = connection.metadata.brokers
-        wanted = DescribeConfigsResource(_BROKER_RESOURCE, str(node.node_id), ["auto.create.topics.enable"])
+        wanted = DescribeConfigsResource(_BROKER_RESOURCE, str(node.node_id), [name])
         [result] = connection.broker(node.node_id).call(DescribeConfigsRequest([wanted])).results
         check(result.error_code, "read the broker's settings", result.error_message)
-        return any(row.value == "true" for row in result.configs)
+        return next((row.value for row in result.configs if row.name == name), None)
 
     return connection.retrying(attempt)
 

@@ -39,6 +39,17 @@ class ClientSecurity(StoreSettings):
         self.mechanism = Mechanism(self._one_of("sasl.mechanism", Mechanism)) if protocol.has_sasl else None
         self._options = self._jaas_options(self.mechanism) if self.mechanism else {}
 
+    @property
+    def tls_context(self) -> ssl.SSLContext | None:
+        return self._context
+
+    def http_login(self, url: str) -> tuple[str, str] | None:
+        """The user and the password. SCRAM never shows a password to the network, so neither may HTTP."""
+        is_private = url.startswith(("https:", "http://localhost:", "http://127.0.0.1:", "http://[::1]:"))
+        if self.mechanism in (None, Mechanism.OAUTHBEARER) or not (is_private or self.mechanism is Mechanism.PLAIN):
+            return None
+        return self._options["username"], self._options["password"]
+
     def encrypt(self, connection: socket.socket, host: str) -> socket.socket:
         """Raises OSError."""
         return self._context.wrap_socket(connection, server_hostname=host) if self._context else connection

@@ -17,6 +17,9 @@ _KAFKA_TYPES = ("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT", "LONG", "DOUBLE"
 _HIDDEN = {"internal.segment.bytes"}  # unless a topic sets it, as in Kafka
 _NO_EFFECT = "No effect: it is only stored."
 
+# No setting: the commands ask for it by name, to find the Schema Registry. Its value is like `http:8081`.
+REGISTRY_ENDPOINT = "kbroker.registry.endpoint"
+
 
 class ConfigSource(IntEnum):
     TOPIC = 1

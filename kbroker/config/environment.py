@@ -32,6 +32,7 @@ _FLAG_VARIABLES = (
     "KBROKER_BOOTSTRAP_SERVER",
     "KBROKER_COMMAND_CONFIG",
     "KBROKER_PURE_PYTHON",
+    "KBROKER_REGISTRY_URL",
 )
 # These are named after their flags, and still rank below --override, as other settings' variables do.
 _SHORT_NAMES = {

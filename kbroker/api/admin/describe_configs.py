@@ -16,6 +16,7 @@ from kbroker.api.dispatch.handler import handles
 from kbroker.api.dispatch.pacing import check_repeats, paced
 from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.config.descriptions import (
+    REGISTRY_ENDPOINT,
     ConfigSource,
     Description,
     describe_broker,
@@ -80,6 +81,9 @@ def _describe(
             return describe_topic(topic_defaults, call.topic(name).config)
         case ConfigResourceType.BROKER if configured_node(call, name) is None:
             return describe_cluster_defaults(config)
+        case ConfigResourceType.BROKER if wanted.configuration_keys == [REGISTRY_ENDPOINT]:
+            endpoint = call.cluster.registry_endpoint
+            return [Description(REGISTRY_ENDPOINT, endpoint, ConfigSource.DEFAULT, is_read_only=True)]
         case ConfigResourceType.BROKER:
             ids = {"node.id": call.node.id, "broker.id": call.node.id, "cluster.id": call.cluster.id}
             return describe_broker(config, ids | {"log.dirs": config.log_dirs})

@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import click
@@ -11,21 +11,22 @@ import click
 from kbroker.cli.commands.remote import (
     bootstrap_option,
     connected,
+    open_registry,
     partitions_of,
     partitions_option,
     protocol_string,
+    refuse_unused_registry_url,
+    registry_option,
     whole_number,
 )
 from kbroker.cli.rendering.output import counted, remark
 from kbroker.cli.rendering.progress import Progress, prints_to_a_file
-from kbroker.cli.rendering.record_printers import RecordTable, json_lines, raw_values, text_values
+from kbroker.cli.rendering.record_printers import Printer, RecordTable, json_lines, raw_values, text_values
 from kbroker.cli.rendering.terminal import BadInput, argument_type
 from kbroker.client import topics
 from kbroker.client.consumer import Consumer, Received
 from kbroker.client.errors import ClientError
 from kbroker.client.positions import FORMS, Position, parse_position, resolve
-
-Printer = Callable[[Sequence[Received]], bytes]
 
 _RECORDS_PER_WRITE = 256
 _BYTES_PER_WRITE = 256 * 1024
@@ -49,6 +50,8 @@ _BYTES_PER_WRITE = 256 * 1024
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, which `produce --json` reads.")
 @click.option("--table", is_flag=True, help="Print a table: the default on a terminal.")
 @click.option("--values", is_flag=True, help="Print only values, one a line: the default in a pipe.")
+@click.option("--decode", is_flag=True, help="Print Avro, Protobuf and JSON Schema records as JSON.")
+@registry_option
 @bootstrap_option
 def consume(
     topic: str,
@@ -60,6 +63,8 @@ def consume(
     as_json: bool,
     table: bool,
     values: bool,
+    decode: bool,
+    registry_url: str | None,
     address: str,
 ) -> None:
     """Print a topic's records, and stop at its end.
@@ -70,8 +75,18 @@ def consume(
     """
     if as_json + table + values > 1:
         raise BadInput("--json, --table and --values each choose the output; pass only one of them")
+    if not decode:
+        refuse_unused_registry_url("--decode")
     printer = partial(json_lines, topic) if as_json else _printer_for_text(table, values)
     with connected(address) as connection:
+        if decode:
+            from kbroker.cli.rendering.decoded_records import DecodingPrinters
+
+            decoding = DecodingPrinters(open_registry(registry_url, connection), topic)
+            if isinstance(printer, RecordTable):
+                printer = decoding.in_table(printer)
+            else:
+                printer = decoding.json_lines if as_json else decoding.values
         found = topics.get_with_leaders(connection, topic, partitions)
         chosen = partitions_of(found, partitions)
         consumer = Consumer(

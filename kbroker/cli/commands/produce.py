@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
+from typing import TYPE_CHECKING
 
 import click
 from msgspec import Struct
@@ -14,8 +15,11 @@ from kbroker.cli.commands.remote import (
     bootstrap_option,
     connected,
     key_and_value,
+    open_registry,
     partitions_of,
     protocol_string,
+    refuse_unused_registry_url,
+    registry_option,
     whole_number,
 )
 from kbroker.cli.lines import BadLine, read_lines
@@ -31,6 +35,9 @@ from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.records import Record
 
+if TYPE_CHECKING:
+    from kbroker.cli.rendering.decoded_records import RecordEncoder
+
 
 class _LineFormat(Struct, frozen=True):
     as_json: bool
@@ -39,11 +46,12 @@ class _LineFormat(Struct, frozen=True):
     headers: list[tuple[str, bytes]]
     partition: int | None
     ignore_partitions: bool
+    encoder: "RecordEncoder | None"
 
     def parse(self, line: bytes, now_ms: int) -> tuple[Record, int | None]:
         """Raises ValueError, with the reason."""
         if self.as_json:
-            record, partition = parse_record(line, now_ms)
+            record, partition = (self.encoder.parse_record if self.encoder else parse_record)(line, now_ms)
             record.headers = [*record.headers, *self.headers]
             return record, self.partition if self.partition is not None or self.ignore_partitions else partition
         key = self.key
@@ -51,7 +59,8 @@ class _LineFormat(Struct, frozen=True):
             key, separator, line = line.partition(self.key_separator)
             if not separator:
                 raise ValueError(f"it has no {os.fsdecode(self.key_separator)!r} between a key and a value")
-        return Record(key, line, self.headers, now_ms), self.partition
+        record = Record(key, line, self.headers, now_ms)
+        return self.encoder.encode(record) if self.encoder else record, self.partition
 
 
 @argument_type
@@ -84,6 +93,10 @@ def _separator(text: str) -> bytes:
 @click.option(
     "--ignore-partitions", is_flag=True, help="With --json: ignore the partition field, and place records by key."
 )
+@click.option("--subject", type=protocol_string, metavar="NAME", help="Encode JSON values with this subject's schema.")
+@click.option("--key-subject", type=protocol_string, metavar="NAME", help="The same for keys.")
+@click.option("--message", metavar="NAME", help="With --subject: a Protobuf message other than the schema's first.")
+@registry_option
 @bootstrap_option
 def produce(
     topic: str,
@@ -94,6 +107,10 @@ def produce(
     headers: Sequence[tuple[str, str]],
     partition: int | None,
     ignore_partitions: bool,
+    subject: str | None,
+    key_subject: str | None,
+    message: str | None,
+    registry_url: str | None,
     address: str,
 ) -> None:
     """Write each line of a file, or of standard input, as a record.
@@ -110,8 +127,19 @@ def produce(
         # Apache Kafka would let it be created, with the wrong settings.
         raise BadInput(f"topic '{topic}' holds the broker's own state, and only the broker writes to it")
     encoded_headers = [(name, value.encode()) for name, value in headers]
-    line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions)
+    if "" in (subject, key_subject):
+        raise BadInput("a subject's name cannot be empty")
+    if message and not subject:
+        raise BadInput("--message does nothing without --subject")
+    if not (subject or key_subject):
+        refuse_unused_registry_url("--subject or --key-subject")
     with connected(address) as connection:
+        encoder = None
+        if subject or key_subject:
+            from kbroker.cli.rendering.decoded_records import RecordEncoder
+
+            encoder = RecordEncoder(open_registry(registry_url, connection), key_subject, subject, message)
+        line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions, encoder)
         found = _find_or_create(connection, topic)
         if partition is not None:
             partitions_of(found, [partition])

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -14,6 +14,9 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
 from kbroker.client.errors import ClientError, NoSuchPartition
 from kbroker.client.topics import Partition, Topic
+
+if TYPE_CHECKING:
+    from kbroker.client.registry import RegistryClient
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
@@ -105,6 +108,13 @@ partitions_option = click.option(
     metavar="N",
     help="Only this partition. May be repeated.",
 )
+registry_option = click.option(
+    "--registry-url",
+    envvar="KBROKER_REGISTRY_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="A Schema Registry other than the broker's own. It may hold USER:PASSWORD@.",
+)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
@@ -122,6 +132,27 @@ def connected(address: str) -> Iterator[ClusterConnection]:
             yield connection
     except ClientError as error:
         raise Failure(str(error)) from None
+
+
+def open_registry(url: str | None, connection: ClusterConnection | None) -> "RegistryClient":
+    """The one at the URL, or else the broker's own. Only that one gets the broker's credentials."""
+    from kbroker.client.registry import RegistryClient, own_registry_url, token_login
+
+    security = click.get_current_context().meta.get(_SECURITY)
+    tls = security and security.tls_context
+    if url is None and connection:
+        url = own_registry_url(connection)
+        return RegistryClient(url, tls, token_login() or (security and security.http_login(url)))
+    try:
+        return RegistryClient(url or "", tls)
+    except ClientError as error:
+        raise BadInput(str(error)) from None
+
+
+def refuse_unused_registry_url(needed: str) -> None:
+    """The variable may be set for other commands."""
+    if click.get_current_context().get_parameter_source("registry_url") is click.core.ParameterSource.COMMANDLINE:
+        raise BadInput(f"--registry-url does nothing without {needed}")
 
 
 def partitions_of(topic: Topic, wanted: Sequence[int]) -> list[Partition]:

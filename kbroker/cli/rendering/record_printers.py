@@ -1,6 +1,6 @@
 """The three ways to print records. Each turns some of them into the bytes to write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
@@ -9,6 +9,8 @@ from kbroker.cli.rendering.record_json import to_document
 from kbroker.cli.rendering.terminal import printable
 from kbroker.client.consumer import Received
 from kbroker_protocol.records import Record
+
+Printer = Callable[[Sequence[Received]], bytes]
 
 _TIME_WIDTH = len("2025-01-31T09:00:00.000")
 _WIDEST_KEY_COLUMN = 40

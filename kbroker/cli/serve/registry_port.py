@@ -30,6 +30,7 @@ async def open_registry_port(cluster: Cluster, port: int, access: HttpAccess) ->
         raise Failure(f"the Schema Registry cannot listen on port {port} ({error.strerror}); {_WAY_OUT}") from None
     registry = Registry(cluster)
     registry_port = RegistryPort(registry, sockets, options)
+    cluster.registry_endpoint = f"{options.scheme}:{registry_port.port}"
     try:
         yield registry_port
     finally:
