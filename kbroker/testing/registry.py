@@ -33,6 +33,7 @@ class HostedRegistry:
             self._serving = RegistryPort(self.on(cluster), bind(*self.address), options)
             self._serving.answer()
             self.address = host, port = self.address[0], self._serving.port
+            cluster.registry_endpoint = f"{options.scheme}:{port}"
             login = f"token:{self._token}@" if config.is_secured and not _has_passwords(config) else ""
             self.url = f"{options.scheme}://{login}{host}:{port}"
         return self.url

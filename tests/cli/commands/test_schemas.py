@@ -117,6 +117,12 @@ def test_a_broker_without_a_registry_says_how_to_get_one(kafka_broker, commands_
     assert "kbroker --registry" in commands_at(kafka_broker.bootstrap_servers).error("schemas", "list")
 
 
+def test_the_registry_of_a_tests_broker_is_found_once_it_has_started(kafka_broker, commands_at):
+    assert kafka_broker.schema_registry_url
+    register(commands_at(kafka_broker.bootstrap_servers), "names-value", '"string"')
+    assert kafka_broker.encode("names-value", "Ada").endswith(b"Ada")
+
+
 def test_the_brokers_own_registry_is_found_and_gets_the_same_login(commands_at, tmp_path, monkeypatch):
     flags = "--data-dir", str(tmp_path / "data"), "--no-console", "--registry-port", "0", "--tls"
     with serving(*flags, "--user", "ann:sesame", cwd=tmp_path) as broker:
