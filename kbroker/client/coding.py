@@ -59,10 +59,11 @@ class Encoder:
             raise ClientError(error.message) from None
         self._coder = MessageCoder(lambda _: source)
 
-    def __call__(self, json: bytes) -> bytes:
+    def __call__(self, json: bytes, default_message: str | None = None) -> bytes:
         """Raises ValueError, with the reason."""
+        message_name = self._message_name or default_message
         try:
-            return self._coder.encode(self._latest.id, read_json(json), message_name=self._message_name).data
+            return self._coder.encode(self._latest.id, read_json(json), message_name=message_name).data
         except ValueError as error:
             raise ValueError(
                 f"cannot encode with version {self._latest.version} of subject '{self._latest.subject}': {error}"

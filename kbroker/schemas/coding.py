@@ -51,6 +51,12 @@ def schema_id_of(data: bytes | None, headers: Headers = (), *, is_key: bool = Fa
     return framed[0] if framed else None
 
 
+def is_first_message(data: bytes | None, headers: Headers = (), *, is_key: bool = False) -> bool:
+    """For Protobuf. The indexes [0] have a short form and a long one."""
+    framed = _unframe(data, headers, is_key)
+    return framed is not None and framed[1].startswith((b"\x00", b"\x02\x00"))
+
+
 class MessageCoder:
     """`fetch` gives the source of an id or a GUID. If it cannot, it returns None or raises RegistryError.
 

@@ -11,7 +11,8 @@ from kbroker.cli.rendering.record_printers import Printer
 from kbroker.client.coding import Decoder, Encoder
 from kbroker.client.consumer import Received
 from kbroker.client.registry import RegistryClient
-from kbroker.schemas.coding import KEY_HEADER, VALUE_HEADER, Undecoded
+from kbroker.schemas.coding import KEY_HEADER, VALUE_HEADER, Undecoded, is_first_message
+from kbroker.schemas.model import SchemaType
 from kbroker_protocol.records import Record
 
 _ID_HEADERS = {"key": KEY_HEADER, "value": VALUE_HEADER}
@@ -63,10 +64,15 @@ class DecodingPrinters:
         """Empty for a null, and for a key with no schema id: most keys are plain."""
         decoded = self._decoders[part](record)
         if isinstance(decoded, Undecoded):
-            is_plain = decoded.schema_id is None and (part == "key" or record.value is None)
+            # Ids start from 1, and every small 64-bit number would seem to carry 0.
+            is_plain = not decoded.schema_id and (part == "key" or record.value is None)
             return {} if is_plain else {f"{part}_error": decoded.reason.encode(errors="backslashreplace").decode()}
+        about: dict[str, object] = {f"{part}_schema_id": decoded.schema_id}
+        data = record.key if part == "key" else record.value
+        if decoded.type is SchemaType.PROTOBUF and not is_first_message(data, record.headers, is_key=part == "key"):
+            about[f"{part}_message"] = decoded.name
         try:
-            return {part: Raw(encode_json(decoded.value)), f"{part}_schema_id": decoded.schema_id}
+            return {part: Raw(encode_json(decoded.value)), **about}
         except UnicodeEncodeError:
             return {f"{part}_error": "it has half of a surrogate pair, which is not Unicode"}
 
@@ -97,11 +103,14 @@ class RecordEncoder:
         for part, encoder, flag in ("key", self._key, "--key-subject"), ("value", self._value, "--subject"):
             was_decoded = fields.pop(f"{part}_schema_id", None) is not None
             is_bytes = fields.pop(f"{part}_error", None) is not None or f"{part}_base64" in fields
+            message = msgspec.json.decode(fields.pop(f"{part}_message", b"null"))
+            if not isinstance(message, str | None):
+                raise ValueError(f"{part}_message must be the name of a Protobuf message")
             json = bytes(fields.get(part, b"null"))
             if was_decoded and not encoder:
                 raise ValueError(f"its {part} was decoded with a schema; pass {flag} to encode it again")
             if encoder and not is_bytes and (was_decoded or json != b"null"):
-                encoded[part] = encoder(json)
+                encoded[part] = encoder(json, message)
         record, partition = parse_record(msgspec.json.encode(fields), now_ms)
         record.key, record.value = encoded.get("key", record.key), encoded.get("value", record.value)
         # A reader would believe such a header, and not the id that now comes before the data.

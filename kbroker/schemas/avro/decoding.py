@@ -1,12 +1,15 @@
 """Avro data to JSON values. The library's reader sets no bounds, and a few bytes can claim millions of items.
 
-A union is its branch's value, with no label. Bytes are text with one character for each, as in Avro's JSON encoding.
+A union is its branch's value, with a label only if it would pass for another branch's. A number never has one. Bytes
+are text with one character for each, as in Avro's JSON encoding.
 """
 
 import math
 import struct
 from typing import Any
 
+from kbroker.schemas.avro.compatibility import type_name
+from kbroker.schemas.avro.encoding import Writer
 from kbroker.schemas.avro.logical import logical_type, to_text
 from kbroker.schemas.errors import CodingError
 from kbroker.schemas.limits import MAX_NESTING, MAX_VALUES
@@ -32,6 +35,7 @@ class _Reader:
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._values_left = MAX_VALUES
+        self._writer = Writer()
         self.position = 0
         self.path: list[str] = []
 
@@ -50,7 +54,7 @@ class _Reader:
                     self.path.pop()
                 return record
             case "union":
-                return self.value(self._choice(schema.schemas, "branch"), depth)
+                return self._union(schema, depth)
             case "array":
                 items = []
                 while count := self._block():
@@ -65,6 +69,13 @@ class _Reader:
         if logical := logical_type(schema):
             return to_text(logical, schema, raw)
         return raw.decode("latin-1") if isinstance(raw, bytes) else raw
+
+    def _union(self, schema: Any, depth: int) -> Any:
+        branch = self._choice(schema.schemas, "branch")
+        value = self.value(branch, depth)
+        if isinstance(value, str | dict) and self._writer.needs_label(schema, branch, value):
+            return {type_name(branch): value}
+        return value
 
     def _scalar(self, schema: Any) -> Any:
         match schema.type:

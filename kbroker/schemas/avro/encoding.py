@@ -67,6 +67,21 @@ class Writer:
             raise Unfit(path, f"must be of the type {type_name(schema)}{symbols}, not {_shown(value)}")
         return data
 
+    def needs_label(self, union: Any, branch: Any, value: Any) -> bool:
+        """Whether another branch would take the value if it had none."""
+        for index in _order_of_trial(union):
+            if (rival := union.schemas[index]) is branch:
+                break
+            try:
+                if rival.type != "null":
+                    self.value(rival, value, ())
+                    return True
+            except Unfit:
+                continue
+            except CodingError:  # too much work to find out, and a label is never wrong
+                return True
+        return False
+
     def _record(self, schema: Any, value: dict[str, Any], path: tuple[str, ...], is_default: bool) -> bytes:
         if not is_default and (unknown := value.keys() - {field.name for field in schema.fields}):
             raise Unfit((*path, min(map(str, unknown))), f"is not in the record {type_name(schema)}")
@@ -83,9 +98,7 @@ class Writer:
 
     def _union(self, schema: Any, value: Any, path: tuple[str, ...], is_default: bool) -> bytes:
         names = [type_name(branch) for branch in schema.schemas]
-        attempts = [(index, value) for index in range(len(names))]
-        # A float would round a number that a later branch holds exactly.
-        attempts.sort(key=lambda attempt: {"double": 1, "float": 2}.get(names[attempt[0]], 0))
+        attempts = [(index, value) for index in _order_of_trial(schema)]
         if isinstance(value, dict) and len(value) == 1 and (label := next(iter(value))) in names:
             attempts.append((names.index(label), value[label]))
         deepest = None
@@ -96,6 +109,12 @@ class Writer:
                 if error.depth > (deepest.depth if deepest else len(path)):
                     deepest = error
         raise deepest or Unfit(path, f"must be one of {', '.join(names)}, not {_shown(value)}")
+
+
+def _order_of_trial(union: Any) -> list[int]:
+    """A float would round a number that a later branch holds exactly."""
+    kinds = [branch.type for branch in union.schemas]
+    return sorted(range(len(kinds)), key=lambda index: {"double": 1, "float": 2}.get(kinds[index], 0))
 
 
 def _scalar(schema: Any, value: Any) -> bytes | None:

@@ -168,3 +168,35 @@ def test_a_scram_password_does_not_cross_the_network_in_the_clear():
     security = ClientSecurity(Entry(name, value, "test") for name, value in settings.items())
     assert security.http_login("http://kafka:8081") is None
     assert security.http_login("https://kafka:8081") == security.http_login("http://localhost:8081") == ("a", "b")
+
+
+def copy_decoded(kbroker, kafka_broker, values):
+    """The values of the copy."""
+    for value in values:
+        kafka_broker.produce("t", value)
+    kbroker("produce", "copy", "--json", "--subject", "s", input=kbroker("consume", "t", "--decode", "--json"))
+    return [each.value for each in kafka_broker.records("copy")]
+
+
+def test_a_copy_keeps_the_branch_of_an_avro_union(kbroker, kafka_broker):
+    register(kbroker, "s", ["null", "double", ORDER, ORDER | {"name": "Refund"}, "string", "bytes"])
+    given = [{"id": 1}, {"Refund": {"id": 1}}, "NaN", {"double": "NaN"}, {"bytes": "\xfe"}, 0.5]
+    values = [kafka_broker.encode("s", each) for each in given]
+    assert copy_decoded(kbroker, kafka_broker, values) == values
+    assert kbroker.values("t", "--decode") == given
+
+
+def test_a_copy_keeps_the_protobuf_message(kbroker, kafka_broker):
+    register(kbroker, "s", 'syntax = "proto3"; message Made { int32 id = 1; } message Gone { int32 id = 1; }')
+    values = [kafka_broker.encode("s", {"id": 1}, message=name) for name in ("Made", "Gone")]
+    assert copy_decoded(kbroker, kafka_broker, values) == values
+    assert [each.get("value_message") for each in kbroker.records("t", "--decode")] == [None, "Gone"]
+
+    lines = kbroker("consume", "t", "--decode", "--json")
+    kbroker("produce", "made", "--json", "--subject", "s", "--message", "Made", input=lines)
+    assert [each.value for each in kafka_broker.records("made")] == [values[0]] * 2
+
+
+def test_a_key_that_is_a_small_long_is_plain(kbroker, kafka_broker):
+    kafka_broker.produce("t", None, key=(7).to_bytes(8))
+    assert kbroker.records("t", "--decode") == kbroker.records("t")
