@@ -56,7 +56,7 @@ SEAMS = {
     ],
     "The web server is loaded by the console's first caller": ["kbroker.web.site", "kbroker.web.state.console"],
     "The Schema Registry costs nothing until it is used, and each type of schema has heavy libraries": [
-        "kbroker.cli.commands.schema_files",
+        "kbroker.cli.rendering.schema_files",
         "kbroker.cli.rendering.decoded_records",
         "kbroker.cli.serve.registry_port",
         "kbroker.cli.serve.seed_schemas",

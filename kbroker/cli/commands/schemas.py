@@ -163,7 +163,7 @@ def register(
     address: str,
 ) -> None:
     """Add a file's schema to a subject, unless it is there already."""
-    from kbroker.cli.commands.schema_files import read_schema
+    from kbroker.cli.rendering.schema_files import read_schema
 
     schema = read_schema(file, kind, references)
     with _registry(address, registry_url) as registry:
@@ -185,7 +185,7 @@ def check(
     address: str,
 ) -> None:
     """Say whether a file's schema is compatible with a subject. If not, the status is 1."""
-    from kbroker.cli.commands.schema_files import read_schema
+    from kbroker.cli.rendering.schema_files import read_schema
 
     schema = read_schema(file, kind, references)
     with _registry(address, registry_url) as registry:

@@ -10,16 +10,14 @@ import msgspec
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.seeding import TopicSeed
+from kbroker.cli.rendering.schema_files import read_schema
 from kbroker.cli.rendering.terminal import BadInput, Failure
-from kbroker.config import ConfigError
-from kbroker.config.text_file import read_text
 from kbroker.control.registry import Registry
 from kbroker.control.seed_schemas import Rehearsal, SchemaSeed
 from kbroker.schemas.errors import RegistryError, RegistryErrorCode
-from kbroker.schemas.model import SchemaType
+from kbroker.schemas.model import Schema, SchemaType
 
 _KEYS = "subject, type, schema, schema_file and references"
-_TYPES_BY_SUFFIX = {".proto": SchemaType.PROTOBUF, ".json": SchemaType.JSON}
 
 
 class _Schema(msgspec.Struct, forbid_unknown_fields=True):
@@ -64,21 +62,25 @@ async def seed_with_schemas(
 
 
 def _read(given: _Schema, folder: Path, earlier: Sequence[SchemaSeed]) -> SchemaSeed:
-    kind = given.type or _TYPES_BY_SUFFIX.get(Path(given.schema_file or "").suffix, SchemaType.AVRO)
-    if kind.upper() not in SchemaType.__members__:
-        raise ValueError(f"type is one of {', '.join(SchemaType)}, and not '{kind}'")
+    if given.type and given.type.upper() not in SchemaType.__members__:
+        raise ValueError(f"type is one of {', '.join(SchemaType)}, and not '{given.type}'")
     for name, subject in given.references.items():
         if not any(each.subject == subject for each in earlier):
             raise ValueError(f"the reference '{name}' is to subject '{subject}'; put its [[schemas]] above this one")
-    return SchemaSeed(given.subject, SchemaType(kind.upper()), _text(given, folder), given.references)
+    schema = _schema(given, folder)
+    return SchemaSeed(given.subject, schema.type, schema.text, given.references)
 
 
-def _text(given: _Schema, folder: Path) -> str:
+def _schema(given: _Schema, folder: Path) -> Schema:
     if given.schema is not None and given.schema_file is None:
-        return given.schema
+        return Schema(given.schema, SchemaType((given.type or SchemaType.AVRO).upper()))
     if given.schema is not None or given.schema_file is None:
         raise ValueError("give either schema or schema_file")
+    path = folder / given.schema_file
     try:
-        return read_text(folder / given.schema_file)
-    except ConfigError as error:
-        raise ValueError(f"schema_file: {error}") from None
+        with path.open("rb") as file:
+            return read_schema(file, given.type, ())
+    except OSError as error:
+        raise ValueError(f"schema_file: cannot read {path}: {error.strerror}") from None
+    except BadInput as error:
+        raise ValueError(f"schema_file: {error.message}") from None

@@ -138,3 +138,19 @@ def test_a_bad_file_names_the_place(seed_file, old, new, message):
     seed_file.write_text(SEED.replace(old, new))
     with pytest.raises(BadInput, match=message):
         read_seed(seed_file, BrokerConfig([]), has_registry=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("s.json", record_schema(id="int"), "AVRO"),
+        ("s.json", '{"type": "array", "items": {"type": "string"}}', "JSON"),
+        ("S.PROTO", 'syntax = "proto3"; message A {}', "PROTOBUF"),
+    ],
+)
+def test_a_seed_and_the_command_read_a_file_alike(kafka_broker, registry, commands_at, tmp_path, name, text, kind):
+    (tmp_path / name).write_text(text)
+    (tmp_path / "seed.toml").write_text(f'[[schemas]]\nsubject = "s"\nschema_file = "{name}"')
+    sow(kafka_broker, tmp_path / "seed.toml")
+    registered = commands_at(kafka_broker.bootstrap_servers).json("schemas", "register", "t", str(tmp_path / name))
+    assert (registered["id"], registered["type"]) == (1, kind)

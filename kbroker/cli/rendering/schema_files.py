@@ -29,16 +29,19 @@ def read_schema(file: BinaryIO, kind: str | None, references: Sequence[tuple[str
     text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
     if not text:
         raise BadInput(f"{name} is empty")
-    found = SchemaType(kind.upper()) if kind else _TYPE_BY_SUFFIX.get(Path(name).suffix.lower()) or _type_of(text)
+    found = SchemaType(kind.upper()) if kind else _type_of(text, Path(name).suffix.lower())
     return Schema(text, found, tuple(Reference(*each) for each in references))
 
 
-def _type_of(text: str) -> SchemaType:
+def _type_of(text: str, suffix: str) -> SchemaType:
+    if suffix in _TYPE_BY_SUFFIX:
+        return _TYPE_BY_SUFFIX[suffix]
     if not text.startswith(("{", "[", '"')):
         return SchemaType.PROTOBUF
     with suppress(ValueError):  # the registry says what is wrong with it
         document = read_json(text)
-        is_object = isinstance(document, dict) and document.get("type") != "record"
-        if is_object and (document.get("type") == "object" or _JSON_SCHEMA_KEYWORDS & document.keys()):
+        if not isinstance(document, dict) or document.get("type") in ("record", "enum", "fixed"):
+            return SchemaType.AVRO
+        if suffix == ".json" or document.get("type") == "object" or _JSON_SCHEMA_KEYWORDS & document.keys():
             return SchemaType.JSON
     return SchemaType.AVRO
