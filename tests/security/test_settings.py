@@ -67,7 +67,7 @@ def test_users_and_a_local_ca_secure_every_listener_unless_one_asks_for_them(set
         ({"principal.builder.class": "a.B"}, "no Java classes"),
         ({"sasl.enabled.mechanisms": "OAUTHBEARER", "sasl.oauthbearer.jwks.endpoint.url": "file:/k"}, "only unsigned"),
         ({"ssl.local.ca": None}, "has no certificate"),
-        ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot narrow"),
+        ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot restrict"),
         ({"ssl.enabled.protocols": "TLSv1.1"}, "TLSv1.2 or TLSv1.3"),
         (
             {"listeners": "PLAINTEXT://:1", "listener.name.sasl_ssl.ssl.client.auth": "required"},
