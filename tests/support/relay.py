@@ -50,7 +50,7 @@ class Relay(socketserver.ThreadingTCPServer):
         is_lossy = False
         while not self.is_cut:
             for source in select.select([client, broker], [], [], 0.05)[0]:
-                if not (data := source.recv(2**16)):
+                if self.is_cut or not (data := source.recv(2**16)):
                     return
                 if source is client:
                     broker.sendall(data)
