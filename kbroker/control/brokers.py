@@ -9,6 +9,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChange
 from kbroker.broker.node import Node
 from kbroker.broker.topics.topic import Partition
+from kbroker.controller import elections
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
@@ -92,3 +93,16 @@ def _one_of_several(cluster: Cluster, node_id: int) -> Node:
         message = "There is only one broker, so it cannot fail alone; start a cluster, as with --brokers 3."
         raise KafkaError(ErrorCode.INVALID_REQUEST, message)
     return find_node(cluster, node_id)
+
+
+async def mend(cluster: Cluster, cause: str) -> None:
+    """Leaves every broker of a cluster running, connected and in sync, and the preferred replicas leading."""
+    if len(cluster.links.nodes) == 1:
+        return
+    for node_id in list(cluster.links.nodes):
+        for undo in (start, reconnect, release_replication):
+            await undo(cluster, node_id)
+    await cluster.replicator.catch_up()
+    displaced = [each for each in cluster.topics.partitions() if elections.can_return_to_preferred(each.state)]
+    cluster.controller.change(displaced, elections.elect_preferred, cause)
+    await cluster.replicator.catch_up()

@@ -22,9 +22,10 @@ from kbroker.control.records import records_in
 from kbroker.schemas.deletion import protect_ids
 from kbroker.schemas.errors import RegistryError, RegistryErrorCode
 from kbroker.schemas.parser import Parser
-from kbroker.schemas.records import TOPIC, Record, Step
+from kbroker.schemas.records import Record, Step
 from kbroker.schemas.state import RegistryState
 from kbroker.schemas.work import NeedsWork, Work
+from kbroker.topics.names import SCHEMAS
 from kbroker_protocol import records as wire
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -90,12 +91,12 @@ class Registry:
                 return step.result
         except (KafkaError, OSError) as error:
             cause = (error.message or error.code.name) if isinstance(error, KafkaError) else str(error)
-            raise RegistryError(RegistryErrorCode.STORE_ERROR, f"Cannot use the topic {TOPIC}: {cause}") from None
+            raise RegistryError(RegistryErrorCode.STORE_ERROR, f"Cannot use the topic {SCHEMAS}: {cause}") from None
 
     async def _catch_up(self, *, to_log_end: bool) -> RegistryState:
         """The state is current until the caller next pauses."""
         while True:
-            topic = self.cluster.topics.find(TOPIC)
+            topic = self.cluster.topics.find(SCHEMAS)
             leader = leader_of(self.cluster, topic.partitions[0]) if topic else None
             if not self._replay.is_of(leader):
                 self._replay = _Replay(leader)
@@ -120,14 +121,14 @@ class Registry:
             offsets = range(replay.offset, end_offset)
             async for record in records_in(Pace(self.cluster), partition, offsets, uncommitted=True):
                 if reason := replay.state.apply(record.key, record.value):
-                    logger.warning("The Schema Registry skips offset %d of %s: %s", record.offset, TOPIC, reason)
+                    logger.warning("The Schema Registry skips offset %d of %s: %s", record.offset, SCHEMAS, reason)
                 replay.offset = record.offset + 1
             replay.offset = max(replay.offset, end_offset)
 
     def _append(self, records: list[Record]) -> Replica:
         topics = self.cluster.topics
-        topic = topics.find(TOPIC) or topics.create(
-            TOPIC, 1, {"cleanup.policy": "compact"}, reason="the Schema Registry needs it"
+        topic = topics.find(SCHEMAS) or topics.create(
+            SCHEMAS, 1, {"cleanup.policy": "compact"}, reason="the Schema Registry needs it"
         )
         if topic.partition_count != 1 or set(topic.config.cleanup_policy) != {CleanupPolicy.COMPACT}:
             cause = "It must have one partition and cleanup.policy=compact. Change it, or delete it."

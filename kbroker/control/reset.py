@@ -3,7 +3,6 @@
 from kbroker.broker.cluster import Cluster
 from kbroker.control import brokers
 from kbroker.control.pacing import Pace
-from kbroker.controller import elections
 from kbroker.transactions.transaction import IDLE, NO_PRODUCER, State
 
 
@@ -13,8 +12,8 @@ async def reset(cluster: Cluster) -> None:
     In a cluster, every broker ends up running, connected and replicating.
     """
     pace = Pace(cluster)
-    if len(cluster.links.nodes) > 1:
-        await _mend_brokers(cluster)
+    await brokers.mend(cluster, "the cluster was reset")  # or what a missing coordinator stores would stay
+    cluster.seeder.kept = ()
     await _end_transactions(cluster, pace)
     await _delete_groups(cluster, pace)
     async for topic in pace.each([topic for topic in cluster.topics if not topic.is_internal]):
@@ -30,17 +29,6 @@ async def reset(cluster: Cluster) -> None:
             cluster.acls.delete(acl)
     cluster.dynamic_config.clear()
     await cluster.replicator.catch_up()  # or a failover could bring a group back
-
-
-async def _mend_brokers(cluster: Cluster) -> None:
-    """First, since what a missing coordinator stores can be neither seen nor deleted."""
-    for node_id in list(cluster.links.nodes):
-        for mend in (brokers.start, brokers.reconnect, brokers.release_replication):
-            await mend(cluster, node_id)
-    await cluster.replicator.catch_up()
-    displaced = [each for each in cluster.topics.partitions() if elections.can_return_to_preferred(each.state)]
-    cluster.controller.change(displaced, elections.elect_preferred, "the cluster was reset")
-    await cluster.replicator.catch_up()
 
 
 async def _delete_groups(cluster: Cluster, pace: Pace) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from kbroker.groups.events import OffsetsCommitted, PartitionOffset
+from kbroker.groups.group import KnownTopic
 from kbroker.groups.records import NO_EXPIRY, GroupRecord
 from kbroker.groups.step import Step
 from kbroker_protocol.errors import ErrorCode
@@ -28,6 +30,15 @@ def write_offsets(
             step.records.append(GroupRecord(key, _offset_value(step, partition, topic_id, expire_wall_ms)))
             outcomes.append(ErrorCode.NONE)
     return outcomes
+
+
+def overwrite_offsets(step: Step, group_id: str, topic: KnownTopic, offsets: Mapping[int, int]) -> None:
+    """The broker's own commit, by partition."""
+    for index, offset in offsets.items():
+        value = _offset_value(step, OffsetCommitRequestPartition(index, offset), topic.topic_id, NO_EXPIRY)
+        step.records.append(GroupRecord(OffsetCommitKey(group_id, topic.name, index), value))
+    moved = tuple(PartitionOffset(topic.name, *each) for each in offsets.items())
+    step.events_once_stored.append(OffsetsCommitted(group_id, moved, None))
 
 
 def _offset_value(

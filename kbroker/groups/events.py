@@ -81,7 +81,7 @@ class PartitionOffset(NamedTuple):
 class OffsetsCommitted(GroupEvent, frozen=True):
     offsets: tuple[PartitionOffset, ...]
     api_version: int | None
-    """The version of the OffsetCommit, or None if a transaction has committed them."""
+    """The version of the OffsetCommit, or None if a transaction or the broker itself has committed them."""
 
 
 class OffsetsDeleted(GroupEvent, frozen=True):

@@ -14,8 +14,6 @@ from kbroker.schemas.limits import MAX_NUMBER
 from kbroker.schemas.model import Config, JsonObject, Mode, Reference, Schema, SchemaType, Version, guid_of
 from kbroker.schemas.names import qualify
 
-TOPIC = "_schemas"
-
 Result = TypeVar("Result")
 _Number = Annotated[int, msgspec.Meta(ge=0, le=MAX_NUMBER)]
 

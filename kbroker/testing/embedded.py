@@ -11,6 +11,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
 from kbroker.config.entry import as_text
 from kbroker.control import groups, waits
+from kbroker.control.clear import clear
 from kbroker.control.lag import record_lags
 from kbroker.control.records import Record, read_topic
 from kbroker.control.writes import write_safely
@@ -294,6 +295,12 @@ class EmbeddedBroker:
         """Makes the group's members join again. `wait_for_group` waits until they have."""
         check_name("a group", group)
         self._host.call(lambda cluster: groups.rebalance(cluster, group))
+
+    def clear(self) -> None:
+        """Empties the topics and withdraws the faults, for the next test. Open clients carry on."""
+        self.faults._withdraw_all()
+        self._host.run(clear, alone=True)
+        self._host.call(lambda _: self._host.hints.forget())
 
     def snapshot(self) -> Snapshot:
         """A copy of the data and settings as they are now, for `EmbeddedBroker(snapshot=...)`."""

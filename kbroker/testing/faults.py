@@ -78,6 +78,11 @@ class Faults:
         """Does the work, and closes the connection in place of the reply."""
         return self._set(api, Effect.DROP_RESPONSE, narrowing)
 
+    def _withdraw_all(self) -> None:
+        """Those of chaos last as long as their test."""
+        for rule in [each for each in self._host.rules if each.condition is None]:
+            self._host.remove_rule(rule)
+
     def _set(
         self, api: str, effect: Effect, narrowing: Narrowing, code: ErrorCode = ErrorCode.NONE, delay_ms: int = 0
     ) -> Fault:

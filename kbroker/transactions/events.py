@@ -13,6 +13,7 @@ class AbortCause(enum.Enum):
     TIMED_OUT = "it was open for longer than its transaction.timeout.ms"
     FENCED = "a producer started with the same transactional.id"
     UNKNOWN_WRITES = "it had written to a partition that the coordinator had no record of"
+    CLEARED = "the broker was cleared"
     DECIDED_BEFORE_RESTART = "that was decided before the broker restarted"
 
 

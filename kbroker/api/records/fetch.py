@@ -13,6 +13,7 @@ from kbroker.api.dispatch.leader_hints import hint_at_leaders
 from kbroker.broker.fetching.parked_fetch import READ_COMMITTED, FetchPosition, ParkedFetch
 from kbroker.broker.replicas.replica import Replica
 from kbroker.security.resources import Operation
+from kbroker_protocol.batch import NO_LEADER_EPOCH
 from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
 from kbroker_protocol.messages.fetch import (
     AbortedTransaction,
@@ -158,11 +159,18 @@ class _Reading:
             assert replica is not None
             return self._nothing_yet(replica, wanted)
         except KafkaError as error:
+            if replica and error.code is ErrorCode.OFFSET_OUT_OF_RANGE and self._was_cleared(replica, wanted):
+                rest = replace(wanted, fetch_offset=replica.log.log_start_offset, last_fetched_epoch=NO_LEADER_EPOCH)
+                return self._answer(name_or_id, rest)
             failure = _failure(wanted, error)
             if replica:  # an unknown partition does not hurry the others' answer; a failed read does
                 self.must_answer_now = True
                 failure.aborted_transactions = None
             return failure
+
+    def _was_cleared(self, replica: Replica, wanted: FetchPartition) -> bool:
+        partition = self._call.cluster.topics.find_partition(replica.name)
+        return bool(partition and 0 <= wanted.fetch_offset < replica.log.log_start_offset == partition.cleared_offset)
 
     def _read(self, replica: Replica, wanted: FetchPartition) -> PartitionData:
         if wanted.current_leader_epoch >= 0:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, overload
 
@@ -21,7 +21,8 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import MINUTE_MS
 from kbroker.events import Event, EventBus
-from kbroker.groups.group import Group, GroupContext, GroupT
+from kbroker.groups.committing import overwrite_offsets
+from kbroker.groups.group import Group, GroupContext, GroupT, KnownTopic
 from kbroker.groups.kinds import decode_record, load_rules
 from kbroker.groups.offsets import GroupOffsets
 from kbroker.groups.records import encode_record
@@ -117,6 +118,10 @@ class GroupCoordinator:
     def delete(self, group_id: str) -> None:
         """With its offsets. Raises KafkaError if the group is unknown or has members."""
         self.run(group_id, lambda shard, step: shard.delete_group(step, group_id))
+
+    def overwrite_offsets(self, group_id: str, topic: KnownTopic, offsets: Mapping[int, int]) -> None:
+        """Commits them, by partition, whether or not the group has members."""
+        self.run(group_id, lambda _, step: overwrite_offsets(step, group_id, topic, offsets))
 
     def complete_transaction(self, index: int, producer_id: int, committed: bool) -> None:
         """To be called once the producer's marker is in this partition of `__consumer_offsets`. Writes nothing."""

@@ -184,6 +184,10 @@ class Replica(StoredLog):
         if not 0 <= offset <= self.high_watermark:
             message = f"Offset {offset} is not between 0 and the high watermark, {self.high_watermark}."
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, message)
+        return self.raise_log_start(offset)
+
+    def raise_log_start(self, offset: int) -> Pending:
+        """Whatever the cleanup policy."""
         self.log.require_open()
         self.log.raise_start_offset(offset)
         self.update_offsets()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.replicas.stored_log import TimeJump
+from kbroker.broker.runtime.safe_writes import Pending
 from kbroker.config import TopicConfig
 from kbroker.controller.partition_state import PartitionState
 from kbroker.topics.catalog import TopicRecord
@@ -25,6 +26,8 @@ class Partition:
         self.state = state
         self.time_jumps: list[TimeJump] = []
         self.is_deleted = False
+        self.cleared_offset = 0
+        """The log start that a test's `clear` last gave it."""
         self._watchers: set[Callable[[Partition], None]] = set()
 
     @property
@@ -58,6 +61,11 @@ class Partition:
             replica.watchers.add(self._tell_watchers)
         self.latest = replica
         self._tell_watchers(replica)
+
+    def clear_before(self, offset: int) -> Pending:
+        """A consumer that is further back goes on from there, where a reset to `latest` would miss new records."""
+        self.cleared_offset = offset
+        return self.leader.raise_log_start(offset)
 
     def mark_deleted(self) -> None:
         self.is_deleted = True

@@ -89,6 +89,8 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         if seed:
             await apply_seed(seed, cluster)
             del seed  # this function lasts as long as the broker
+            if not (plan.console and plan.console.test_controls):
+                cluster.seeder.kept = ()
             return_free_memory()
         for topic in plan.topics:
             _ensure_topic(cluster, topic)

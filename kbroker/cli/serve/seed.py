@@ -21,7 +21,7 @@ from kbroker.cli.rendering.terminal import BadInput, Failure
 from kbroker.client.placement import Placement
 from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.entry import as_text
-from kbroker.topics.names import INTERNAL_TOPICS, check_topic_name, collision_key
+from kbroker.topics.names import INTERNAL_TOPICS, SCHEMAS, check_topic_name, collision_key
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import Record, build_batch
@@ -101,8 +101,7 @@ async def apply_seed(seed: Seed, cluster: Cluster) -> None:
         if seed.schemas and schemas.ids == seed.schemas.ids:
             return seed.topics
         # The records were encoded with the ids that an empty registry gives.
-        missing = [table for table in seed.topic_tables if not cluster.topics.find(table["name"])]
-        return _read_topics(seed.path, missing, cluster.config, schemas)
+        return _read_topics(seed.path, seed.topic_tables, cluster.config, schemas)
 
     try:
         if seed.schemas:
@@ -141,7 +140,7 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: 
     check_topic_name(topic.name)
     if topic.name in INTERNAL_TOPICS:
         raise ValueError("only the broker creates its internal topics")
-    if schemas and topic.name == "_schemas":
+    if schemas and topic.name == SCHEMAS:
         raise ValueError("the Schema Registry writes this topic; remove it, or the [[schemas]]")
     codings = _codings(topic, schemas)
     configs = dict(_flatten(topic.config))

@@ -13,6 +13,7 @@ from kbroker.api.dispatch.catalog import SERVED_VERSIONS
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
 from kbroker.control import brokers, groups, waits
+from kbroker.control.clear import clear
 from kbroker.control.fault_rules import check_rule, find_api, find_error
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_topic
@@ -173,13 +174,28 @@ async def rebalance(request: web.Request) -> web.Response:
 
 @routes.post("/api/reset")
 async def reset_to_empty(request: web.Request) -> web.Response:
+    return await _start_afresh(request, _reset)
+
+
+@routes.post("/api/clear")
+async def clear_topics(request: web.Request) -> web.Response:
+    return await _start_afresh(request, _clear)
+
+
+async def _start_afresh(request: web.Request, empty: Callable[[Console, int], Awaitable[None]]) -> web.Response:
     console = controlled(request)
     await body_of(request, Input)
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.cluster.faults.remove(rule)
-    await console.run_shielded(_reset(console, len(rules)))
+    await console.run_shielded(empty(console, len(rules)))
     return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
+
+
+async def _clear(console: Console, _fault_count: int) -> None:
+    console.history.forget()
+    console.hints.forget()
+    await clear(console.cluster)
 
 
 async def _reset(console: Console, fault_count: int) -> None:

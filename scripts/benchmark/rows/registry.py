@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from kbroker.schemas.records import TOPIC
+from kbroker.topics.names import SCHEMAS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.records import Record, build_batch
 from scripts.benchmark.contenders import Contender
@@ -33,10 +33,10 @@ class Side(ExitStack):
 
         self._broker = self.enter_context(Contender(contender.name, build, contender.install))
         with self._broker.connect() as wire:
-            wire.create_topic(TOPIC, 1, {"cleanup.policy": "compact"})
+            wire.create_topic(SCHEMAS, 1, {"cleanup.policy": "compact"})
             for start in range(1, subject_count, USUAL):
                 pairs = (stored_version(f"s{each}", each, _schema(each)) for each in range(start, start + USUAL))
-                assert wire.produce(TOPIC, build_batch(Record(*pair) for pair in pairs)).error_code == ErrorCode.NONE
+                assert wire.produce(SCHEMAS, build_batch(Record(*pair) for pair in pairs)).error_code == ErrorCode.NONE
         self._client = self.enter_context(RegistryClient(url_of(self._broker.server)))
         self._known = iter(random.Random(0).sample(range(1, subject_count + 1), USUAL))
         self._new = itertools.count(subject_count + 1)

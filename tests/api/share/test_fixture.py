@@ -59,3 +59,14 @@ def test_a_fault_hits_the_session_or_the_partition_as_its_code_would_in_kafka(em
     embedded.produce("jobs", "job")
     member.acquire()
     assert [member.acknowledge((0, 0, ACCEPT)) for _ in range(2)] == [ErrorCode.INVALID_RECORD_STATE, ErrorCode.NONE]
+
+
+def test_a_clear_moves_the_group_past_all_records_and_its_member_carries_on(embedded, member):
+    embedded.wait_for_group("g")
+    embedded.produce("jobs", "held")
+    assert member.acquire() == [(0, 0, 1)]
+    embedded.produce("jobs", "waiting")
+    embedded.clear()
+    assert embedded.committed("g") == {("jobs", 0): 2}
+    embedded.produce("jobs", "new")
+    assert member.acquire((0, 0, ACCEPT)) == [(2, 2, 1)]

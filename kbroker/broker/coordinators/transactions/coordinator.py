@@ -101,6 +101,11 @@ class TransactionCoordinator:
             return None
         return self._decide(current, transitions.abort_previous(current, claimed, self._clock.wall_ms(), self._new_id))
 
+    def abort(self, transactional_id: str, cause: AbortCause) -> None:
+        """If it is open. Its producer can then no longer commit it. The markers may be written later."""
+        if (current := self.get(transactional_id)).state is State.ONGOING:
+            self._decide(current, transitions.fence(current, cause, self._clock.wall_ms(), self._new_id))
+
     def forget(self, transactional_id: str) -> None:
         self._log.forget(transactional_id)
 
@@ -182,7 +187,7 @@ class TransactionCoordinator:
             self._arm_timeout(transactional_id, remaining_ms)
             return
         with contextlib.suppress(KafkaError):  # it has been logged, and housekeeping tries again
-            self._decide(current, transitions.fence(current, AbortCause.TIMED_OUT, self._clock.wall_ms(), self._new_id))
+            self.abort(transactional_id, AbortCause.TIMED_OUT)
 
     def _abort_overdue(self, *, is_starting: bool = False) -> None:
         self._abort_unknown_writes(is_starting)
