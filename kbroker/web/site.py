@@ -12,6 +12,7 @@ from kbroker.schemas.errors import CodingError, RegistryError, RegistryErrorCode
 from kbroker.web.http.error_words import explain
 from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
 from kbroker.web.http.guard import check_caller, check_token
+from kbroker.web.http.openapi import ROUTES
 from kbroker.web.http.server import HttpServer, answer_failure
 from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, schemas, topics
 from kbroker.web.state.console import CONSOLE, Console
@@ -40,8 +41,10 @@ class Site(HttpServer):
         self._console = console
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
         app[CONSOLE] = console
+        app[ROUTES] = []
         for module in (overview, brokers, topics, messages, groups, schemas, connections, controls, metrics):
-            app.add_routes(module.routes)
+            app[ROUTES].extend(module.routes)
+        app.add_routes(app[ROUTES])
         _add_files(app)
         super().__init__(app, refuse, "Bearer")
 

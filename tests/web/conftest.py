@@ -1,9 +1,9 @@
 import pytest
 
-from tests.support.console import Console
 from tests.support.processes import BrokerProcess
 from tests.support.registry import RegistryClient, url_of
 from tests.support.wire import Wire
+from tests.web.documented import DocumentedConsole
 from tests.web.scenes import AUTHORIZER
 
 
@@ -11,28 +11,28 @@ from tests.web.scenes import AUTHORIZER
 def shared_console(tmp_path_factory):
     arguments = ["--test-controls", "--console-allow-host", "Kafka.example"]
     with BrokerProcess(tmp_path_factory.mktemp("console"), arguments=arguments) as broker:
-        yield Console(broker)
+        yield DocumentedConsole(broker)
 
 
 @pytest.fixture(scope="session")
 def secured_console(tmp_path_factory):
     arguments = ["--console", "--override", AUTHORIZER, "--log-level", "debug"]
     with BrokerProcess(tmp_path_factory.mktemp("secured"), arguments=arguments) as broker:
-        yield Console(broker)
+        yield DocumentedConsole(broker)
 
 
 @pytest.fixture(scope="session")
 def shared_cluster_console(tmp_path_factory):
     arguments = ["--test-controls", "--brokers", "3", "--racks", "a,b,c"]
     with BrokerProcess(tmp_path_factory.mktemp("cluster"), arguments=arguments) as broker:
-        yield Console(broker)
+        yield DocumentedConsole(broker)
 
 
 @pytest.fixture(scope="session")
 def shared_registry_console(tmp_path_factory):
     arguments = ["--test-controls", "--registry-port", "0"]
     with BrokerProcess(tmp_path_factory.mktemp("schemas"), arguments=arguments) as broker:
-        yield Console(broker)
+        yield DocumentedConsole(broker)
 
 
 @pytest.fixture

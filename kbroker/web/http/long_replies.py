@@ -1,6 +1,7 @@
 """Answers that grow with the broker. They are encoded and sent a piece at a time, so that others are served between."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -30,7 +31,7 @@ class Body:
         return web.Response(body=pieces, headers=headers)
 
 
-async def reply_with_list(pace: Pace, items: _Items, around: Callable[[msgspec.Raw], object]) -> web.Response:
+async def reply_with_list(pace: Pace, items: _Items, around: Callable[[Any], object]) -> web.Response:
     """`around` makes the whole answer, given what stands for the list."""
     before, after = msgspec.json.encode(around(msgspec.Raw(_MARK))).split(_MARK)
     body = Body()

@@ -12,8 +12,10 @@ from kbroker.control.partitions import partition_of
 from kbroker.control.wording import quoted
 from kbroker.web.http.exchange import Input, Natural, Refusal, body_of, controlled, reply, topic_of
 from kbroker.web.http.long_replies import reply_listing
-from kbroker.web.routes.topics import partition_view
+from kbroker.web.http.openapi import answers
+from kbroker.web.routes.topics import PartitionView, partition_view
 from kbroker.web.state.console import CONSOLE, Console
+from kbroker.web.state.history import Election
 
 routes = web.RouteTableDef()
 
@@ -37,12 +39,15 @@ class BrokerView(Struct, kw_only=True):
 
 
 @routes.get("/api/brokers")
+@answers(brokers=list[BrokerView])
 async def list_brokers(request: web.Request) -> web.Response:
     return reply({"brokers": await broker_views(request.app[CONSOLE])})
 
 
 @routes.post("/api/brokers/{id:[0-9]{1,10}}/{action}")
+@answers(BrokerView)
 async def act_on_broker(request: web.Request) -> web.Response:
+    """The action is stop, crash, start, isolate, reconnect, hold-replication or release-replication."""
     console, node_id, name = controlled(request), int(request.match_info["id"]), request.match_info["action"]
     await body_of(request, Input)
     if name not in brokers.ACTIONS:
@@ -52,7 +57,9 @@ async def act_on_broker(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/topics/{topic}/partitions/{partition:[0-9]{1,10}}/leader")
+@answers(PartitionView)
 async def move_leader(request: web.Request) -> web.Response:
+    """Elects a broker whose replica is in sync."""
     console, wanted = controlled(request), await body_of(request, _NewLeader)
     partition = partition_of(topic_of(request), int(request.match_info["partition"]))
     await console.run_shielded(brokers.move_leader(console.cluster, partition, wanted.broker))
@@ -60,7 +67,9 @@ async def move_leader(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/elections")
+@answers(elections=list[Election])
 async def list_elections(request: web.Request) -> web.Response:
+    """The latest changes of leader, newest first."""
     console = request.app[CONSOLE]
     return await reply_listing(Pace(console.cluster), "elections", list(reversed(console.history.elections)))
 

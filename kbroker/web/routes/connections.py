@@ -8,6 +8,7 @@ from kbroker.control.pacing import Pace
 from kbroker.faults import api_name
 from kbroker.web.http.error_words import explain
 from kbroker.web.http.long_replies import reply_listing
+from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE
 from kbroker.web.state.history import Client, GivenError, Repeats
 from kbroker_protocol.errors import ErrorCode
@@ -38,6 +39,7 @@ class ConnectionView(Struct, kw_only=True):
 
 
 @routes.get("/api/connections")
+@answers(connections=list[ConnectionView])
 async def list_connections(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     clients = [*console.history.open.values(), *reversed(console.history.closed)]

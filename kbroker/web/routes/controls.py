@@ -32,7 +32,8 @@ from kbroker.web.http.exchange import (
     reply,
 )
 from kbroker.web.http.long_replies import reply_with_list
-from kbroker.web.routes.record_views import record_view
+from kbroker.web.http.openapi import answers
+from kbroker.web.routes.record_views import RecordView, record_view
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -91,7 +92,9 @@ class FaultView(Struct):
 
 
 @routes.get("/api/wait/records")
+@answers(count=int, records=list[RecordView])
 async def wait_for_records(request: web.Request) -> web.Response:
+    """Until the topic has at least `count` committed records. Like every wait, it answers 412 on a timeout."""
     console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
     console.hints.note_reader(wanted.topic, "a test waits for")
     wait = partial(waits.wait_for_records, console.cluster, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
@@ -101,7 +104,9 @@ async def wait_for_records(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/wait/group")
+@answers()
 async def wait_for_group(request: web.Request) -> web.Response:
+    """Until the group has exactly so many members, and is not rebalancing."""
     console, wanted = request.app[CONSOLE], query_of(request, _GroupWait)
     await _wait(
         console,
@@ -112,25 +117,31 @@ async def wait_for_group(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/wait/caught-up")
+@answers()
 async def wait_until_caught_up(request: web.Request) -> web.Response:
+    """Until the group reads some topic, and has committed past every record."""
     console, wanted = request.app[CONSOLE], query_of(request, _CaughtUpWait)
     await _wait(console, wanted, lambda timeout_s: waits.wait_until_caught_up(console.cluster, wanted.group, timeout_s))
     return reply({})
 
 
 @routes.get("/api/wait/in-sync")
+@answers()
 async def wait_until_in_sync(request: web.Request) -> web.Response:
+    """Until every partition has a leader, and every replica has caught up."""
     console, wanted = request.app[CONSOLE], query_of(request, _Wait)
     await _wait(console, wanted, partial(waits.wait_until_in_sync, console.cluster))
     return reply({})
 
 
 @routes.get("/api/faults")
+@answers(faults=list[FaultView])
 async def list_faults(request: web.Request) -> web.Response:
     return reply({"faults": [_fault_view(*each) for each in request.app[CONSOLE].faults.items()]})
 
 
 @routes.post("/api/faults")
+@answers(FaultView, HTTPStatus.CREATED)
 async def add_fault(request: web.Request) -> web.Response:
     console, wanted = controlled(request), await body_of(request, _NewFault)
     if len(console.faults) >= _MAX_FAULTS:
@@ -148,6 +159,7 @@ async def add_fault(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/faults/{id:[0-9]{1,18}}")
+@answers(FaultView)
 async def remove_fault(request: web.Request) -> web.Response:
     console, fault_id = controlled(request), int(request.match_info["id"])
     await body_of(request, Input)
@@ -159,7 +171,9 @@ async def remove_fault(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/advance-time")
+@answers()
 async def advance_time(request: web.Request) -> web.Response:
+    """Makes all that exists older, and runs the retention, compaction and expiry that become due."""
     cluster, jump = controlled(request).cluster, await body_of(request, _Jump)
     cluster.events.publish(TimeAdvanced(jump.duration_ms))
     await cluster.time_jumps.advance(jump.duration_ms)
@@ -167,18 +181,24 @@ async def advance_time(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/rebalance")
+@answers()
 async def rebalance(request: web.Request) -> web.Response:
+    """Makes the group's members join again."""
     groups.rebalance(controlled(request).cluster, (await body_of(request, _Group)).group)
     return reply({})
 
 
 @routes.post("/api/reset")
+@answers(unfired_faults=list[str])
 async def reset_to_empty(request: web.Request) -> web.Response:
+    """Removes every topic, group and fault. Close the clients first."""
     return await _start_afresh(request, _reset)
 
 
 @routes.post("/api/clear")
+@answers(unfired_faults=list[str])
 async def clear_topics(request: web.Request) -> web.Response:
+    """Empties the topics while clients stay open, and removes the faults."""
     return await _start_afresh(request, _clear)
 
 

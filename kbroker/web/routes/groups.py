@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 
 from aiohttp import web
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import groups
@@ -18,6 +18,7 @@ from kbroker.control.wording import quoted
 from kbroker.groups.group import Group
 from kbroker.web.http.exchange import Input, Refusal, query_of
 from kbroker.web.http.long_replies import reply_listing, reply_with_list
+from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE
 from kbroker.web.state.history import Rebalance
 from kbroker.web.state.trends import LagSample
@@ -73,13 +74,13 @@ class GroupDetail(Struct, kw_only=True):
     generation: int
     protocol: str | None
     members: list[MemberView]
-    partitions: Raw
-    """A list of `PositionView`."""
+    partitions: list[PositionView]
     sample_times_ms: list[int]
     rebalances: list[RebalanceView]
 
 
 @routes.get("/api/groups")
+@answers(groups=list[GroupSummary])
 async def list_groups(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
@@ -88,6 +89,7 @@ async def list_groups(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/group")
+@answers(GroupDetail)
 async def describe_group(request: web.Request) -> web.Response:
     console, group_id = request.app[CONSOLE], query_of(request, _Named).id
     if console.cluster.groups.find(group_id):

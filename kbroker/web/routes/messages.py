@@ -32,8 +32,9 @@ from kbroker.web.http.exchange import (
     topic_of,
 )
 from kbroker.web.http.long_replies import reply_with_list
+from kbroker.web.http.openapi import answers
 from kbroker.web.routes.browsing import Filter, PartitionReader, Search
-from kbroker.web.routes.record_views import HeaderView, decoded_view, payload
+from kbroker.web.routes.record_views import HeaderView, RecordView, decoded_view, payload
 from kbroker.web.state.console import CONSOLE
 from kbroker_protocol.batch import read_header
 from kbroker_protocol.errors import NeedsTime
@@ -83,8 +84,7 @@ class _NewRecord(Input, frozen=True):
 
 
 class Page(msgspec.Struct):
-    records: msgspec.Raw
-    """A list of `RecordView`."""
+    records: list[RecordView]
     next: str | None
     """None when nothing is left."""
     remaining: int
@@ -94,7 +94,9 @@ class Page(msgspec.Struct):
 
 
 @routes.get("/api/topics/{topic}/records")
+@answers(Page)
 async def read_page(request: web.Request) -> web.Response:
+    """A page may be short or empty though more records match. Pass `next` as `cursor` until it is null."""
     topic, query = topic_of(request), query_of(request, _PageQuery)
     is_backward = query.order is Order.NEWEST
     wanted = Filter(_as_bytes(query.key), query.text.encode().lower() if query.text else None)
@@ -113,7 +115,9 @@ async def read_page(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/topics/{topic}/records")
+@answers(RecordView, HTTPStatus.CREATED)
 async def send_record(request: web.Request) -> web.Response:
+    """Answers once every in-sync replica has the record."""
     cluster, sent = request.app[CONSOLE].cluster, await body_of(request, _NewRecord)
     coding = request.app[CONSOLE].coding
     key = await _encoded(coding, sent.key, sent.key_subject)
@@ -133,7 +137,9 @@ async def send_record(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/topics/{topic}/records/{partition:[0-9]{1,10}}/{offset:[0-9]{1,19}}/{part:key|value|headers}")
+@answers(bytes, HTTPStatus.OK, "application/octet-stream")
 async def download(request: web.Request) -> web.Response:
+    """A record's whole key, value or headers."""
     topic, part = topic_of(request), request.match_info["part"]
     index, offset = int(request.match_info["partition"]), int(request.match_info["offset"])
     record = await _record_at(Pace(request.app[CONSOLE].cluster), partition_of(topic, index), offset)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from http import HTTPStatus
 from itertools import accumulate, chain, islice
 
 from aiohttp import web
@@ -18,6 +19,7 @@ from kbroker.control.replicas import replicas_of
 from kbroker.controller.partition_state import NO_LEADER
 from kbroker.faults import api_name
 from kbroker.web.http.long_replies import Body
+from kbroker.web.http.openapi import answers
 from kbroker.web.routes.brokers import BrokerView, broker_views
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.traffic import BUCKET_BOUNDS_S, Traffic
@@ -35,7 +37,9 @@ Samples = Iterable[tuple[tuple[object, ...], float] | None]
 
 
 @routes.get("/metrics")
+@answers(str, HTTPStatus.OK, "text/plain")
 async def scrape(request: web.Request) -> web.Response:
+    """The metrics, for Prometheus."""
     console = request.app[CONSOLE]
     console.traffic.begin()
     pace, body, name = Pace(console.cluster), Body(), None

@@ -1,17 +1,20 @@
 """The broker as a whole: that it is up, who it is, and what it suspects its clients of getting wrong."""
 
+import asyncio
 from http import HTTPStatus
 
 from aiohttp import web
 
 from kbroker import __version__
 from kbroker.web.http.exchange import refuse, reply, require_running_broker
+from kbroker.web.http.openapi import ROUTES, answers, describe_api
 from kbroker.web.state.console import CONSOLE
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/health")
+@answers(status=str)
 async def health(request: web.Request) -> web.Response:
     """The console answers nobody until the broker is ready."""
     if loss := request.app[CONSOLE].cluster.find_loss():
@@ -21,7 +24,9 @@ async def health(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/broker")
+@answers(version=str, bootstrap_servers=str, cluster_id=str, broker_count=int, test_controls=bool, hints=list[str])
 async def describe_broker(request: web.Request) -> web.Response:
+    """Who the broker is, and what it suspects its clients of getting wrong."""
     console = request.app[CONSOLE]
     return reply(
         {
@@ -33,3 +38,10 @@ async def describe_broker(request: web.Request) -> web.Response:
             "hints": [hint.text for hint in await console.hints.gather()],
         }
     )
+
+
+@routes.get("/api/openapi.json")
+@answers()
+async def describe_routes(request: web.Request) -> web.Response:
+    """This document."""
+    return reply(await asyncio.to_thread(describe_api, request.app[ROUTES]))

@@ -1,6 +1,7 @@
 """The registry's subjects, and one version of a subject with its difference from another."""
 
 import difflib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -8,10 +9,11 @@ import msgspec
 from aiohttp import web
 
 from kbroker.control.pacing import Pace
-from kbroker.schemas.model import LATEST, Schema, SchemaType, Version
+from kbroker.schemas.model import LATEST, Reference, Schema, SchemaType, Version
 from kbroker.schemas.queries import get_version, list_versions
 from kbroker.schemas.state import RegistryState
 from kbroker.web.http.exchange import Input, Natural, query_of, reply
+from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE
 
 routes = web.RouteTableDef()
@@ -33,7 +35,24 @@ class SubjectView(msgspec.Struct):
     latest_id: int
 
 
+class VersionView(msgspec.Struct):
+    version: int
+    id: int
+    is_deleted: bool
+
+
+class VersionDetail(msgspec.Struct, kw_only=True):
+    versions: list[VersionView]
+    version: int
+    id: int
+    type: SchemaType
+    references: Sequence[Reference]
+    text: str
+    difference: list[str] | None
+
+
 @routes.get("/api/schemas")
+@answers(has_registry=bool, subjects=list[SubjectView])
 async def list_subjects(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     registry, pace = console.coding.registry, Pace(console.cluster)
@@ -48,7 +67,9 @@ async def list_subjects(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/schema")
+@answers(VersionDetail)
 async def describe_version(request: web.Request) -> web.Response:
+    """A version of a subject. With `against`, also its difference from that version."""
     coding, query = request.app[CONSOLE].coding, query_of(request, _VersionQuery)
 
     def find(state: RegistryState, _: object) -> tuple[list[Version], Version, Version | None]:
@@ -60,17 +81,17 @@ async def describe_version(request: web.Request) -> web.Response:
 
     versions, shown, other = await coding.require_registry().ask(find)
 
-    def describe() -> dict[str, object]:
+    def describe() -> VersionDetail:
         text = _laid_out(shown.schema)
-        return {
-            "versions": [{"version": each.version, "id": each.id, "is_deleted": each.deleted} for each in versions],
-            "version": shown.version,
-            "id": shown.id,
-            "type": shown.schema.type,
-            "references": shown.schema.references,
-            "text": text,
-            "difference": _difference(_laid_out(other.schema), text) if other else None,
-        }
+        return VersionDetail(
+            versions=[VersionView(each.version, each.id, each.deleted) for each in versions],
+            version=shown.version,
+            id=shown.id,
+            type=shown.schema.type,
+            references=shown.schema.references,
+            text=text,
+            difference=_difference(_laid_out(other.schema), text) if other else None,
+        )
 
     return reply(await coding.off_loop(describe))
 

@@ -19,6 +19,7 @@ from kbroker.control.replicas import ReplicaOffsets, replicas_of
 from kbroker.control.wording import counted, joined
 from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, reply, require_running_broker, topic_of
 from kbroker.web.http.long_replies import reply_listing
+from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker.web.state.trends import Rate
 from kbroker_protocol.errors import KafkaError
@@ -74,6 +75,7 @@ class SettingView(Struct):
 
 
 @routes.get("/api/topics")
+@answers(topics=list[TopicSummary])
 async def list_topics(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     pace = Pace(console.cluster)
@@ -82,6 +84,7 @@ async def list_topics(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/topics")
+@answers(TopicSummary, HTTPStatus.CREATED)
 async def create_topic(request: web.Request) -> web.Response:
     console, wanted = request.app[CONSOLE], await body_of(request, _NewTopic)
     cluster = console.cluster
@@ -99,12 +102,14 @@ async def create_topic(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/topics/{topic}")
+@answers(TopicSummary)
 async def summarize_topic(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
     return reply(await _summary(console, Pace(console.cluster), topic_of(request)))
 
 
 @routes.get("/api/topics/{topic}/partitions")
+@answers(partitions=list[PartitionView])
 async def list_partitions(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
     views = (partition_view(cluster, each) for each in topic_of(request).partitions)
@@ -112,6 +117,7 @@ async def list_partitions(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/topics/{topic}/settings")
+@answers(settings=list[SettingView])
 async def list_settings(request: web.Request) -> web.Response:
     described = describe_topic(describe_topic_defaults(request.app[CONSOLE].cluster.config), topic_of(request).config)
     views = [SettingView(row.name, row.value, row.source is ConfigSource.TOPIC, row.documentation) for row in described]
@@ -119,6 +125,7 @@ async def list_settings(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/topics/{topic}")
+@answers()
 async def delete_topic(request: web.Request) -> web.Response:
     await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
@@ -131,7 +138,9 @@ async def delete_topic(request: web.Request) -> web.Response:
 
 
 @routes.delete("/api/topics/{topic}/records")
+@answers(start_offsets=list[int])
 async def purge_topic(request: web.Request) -> web.Response:
+    """Deletes all of the topic's records."""
     await body_of(request, Input)
     console, topic = request.app[CONSOLE], topic_of(request)
     _require_users_topic(console, topic.name)
