@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import NO_METADATA, CurrentAssignment, MemberState
+from kbroker.groups.consumer.member import NO_METADATA
+from kbroker.groups.epochs.member import CurrentAssignment, MemberState
 from kbroker.groups.kinds import decode_record
 from kbroker.groups.records import GroupRecord, encode_record
 from kbroker_protocol.messages.group_records import (
@@ -21,7 +22,7 @@ MEMBER_ID = "a-eb75304d-94d4-417e-8004-0b9338cd87c1"
 MEMBER = MemberMetadata(MEMBER_ID, "a", "a", "/127.0.0.1", 250_000, 100_000, b"a", b"a")
 TOPIC_ID = bytes.fromhex("4407c23732874669bc6509a79629e471")
 
-CONSUMERS, READ_ID = ConsumerGroup("fm2f", []), bytes.fromhex("1897e79dedde4cddb70c1dbfeca4c555")
+CONSUMERS, READ_ID = ConsumerGroup("fm2f", offered_assignors=[]), bytes.fromhex("1897e79dedde4cddb70c1dbfeca4c555")
 PROFILE = replace(
     NO_METADATA,
     client_id="wire",

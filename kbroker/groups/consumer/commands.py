@@ -6,9 +6,10 @@ from kbroker.config import BrokerConfig
 from kbroker.config.entry import shorten
 from kbroker.groups.consumer import assigning, membership, reconciling
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH
 from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.deletion import is_empty
+from kbroker.groups.epochs.member import AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH
+from kbroker.groups.epochs.membership import fault_in, leave_temporarily, store_new_group
 from kbroker.groups.events import Cause
 from kbroker.groups.records import GroupKind
 from kbroker.groups.shard import GroupShard, Then
@@ -50,7 +51,7 @@ def _leave(request: ConsumerGroupHeartbeatRequest, shard: GroupShard, step: Step
     group = shard.get_as(ConsumerGroup, request.group_id)
     member = group.identify(request.member_id, request.instance_id)
     if request.member_epoch == AWAY_EPOCH:
-        membership.leave_temporarily(step, group, member)
+        leave_temporarily(step, group, member)
     else:
         membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.context.topics)
 
@@ -66,17 +67,14 @@ def _admit(beat: Heartbeat, shard: GroupShard, step: Step) -> bool:
             "Stop those first; the group keeps its offsets."
         )
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
-    group = ConsumerGroup(request.group_id, context.config.group_consumer_assignors)
+    group = ConsumerGroup(request.group_id, offered_assignors=context.config.group_consumer_assignors)
     has_subscribed = membership.admit(step, group, beat, context)
-    joining, step.records = step.records, []
-    if existing:
-        shard.rules_of(existing.KIND).erase(step, existing)
-    step.records += [group.epoch_record(group.generation, group.topics_hash), *joining]
+    store_new_group(step, group, shard)
     return has_subscribed
 
 
 def _check(request: ConsumerGroupHeartbeatRequest, config: BrokerConfig) -> None:
-    if fault := _fault_in(request):
+    if fault := fault_in(request) or _fault_in_join(request):
         raise KafkaError(ErrorCode.INVALID_REQUEST, fault)
     if request.server_assignor not in (None, *config.group_consumer_assignors):
         offered = " or ".join(config.group_consumer_assignors)
@@ -84,24 +82,9 @@ def _check(request: ConsumerGroupHeartbeatRequest, config: BrokerConfig) -> None
         raise KafkaError(ErrorCode.UNSUPPORTED_ASSIGNOR, message)
 
 
-def _fault_in(request: ConsumerGroupHeartbeatRequest) -> str | None:
-    ids = {
-        "member id": request.member_id,
-        "group id": request.group_id,
-        "instance id": request.instance_id,
-        "rack id": request.rack_id,
-    }
-    for name, value in ids.items():
-        if value is not None and not value.strip():
-            return f"The {name} is empty."
-    if request.member_epoch < AWAY_EPOCH:
-        return f"{request.member_epoch} is not a member epoch."
-    if request.member_epoch == AWAY_EPOCH and request.instance_id is None:
-        return "Only a member with an instance id can leave for a while."
+def _fault_in_join(request: ConsumerGroupHeartbeatRequest) -> str | None:
     if request.member_epoch != JOINING_EPOCH:
         return None
-    if request.rebalance_timeout_ms == reconciling.UNCHANGED_TIMEOUT:
-        return "A member that joins must give its rebalance timeout."
     if request.topic_partitions != []:
         return "A member that joins must report an empty list of partitions."
     if request.subscribed_topic_names is None and request.subscribed_topic_regex is None:

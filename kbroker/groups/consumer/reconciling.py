@@ -7,8 +7,9 @@ partition that nobody holds is given.
 from collections.abc import Callable, Mapping
 
 from kbroker.groups.consumer.group import ConsumerGroup
-from kbroker.groups.consumer.member import JOINING_EPOCH, CurrentAssignment, Member, MemberState, flattened
-from kbroker.groups.events import RebalanceCompleted
+from kbroker.groups.consumer.member import Member, flattened
+from kbroker.groups.epochs.assigning import store_current
+from kbroker.groups.epochs.member import JOINING_EPOCH, UNCHANGED_TIMEOUT, CurrentAssignment, MemberState
 from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step, TimerKind
 from kbroker_protocol.messages.consumer_group_heartbeat import (
@@ -18,8 +19,6 @@ from kbroker_protocol.messages.consumer_group_heartbeat import (
     TopicPartitions,
 )
 from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
-
-UNCHANGED_TIMEOUT = -1
 
 
 def reconcile(
@@ -31,8 +30,7 @@ def reconcile(
 ) -> ConsumerGroupHeartbeatResponse:
     member, config = group.members[request.member_id], context.config_of(group.group_id)
     current = _next_assignment(group, member, request, has_resubscribed, context.topics)
-    if current != member.current:
-        _store(step, group, member, current)
+    store_current(step, group, member, current)
     step.arm(group.timer(TimerKind.SESSION, member.member_id), config.consumer_session_timeout_ms)
     response = ConsumerGroupHeartbeatResponse(
         member_id=member.member_id,
@@ -57,7 +55,7 @@ def _next_assignment(
     request: ConsumerGroupHeartbeatRequest,
     has_resubscribed: bool,
     topics: KnownTopics,
-) -> CurrentAssignment:
+) -> CurrentAssignment[TopicIdPartition]:
     def still_has(partitions: Mapping[TopicIdPartition, int]) -> bool:
         reported = request.topic_partitions
         return bool(partitions) and (reported is None or not flattened(reported).isdisjoint(partitions))
@@ -93,16 +91,3 @@ def _subscription_test(group: ConsumerGroup, member: Member, topics: KnownTopics
         return topic is not None and (topic.name in names or topic.name in matches)
 
     return is_subscribed
-
-
-def _store(step: Step, group: ConsumerGroup, member: Member, current: CurrentAssignment) -> None:
-    step.records.append(group.current_record(member.member_id, current))
-    timer = group.timer(TimerKind.REVOCATION, member.member_id)
-    if current.state is MemberState.REVOKING:
-        step.arm(timer, member.metadata.rebalance_timeout_ms)
-    else:
-        step.cancel(timer)
-    epoch = group.generation
-    has_arrived = current.is_stable_in(epoch) and not member.current.is_stable_in(epoch)
-    if has_arrived and group.stable_counts[epoch] == len(group.members) - 1:
-        step.events_once_stored.append(RebalanceCompleted(group.group_id, epoch, tuple(group.members)))
