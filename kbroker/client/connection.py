@@ -21,6 +21,7 @@ from kbroker_protocol.schema import Request, ResponseT
 
 if TYPE_CHECKING:
     from kbroker.client.security import ClientSecurity
+    from kbroker.config.settings.sasl import Mechanism
 
 CLIENT_ID = "kbroker-cli"
 DEFAULT_PORT = 9092
@@ -52,30 +53,31 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Of a list, as clients' settings have it, the first is taken. Raises ValueError."""
+        """Raises ValueError."""
         from urllib.parse import urlsplit
 
-        first = text.split(",")[0].strip()
-        try:
-            parts = urlsplit("//" + first.rpartition("://")[2])
+        with suppress(ValueError):
+            parts = urlsplit("//" + text.strip().rpartition("://")[2])
             if parts.hostname and not parts.hostname.isdecimal() and not parts.path.strip("/"):
                 parts.hostname.encode("idna")
                 return cls(parts.hostname, DEFAULT_PORT if parts.port is None else parts.port)
-        except ValueError:
-            pass
         raise ValueError(f"expected HOST:PORT, such as localhost:9092, and got {text!r}")
 
     @classmethod
     def parse_list(cls, text: str) -> list[Self]:
-        """Raises ValueError if the first is malformed. Others that are malformed are left out."""
-        addresses = [cls.parse(text)]
-        for other in text.split(",")[1:]:
+        """Items that are empty or malformed are left out. Raises ValueError if that leaves none."""
+        addresses = []
+        for item in (items := text.split(",")):
             with suppress(ValueError):
-                addresses.append(cls.parse(other))
-        return addresses
+                addresses.append(cls.parse(item))
+        return addresses or [cls.parse(items[0])]
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class _NotOffered(AuthenticationFailed):
+    """The broker does not take this mechanism."""
 
 
 class Connection:
@@ -116,6 +118,21 @@ class Connection:
             return bool(selector.select(0))
 
     def open(self) -> None:
+        """A broker hangs up after a refused login, so each mechanism gets a connection of its own."""
+        mechanisms = self._security.mechanisms if self._security else []
+        refusals: list[AuthenticationFailed] = []
+        for mechanism in mechanisms:
+            try:
+                return self._open(mechanism)
+            except AuthenticationFailed as refusal:
+                if not self.versions:  # it was TLS that failed
+                    raise
+                refusals.append(refusal)
+        if refusals:
+            raise next((each for each in refusals if not isinstance(each, _NotOffered)), refusals[0])
+        return self._open(None)
+
+    def _open(self, mechanism: "Mechanism | None") -> None:
         self._last_used_s = None
         self.versions: dict[int, range] = {}
         """What the broker serves, by API key."""
@@ -133,9 +150,9 @@ class Connection:
             served = self._exchange(ApiVersionsRequest(), 0)
             check(served.error_code, "ask which versions the broker speaks")
             self.versions = {api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys}
-            if self._security and self._security.mechanism:
-                self._begin_login(self._security.mechanism)
-                self._security.log_in(self._exchange_token)
+            if self._security and mechanism:
+                self._begin_login(mechanism)
+                self._security.log_in(mechanism, self._exchange_token)
         except BaseException:
             self.close()
             raise
@@ -145,8 +162,10 @@ class Connection:
         answer = self.call(SaslHandshakeRequest(mechanism))
         if answer.error_code:
             offer = " or ".join(answer.mechanisms)
-            problem = f"takes {offer}; set sasl.mechanism" if offer else "takes no login; check security.protocol"
-            raise AuthenticationFailed(f"the broker at {self.address} {problem}")
+            problem = (
+                f"takes {offer}; set sasl.mechanism" if offer else "takes no login; check --user and security.protocol"
+            )
+            raise _NotOffered(f"the broker at {self.address} {problem}")
 
     def _exchange_token(self, token: bytes) -> bytes:
         answer = self.call(SaslAuthenticateRequest(token))
@@ -200,7 +219,7 @@ class Connection:
         if isinstance(error, MalformedRequest):
             return f"the broker at {self.address} sent a reply that cannot be read: {error}"
         # Only ApiVersions is answered before a login.
-        hint = "; if it asks for a SASL login, pass --command-config" if self._correlation_id == 2 else ""
+        hint = "; if it asks for a SASL login, pass --user or --command-config" if self._correlation_id == 2 else ""
         return f"the broker at {self.address} closed the connection{hint}"
 
     def _read(self, size_bytes: int) -> bytearray:

@@ -25,7 +25,7 @@ T = TypeVar("T")
 _PAGE_SIZE = 1000
 _NAME_ONE = "name a registry with --registry-url"
 _WAYS_IN = (
-    "put USER:PASSWORD@ in --registry-url; the broker's own registry also takes the user in --command-config, "
+    "put USER:PASSWORD@ in --registry-url; the broker's own registry also takes --user, --command-config's user, "
     f"or {CONSOLE_TOKEN_VARIABLE}"
 )
 

@@ -7,7 +7,9 @@ import msgspec
 
 # A client can send any amount of text, and the reply that quotes it has to stay small.
 _MAX_QUOTED_CHARS = 200
-_SECRET_NAME = r"(password|secret|jaas\.config|sasl\.users|keystore\.key|certificate\.chain|truststore\.certificates)$"
+_SECRET_NAME = (
+    r"(password|secret|jaas\.config|sasl\.users|keystore\.key|key\.pem|certificate\.chain|truststore\.certificates)$"
+)
 
 
 class ConfigError(ValueError):

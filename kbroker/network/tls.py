@@ -16,7 +16,7 @@ from kbroker.config import Listener
 from kbroker.config.listener_security import ListenerSecurity
 from kbroker.network.outbox import SLICE_BYTES, Outbox, part_of
 from kbroker.network.receive_buffer import ReceiveBuffer
-from kbroker.tls.contexts import in_words, server_context
+from kbroker.tls.contexts import in_words, same_subject_advice, server_context
 from kbroker.tls.local_ca import LocalCa
 from kbroker.tls.stores import read_identity, read_trusted
 from kbroker_protocol.codec import Chunk
@@ -107,7 +107,8 @@ class TlsReceiveBuffer(ReceiveBuffer):
 
 def _explain(error: ssl.SSLError) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({in_words(error)}); the broker's trust store needs its CA"
+        advice = same_subject_advice(error) or f"{in_words(error)}; the broker's trust store needs its CA"
+        return f"its certificate is not trusted: {advice}"
     if error.reason == "PEER_DID_NOT_RETURN_A_CERTIFICATE":
         return "it showed no certificate, and ssl.client.auth is required"
     if error.reason in _DISTRUST:

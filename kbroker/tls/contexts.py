@@ -12,6 +12,8 @@ from kbroker.config import ConfigError
 from kbroker.config.listener_security import TLS_VERSIONS, ListenerSecurity
 from kbroker.tls.stores import Identity
 
+_DEPTH_ZERO_SELF_SIGNED = 18
+
 
 def server_context(
     settings: ListenerSecurity, identity: Identity, trusted: Sequence[x509.Certificate]
@@ -64,6 +66,16 @@ def _present(context: ssl.SSLContext, identity: Identity) -> None:
         raise ConfigError(f"OpenSSL refuses the key store's certificate: {in_words(error)}") from None
     except OSError as error:
         raise ConfigError(f"TLS needs a temporary file ({error.strerror}); set TMPDIR to a writable folder") from None
+
+
+def same_subject_advice(error: ssl.SSLCertVerificationError) -> str | None:
+    """OpenSSL goes by the names alone, if a certificate has no key identifiers. Java looks at the signature."""
+    if error.verify_code != _DEPTH_ZERO_SELF_SIGNED:
+        return None
+    return (
+        "its subject is the same as its issuer's; if a CA signed it, the subject must differ from the CA's, "
+        "and if it is self-signed, the trust store needs the certificate itself"
+    )
 
 
 def in_words(error: ssl.SSLError) -> str:

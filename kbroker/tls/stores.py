@@ -8,12 +8,13 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
-from cryptography.hazmat.primitives.serialization import load_pem_private_key, pkcs12
+from cryptography.hazmat.primitives.serialization import load_der_private_key, load_pem_private_key, pkcs12
 
 from kbroker.config import ConfigError
 from kbroker.config.settings.tls import StoreSettings
+from kbroker.tls import jks
 
-_JAVA_FORMATS = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
+_JCEKS_MAGIC = b"\xce\xce\xce\xce"
 _PEM_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
 
 
@@ -38,7 +39,10 @@ def read_identity(settings: StoreSettings) -> Identity | None:
     if isinstance(content, str):
         key = _pem_key(content, settings.ssl_key_password or settings.ssl_keystore_password, source)
         return _pair(key, _pem_certificates(content, source), source)
-    stored_key, chain = _pkcs12(content, settings.ssl_keystore_password, source, "ssl.keystore.password")
+    if content.startswith(jks.MAGIC):
+        stored_key, chain = _jks_key(content, settings, source)
+    else:
+        stored_key, chain = _pkcs12(content, settings.ssl_keystore_password, source, "ssl.keystore.password")
     if stored_key is None:
         raise ConfigError(f"{source} holds no private key; is it the trust store?")
     return _pair(stored_key, chain, source)
@@ -55,7 +59,11 @@ def read_trusted(settings: StoreSettings) -> list[x509.Certificate]:
     content = _read(path, source)
     if isinstance(content, str):
         return _pem_certificates(content, source)
-    _, certificates = _pkcs12(content, settings.ssl_truststore_password, source, "ssl.truststore.password")
+    if content.startswith(jks.MAGIC):
+        entries = _jks(content, settings.ssl_truststore_password, source, "ssl.truststore.password")
+        certificates = [own for _, chain in entries for own in chain[:1]]  # Java trusts a key's own certificate too
+    else:
+        _, certificates = _pkcs12(content, settings.ssl_truststore_password, source, "ssl.truststore.password")
     if not certificates:
         raise ConfigError(f"{source} holds no certificate")
     return certificates
@@ -67,14 +75,44 @@ def _read(path: Path, source: str) -> str | bytes:
         content = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {source}: {error.strerror}") from None
-    if java_format := _JAVA_FORMATS.get(content[:4]):
+    if content.startswith(jks.MAGIC):
+        return content
+    if content.startswith(_JCEKS_MAGIC):
         old, new = shlex.quote(str(path)), shlex.quote(str(path.with_name(f"{path.stem}-pkcs12.p12")))
         raise ConfigError(
-            f"{source} is in Java's own {java_format} format; convert it, and name the new file: "
+            f"{source} is in Java's JCEKS format; convert it, and name the new file: "
             f"keytool -importkeystore -srckeystore {old} -destkeystore {new} -deststoretype PKCS12"
         )
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "ascii", "ignore")
     return text if "-----BEGIN " in text else content
+
+
+def _jks(
+    content: bytes, password: str | None, source: str, password_setting: str
+) -> list[tuple[bytes | None, list[x509.Certificate]]]:
+    try:
+        entries = jks.read_entries(content, password)
+        return [(key, [x509.load_der_x509_certificate(der) for der in chain]) for key, chain in entries]
+    except jks.WrongPassword:
+        raise ConfigError(f"cannot open {source}: {password_setting} is wrong, or the file was altered") from None
+    except (ValueError, x509.InvalidVersion):
+        raise ConfigError(f"{source} is a damaged JKS file; was it cut off, or copied as text?") from None
+
+
+def _jks_key(
+    content: bytes, settings: StoreSettings, source: str
+) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
+    """The first key of the store, with its chain."""
+    for locked_key, chain in _jks(content, settings.ssl_keystore_password, source, "ssl.keystore.password"):
+        if locked_key is not None:
+            try:
+                der = jks.unlock(locked_key, settings.ssl_key_password or settings.ssl_keystore_password or "")
+                return load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True), chain
+            except jks.WrongPassword:
+                raise ConfigError(f"cannot read the key in {source}: ssl.key.password is wrong or missing") from None
+            except (ValueError, UnsupportedAlgorithm):
+                raise ConfigError(f"cannot read the key in {source}: it is damaged") from None
+    return None, []
 
 
 def _pkcs12(
@@ -83,7 +121,9 @@ def _pkcs12(
     try:
         key, own, others = pkcs12.load_key_and_certificates(content, password.encode() if password else None)
     except (ValueError, UnsupportedAlgorithm):
-        raise ConfigError(f"cannot open {source}: {password_setting} is wrong, or it is not PKCS12 or PEM") from None
+        raise ConfigError(
+            f"cannot open {source}: {password_setting} is wrong, or it is not JKS, PKCS12 or PEM"
+        ) from None
     return key, [own, *others] if own else others
 
 

@@ -32,6 +32,7 @@ SEAMS = {
         "kbroker.broker.metadata.acl_store",
         "kbroker.cli.serve.client_advice",
         "kbroker.client.security",
+        "kbroker.client.tokens",
         "kbroker.config.client_settings",
         "kbroker.config.listener_security",
         "kbroker.network.secured_connection",

@@ -195,16 +195,16 @@ def test_keytools_stores_serve_and_a_subject_is_spelt_as_java_spells_it(tmp_path
         "-dname",
         subject,
         "-keystore",
-        "old.jks",
+        "old.jceks",
         "-storetype",
-        "JKS",
+        "JCEKS",
         "-keypass",
         STORE_PASSWORD,
     )
     with pytest.raises(ConfigError) as refusal:
-        read_identity(BrokerConfig.from_mapping({"ssl.keystore.location": tmp_path / "old.jks"}))
+        read_identity(BrokerConfig.from_mapping({"ssl.keystore.location": tmp_path / "old.jceks"}))
     run(*shlex.split(str(refusal.value).rpartition(": ")[2]))
-    run(*keytool, "-exportcert", "-keystore", "old.jks", "-file", "own.der")
+    run(*keytool, "-exportcert", "-keystore", "old.jceks", "-file", "own.der")
     run(*keytool, "-importcert", "-keystore", "trusted.p12", "-file", "own.der")
     stores = {"ssl.keystore.location": tmp_path / "old-pkcs12.p12", "ssl.truststore.location": tmp_path / "trusted.p12"}
     passwords = dict.fromkeys(("ssl.keystore.password", "ssl.truststore.password"), STORE_PASSWORD)

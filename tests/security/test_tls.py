@@ -84,7 +84,7 @@ def test_every_way_to_give_the_key_serves(tmp_path, ca):
 
 
 def test_a_store_that_cannot_be_used_stops_start_up(tmp_path, ca):
-    (java_store := tmp_path / "old store.jks").write_bytes(b"\xfe\xed\xfe\xed\0\0\0\2")
+    (java_store := tmp_path / "old store.jceks").write_bytes(b"\xce\xce\xce\xce\0\0\0\2")
     for store, reason in (
         ({"ssl.keystore.location": java_store}, f"keytool -importkeystore -srckeystore '{java_store}' -destkeystore"),
         ({"ssl.keystore.location": tmp_path / "absent"}, "No such file"),
@@ -110,6 +110,13 @@ def test_a_required_certificate_names_the_client(broker, ca, tmp_path, caplog):
         with pytest.raises((ssl.SSLError, ConnectionError)):
             broker.connect(tls=trusting(ca.path, identity))
         wait_for_warning(caplog, warning)
+
+
+@pytest.mark.parametrize("more", [{"ssl.client.auth": "required"}])
+def test_a_certificate_with_its_cas_own_subject_is_told_so(broker, ca, caplog):
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        broker.connect(tls=trusting(ca.path, ca.namesake_store()))
+    wait_for_warning(caplog, "the subject must differ from the CA's")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 import ssl
 import time
 
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.serialization import Encoding, pkcs12
 
 from kbroker.config.settings.tls import LOCAL_CA_FILE
@@ -29,6 +30,18 @@ class Authority:
         )
         path = self.folder / f"{name}.pem"
         path.write_bytes(pem + certificate.public_bytes(Encoding.PEM))
+        return path
+
+    def namesake_store(self):
+        """Signed by the CA, with the CA's own subject and no key identifiers, as many a script makes them."""
+        key, own = self._ca.issue("namesake").key, self._ca.certificate
+        draft = x509.CertificateBuilder(
+            own.subject, own.subject, key.public_key(), 2, own.not_valid_before_utc, own.not_valid_after_utc
+        )
+        ca_key = serialization.load_pem_private_key((self.folder / "tls-ca-key.pem").read_bytes(), None)
+        pem = key.private_bytes(Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        path = self.folder / "namesake.pem"
+        path.write_bytes(pem + draft.sign(ca_key, hashes.SHA256()).public_bytes(Encoding.PEM))
         return path
 
     def pkcs12_store(self, name):

@@ -17,11 +17,13 @@ from kbroker.client.topics import Partition, Topic
 
 if TYPE_CHECKING:
     from kbroker.client.registry import RegistryClient
+    from kbroker.client.security import ClientSecurity
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 COMMAND_CONFIG_VARIABLE = "KBROKER_COMMAND_CONFIG"
 _SECURITY = f"{__name__}.security"
+_USER = f"{__name__}.user"
 _MAX_STRING_BYTES = 2**15 - 1
 
 
@@ -53,17 +55,37 @@ def key_and_value(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def _read_command_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
-    if path is None:
-        return
-    from kbroker.client.security import ClientSecurity
+def security_of(user: str | None, path: Path | None) -> "ClientSecurity | None":
+    """For one cluster, from NAME[:PASSWORD] and a file of properties. None if neither is given. Raises BadInput."""
+    if user is None and path is None:
+        return None
+    from kbroker.client.security import ClientSecurity, User
     from kbroker.config.entry import ConfigError
     from kbroker.config.properties import read_properties
 
     try:
-        context.meta[_SECURITY] = ClientSecurity(read_properties(path))
+        entries = read_properties(path) if path else []
+        return ClientSecurity(entries, None if user is None else User(*_name_and_password(user)))
     except ConfigError as error:
         raise BadInput(str(error)) from None
+
+
+def _name_and_password(user: str) -> tuple[str, str]:
+    name, colon, password = user.partition(":")
+    if name and not colon and sys.stdin.isatty():
+        password = click.prompt(f"Password of {printable(name)}", hide_input=True, err=True)
+    if not (name and password):
+        raise BadInput("expected the user as NAME:PASSWORD; only at a terminal can the password be asked for")
+    try:
+        f"{name}{password}".encode()
+    except UnicodeEncodeError:
+        raise BadInput("the user's name and password must be UTF-8 text") from None
+    return name, password
+
+
+def _read_command_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    if not context.resilient_parsing:
+        context.meta[_SECURITY] = security_of(context.meta.get(_USER), path)
 
 
 def command_config_option(*other_names: str) -> Callable[[CommandT], CommandT]:
@@ -77,15 +99,25 @@ def command_config_option(*other_names: str) -> Callable[[CommandT], CommandT]:
         expose_value=False,
         callback=_read_command_config,
         metavar="FILE",
-        help="A Java client's properties, for TLS and SASL.",
+        help="A client's properties, Java's or librdkafka's, for TLS and SASL.",
     )
 
 
 def bootstrap_option(command: CommandT) -> CommandT:
     """Where the broker is, and how to get in."""
-    return _address_option(command_config_option()(command))
+    return _address_option(_user_option(command_config_option()(command)))
 
 
+_user_option = click.option(
+    "--user",
+    envvar="KBROKER_USER",
+    show_envvar=True,
+    expose_value=False,
+    is_eager=True,  # so that it is known when --command-config is read
+    callback=lambda context, _option, user: context.meta.update({_USER: user}),
+    metavar="NAME:PASSWORD",
+    help="Log in with SCRAM or PLAIN. With only a name, ask for the password.",
+)
 _address_option = click.option(
     "-b",
     "--bootstrap-server",
@@ -119,7 +151,7 @@ yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 
 
 def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> ClusterConnection:
-    """With the running command's --command-config. Raises ClientError."""
+    """With the running command's --user and --command-config. Raises ClientError."""
     context = click.get_current_context(silent=True)
     return ClusterConnection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
 

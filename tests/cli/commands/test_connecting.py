@@ -74,16 +74,21 @@ def test_the_commands_work_whatever_address_is_advertised(commands_at, tmp_path)
 
 @pytest.mark.parametrize(
     ("text", "address"),
-    [("kafka", "kafka:9092"), ("PLAINTEXT://a:1", "a:1"), ("a:1, b:2", "a:1"), ("[::1]:9093", "[::1]:9093")],
+    [
+        ("kafka", "kafka:9092"),
+        ("PLAINTEXT://a:1", "a:1"),
+        ("[::1]:9093", "[::1]:9093"),
+        (", a:b, a:1, b:2,", "a:1,b:2"),
+    ],
 )
 def test_an_address_is_read_as_client_settings_spell_it(text, address):
-    assert str(Address.parse(text)) == address
+    assert ",".join(map(str, Address.parse_list(text))) == address
 
 
-@pytest.mark.parametrize("text", ["", "9092", "a:b", "a:99999", "::1:9092", "a..b:1"])
+@pytest.mark.parametrize("text", ["", ",", "9092", "a:b", "a:99999", "::1:9092", "a..b:1"])
 def test_a_malformed_address_is_refused(text):
     with pytest.raises(ValueError, match="expected HOST:PORT"):
-        Address.parse(text)
+        Address.parse_list(text)
 
 
 def test_the_address_may_come_before_the_command(bootstrap):
@@ -99,3 +104,12 @@ def test_the_first_address_of_a_list_that_answers_is_used(commands_at, bootstrap
     assert kbroker("ready").startswith(f"{bootstrap} is ready")
     nobody = commands_at(",".join(f"127.0.0.1:{port}" for port in free_ports(2)))
     assert "none of the 2 known brokers answers: cannot reach" in nobody.error("topics", "list")
+
+
+def test_every_kind_of_command_passes_over_an_address_that_is_down(commands_at, bootstrap):
+    kbroker = commands_at(f",127.0.0.1:{free_ports(1)[0]}, {bootstrap},")
+    kbroker("topics", "create", "behind-a-list")
+    kbroker("produce", "behind-a-list", input="a\n")
+    assert kbroker.values("behind-a-list") == ["a"]
+    assert "behind-a-list" in kbroker("topics", "list")
+    kbroker("groups", "list")
