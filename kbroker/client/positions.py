@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from kbroker.client.consumer import Consumer
 from kbroker.client.errors import ClientError
+from kbroker.control.dates import parse_date_ms
 
 FORMS = "beginning, end, an offset (42), the last n records (-10), a time ago (10m) or a date (2025-01-31T09:00)"
 
@@ -70,11 +71,6 @@ def parse_position(text: str) -> Position:
         raise ValueError(f"expected {FORMS}, and got {text!r}") from None
     # To the broker, a negative time has a meaning of its own.
     return Time(max(0, round(timestamp_ms)))
-
-
-def parse_date_ms(text: str) -> int:
-    """ISO 8601, in either case, or with the `UTC` that logs and databases print. Raises ValueError."""
-    return round(datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", text.strip().upper())).timestamp() * 1000)
 
 
 def resolve(position: Position, consumer: Consumer, spans: Mapping[int, range]) -> dict[int, int]:

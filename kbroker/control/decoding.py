@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
+from kbroker.control.record_json import Encode
 from kbroker.control.registry import Registry
 from kbroker.schemas.coding import Headers, MessageCoder, SchemaId, Undecoded, schema_id_of
 from kbroker.schemas.errors import CodingError, RegistryError
@@ -50,17 +51,17 @@ class Coding:
     async def off_loop(self, work: Callable[[], ResultT]) -> ResultT:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    async def encode(self, subject: str, text: str) -> bytes:
-        """With the subject's latest version. Raises CodingError and RegistryError."""
+    async def encoder_for(self, subject: str) -> Encode:
+        """With the subject's latest version, and to be called off the loop. Raises CodingError and RegistryError."""
         version, coder = await self.coder_for(lambda state: get_version(state, resolve_alias(state, subject)))
 
-        def encode() -> bytes:
+        def encode(json: bytes, message_name: str | None) -> bytes:
             try:
-                return coder.encode(version.id, read_json(text)).data
+                return coder.encode(version.id, read_json(json), message_name=message_name).data
             except ValueError as error:
                 raise CodingError(f"Cannot encode with the subject {subject!r}: {_printable(str(error))}") from None
 
-        return await self.off_loop(encode)
+        return encode
 
     async def coder_for(self, find: Callable[[RegistryState], Version]) -> tuple[Version, MessageCoder]:
         def with_source(state: RegistryState, _: object) -> tuple[Version, Source]:

@@ -9,6 +9,7 @@ import msgspec
 from kbroker.control.registry import Registry
 from kbroker.schemas.coding import MessageCoder
 from kbroker.schemas.errors import RegistryError
+from kbroker.schemas.json_text import read_json
 from kbroker.schemas.model import Level, Reference, Schema, SchemaType, Version
 from kbroker.schemas.parser import Parser
 from kbroker.schemas.records import Record, Step
@@ -55,10 +56,10 @@ class Rehearsal:
         """Of each subject's last schema in the seed."""
         return {subject: version.id for subject, version in self._versions.items()}
 
-    def encode(self, subject: str, value: object, message_name: str | None) -> bytes:
-        """Raises CodingError."""
+    def encode(self, subject: str, json: bytes, message_name: str | None) -> bytes:
+        """Raises ValueError."""
         coder = MessageCoder(lambda _: self._sources[subject], self._parser)
-        return coder.encode(self._versions[subject].id, value, message_name=message_name).data
+        return coder.encode(self._versions[subject].id, read_json(json), message_name=message_name).data
 
     async def store(self, registry: Registry) -> None:
         """Nobody may have changed the registry since `repeat_on`. Raises RegistryError."""

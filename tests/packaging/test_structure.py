@@ -63,6 +63,7 @@ SEAMS = {
         "kbroker.cli.serve.seed_schemas",
         "kbroker.client.registry",
         "kbroker.schemas.avro",
+        "kbroker.schemas.coding",
         "kbroker.schemas.json_schema",
         "kbroker.schemas.protobuf",
         "kbroker.testing.coding",

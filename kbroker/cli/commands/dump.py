@@ -11,9 +11,9 @@ import msgspec
 from kbroker.cli.commands.inspection import Batch, Finding, Problem, base_offset_of, inspect_index, inspect_log
 from kbroker.cli.rendering.output import counted, encode_json, local_time, remark, say
 from kbroker.cli.rendering.progress import Progress, prints_to_a_file
-from kbroker.cli.rendering.record_json import to_document
 from kbroker.cli.rendering.record_printers import as_text, headers_as_text
 from kbroker.cli.rendering.terminal import BadInput, Failure, printable
+from kbroker.control.record_json import to_document
 from kbroker_protocol.batch import COMPRESSION_MASK, NO_PRODUCER_ID
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.records import Record

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
-from typing import TYPE_CHECKING
 
 import click
 from msgspec import Struct
@@ -25,18 +24,15 @@ from kbroker.cli.commands.remote import (
 from kbroker.cli.lines import BadLine, read_lines
 from kbroker.cli.rendering.output import counted, remark
 from kbroker.cli.rendering.progress import Progress
-from kbroker.cli.rendering.record_json import UnknownField, parse_record
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client import configs, topics
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
 from kbroker.client.producer import Producer, RecordRefused
+from kbroker.control.record_json import Encoders, UnknownField, parse_record
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.records import Record
-
-if TYPE_CHECKING:
-    from kbroker.cli.rendering.decoded_records import RecordEncoder
 
 
 class _LineFormat(Struct, frozen=True):
@@ -46,12 +42,12 @@ class _LineFormat(Struct, frozen=True):
     headers: list[tuple[str, bytes]]
     partition: int | None
     ignore_partitions: bool
-    encoder: "RecordEncoder | None"
+    encoders: Encoders
 
     def parse(self, line: bytes, now_ms: int) -> tuple[Record, int | None]:
         """Raises ValueError, with the reason."""
         if self.as_json:
-            record, partition = (self.encoder.parse_record if self.encoder else parse_record)(line, now_ms)
+            record, partition = parse_record(line, now_ms, self.encoders)
             record.headers = [*record.headers, *self.headers]
             return record, self.partition if self.partition is not None or self.ignore_partitions else partition
         key = self.key
@@ -59,8 +55,11 @@ class _LineFormat(Struct, frozen=True):
             key, separator, line = line.partition(self.key_separator)
             if not separator:
                 raise ValueError(f"it has no {os.fsdecode(self.key_separator)!r} between a key and a value")
-        record = Record(key, line, self.headers, now_ms)
-        return self.encoder.encode(record) if self.encoder else record, self.partition
+        if key is not None and (encode := self.encoders.get("key")):
+            key = encode(key, None)
+        if encode := self.encoders.get("value"):
+            line = encode(line, None)
+        return Record(key, line, self.headers, now_ms), self.partition
 
 
 @argument_type
@@ -134,12 +133,12 @@ def produce(
     if not (subject or key_subject):
         refuse_unused_registry_url("--subject or --key-subject")
     with connected(address) as connection:
-        encoder = None
+        encoders: Encoders = {}
         if subject or key_subject:
-            from kbroker.cli.rendering.decoded_records import RecordEncoder
+            from kbroker.cli.rendering.decoded_records import registry_encoders
 
-            encoder = RecordEncoder(open_registry(registry_url, connection), key_subject, subject, message)
-        line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions, encoder)
+            encoders = registry_encoders(open_registry(registry_url, connection), key_subject, subject, message)
+        line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions, encoders)
         found = _find_or_create(connection, topic)
         if partition is not None:
             partitions_of(found, [partition])

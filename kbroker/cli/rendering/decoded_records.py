@@ -6,29 +6,29 @@ import msgspec
 from msgspec import Raw
 
 from kbroker.cli.rendering.output import encode_json
-from kbroker.cli.rendering.record_json import parse_record, to_document
 from kbroker.cli.rendering.record_printers import Printer
 from kbroker.client.coding import Decoder, Encoder
 from kbroker.client.consumer import Received
 from kbroker.client.registry import RegistryClient
-from kbroker.schemas.coding import KEY_HEADER, VALUE_HEADER, Undecoded, is_first_message
+from kbroker.control.record_json import Encoders, to_document
+from kbroker.schemas.coding import Undecoded, is_first_message
 from kbroker.schemas.model import SchemaType
 from kbroker_protocol.records import Record
 
-_ID_HEADERS = {"key": KEY_HEADER, "value": VALUE_HEADER}
+_PARTS = "key", "value"
 
 
 class DecodingPrinters:
     def __init__(self, registry: RegistryClient, topic: str) -> None:
         registry.check_access()
         self._topic = topic
-        self._decoders = {part: Decoder(registry, topic, is_key=part == "key") for part in _ID_HEADERS}
+        self._decoders = {part: Decoder(registry, topic, is_key=part == "key") for part in _PARTS}
 
     def json_lines(self, records: Sequence[Received]) -> bytes:
         lines = []
         for partition, record in records:
             document = {"topic": self._topic, "partition": partition, **to_document(record)}
-            for part in _ID_HEADERS:
+            for part in _PARTS:
                 if fields := self._fields(record, part):
                     if part in fields:
                         document.pop(f"{part}_base64", None)
@@ -77,43 +77,8 @@ class DecodingPrinters:
             return {f"{part}_error": "it has half of a surrogate pair, which is not Unicode"}
 
 
-class RecordEncoder:
-    """Its methods raise ValueError, with the reason."""
-
-    def __init__(
-        self, registry: RegistryClient, key_subject: str | None, subject: str | None, message_name: str | None
-    ) -> None:
-        self._key = None if key_subject is None else Encoder(registry, key_subject)
-        self._value = None if subject is None else Encoder(registry, subject, message_name)
-
-    def encode(self, record: Record) -> Record:
-        """For a record whose key and value are JSON text."""
-        if self._key and record.key is not None:
-            record.key = self._key(record.key)
-        if self._value and record.value is not None:
-            record.value = self._value(record.value)
-        return record
-
-    def parse_record(self, line: bytes, now_ms: int) -> tuple[Record, int | None]:
-        try:
-            fields = msgspec.json.decode(line, type=dict[str, Raw])
-        except (msgspec.DecodeError, RecursionError):
-            return parse_record(line, now_ms)  # which says what is wrong
-        encoded: dict[str, bytes] = {}
-        for part, encoder, flag in ("key", self._key, "--key-subject"), ("value", self._value, "--subject"):
-            was_decoded = fields.pop(f"{part}_schema_id", None) is not None
-            is_bytes = fields.pop(f"{part}_error", None) is not None or f"{part}_base64" in fields
-            message = msgspec.json.decode(fields.pop(f"{part}_message", b"null"))
-            if not isinstance(message, str | None):
-                raise ValueError(f"{part}_message must be the name of a Protobuf message")
-            json = bytes(fields.get(part, b"null"))
-            if was_decoded and not encoder:
-                raise ValueError(f"its {part} was decoded with a schema; pass {flag} to encode it again")
-            if encoder and not is_bytes and (was_decoded or json != b"null"):
-                encoded[part] = encoder(json, message)
-        record, partition = parse_record(msgspec.json.encode(fields), now_ms)
-        record.key, record.value = encoded.get("key", record.key), encoded.get("value", record.value)
-        # A reader would believe such a header, and not the id that now comes before the data.
-        outdated = {_ID_HEADERS[part] for part in encoded}
-        record.headers = [header for header in record.headers if header[0] not in outdated]
-        return record, partition
+def registry_encoders(
+    registry: RegistryClient, key_subject: str | None, subject: str | None, message_name: str | None
+) -> Encoders:
+    wanted = ("key", key_subject, None), ("value", subject, message_name)
+    return {part: Encoder(registry, name, message) for part, name, message in wanted if name is not None}

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import click
 
 from kbroker.cli.rendering.output import COLUMN_GAP, encode_json, local_time, pad, width_of
-from kbroker.cli.rendering.record_json import to_document
 from kbroker.cli.rendering.terminal import printable
 from kbroker.client.consumer import Received
+from kbroker.control.record_json import to_document
 from kbroker_protocol.records import Record
 
 Printer = Callable[[Sequence[Received]], bytes]

@@ -7,6 +7,7 @@ import mmap
 import time
 import tomllib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,15 +17,15 @@ from msgspec import Meta, Struct
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.lines import BadLine, read_lines
-from kbroker.cli.rendering.record_json import parse_record
 from kbroker.cli.rendering.terminal import BadInput, Failure
 from kbroker.client.placement import Placement
 from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.entry import as_text
+from kbroker.control.record_json import Encoders, parse_record
 from kbroker.topics.names import INTERNAL_TOPICS, SCHEMAS, check_topic_name, collision_key
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.errors import ErrorCode, KafkaError
-from kbroker_protocol.records import Record, build_batch
+from kbroker_protocol.records import build_batch
 
 if TYPE_CHECKING:
     from kbroker.control.seed_schemas import Rehearsal
@@ -47,11 +48,6 @@ class _Topic(Struct, forbid_unknown_fields=True):
     value_subject: str | None = None
     key_message: str | None = None
     value_message: str | None = None
-
-
-class _Fields(Struct):
-    key: msgspec.Raw = msgspec.Raw(b"null")
-    value: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Seed(Struct):
@@ -142,7 +138,7 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: 
         raise ValueError("only the broker creates its internal topics")
     if schemas and topic.name == SCHEMAS:
         raise ValueError("the Schema Registry writes this topic; remove it, or the [[schemas]]")
-    codings = _codings(topic, schemas)
+    encoders = _encoders(topic, schemas)
     configs = dict(_flatten(topic.config))
     rules = TopicConfig(broker_config, configs).log_config()
     partition_count = topic.partitions or broker_config.num_partitions
@@ -155,9 +151,7 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: 
     unpacked_bytes = 0
     for number, (place, text) in enumerate(_record_texts(topic, folder)):
         try:
-            record, partition = parse_record(text, now_ms)
-            if schemas and codings:
-                record = _encode(record, text, codings, schemas)
+            record, partition = parse_record(text, now_ms, encoders)
             if (
                 record.timestamp_ms not in allowed_ms
                 and record.timestamp_ms != NO_TIMESTAMP
@@ -175,29 +169,27 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: 
     return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)], topic.replication_factor)
 
 
-def _codings(topic: _Topic, schemas: "Rehearsal | None") -> list[tuple[str, str, str | None]]:
-    """Each part of a record to encode, with its subject and its Protobuf message."""
+def _encoders(topic: _Topic, schemas: "Rehearsal | None") -> Encoders:
+    encoders = {}
     given = ("key", topic.key_subject, topic.key_message), ("value", topic.value_subject, topic.value_message)
     for part, subject, message in given:
-        if subject is None and message is not None:
-            raise ValueError(f"{part}_message needs {part}_subject")
-        if subject is not None and not (schemas and subject in schemas.ids):
+        if subject is None:
+            if message is not None:
+                raise ValueError(f"{part}_message needs {part}_subject")
+        elif schemas and subject in schemas.ids:
+            encoders[part] = partial(_encode, schemas, part, subject, message)
+        else:
             raise ValueError(f"{part}_subject: the file has no schema of subject '{subject}'; add it under [[schemas]]")
-    return [(part, subject, message) for part, subject, message in given if subject is not None]
+    return encoders
 
 
 def _encode(
-    record: Record, text: bytes, codings: Sequence[tuple[str, str, str | None]], schemas: "Rehearsal"
-) -> Record:
-    """A null stays null, and what is given in base64 stays as it is."""
-    fields, parts = msgspec.json.decode(text, type=_Fields), {"key": record.key, "value": record.value}
-    for part, subject, message in codings:
-        try:
-            if (given := msgspec.json.decode(getattr(fields, part))) is not None:
-                parts[part] = schemas.encode(subject, given, message)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"cannot encode its {part} for subject '{subject}': {error}") from None
-    return Record(parts["key"], parts["value"], record.headers, record.timestamp_ms)
+    schemas: "Rehearsal", part: str, subject: str, message: str | None, json: bytes, records_message: str | None
+) -> bytes:
+    try:
+        return schemas.encode(subject, json, message or records_message)
+    except ValueError as error:
+        raise ValueError(f"cannot encode its {part} for subject '{subject}': {error}") from None
 
 
 def _pack(placement: Placement) -> Iterator[tuple[int, memoryview]]:

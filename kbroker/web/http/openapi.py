@@ -81,7 +81,7 @@ def _operation(route: web.RouteDef, schema_of: Callable[[object], _Json]) -> _Js
     takes = next((each for each in named if isinstance(each, type) and issubclass(each, Input)), Input)
     answer: _Answer = getattr(handler, "answer", _Answer())
     is_control = controlled in named
-    operation = {
+    operation: _Json = {
         "operationId": handler.__name__,
         "summary": handler.__name__.replace("_", " ").capitalize(),
         "description": f"{getdoc(handler) or ''}{' It needs --test-controls.' * is_control}".strip(),
@@ -106,7 +106,7 @@ def _named_by(handler: Any) -> list[object]:
     """The globals that it uses, itself or through the functions of its own file that it calls."""
     named = [handler.__globals__.get(name) for name in handler.__code__.co_names]
     own = [each for each in named if isfunction(each) and each.__module__ == handler.__module__]
-    return named + [handler.__globals__.get(name) for each in own for name in each.__code__.co_names]
+    return [*named, *(handler.__globals__.get(name) for each in own for name in each.__code__.co_names)]
 
 
 def _path_parameter(name: str, pattern: str) -> _Json:

@@ -14,7 +14,7 @@ from aiohttp import web
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.batch_work import BatchWork
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control.decoding import Coding, TopicDecoder
+from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
 from kbroker.control.partitions import partition_of
 from kbroker.control.waits import WaitTimedOut
@@ -23,7 +23,6 @@ from kbroker.web.http.exchange import (
     Input,
     Natural,
     Refusal,
-    TimeoutMs,
     acknowledge,
     body_of,
     query_of,
@@ -34,6 +33,7 @@ from kbroker.web.http.exchange import (
 from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.http.openapi import answers
 from kbroker.web.routes.browsing import Filter, PartitionReader, Search
+from kbroker.web.routes.new_records import NewRecord, record_of
 from kbroker.web.routes.record_views import HeaderView, RecordView, decoded_view, payload
 from kbroker.web.state.console import CONSOLE
 from kbroker_protocol.batch import read_header
@@ -63,26 +63,6 @@ class _PageQuery(Input, frozen=True):
     limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
 
 
-class _Hex(Input, frozen=True):
-    hex: str
-
-
-class _Header(Input, frozen=True):
-    name: str
-    value: str | _Hex | None = None
-
-
-class _NewRecord(Input, frozen=True):
-    value: str | _Hex | None
-    key: str | _Hex | None = None
-    value_subject: str | None = None
-    key_subject: str | None = None
-    headers: tuple[_Header, ...] = ()
-    partition: Natural | None = None
-    timestamp_ms: Natural | None = None
-    timeout_ms: TimeoutMs = 30_000
-
-
 class Page(msgspec.Struct):
     records: list[RecordView]
     next: str | None
@@ -99,7 +79,9 @@ async def read_page(request: web.Request) -> web.Response:
     """A page may be short or empty though more records match. Pass `next` as `cursor` until it is null."""
     topic, query = topic_of(request), query_of(request, _PageQuery)
     is_backward = query.order is Order.NEWEST
-    wanted = Filter(_as_bytes(query.key), query.text.encode().lower() if query.text else None)
+    wanted = Filter(
+        None if query.key is None else query.key.encode(), query.text.encode().lower() if query.text else None
+    )
     ends = [partition.high_watermark for partition in topic.partitions]
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
@@ -118,15 +100,18 @@ async def read_page(request: web.Request) -> web.Response:
 @answers(RecordView, HTTPStatus.CREATED)
 async def send_record(request: web.Request) -> web.Response:
     """Answers once every in-sync replica has the record."""
-    cluster, sent = request.app[CONSOLE].cluster, await body_of(request, _NewRecord)
+    cluster, sent = request.app[CONSOLE].cluster, await body_of(request, NewRecord)
     coding = request.app[CONSOLE].coding
-    key = await _encoded(coding, sent.key, sent.key_subject)
-    value = await _encoded(coding, sent.value, sent.value_subject)
-    headers = [(header.name, _as_bytes(header.value)) for header in sent.headers]
+    new = await record_of(sent, coding, cluster.clock.wall_ms())
     name = request.match_info["topic"]
     require_running_broker(request.app[CONSOLE])
     write = partial(
-        write_safely, key=key, value=value, headers=headers, index=sent.partition, timestamp_ms=sent.timestamp_ms
+        write_safely,
+        key=new.key,
+        value=new.value,
+        headers=new.headers,
+        index=sent.partition,
+        timestamp_ms=new.timestamp_ms,
     )
     try:
         record = await write(cluster, name, sent.timeout_ms / 1000)
@@ -208,23 +193,6 @@ async def _record_at(pace: Pace, partition: Partition, offset: int) -> Record:
             if record.offset == offset:
                 return record
     raise Refusal(HTTPStatus.NOT_FOUND, f"There is no record at offset {offset}.")
-
-
-async def _encoded(coding: Coding, data: str | _Hex | None, subject: str | None) -> bytes | None:
-    if subject is None or data is None:
-        return _as_bytes(data)
-    if isinstance(data, _Hex):
-        raise Refusal(HTTPStatus.BAD_REQUEST, "A key or value that has a subject must be JSON text, and not hex.")
-    return await coding.encode(subject, data)
-
-
-def _as_bytes(data: str | _Hex | None) -> bytes | None:
-    if not isinstance(data, _Hex):
-        return None if data is None else data.encode()
-    try:
-        return bytes.fromhex(data.hex)
-    except ValueError as error:
-        raise Refusal(HTTPStatus.BAD_REQUEST, f"Hex is pairs of the digits 0-9 and a-f: {error}.") from None
 
 
 def _cursor(offsets: list[int]) -> str:
