@@ -22,6 +22,8 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
 from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
+from kbroker.control.chaos.node_changes import NodeChanges
+from kbroker.control.chaos.outages import Outages
 from kbroker.control.hints import Hints, no_client_hint
 from kbroker.control.timeline import Timeline
 from kbroker.control.wording import counted
@@ -30,8 +32,6 @@ from kbroker.faults import FaultRule
 from kbroker.server import Server, StartupError
 from kbroker.testing.errors import plain_errors
 from kbroker.testing.loop_thread import LoopThread
-from kbroker.testing.node_changes import NodeChanges
-from kbroker.testing.outages import Outages
 from kbroker.testing.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from typing import Any
 
 import pytest
 
+from kbroker.control.chaos.outages import Outages
+from kbroker.control.chaos.rules import chaos_rules
 from kbroker.faults import FaultRule
 from kbroker.testing import report
-from kbroker.testing.chaos import chaos_rules
 from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.host import Host
-from kbroker.testing.outages import Outages
 
 _SEED_FIXTURE = "_kafka_seed"
 

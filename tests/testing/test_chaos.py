@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kbroker.control.carried_errors import carried_errors
-from kbroker.testing.chaos import chaos_rules
+from kbroker.control.chaos.rules import chaos_rules
 from tests.testing.applications import careless_producer, counting_consumer, retrying_producer
 
 SCENARIOS = [retrying_producer, careless_producer, counting_consumer]

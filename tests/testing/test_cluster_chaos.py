@@ -2,7 +2,7 @@
 
 import pytest
 
-from kbroker.testing.outages import Outages
+from kbroker.control.chaos.outages import Outages
 from tests.testing.applications import VALUES, careless_producer, counting_consumer, retrying_producer, send_all
 
 CRASHING_SEED, RESTARTING_SEED = 11, 16

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import brokers
+from kbroker.control.chaos.node_changes import NodeChanges
+from kbroker.control.chaos.rules import thinning_dice
 from kbroker.events import RequestAnswered
 from kbroker.faults import api_name
-from kbroker.testing.chaos import thinning_dice
-from kbroker.testing.node_changes import NodeChanges
 from kbroker_protocol.messages import ApiKey
 
 _LAG_S = 0.02
