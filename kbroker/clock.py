@@ -4,9 +4,9 @@ A jump in time does not move the clocks, since clients' clocks would stay behind
 before it.
 """
 
-# Unlike `time.time` and `time.monotonic`, this keeps running when a user's test freezes time with freezegun.
-from time import CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime_ns
 from typing import NamedTuple
+
+from kbroker.system import CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime_ns
 
 
 class Jump(NamedTuple):

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.events import BrokerStopping, BugFound, EventBus
 from kbroker.network.listeners import ListenError, Listeners
+from kbroker.system import open_files_limit
 from kbroker.zookeeper.errors import ForeignZooKeeper
 from kbroker_protocol.errors import KafkaError
 from kbroker_storage.disk.filesystem import FileSystem
@@ -220,7 +220,4 @@ class Server:
 
 def _open_file_budget() -> int:
     """Half of the process's descriptors go to segments, and the rest stay for sockets."""
-    soft_limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft_limit == resource.RLIM_INFINITY:
-        return _MAX_OPEN_SEGMENT_FILES
-    return min(soft_limit // 2, _MAX_OPEN_SEGMENT_FILES)
+    return min(open_files_limit() // 2, _MAX_OPEN_SEGMENT_FILES)

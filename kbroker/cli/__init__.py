@@ -10,6 +10,7 @@ import click
 
 from kbroker import __version__
 from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
+from kbroker.system import is_broken_pipe, prepare_terminal
 from kbroker_protocol.compiled import describe_build
 
 # Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
@@ -22,7 +23,9 @@ _HELP_FLAGS = ("-h", "--help")
 class _Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         _replace_closed_streams()
-        return super().main(*args, **kwargs)
+        prepare_terminal()
+        # Or on Windows, click would take a key such as `*` or `~` for the names of files.
+        return super().main(*args, **{**kwargs, "windows_expand_args": False})
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -53,11 +56,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             raise Interrupted("") from None
-        except BrokenPipeError:
-            # The reader has all that it wants.
-            discard_output(sys.stdout)
-            ctx.exit()
         except OSError as error:
+            if is_broken_pipe(error):  # the reader has all that it wants
+                discard_output(sys.stdout)
+                ctx.exit()
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             discard_output(sys.stdout)

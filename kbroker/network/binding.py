@@ -2,7 +2,10 @@
 
 import errno
 import socket
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from kbroker import system
 
 BACKLOG = 4096
 _FREE_PORT_ATTEMPTS = 20
@@ -10,6 +13,7 @@ _NO_IPV6 = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.EPROTONOSUPPORT)
 
 # Clients resolve "localhost" to either address, whatever this machine's resolver says of it.
 _ADDRESSES_OF = {"localhost": ["127.0.0.1", "::1"], "": ["0.0.0.0", "::"]}
+_LOOPBACKS, _WILDCARDS = _ADDRESSES_OF["localhost"], _ADDRESSES_OF[""]
 
 
 def bind(host: str, port: int) -> list[socket.socket]:
@@ -17,6 +21,8 @@ def bind(host: str, port: int) -> list[socket.socket]:
     addresses = _ADDRESSES_OF.get(host) or sorted(
         {str(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)}, key=_is_ipv6
     )
+    if port and system.BINDS_OVERLAP:
+        _refuse_overlap(addresses, port)
     attempts_left = 1 if port else _FREE_PORT_ATTEMPTS
     while True:
         try:
@@ -27,13 +33,39 @@ def bind(host: str, port: int) -> list[socket.socket]:
                 raise
 
 
+@contextmanager
+def held_port(host: str, port: int) -> Iterator[None]:
+    """For a stopped listener: clients are refused, and except on macOS, the system gives the port to nobody else."""
+    with _new_socket(host) as placeholder:
+        if system.BOUND_PORT_REFUSES:
+            with suppress(OSError):
+                placeholder.bind((host, port))
+        yield
+
+
+def _refuse_overlap(addresses: list[str], port: int) -> None:
+    """Or 127.0.0.1:9092 would silently take the clients of a Kafka on *:9092. Only the very same address is refused."""
+    for rival in _LOOPBACKS if set(addresses) & set(_WILDCARDS) else _WILDCARDS:
+        try:
+            with _new_socket(rival) as probe:
+                probe.bind((rival, port))
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise
+
+
+def _new_socket(address: str) -> socket.socket:
+    unbound = socket.socket(_family_of(address))
+    unbound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, system.NEEDS_REUSEADDR)
+    return unbound
+
+
 def _bind_all(addresses: list[str], port: int) -> list[socket.socket]:
     sockets: list[socket.socket] = []
     with ExitStack() as on_failure:
         for address in addresses:
-            family = socket.AF_INET6 if _is_ipv6(address) else socket.AF_INET
             try:
-                bound = socket.create_server((address, port), family=family, backlog=BACKLOG)
+                bound = socket.create_server((address, port), family=_family_of(address), backlog=BACKLOG)
             except OSError as error:
                 if sockets and _is_ipv6(address) and error.errno in _NO_IPV6:
                     continue
@@ -42,6 +74,10 @@ def _bind_all(addresses: list[str], port: int) -> list[socket.socket]:
             port = bound.getsockname()[1]
         on_failure.pop_all()
     return sockets
+
+
+def _family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if _is_ipv6(address) else socket.AF_INET
 
 
 def _is_ipv6(address: str) -> bool:

@@ -7,7 +7,6 @@ more are read. So a connection holds at most one reply and one buffer, and `Held
 
 import asyncio
 import logging
-import resource
 from collections.abc import Callable
 from typing import cast
 
@@ -23,6 +22,7 @@ from kbroker.network.held_bytes import HeldBytes
 from kbroker.network.outbox import Outbox
 from kbroker.network.published_ports import host_to_advertise
 from kbroker.network.receive_buffer import ReceiveBuffer
+from kbroker.system import socket_number_limit
 from kbroker_protocol.errors import MalformedRequest
 
 logger = logging.getLogger(__name__)
@@ -217,7 +217,7 @@ class Connection:
         logger.warning("closed the connection from %s:%d: %s", session.client_host, session.client_port, reason)
 
     def _close_if_one_too_many(self) -> None:
-        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        limit = socket_number_limit()
         if len(self._open_connections) > (max_connections := self._node.config.max_connections):
             self._give_up(f"max.connections is {max_connections}, and that many are open")
         # A new descriptor is the lowest that is free, so its number tells how many the process has open.

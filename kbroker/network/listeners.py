@@ -5,7 +5,7 @@ import errno
 import socket
 import ssl
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import cast
 
@@ -15,7 +15,7 @@ from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.node import Node
 from kbroker.config import ConfigError, Listener
-from kbroker.network.binding import BACKLOG, bind
+from kbroker.network.binding import BACKLOG, bind, held_port
 from kbroker.network.connection import Connection, OpenConnections
 
 
@@ -60,17 +60,14 @@ class Listeners:
                 self._servers.append(await loop.create_server(connect, sock=bound, backlog=BACKLOG))
 
     async def close(self, *, hold_ports: bool = False) -> None:
-        """A port that is held refuses clients, and the system gives it to nobody else."""
+        """Ports that are held are kept for the next start."""
         while self._servers:
             self._servers.pop().close()
         while self._sockets:
             for unserved in self._sockets.popitem()[1]:
                 unserved.close()
         for listener in self.bound if hold_ports else ():
-            placeholder = self._placeholders.enter_context(socket.socket())
-            placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            with suppress(OSError):  # an IPv6 listener goes without
-                placeholder.bind((listener.host, listener.port))
+            self._placeholders.enter_context(held_port(listener.host, listener.port))
         while True:
             for connection in self.connections:
                 connection.abort()
@@ -119,6 +116,8 @@ def _address_for_clients(listener: Listener) -> str:
 def _explain(listener: Listener, error: OSError) -> str:
     if error.errno == errno.EADDRINUSE:
         return f"port {listener.port} is in use; stop the other broker or pass --port"
+    if error.errno == errno.EACCES and listener.port > 1023:  # as Windows does with ranges for Hyper-V
+        return f"port {listener.port} is reserved by the system or by another program; pass --port with another"
     if error.errno == errno.EACCES:
         return f"this user may not listen on port {listener.port}; pass --port with one above 1023"
     return (

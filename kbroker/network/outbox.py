@@ -4,10 +4,10 @@ Records that wait stay in their files, which are pinned meanwhile. The transport
 """
 
 import asyncio
-import os
 from collections import deque
 from collections.abc import Callable
 
+from kbroker.system import write_to_socket
 from kbroker_protocol.codec import Chunk
 from kbroker_protocol.schema import MIN_SENDFILE_BYTES
 
@@ -134,7 +134,7 @@ class Outbox:
 
     def _write_directly(self, data: bytes | bytearray | memoryview) -> int:
         try:
-            return os.write(self._socket_fd, data)
+            return write_to_socket(self._socket_fd, data)
         except OSError:  # full or broken: either way the transport knows what to do
             return 0
 

@@ -5,8 +5,6 @@ While the broker runs, all of that belongs to its thread, and is reached through
 
 import asyncio
 import contextlib
-import shutil
-import socket
 import tempfile
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,10 +27,12 @@ from kbroker.control.timeline import Timeline
 from kbroker.control.wording import counted
 from kbroker.events import BugFound, DataFolderLost, RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
+from kbroker.network.binding import held_port
 from kbroker.server import Server, StartupError
 from kbroker.testing.errors import plain_errors
 from kbroker.testing.loop_thread import LoopThread
 from kbroker.testing.snapshot import Snapshot
+from kbroker_storage.disk.filesystem import FileSystem
 
 if TYPE_CHECKING:
     from kbroker.testing.registry import HostedRegistry
@@ -242,7 +242,7 @@ class Host:
 
     def _remove_folder(self, folder: Path) -> None:
         if not self._has_lost_folder:
-            shutil.rmtree(folder)
+            FileSystem().remove_folder(str(folder))
             return
         with contextlib.suppress(OSError):  # whatever is there now may be somebody else's
             folder.rmdir()
@@ -305,11 +305,7 @@ class Host:
         self._has_had_clients |= self.hints.has_had_clients
 
     def _hold_ports(self) -> None:
-        """Bound and not listening: clients are refused, and the system gives the ports to nobody else."""
         hosts = {listener.name: listener.host for listener in self.config.listeners}
         addresses = [(hosts[name], port) for (_, name), port in self._ports.items()]
         for address in addresses + ([self.registry.address] if self.registry and self.registry.url else []):
-            placeholder = self._placeholder.enter_context(socket.socket())
-            placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            with contextlib.suppress(OSError):  # an IPv6 listener goes without
-                placeholder.bind(address)
+            self._placeholder.enter_context(held_port(*address))

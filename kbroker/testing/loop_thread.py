@@ -6,14 +6,14 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-import uvloop
+from kbroker.system import new_event_loop
 
 ResultT = TypeVar("ResultT")
 
 
 class LoopThread:
     def __init__(self) -> None:
-        self._loop = uvloop.new_event_loop()
+        self._loop = new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kbroker", daemon=True)
         self._thread.start()
 

@@ -1,11 +1,11 @@
 """What a failed test's report says of its broker."""
 
-import shlex
 import tempfile
 from collections import Counter
 from pathlib import Path
 
 from kbroker.config.entry import Entry
+from kbroker.system import command_line
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot
 
@@ -22,7 +22,7 @@ def describe_chaos(host: Host, seed: int, test_id: str) -> list[str]:
         "",
         f"Faults that fired with seed {seed}:" if fired else f"No fault fired with seed {seed}.",
         *(f"  {fault}" + (f" ({count} times)" if count > 1 else "") for fault, count in fired.items()),
-        f"For the same schedule again: pytest {shlex.quote(test_id)} --kafka-seed={seed}",
+        f"For the same schedule again: {command_line(['pytest', test_id])} --kafka-seed={seed}",
     ]
 
 
@@ -39,4 +39,4 @@ def keep_data(host: Host) -> list[str]:
     for name, value in settings.items():
         if value is not None:
             command += ["--override", f"{name}={Entry(name, value).shown_value}"]
-    return ["", f"The data is kept. To serve it: {shlex.join(command)}"]
+    return ["", f"The data is kept. To serve it: {command_line(command)}"]

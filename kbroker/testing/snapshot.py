@@ -1,9 +1,11 @@
 """A broker's data, copied into memory, so that it needs no cleaning up and can be pickled."""
 
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from kbroker_storage.disk.filesystem import FileSystem
+from kbroker_storage.disk.system import long_path
 
 
 class Snapshot:
@@ -20,14 +22,23 @@ class Snapshot:
     def _write(self, folders: Sequence[Path]) -> None:
         for folder, files in zip(folders, self._folders, strict=True):
             for name, content in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
+                path = Path(long_path(folder / name))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
 
 
 def _read_folder(folder: Path) -> dict[Path, bytes]:
-    files = {}
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names):
-            with contextlib.suppress(FileNotFoundError):  # a deleted topic or segment, removed in the background
-                files[path.relative_to(folder)] = path.read_bytes()
+    filesystem, files = FileSystem(), {}
+
+    def read(inside: Path) -> None:
+        names = []
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # a deleted topic, or lost+found
+            names = filesystem.list_folder(str(folder / inside))
+        for name in names:
+            if filesystem.is_folder(path := str(folder / inside / name)):
+                read(inside / name)
+            elif (content := filesystem.read_file(path)) is not None:
+                files[inside / name] = content
+
+    read(Path())
     return files

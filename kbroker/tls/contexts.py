@@ -4,6 +4,7 @@ import secrets
 import ssl
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, PrivateFormat
@@ -59,9 +60,10 @@ def _present(context: ssl.SSLContext, identity: Identity) -> None:
     password = secrets.token_hex().encode()
     pem = identity.key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, BestAvailableEncryption(password))
     try:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(pem + b"".join(each.public_bytes(Encoding.PEM) for each in identity.chain))
-            context.load_cert_chain(file.name, password=password)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "identity.pem")
+            path.write_bytes(pem + b"".join(each.public_bytes(Encoding.PEM) for each in identity.chain))
+            context.load_cert_chain(path, password=password)
     except ssl.SSLError as error:
         raise ConfigError(f"OpenSSL refuses the key store's certificate: {in_words(error)}") from None
     except OSError as error:

@@ -2,14 +2,13 @@
 
 import asyncio
 
-import uvloop
-
 from kbroker.api.dispatch.call import Session
 from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.api.dispatch.handler import Parked
 from kbroker.config import BrokerConfig
 from kbroker.events import BugFound
 from kbroker.server import Server
+from kbroker.system import new_event_loop
 from kbroker_protocol.framing import SIZE_PREFIX, decode_response, encode_request
 from tests.storage.golden_folder import StoppedClock
 
@@ -32,7 +31,7 @@ class InProcessBroker:
         async def start():
             self.dispatcher = Dispatcher(self.server.open())
 
-        self._loop = uvloop.new_event_loop()
+        self._loop = new_event_loop()
         try:
             self.run(start())
         except BaseException:

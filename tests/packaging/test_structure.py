@@ -10,6 +10,7 @@ PACKAGES = "kbroker", "protocol/kbroker_protocol", "storage/kbroker_storage"
 # These may be imported inside any function: each is slow to load or missing on some platform.
 LIBRARIES = {"ctypes", "difflib", "fcntl", "re2", "rich", "secrets", "shutil", "tempfile", "urllib"}
 LIBRARIES |= {"crc32c", "lz4", "snappy", "zlib", "zstandard"}
+LIBRARIES |= {"shlex", "uvloop", "winloop"}
 
 # Our own modules that may be imported inside a function, under the reason why. A package stands for all that is in it.
 SEAMS = {
@@ -137,3 +138,34 @@ def test_no_handler_reaches_through_three_objects():
     assert list(long_reaches(ast.parse("call.cluster.transactions.markers.finish()")))
     found = {(path, reach) for path, tree in sources("kbroker/api") for reach in long_reaches(tree)}
     assert not found, "give the first part a method that answers the question"
+
+
+SYSTEM_PACKAGES = "kbroker/system/", "storage/kbroker_storage/disk/system/"
+# What asks which system this is, and what some system lacks.
+SYSTEM_BOUND = re.compile(
+    r"(ctypes|fcntl|grp|msvcrt|platform|pty|pwd|resource|termios|tty|uvloop|winloop|winreg)(\..*)?"
+    r"|sys\.(platform|getwindowsversion)|time\.clock_gettime.*|signal\.SIG(HUP|KILL|PIPE|QUIT|USR.|BREAK)"
+    r"|os\.(name|uname|fork|register_at_fork|gete?uid|killpg|setsid|mkfifo|pread|pwrite|sendfile|statvfs)"
+    r"|.*\.(add_signal_handler|NamedTemporaryFile)"
+)
+
+
+def system_bound_names(tree):
+    for node in ast.walk(tree):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Attribute):
+            owner = getattr(node.value, "id", "")
+            names = [f"{owner if owner in ('os', 'signal', 'sys', 'time') else ''}.{node.attr}"]
+        yield from filter(SYSTEM_BOUND.fullmatch, names)
+
+
+def test_only_the_two_system_packages_know_which_system_this_is():
+    sample = ast.parse("import fcntl; from os import name; sys.platform; os.path; resource.name")
+    assert list(system_bound_names(sample)) == ["fcntl", "os.name", "sys.platform"]
+    others = ((path, tree) for path, tree in sources(*PACKAGES) if not path.startswith(SYSTEM_PACKAGES))
+    found = {(path, name) for path, tree in others for name in system_bound_names(tree)}
+    assert not found, f"put it behind a name in both posix.py and windows.py of {' or '.join(SYSTEM_PACKAGES)}"

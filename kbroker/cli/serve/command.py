@@ -3,14 +3,13 @@
 import gc
 import logging
 import os
-import platform
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type, log_to_stderr
+from kbroker.cli.rendering.terminal import BadInput, argument_type, log_to_stderr
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.config.environment import (
     CONSOLE_HOSTS_VARIABLE,
@@ -220,8 +219,6 @@ def serve(
 
     If a setting is given twice, the first of these wins: its own flag, --override, KBROKER_*, the properties file.
     """
-    if platform.system() == "Windows":
-        raise Failure("the broker runs on Linux and macOS; on Windows, run it under WSL or in a Linux container")
     if temp and data_dir is not None:
         raise BadInput("--temp deletes the data and --data-dir keeps it; pass only one of them")
     flags = [

@@ -3,6 +3,7 @@
 Standard output carries the ready lines and nothing else, so a script can wait for the first one.
 """
 
+import asyncio
 import gc
 import logging
 import sys
@@ -13,14 +14,13 @@ from pathlib import Path
 
 import click
 import msgspec
-import uvloop
 
 from kbroker import __version__
 from kbroker.broker.cluster import Cluster
 from kbroker.cli.rendering.terminal import BadInput, Failure, discard_output, printable
 from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
 from kbroker.cli.serve.http_access import HttpAccess
-from kbroker.cli.serve.process import exit_on_signals, raise_open_files_limit, return_free_memory, watch_signals
+from kbroker.cli.serve.process import exit_on_signals, watch_signals
 from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
 from kbroker.config import BrokerConfig, Entry
 from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
@@ -28,8 +28,10 @@ from kbroker.config.startup_topics import StartupTopic
 from kbroker.control.hints import HintLog
 from kbroker.events import DataFolderLost
 from kbroker.server import Server, StartupError
+from kbroker.system import new_event_loop, raise_open_files_limit, return_free_memory
 from kbroker.web.port import ConsolePort, RegistryPort
 from kbroker_protocol.errors import KafkaError
+from kbroker_storage.disk.filesystem import FileSystem
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +54,8 @@ def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
     if warning := warn_of_other_nodes(config):
         logger.error("%s", warning)  # so that no log level hides it
     try:
-        uvloop.run(_run(config, plan))
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(_run(config, plan))
     except StartupError as error:
         raise Failure(str(error)) from None
     try:
@@ -129,13 +132,11 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
 
 
 def _remove_temporary_folder(folder: str, losses: Sequence[DataFolderLost]) -> None:
-    import shutil
-
     with suppress(OSError):
         if losses:  # whatever is there now may be somebody else's
             Path(folder).rmdir()
         else:
-            shutil.rmtree(folder)
+            FileSystem().remove_folder(folder)
 
 
 def _ensure_topic(cluster: Cluster, topic: StartupTopic) -> None:

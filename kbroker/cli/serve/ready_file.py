@@ -29,14 +29,14 @@ def keep_ready_file(path: Path, cluster: Cluster, ports: Mapping[tuple[int, str]
     def update(_: NodeChanged) -> None:
         try:
             if cluster.links.running() and path.is_file():  # a named pipe would wait for a reader
-                with path.open("r+") as file:  # in place, so that no reader finds it empty
+                with path.open("r+", newline="\n") as file:  # in place, so that no reader finds it empty
                     file.write(text())
                     file.truncate()
         except OSError as error:
             logger.warning("Cannot update %s: %s", path, error.strerror)
 
     try:
-        path.write_text(text())
+        path.write_text(text(), newline="\n")
     except OSError as error:
         raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
     cluster.events.subscribe(NodeChanged, update)

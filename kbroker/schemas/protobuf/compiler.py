@@ -99,7 +99,8 @@ def _is_protocs_own(name: str) -> bool:
 
 
 def _checked_path(name: str) -> str:
-    if len(name) > 250 or re.search(r"[\\\x00-\x1f]", name) or {"", ".", ".."} & set(name.split("/")):
+    leads_out = Path(name).drive or {"", ".", ".."} & set(name.split("/"))
+    if len(name) > 250 or re.search(r"[\\\x00-\x1f]", name) or leads_out:
         raise InvalidSchema(f"the reference {name!r} must be named by a relative path with no '..', as its import is.")
     return name
 

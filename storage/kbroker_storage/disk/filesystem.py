@@ -15,7 +15,7 @@ from functools import partial
 from stat import S_ISDIR
 from typing import Any, NamedTuple, TypeVar
 
-from kbroker_storage.disk import drives
+from kbroker_storage.disk import system
 from kbroker_storage.disk.claims import Claims, FileIdentity
 from kbroker_storage.disk.threads import run_on_threads
 from kbroker_storage.errors import Replaced
@@ -44,38 +44,38 @@ class FileSystem:
         if not create:
             return self._open(path, os.O_RDWR)
         self._verify_folder(path)
-        descriptor = self._call(os.open, path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, _FILE_MODE)
+        descriptor = self._call(system.open_file, path, os.O_RDWR | os.O_CREAT | os.O_TRUNC, _FILE_MODE)
         if self._claims.covers(path):
-            self._claims.add_file(path, _identity(os.fstat(descriptor)))
+            self._claims.add_file(path, _identity(system.fstat(descriptor)))
         return descriptor
 
     def close(self, descriptor: int) -> None:
-        os.close(descriptor)
+        system.close(descriptor)
 
     def read(self, descriptor: int, position: int, size_bytes: int) -> bytes:
-        return os.pread(descriptor, size_bytes, position)
+        return system.pread(descriptor, size_bytes, position)
 
     def write(self, descriptor: int, position: int, data: bytes | bytearray | memoryview) -> None:
         """Writes all of `data`, or raises having written some part of it."""
-        written = os.pwrite(descriptor, data, position)
+        written = system.pwrite(descriptor, data, position)
         while written < len(data):
-            written += os.pwrite(descriptor, memoryview(data)[written:], position + written)
+            written += system.pwrite(descriptor, memoryview(data)[written:], position + written)
 
     def truncate(self, descriptor: int, size_bytes: int) -> None:
-        os.ftruncate(descriptor, size_bytes)
+        system.ftruncate(descriptor, size_bytes)
 
     def send(self, descriptor: int, position: int, size_bytes: int, socket_descriptor: int) -> int:
         """Copies to a non-blocking socket. Returns the bytes sent, which may be few or none."""
         try:
             # On macOS a partial send fails with EAGAIN, which Python turns back into the count.
-            return os.sendfile(socket_descriptor, descriptor, position, size_bytes)
+            return system.sendfile(socket_descriptor, descriptor, position, size_bytes)
         except BlockingIOError:
             return 0
 
     def sync(self, path: str) -> None:
         """Makes a file's bytes, or a folder's names, durable, whichever descriptor wrote them."""
         if self.durable:
-            self._sync(path, drives.flush_drive or os.fsync)
+            self._sync(path, system.flush_drive or system.fsync)
 
     def sync_together(self, paths: Collection[str]) -> dict[str, OSError]:
         """Syncs them all, in no order, with as few waits for the drive as it can. Returns those that failed."""
@@ -85,38 +85,46 @@ class FileSystem:
             # Another node's lock may be closed at any moment.
             if not any(path.startswith(f"{folder}/") or path == folder for path in left):
                 continue
-            device, _ = _identity(os.fstat(lock))
+            device, _ = _identity(system.fstat(lock))
             inside = [path for path in left if self._device_of(path, folder) == device]
-            if drives.flush_drive and inside:
-                failures |= run_on_threads(partial(self._sync, flush=os.fsync), inside, few=_FEW_SYNCS)
+            if system.flush_drive and inside:
+                failures |= run_on_threads(partial(self._sync, flush=system.fsync), inside, few=_FEW_SYNCS)
                 try:
-                    self._sync(folder, drives.flush_drive)
+                    self._sync(folder, system.flush_drive)
                 except OSError as error:
                     failures |= dict.fromkeys(inside, error)
-            elif len(inside) <= _FEW_SYNCS or not drives.sync_whole_disk(lock):
+            elif len(inside) <= _FEW_SYNCS or not system.sync_whole_disk(lock):
                 continue
             for path in inside:
                 del left[path]
         return failures | run_on_threads(self.sync, left, few=_FEW_SYNCS)
 
     def size(self, path: str) -> int:
-        return self._call(os.stat, path).st_size
+        return self._call(system.stat, path).st_size
 
     def modified_ms(self, path: str) -> int:
-        return self._call(os.stat, path).st_mtime_ns // 1_000_000
+        return self._call(system.stat, path).st_mtime_ns // 1_000_000
 
     def space(self, path: str) -> tuple[int, int]:
         """The size of the disk that holds `path`, and how much of it is left for us, in bytes."""
-        disk = os.statvfs(self._locks.get(path, path))
-        return disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize
+        return system.space(self._locks.get(path, path))
 
     def read_file(self, path: str) -> bytes | None:
         """The whole file, or None if there is none."""
         try:
-            with open(path, "rb", buffering=0, opener=self._open) as file:
-                return file.read()
+            descriptor = self._open(path, os.O_RDONLY)
         except FileNotFoundError:
             return None
+        try:
+            data, size_bytes = b"", system.fstat(descriptor).st_size
+            while part := system.pread(descriptor, size_bytes + 1, len(data)):
+                data += part
+            return data
+        except OSError as error:
+            error.filename = path
+            raise
+        finally:
+            system.close(descriptor)
 
     def write_file(self, path: str, data: bytes) -> None:
         descriptor = self.open(path, create=True)
@@ -137,7 +145,7 @@ class FileSystem:
         self._verify_folder(path)
         (start, rest), (new_start, new_rest) = self._route(path), self._route(new_path)
         try:
-            os.replace(rest, new_rest, src_dir_fd=start, dst_dir_fd=new_start)
+            system.replace(rest, new_rest, src_dir_fd=start, dst_dir_fd=new_start)
         except OSError as error:
             error.filename, error.filename2 = path, new_path
             raise
@@ -147,46 +155,44 @@ class FileSystem:
         """Removes a file, if it is there."""
         with suppress(FileNotFoundError):
             self._verify_folder(path)
-            self._call(os.unlink, path)
+            self._call(system.unlink, path)
         self._claims.drop(path)
 
     def make_folder(self, path: str) -> None:
-        self._call(os.mkdir, path)
+        self._call(system.mkdir, path)
         self._claims.drop(path)
 
     def is_folder(self, path: str) -> bool:
         try:
-            return S_ISDIR(self._call(os.stat, path).st_mode)
+            return S_ISDIR(self._call(system.stat, path).st_mode)
         except (OSError, ValueError):
             return False
 
     def list_folder(self, path: str) -> list[str]:
-        descriptor = self._open(path, os.O_RDONLY | os.O_DIRECTORY)
+        descriptor = self._open(path, system.TO_LIST)
         try:
-            return os.listdir(descriptor)
+            return system.listdir(descriptor)
         finally:
-            os.close(descriptor)
+            system.close(descriptor)
 
     def remove_folder(self, path: str) -> None:
         """With all that is in it, unless it is a locked one, which must be empty."""
-        import shutil
-
         if path in self._locks:
             self.inspect(path)
-            os.rmdir(path)
+            system.remove_locked_folder(path, self._locks[path])
             return
         self._verify_folder(path)
-        self._call(shutil.rmtree, path)
+        self._call(system.rmtree, path)
         self._claims.drop(path)
 
     def claim(self, folder: str, segment_paths: Iterable[str]) -> None:
         """Remembers which folder and files have these paths. Never raises: what is gone, `inspect` will report."""
         with suppress(OSError):
             if folder not in self._claims:
-                self._claims.add_folder(folder, _identity(self._call(os.stat, folder)))
+                self._claims.add_folder(folder, _identity(self._call(system.stat, folder)))
             for path in segment_paths:
                 if path not in self._claims:
-                    self._claims.add_file(path, _identity(self._call(os.stat, path)))
+                    self._claims.add_file(path, _identity(self._call(system.stat, path)))
 
     def unclaim(self, folder: str) -> None:
         self._claims.drop(folder)
@@ -194,26 +200,19 @@ class FileSystem:
     def inspect(self, path: str) -> Found:
         """Raises Replaced if `path` no longer leads to what was locked or claimed under that name."""
         if path in self._locks:
-            status = os.stat(path)
-            if not os.path.samestat(status, os.fstat(self._locks[path])):
+            status = system.stat(path)
+            if not os.path.samestat(status, system.fstat(self._locks[path])):
                 raise Replaced(path)
         else:
-            status = self._call(os.stat, path)
+            status = self._call(system.stat, path)
             self._claims.verify(path, _identity(status))
         return Found(status.st_size, status.st_mtime_ns)
 
     def lock(self, path: str) -> int:
         """Locks a folder until `unlock` is given the returned descriptor. Raises BlockingIOError if it is locked."""
-        import fcntl
-
         if path in self._locks:
             raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN), path)
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            os.close(descriptor)
-            raise
+        descriptor = system.lock_folder(path)
         # A new dictionary, as other threads may be reading the old one. A folder inside another comes first.
         self._locks = dict(sorted({**self._locks, path: descriptor}.items(), reverse=True))
         return descriptor
@@ -243,12 +242,12 @@ class FileSystem:
     def _open(self, path: str, flags: int) -> int:
         if path not in self._claims:
             self._verify_folder(path)
-            return self._call(os.open, path, flags)
-        descriptor = self._call(os.open, path, flags)
+            return self._call(system.open_file, path, flags)
+        descriptor = self._call(system.open_file, path, flags)
         try:
-            self._claims.verify(path, _identity(os.fstat(descriptor)))
+            self._claims.verify(path, _identity(system.fstat(descriptor)))
         except OSError:
-            os.close(descriptor)
+            system.close(descriptor)
             raise
         return descriptor
 
@@ -259,7 +258,7 @@ class FileSystem:
     def _device_of(self, path: str, locked_folder: str) -> int | None:
         """None unless it is known to be in that folder. A partition's folder may be a link to another disk."""
         if path == locked_folder:
-            return _identity(os.fstat(self._locks[path]))[0]
+            return _identity(system.fstat(self._locks[path]))[0]
         folder = self._claims.folder_of(path)
         if folder is None or folder.rpartition("/")[0] != locked_folder:
             return None
@@ -267,7 +266,7 @@ class FileSystem:
         return identity[0] if identity else None
 
     def _sync(self, path: str, flush: Callable[[int], None]) -> None:
-        descriptor = self._open(path, os.O_RDONLY)
+        descriptor = self._open(path, system.TO_SYNC)
         try:
             flush(descriptor)
         except OSError as error:
@@ -275,7 +274,7 @@ class FileSystem:
             if error.errno != errno.EINVAL or not self.is_folder(path):
                 raise
         finally:
-            os.close(descriptor)
+            system.close(descriptor)
 
 
 def _identity(status: os.stat_result) -> FileIdentity:

@@ -1,8 +1,5 @@
 """Everything that ends before a broker starts."""
 
-import platform
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -82,15 +79,3 @@ def test_a_bad_setting_in_a_file_names_its_line(kbroker, tmp_path):
     assert result.output == (
         "Error: settings, line 2: Invalid value 'yes' for configuration delete.topic.enable: expected true or false\n"
     )
-
-
-def test_windows_is_told_where_the_broker_runs(kbroker, monkeypatch):
-    monkeypatch.setattr(platform, "system", lambda: "Windows")
-    result = kbroker()
-    assert result.exit_code == 1
-    assert "under WSL or in a Linux container" in result.output
-
-
-def test_that_message_is_reached_without_a_module_that_windows_lacks():
-    code = "import sys; sys.modules.update(uvloop=None, fcntl=None, resource=None); import kbroker.cli.serve.command"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,12 +4,12 @@ import asyncio
 from collections import Counter
 
 import pytest
-import uvloop
 
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.replication import replicator
 from kbroker.broker.runtime.flusher import Flusher
 from kbroker.replication.followers import Followers
+from kbroker.system import new_event_loop
 from tests.cluster.simulation.invariants import Ledger, Outcome, check_at_rest
 from tests.cluster.simulation.workloads import all_clients
 from tests.cluster.simulation.world import TOPICS, World, on_the_loop
@@ -43,7 +43,8 @@ def simulate(folder, seed, steps):
     """Returns how often each interesting case came up."""
     world = World(folder / str(seed), seed, SHAPES[seed % len(SHAPES)])
     try:
-        uvloop.run(_run(world, steps))
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(_run(world, steps))
     except Exception as failure:
         raise AssertionError("\n".join([*world.history[-20:], f"seed {seed}, {steps} steps: {failure!r}"])) from failure
     return world.met

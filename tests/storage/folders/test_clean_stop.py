@@ -6,7 +6,7 @@ import os
 import pytest
 
 from kbroker_protocol.records import Record, build_batch
-from kbroker_storage.disk import drives, filesystem
+from kbroker_storage.disk import filesystem, system
 from kbroker_storage.folders.log_manager import LogManager, LogSpec, TopicPartition
 from kbroker_storage.log_config import LogConfig
 from tests.storage.disks import NOW_MS, TOPIC_ID
@@ -22,7 +22,7 @@ class Stop:
         self.calls = []
         self.failing = None
         self._monkeypatch = monkeypatch
-        monkeypatch.setattr(os, "fsync", self.noting("fsync"))
+        monkeypatch.setattr(system, "fsync", self.noting("fsync"))
         self.use(flush_drive=None, sync_whole_disk=lambda _: False)
         self._manager = LogManager([root], filesystem.FileSystem(), max_open_files=8)
         self._manager.open_metadata_log(LogConfig(), NOW_MS)
@@ -33,11 +33,11 @@ class Stop:
 
     def use(self, **calls):
         for name, call in calls.items():
-            self._monkeypatch.setattr(drives, name, call)
+            self._monkeypatch.setattr(system, name, call)
 
     def noting(self, name):
         def call(descriptor):
-            self.calls.append((name, os.fstat(descriptor).st_ino))
+            self.calls.append((name, system.fstat(descriptor).st_ino))
             if self.calls[-1] == self.failing:
                 raise OSError(errno.EIO, os.strerror(errno.EIO))
             return True

@@ -1,10 +1,63 @@
-"""What only some systems have: one sync for a whole disk on Linux, and a flush of the drive's cache on macOS."""
+"""The disk on Linux and macOS. Most names are the system's own calls, so that going through here costs nothing."""
+
+import sys
+
+assert sys.platform != "win32"
 
 import errno
 import os
 import re
-import sys
 from collections.abc import Callable
+
+TO_LIST = os.O_RDONLY | os.O_DIRECTORY
+TO_SYNC = os.O_RDONLY
+
+open_file = os.open
+close = os.close
+pread = os.pread
+pwrite = os.pwrite
+ftruncate = os.ftruncate
+sendfile = os.sendfile
+fsync = os.fsync
+fstat = os.fstat
+stat = os.stat
+listdir = os.listdir
+mkdir = os.mkdir
+replace = os.replace
+unlink = os.unlink
+
+
+def long_path(path: str | os.PathLike[str]) -> str:
+    """For code that reaches a data folder without a `FileSystem`: a form in which any topic's path can be opened."""
+    return os.fspath(path)
+
+
+def space(path: str | int) -> tuple[int, int]:
+    disk = os.statvfs(path)
+    return disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize
+
+
+def rmtree(path: str, *, dir_fd: int | None) -> None:
+    import shutil
+
+    shutil.rmtree(path, dir_fd=dir_fd)
+
+
+def lock_folder(path: str) -> int:
+    """Until the returned descriptor is closed. Raises BlockingIOError if it is locked."""
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def remove_locked_folder(path: str, lock: int) -> None:
+    os.rmdir(path)
 
 
 def sync_whole_disk(descriptor: int) -> bool:
