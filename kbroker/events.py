@@ -79,6 +79,8 @@ class RequestWatch(msgspec.Struct, frozen=True, eq=False):
     """None is every API."""
     first: int | None = None
     """Only so many requests of each API on each connection, after which that connection runs at full speed."""
+    on_arrival: bool = False
+    """It hears of each request before the handler runs, and so of no response."""
 
     def wants(self, api_key: int, earlier_requests: int) -> bool:
         is_early = self.first is None or earlier_requests < self.first

@@ -89,10 +89,11 @@ class Hints:
         for evidence in (self._late_starts, self._losses, self._askers, self._committed_readers, self._idle_members):
             evidence.clear()
 
-    def note_reader(self, topic_name: str, who: str) -> None:
-        """For whoever reads committed records without a connection."""
+    def note_reader(self, topic_name: str, who: str, *, uncommitted: bool = False) -> None:
+        """For whoever reads without a connection."""
         _remember(self._askers, topic_name, who)
-        _remember(self._committed_readers, topic_name, who)
+        if not uncommitted:
+            _remember(self._committed_readers, topic_name, who)
 
     def _search(self) -> Iterator[Hint | None]:
         """Yields None where it may be paused."""
@@ -172,7 +173,8 @@ class Hints:
                 text = (
                     f"{client} began to read {quoted(name)} at its end (offset {offsets[late[-1]]} of partition "
                     f"{late[-1]}), after records were written, and will never see them; set "
-                    "auto.offset.reset=earliest, as the default is latest"
+                    "auto.offset.reset=earliest, as the default is latest, or in a test call wait_until_consuming "
+                    "(GET /api/wait/consuming) before you produce"
                 )
                 _remember(self._late_starts, name, text)
 
@@ -181,7 +183,8 @@ class Hints:
             text = (
                 f"share group {quoted(event.group_id)} began to read {quoted(event.topic)} at its end (offset "
                 f"{event.offset} of partition {event.partition}), after records were written, and will never see them; "
-                "set share.auto.offset.reset=earliest on the group, as the default is latest"
+                "set share.auto.offset.reset=earliest on the group, as the default is latest, or in a test call "
+                "wait_until_consuming (GET /api/wait/consuming) before you produce"
             )
             _remember(self._late_starts, event.topic, text)
 

@@ -53,7 +53,7 @@ async def each_record(cluster: Cluster, name: str, *, uncommitted: bool = False)
     pace = Pace(cluster)
     async for index, (partition, end_offset) in pace.each(enumerate(visible_ends(cluster, name, uncommitted))):
         async for record in records_in(pace, partition, range(end_offset), uncommitted):
-            yield _placed(record, name, index)
+            yield placed(record, name, index)
 
 
 async def count_topic(cluster: Cluster, name: str, *, uncommitted: bool = False, enough: float = math.inf) -> int:
@@ -113,7 +113,7 @@ async def read_replica(cluster: Cluster, partition: Partition, node_id: int) -> 
         return _chunk(replica, offset, replica.log.log_end_offset, True) if replica else (offset, [], _BEYOND_ALL)
 
     offsets = range(first.log.log_end_offset if (first := running_replica()) else 0)
-    return [_placed(record, *partition.name) async for record in _records(Pace(cluster), chunk_at, offsets)]
+    return [placed(record, *partition.name) async for record in _records(Pace(cluster), chunk_at, offsets)]
 
 
 async def _records(pace: Pace, chunk_at: Callable[[int], _Chunk], offsets: range) -> AsyncIterator[wire.Record]:
@@ -146,7 +146,7 @@ def write_record(
     record.offset = result.base_offset
     if result.log_append_time_ms != NO_TIMESTAMP:
         record.timestamp_ms = result.log_append_time_ms
-    return _placed(record, topic_name, index)
+    return placed(record, topic_name, index)
 
 
 async def _chunks(pace: Pace, chunk_at: Callable[[int], _Chunk], offsets: range) -> AsyncIterator[tuple[int, _Batches]]:
@@ -195,7 +195,7 @@ def _emptiest_partition(topic: Topic) -> int:
     return min(topic.partitions, key=lambda each: (not each.has_leader, each.log.log_end_offset)).name.partition
 
 
-def _placed(record: wire.Record, topic: str, index: int) -> Record:
+def placed(record: wire.Record, topic: str, index: int) -> Record:
     return Record(
         topic=topic,
         partition=index,

@@ -1,8 +1,6 @@
 """`EmbeddedCluster`: an `EmbeddedBroker` of several nodes, which a test can break one by one."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
@@ -10,9 +8,10 @@ from kbroker.control import brokers, waits
 from kbroker.control.partitions import coordinating_partition, leader_of
 from kbroker.controller import elections
 from kbroker.testing.arguments import Duration, check_name, check_settings, seconds
-from kbroker.testing.embedded import TIMEOUT_S, EmbeddedBroker, outcome
+from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.nodes import Node, id_of, named_partition
 from kbroker.testing.snapshot import Snapshot
+from kbroker.testing.waits import TIMEOUT_S, PendingWait
 from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 
 _DEFAULT_BROKERS = 3
@@ -100,15 +99,15 @@ class EmbeddedCluster(EmbeddedBroker):
     def wait_until_in_sync(self, timeout: Duration = TIMEOUT_S) -> None:
         """Returns once every replica of every partition is in the in-sync set, and has all that was written."""
         __tracebackhide__ = True
-        outcome(self._sync_wait(timeout).result())
+        self._sync_wait(timeout).result()
 
     async def wait_until_in_sync_async(self, timeout: Duration = TIMEOUT_S) -> None:
         __tracebackhide__ = True
-        outcome(await asyncio.wrap_future(self._sync_wait(timeout)))
+        await self._sync_wait(timeout).result_async()
 
     def _leader(self, find: Callable[[Cluster], Partition]) -> Node:
         return self.node(self._host.call(lambda cluster: leader_of(cluster, find(cluster)).node_id))
 
-    def _sync_wait(self, timeout: Duration) -> Future[AssertionError | None]:
+    def _sync_wait(self, timeout: Duration) -> PendingWait[None]:
         timeout_s = seconds("a timeout", timeout)
-        return self._wait(lambda cluster: waits.wait_until_in_sync(cluster, timeout_s), with_causes=False)
+        return PendingWait(self._host, lambda cluster: waits.wait_until_in_sync(cluster, timeout_s), with_causes=False)

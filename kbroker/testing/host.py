@@ -15,20 +15,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.events import FaultFired
-from kbroker.clock import Clock
 from kbroker.config import BrokerConfig, Entry
 from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
-from kbroker.control.hints import Hints, no_client_hint
-from kbroker.control.timeline import Timeline
+from kbroker.control.waits import Fetches
 from kbroker.control.wording import counted
-from kbroker.events import BugFound, DataFolderLost, RequestAnswered, RequestWatch
+from kbroker.events import RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
 from kbroker.network.binding import held_port
 from kbroker.server import Server, StartupError
+from kbroker.testing.diary import Diary
 from kbroker.testing.errors import plain_errors
 from kbroker.testing.loop_thread import LoopThread
 from kbroker.testing.snapshot import Snapshot
@@ -57,24 +55,18 @@ class Host:
             warnings.warn(warning, stacklevel=3)
         self.address: str | None = None
         self.node_addresses: dict[int, str] = {}
-        self.timeline = Timeline(Clock())
-        self.bugs: list[BugFound] = []
+        self.diary = Diary()
         self.rules: list[FaultRule] = []
-        self.fired: list[str] = []
         self.outages: Outages | None = None
         self.registry: HostedRegistry | None = None
         self.keeps_folder = False
         self.is_closed = False
-        self._losses: list[str] = []
-        self._has_lost_folder = False
         self._snapshot = snapshot
         self._folder: Path | None = None
         self._thread: LoopThread | None = None
         self._ports: dict[tuple[int, str], int] = {}
         self._placeholder = contextlib.ExitStack()
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._last_hints: list[str] = []
-        self._has_had_clients = False
 
     @property
     def is_running(self) -> bool:
@@ -189,35 +181,15 @@ class Host:
             self._running_thread()
         return self.call_even_if_stopped(lambda: Snapshot(self.portable_settings, self.config.log_dirs))
 
-    def likely_causes(self) -> list[str]:
-        """On the broker's thread, if it has one."""
-        if self._thread:
-            self._collect_hints()
-        is_lonely = self.address and not self._has_had_clients
-        return self._losses + self._last_hints + ([no_client_hint(str(self.address))] if is_lonely else [])
-
-    def forget_history(self) -> None:
-        """On the broker's thread, if it has one. A shared broker's next test starts with a clean sheet."""
-        self.timeline.clear()
-        self.fired.clear()
-        self._last_hints = []
-        if self._thread:
-            self.hints.forget()
-
     def check(self, rules: list[FaultRule]) -> None:
         """Raises AssertionError for a bug, a lost data folder, or one of these rules that never fired; each once."""
         __tracebackhide__ = True
         for rule in list(rules):
             self.remove_rule(rule)
-        bugs, self.bugs = self.bugs, []
-        if bugs:
-            message = f"kbroker hit a bug, which is no fault of the test: {bugs[0].description}"
-            raise AssertionError(message) from bugs[0].exception
+        self.diary.raise_bug()
         if self._thread:
             self.call(lambda cluster: cluster.find_loss())
-        losses, self._losses = self._losses, []
-        if losses:
-            raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")
+        self.diary.raise_loss()
         if unfired := [str(rule) for rule in rules if not rule.fired and rule.condition is None]:
             raise AssertionError(
                 f"a fault never fired, as no such request came: {'; '.join(unfired)}. "
@@ -241,22 +213,16 @@ class Host:
             self._snapshot._write(folders)
 
     def _remove_folder(self, folder: Path) -> None:
-        if not self._has_lost_folder:
+        if not self.diary.has_lost_folder:
             FileSystem().remove_folder(str(folder))
             return
         with contextlib.suppress(OSError):  # whatever is there now may be somebody else's
             folder.rmdir()
 
-    def _note_loss(self, lost: DataFolderLost) -> None:
-        self._losses.append(lost.cause)
-        self._has_lost_folder = True
-
     async def _start(self) -> None:
         self._server = Server(self.config, durable=not self._has_own_folder, ports=self._ports)
         self._node_changes = NodeChanges()
-        self._server.events.subscribe(BugFound, lambda bug: self.bugs.append(bug))
-        self._server.events.subscribe(DataFolderLost, self._note_loss)
-        self._server.events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
+        self.diary.listen(self._server.events)
         cluster = self._server.open()
         await cluster.replicator.catch_up()  # or what was written before would pass for new
         if self._snapshot:
@@ -265,14 +231,14 @@ class Host:
         for rule in self.rules:
             cluster.faults.add(rule)
         AppendFeed(cluster)
-        self.hints = Hints(cluster)
-        self.timeline.follow(cluster)
+        self.fetches = Fetches(cluster)
+        self.diary.follow(cluster)
         if len(cluster.links.nodes) > 1:
             cluster.events.watch(RequestWatch(partial(self._cause_outages, cluster)))
         await self._server.start()
         if self.address:
-            self.timeline.note(f"the {self._noun} started again")
-        self.address = self._server.addresses[0][1]
+            self.diary.timeline.note(f"the {self._noun} started again")
+        self.address = self.diary.address = self._server.addresses[0][1]
         self.node_addresses = {node_id: each.addresses[0][1] for node_id, each in self._server.listeners.items()}
         self._ports = self._server.ports
         if self.registry and self.registry.url:
@@ -295,14 +261,10 @@ class Host:
         try:
             if self.registry:
                 await self.registry.stop()
-            self._collect_hints()
+            self.diary.let_go()
         finally:
             await (self._server.crash() if crash else self._server.stop())
-        self.timeline.note(f"the {self._noun} crashed" if crash else f"the {self._noun} stopped")
-
-    def _collect_hints(self) -> None:
-        self._last_hints = [hint.text for hint in self.hints.current()]
-        self._has_had_clients |= self.hints.has_had_clients
+        self.diary.timeline.note(f"the {self._noun} crashed" if crash else f"the {self._noun} stopped")
 
     def _hold_ports(self) -> None:
         hosts = {listener.name: listener.host for listener in self.config.listeners}

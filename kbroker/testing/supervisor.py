@@ -22,6 +22,8 @@ _SEED_FIXTURE = "_kafka_seed"
 class Supervisor:
     def __init__(self, session: pytest.Session) -> None:
         self._hosts: list[Host] = []
+        self._shared: set[Host] = set()
+        """Those that outlast a test."""
         self._owners: list[pytest.FixtureRequest | pytest.Item | pytest.Session] = [session]
         """The last is the fixture that is being set up, or the test that is running."""
         self._seed: int | None = None
@@ -39,7 +41,10 @@ class Supervisor:
         host = broker._host
         host.keeps_folder = True  # for --kafka-keep, even if the test closes the broker itself
         self._hosts.append(host)
-        self._owners[-1].addfinalizer(partial(self._release, host))
+        owner = self._owners[-1]
+        if not isinstance(owner, pytest.Item) and getattr(owner, "scope", "session") != "function":
+            self._shared.add(host)
+        owner.addfinalizer(partial(self._release, host))
         self._begin_chaos(host)
 
     @pytest.hookimpl(wrapper=True)
@@ -55,7 +60,7 @@ class Supervisor:
     def pytest_runtest_setup(self) -> None:
         self._has_failed = False
         for host in self._hosts:
-            host.call_even_if_stopped(host.forget_history)
+            host.call_even_if_stopped(host.diary.forget)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -76,18 +81,23 @@ class Supervisor:
         _check_chaos_was_possible(item, self._hosts)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         outcome = yield
         self._has_failed |= not outcome.passed
         for host in self._hosts if outcome.failed else ():
             if host.address is None:
                 continue
-            lines = report.describe_failure(host)
+            lines = report.describe_failure(
+                host, call.excinfo.value if call.excinfo else None, is_shared=host in self._shared
+            )
             if (seed := _seed_of(item)) is not None:
                 lines += report.describe_chaos(host, seed, str(item.nodeid))
             if item.config.getoption("kafka_keep"):
                 lines += report.keep_data(host)
-            outcome.sections.append((f"kbroker at {host.address}", "\n".join(lines)))
+            if lines:
+                outcome.sections.append((f"kbroker at {host.address}", "\n".join(lines)))
         return outcome
 
     def _check(self, earlier_rules: set[FaultRule], has_passed: bool) -> None:
@@ -103,7 +113,7 @@ class Supervisor:
     def _begin_chaos(self, host: Host) -> None:
         if self._seed is None:
             return
-        host.outages = Outages(self._seed, host.fired.append)
+        host.outages = Outages(self._seed, host.diary.fired.append)
         for rule in chaos_rules(self._seed):
             host.add_rule(rule)
             self._chaos.append((host, rule))
@@ -117,6 +127,7 @@ class Supervisor:
     def _release(self, host: Host) -> None:
         __tracebackhide__ = True
         self._hosts.remove(host)
+        self._shared.discard(host)
         host.keeps_folder = False
         host.close()
         host.check([] if self._has_failed else host.rules)

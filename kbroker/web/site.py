@@ -14,7 +14,18 @@ from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
 from kbroker.web.http.guard import check_caller, check_token
 from kbroker.web.http.openapi import ROUTES
 from kbroker.web.http.server import HttpServer, answer_failure
-from kbroker.web.routes import brokers, connections, controls, groups, messages, metrics, overview, schemas, topics
+from kbroker.web.routes import (
+    brokers,
+    connections,
+    controls,
+    groups,
+    messages,
+    metrics,
+    overview,
+    schemas,
+    topics,
+    waits,
+)
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -42,7 +53,7 @@ class Site(HttpServer):
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
         app[CONSOLE] = console
         app[ROUTES] = []
-        for module in (overview, brokers, topics, messages, groups, schemas, connections, controls, metrics):
+        for module in (overview, brokers, topics, messages, groups, schemas, connections, waits, controls, metrics):
             app[ROUTES].extend(module.routes)
         app.add_routes(app[ROUTES])
         _add_files(app)

@@ -1,8 +1,5 @@
 import contextlib
-import os
-import subprocess
-import sys
-import textwrap
+from functools import partial
 
 import pytest
 from confluent_kafka import Consumer, Producer
@@ -15,6 +12,7 @@ from kbroker_protocol.messages.offset_commit import (
 from tests.support.waiting import PATIENCE_S
 from tests.support.wire import Wire
 from tests.testing.applications import polling
+from tests.testing.user_runs import run_users_tests
 
 
 @pytest.fixture
@@ -50,17 +48,7 @@ def transactional(kafka_broker):
 
 @pytest.fixture
 def run_pytest(tmp_path):
-    """Runs a user's test file in a pytest of its own, with the plugin, and with `tmp_path / "temp"` as TMPDIR."""
-
-    def run(source, *arguments):
-        (tmp_path / "test_user.py").write_text(textwrap.dedent(source))
-        (tmp_path / "temp").mkdir(exist_ok=True)
-        plugins = ["-p", "kbroker.testing.plugin", "-p", "no:cacheprovider", "--strict-markers"]
-        environment = {"TMPDIR": str(tmp_path / "temp"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"}
-        command = [sys.executable, "-m", "pytest", *plugins, "-rA", *arguments]
-        return subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True)
-
-    return run
+    return partial(run_users_tests, tmp_path)
 
 
 @pytest.fixture

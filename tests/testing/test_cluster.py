@@ -257,7 +257,7 @@ def test_a_snapshot_of_a_broken_cluster_gives_a_whole_one(kafka_cluster, orders,
     copy = kafka_broker_factory.cluster(snapshot=pickle.loads(pickle.dumps(kafka_cluster.snapshot())))
     assert copy.committed("billing") == {("orders", 0): 1}
     assert [node.records("orders") for node in copy.nodes] == [[record]] * 3
-    assert not [line for line in copy._host.timeline.lines() if "was written to" in line]
+    assert not [line for line in copy._host.diary.timeline.lines() if "was written to" in line]
     assert copy.produce("orders", "b").offset == 1
     with pytest.raises(ValueError, match="the snapshot is of 3 brokers"):
         EmbeddedCluster(brokers=5, snapshot=copy.snapshot())

@@ -28,7 +28,7 @@ def test_a_crash_takes_the_write_that_was_just_acknowledged_at_acks_1(kafka_clus
 def test_a_rolling_restart_restarts_each_node_and_loses_nothing(kafka_cluster):
     assert outages_after_one_write(kafka_cluster, RESTARTING_SEED) == ["a rolling restart after Produce"]
     assert [len(node.records("orders")) for node in kafka_cluster.nodes] == [1] * 3
-    events = [line.partition("s  ")[2] for line in kafka_cluster._host.timeline.lines()]
+    events = [line.partition("s  ")[2] for line in kafka_cluster._host.diary.timeline.lines()]
     expected = [f"broker {node_id} {what}" for node_id in (1, 2, 3) for what in ("stopped", "started")]
     assert [event for event in events if event in expected] == expected
 

@@ -23,7 +23,7 @@ def test_a_producer_hears_that_it_has_lost_its_permission(kafka_broker):
     kafka_broker.deny("shop", "Write", topic="orders-eu")
     assert delivery_error() == [KafkaError.TOPIC_AUTHORIZATION_FAILED]
     assert len(kafka_broker.records("orders-eu")) == 1
-    assert "lacks Write on Topic 'orders-eu'" in "".join(kafka_broker._host.timeline.lines())
+    assert "lacks Write on Topic 'orders-eu'" in "".join(kafka_broker._host.diary.timeline.lines())
 
 
 @pytest.mark.kafka_config(WITH_ACLS)

@@ -152,9 +152,11 @@ class Dispatcher:
         if watches := [each for each in self._cluster.events.request_watches if each.wants(api_key, earlier_requests)]:
             session.watched_counts[api_key] = earlier_requests + 1
             started_ns = self._cluster.clock.monotonic_ns()
-            exchange.route = _watched(
-                route, watches, partial(RequestAnswered, session, call.client_id, call.version, request, started_ns)
-            )
+            answered = partial(RequestAnswered, session, call.client_id, call.version, request, started_ns)
+            for watch in watches:
+                if watch.on_arrival:
+                    watch.subscriber(answered(None))
+            exchange.route = _watched(route, [each for each in watches if not each.on_arrival], answered)
         if self._cluster.faults.has_rules_for(api_key):
             from kbroker.api.dispatch.injection import reply_with_faults
 

@@ -75,6 +75,11 @@ class FetchSession:
             if entry.replica is None or entry.replica.is_deleted:
                 self._watch(entry)
 
+    def offsets(self) -> dict[tuple[str | bytes, int], int]:
+        """Where it reads, by the topic's name or id and the partition's index."""
+        entries = self._entries.items()
+        return {(name or topic_id, index): entry.wanted.fetch_offset for ((name, topic_id), index), entry in entries}
+
     def make_all_due(self) -> None:
         self._due.update(dict.fromkeys(self._entries.values()))
 

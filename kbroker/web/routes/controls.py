@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 from http import HTTPStatus
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -12,11 +11,9 @@ from msgspec import Meta, Struct
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
-from kbroker.control import brokers, groups, waits
+from kbroker.control import brokers, groups
 from kbroker.control.clear import clear
 from kbroker.control.fault_rules import check_rule, find_api, find_error
-from kbroker.control.pacing import Pace
-from kbroker.control.records import count_topic
 from kbroker.control.reset import reset
 from kbroker.control.wording import counted, joined
 from kbroker.faults import Effect, FaultRule
@@ -24,44 +21,19 @@ from kbroker.web.http.exchange import (
     Input,
     Natural,
     Refusal,
-    TimeoutMs,
     acknowledge,
     body_of,
     controlled,
-    query_of,
     reply,
 )
-from kbroker.web.http.long_replies import reply_with_list
 from kbroker.web.http.openapi import answers
-from kbroker.web.routes.record_views import RecordView, record_view
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
-ResultT = TypeVar("ResultT")
-
 routes = web.RouteTableDef()
 
-_MAX_RECORDS_RETURNED = 1000
 _MAX_FAULTS = 1000
 _DAY_MS = 86_400_000
-
-
-class _Wait(Input, frozen=True, kw_only=True):
-    timeout_ms: TimeoutMs = 30_000
-
-
-class _RecordsWait(_Wait, frozen=True):
-    topic: str
-    count: Natural = 1
-
-
-class _GroupWait(_Wait, frozen=True):
-    group: str
-    members: Natural = 1
-
-
-class _CaughtUpWait(_Wait, frozen=True):
-    group: str
 
 
 class _NewFault(Input, frozen=True):
@@ -89,49 +61,6 @@ class FaultView(Struct):
     description: str
     times: int | None
     fired: int
-
-
-@routes.get("/api/wait/records")
-@answers(count=int, records=list[RecordView])
-async def wait_for_records(request: web.Request) -> web.Response:
-    """Until the topic has at least `count` committed records. Like every wait, it answers 412 on a timeout."""
-    console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
-    console.hints.note_reader(wanted.topic, "a test waits for")
-    wait = partial(waits.wait_for_records, console.cluster, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
-    views = (record_view(record, record.partition) for record in await _wait(console, wanted, wait))
-    count = await count_topic(console.cluster, wanted.topic)
-    return await reply_with_list(Pace(console.cluster), views, lambda records: {"count": count, "records": records})
-
-
-@routes.get("/api/wait/group")
-@answers()
-async def wait_for_group(request: web.Request) -> web.Response:
-    """Until the group has exactly so many members, and is not rebalancing."""
-    console, wanted = request.app[CONSOLE], query_of(request, _GroupWait)
-    await _wait(
-        console,
-        wanted,
-        lambda timeout_s: waits.wait_for_group(console.cluster, wanted.group, wanted.members, timeout_s),
-    )
-    return reply({})
-
-
-@routes.get("/api/wait/caught-up")
-@answers()
-async def wait_until_caught_up(request: web.Request) -> web.Response:
-    """Until the group reads some topic, and has committed past every record."""
-    console, wanted = request.app[CONSOLE], query_of(request, _CaughtUpWait)
-    await _wait(console, wanted, lambda timeout_s: waits.wait_until_caught_up(console.cluster, wanted.group, timeout_s))
-    return reply({})
-
-
-@routes.get("/api/wait/in-sync")
-@answers()
-async def wait_until_in_sync(request: web.Request) -> web.Response:
-    """Until every partition has a leader, and every replica has caught up."""
-    console, wanted = request.app[CONSOLE], query_of(request, _Wait)
-    await _wait(console, wanted, partial(waits.wait_until_in_sync, console.cluster))
-    return reply({})
 
 
 @routes.get("/api/faults")
@@ -246,16 +175,6 @@ def _contents(cluster: Cluster) -> Counter[str]:
         "ACL": cluster.acls.authorizer if cluster.acls else (),
     }
     return Counter({noun: len(list(found)) for noun, found in things.items()})
-
-
-async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
-    try:
-        async with console.watching_appends():
-            return await wait(wanted.timeout_ms / 1000)
-    except waits.WaitTimedOut as timed_out:
-        causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]
-        # Not 408, which some HTTP clients answer by asking again.
-        raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None
 
 
 def _rule(wanted: _NewFault) -> FaultRule:

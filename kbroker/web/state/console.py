@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from functools import cached_property
 from itertools import count
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from kbroker.control.decoding import Coding
 from kbroker.control.hints import Hints
 from kbroker.control.pacing import Pace
 from kbroker.control.registry import Registry
+from kbroker.control.waits import Fetches
 from kbroker.faults import FaultRule
 from kbroker.web.state.history import History
 from kbroker.web.state.options import ConsoleOptions
@@ -46,6 +48,11 @@ class Console:
         self._feed: AppendFeed | None = None
         self._feed_users = 0
         self._changes: set[asyncio.Future[Any]] = set()
+
+    @cached_property
+    def fetches(self) -> Fetches:
+        """Consumers pay for it, so it begins with the first wait that needs it."""
+        return Fetches(self.cluster)
 
     async def run_shielded(self, change: Awaitable[ResultT]) -> ResultT:
         """For a change with pauses, which must not be left half made when its caller hangs up."""

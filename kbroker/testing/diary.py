@@ -1,0 +1,119 @@
+"""What happened in a test's broker, across its restarts, and what that says about why the test failed.
+
+While the broker runs, its methods are for the broker's thread.
+"""
+
+from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import FaultFired
+from kbroker.clock import Clock
+from kbroker.control.hints import Hints, no_client_hint
+from kbroker.control.partitions import describe_topics
+from kbroker.control.timeline import Timeline
+from kbroker.control.wording import quoted
+from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, EventBus
+
+
+class Diary:
+    def __init__(self) -> None:
+        self.timeline = Timeline(Clock())
+        self.fired: list[str] = []
+        self.address: str | None = None
+        self.has_lost_folder = False
+        self.was_consulted = False
+        """Whether the test has read from the broker or waited on it."""
+        self._bugs: list[BugFound] = []
+        self._losses: list[str] = []
+        self._cluster: Cluster | None = None
+        self._evidence: list[str] = []
+        self._last_read: str | None = None
+        self._blocker: str | None = None
+        self._has_had_clients = False
+        self._has_new_clients = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Since `forget`."""
+        return not (self.was_consulted or self._has_new_clients or self._losses or self.timeline.lines())
+
+    def listen(self, events: EventBus) -> None:
+        """Before the data is opened, which may go wrong too."""
+        events.subscribe(BugFound, lambda bug: self._bugs.append(bug))
+        events.subscribe(DataFolderLost, self._on_loss)
+        events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
+        events.subscribe(ConnectionOpened, self._on_connection)
+
+    def follow(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.hints = Hints(cluster)
+        self.timeline.follow(cluster)
+
+    def let_go(self) -> None:
+        """Before the broker stops, since the hints need its state."""
+        self._gather_evidence()
+        self._cluster = None
+
+    def forget(self) -> None:
+        """A shared broker's next test starts with a clean sheet."""
+        self.timeline.clear()
+        self.fired.clear()
+        self._evidence, self._last_read, self._blocker = [], None, None
+        self.was_consulted = self._has_new_clients = False
+        if self._cluster:
+            self.hints.forget()
+
+    def note_read(self, topic: str, *, uncommitted: bool) -> None:
+        self.was_consulted, self._last_read = True, topic
+        self.hints.note_reader(topic, "the test reads", uncommitted=uncommitted)
+
+    def note_wait(self, topic: str) -> None:
+        self._last_read = None
+        self.hints.note_reader(topic, "the test waits for")
+
+    def causes_of_timeout(self, blocker: str | None) -> list[str]:
+        """`blocker` names the wait, if it kept an event loop from running."""
+        self._blocker, self._last_read = blocker, None
+        return self.likely_causes(needs_clients=True)
+
+    def likely_causes(self, *, needs_clients: bool) -> list[str]:
+        """`needs_clients` says that the failure could come from the lack of any."""
+        self._gather_evidence()
+        causes = self._losses + self._evidence
+        if self._blocker:
+            causes.append(
+                f"{self._blocker}() blocked the running event loop, so no client or task on that loop could work; "
+                f"use `await {self._blocker}_async(...)`"
+            )
+        elif needs_clients and self.address and not self._has_had_clients:
+            causes.append(no_client_hint(self.address))
+        return causes
+
+    def raise_bug(self) -> None:
+        """Each is raised once."""
+        __tracebackhide__ = True
+        bugs, self._bugs = self._bugs, []
+        if bugs:
+            message = f"kbroker hit a bug, which is no fault of the test: {bugs[0].description}"
+            raise AssertionError(message) from bugs[0].exception
+
+    def raise_loss(self) -> None:
+        __tracebackhide__ = True
+        losses, self._losses = self._losses, []
+        if losses:
+            raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")
+
+    def _gather_evidence(self) -> None:
+        if (cluster := self._cluster) is None:
+            return
+        hints = {hint.subject: hint.text for hint in self.hints.current()}
+        # Only its last read: an earlier one that found nothing was what the test expected.
+        if (name := self._last_read) is not None and cluster.topics.find(name) is None:
+            missing = f"the test last read {quoted(name)}, and no topic has that name; {describe_topics(cluster)}"
+            hints.setdefault(("near miss", name), missing)
+        self._evidence = list(hints.values())
+
+    def _on_connection(self, _: ConnectionOpened) -> None:
+        self._has_had_clients = self._has_new_clients = True
+
+    def _on_loss(self, lost: DataFolderLost) -> None:
+        self._losses.append(lost.cause)
+        self.has_lost_folder = True
