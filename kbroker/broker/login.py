@@ -1,18 +1,23 @@
 """One connection's SASL login, and each later one that renews it. A failure is final: the connection is then closed."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from functools import partial
+from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
 from kbroker.config.listener_security import MechanismSettings
 from kbroker.config.settings.sasl import Mechanism
 from kbroker.security.sasl import Exchange, LoggedIn, LoginFailed
-from kbroker.security.sasl.oauthbearer import oauthbearer
+from kbroker.security.sasl.oauthbearer import oauthbearer, validate_unsigned
 from kbroker.security.sasl.plain import plain
 from kbroker.security.sasl.scram import Scram, scram
 from kbroker_protocol.errors import ErrorCode, KafkaError
+
+if TYPE_CHECKING:
+    from kbroker.broker.token_issuer import TokenIssuer
 
 
 class Stage(Enum):
@@ -26,9 +31,13 @@ class Stage(Enum):
 
 class Login:
     def __init__(
-        self, cluster: Cluster, mechanisms: Mapping[str, MechanismSettings], on_success: Callable[[str], None]
+        self,
+        cluster: Cluster,
+        mechanisms: Mapping[str, MechanismSettings],
+        issuer: "TokenIssuer | None",
+        on_success: Callable[[str], None],
     ) -> None:
-        """`on_success` is given the user's name."""
+        """`issuer` is None unless the listener takes signed tokens. `on_success` is given the user's name."""
         self.mechanisms = mechanisms
         self.stage = Stage.HANDSHAKE
         self.failure = ""
@@ -36,6 +45,7 @@ class Login:
         self.lifetime_ms = 0
         """How long the latest login lasts, or 0 for ever."""
         self._cluster = cluster
+        self._issuer = issuer
         self._on_success = on_success
         self._user: str | None = None
         self._deadline_ms: int | None = None
@@ -59,6 +69,12 @@ class Login:
         next(self._exchange)
         self.stage = Stage.BARE_TOKENS if has_bare_tokens else Stage.TOKENS
 
+    def when_ready_for(self, token: bytes | memoryview) -> asyncio.Future[None] | None:
+        """What to wait for before `answer`, if anything."""
+        if self._issuer and self.stage is not Stage.DONE and self._mechanism == Mechanism.OAUTHBEARER:
+            return self._issuer.when_ready_for(str(token, "utf-8", "replace"))
+        return None
+
     def answer(self, token: bytes | memoryview) -> bytes:
         """The broker's next token. Raises KafkaError."""
         if self.stage is Stage.DONE:
@@ -77,7 +93,12 @@ class Login:
         if mechanism == Mechanism.PLAIN:
             return plain(settings.passwords)
         if mechanism == Mechanism.OAUTHBEARER:
-            return oauthbearer(settings.options, self._cluster.clock.wall_ms)
+            if settings.signed_tokens is None:
+                return oauthbearer(
+                    lambda token: validate_unsigned(token, settings.options, self._cluster.clock.wall_ms())
+                )
+            assert self._issuer
+            return oauthbearer(self._issuer.validate)
         find = partial(self._cluster.scram_credentials.for_login, mechanism, settings.passwords)
         return scram(Scram(mechanism), find, secrets.token_hex(16))
 

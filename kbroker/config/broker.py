@@ -19,6 +19,7 @@ from kbroker.config.settings.limits import LimitSettings
 from kbroker.config.settings.log import RecordSettings, SegmentSettings
 from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
+from kbroker.config.settings.oauth import OAuthSettings
 from kbroker.config.settings.sasl import SaslSettings
 from kbroker.config.settings.security import SecuritySettings
 from kbroker.config.settings.share import ShareSettings
@@ -39,6 +40,7 @@ class BrokerConfig(
     NetworkSettings,
     LimitSettings,
     SaslSettings,
+    OAuthSettings,
     TlsSettings,
     SecuritySettings,
     TopicsSettings,
@@ -60,7 +62,9 @@ class BrokerConfig(
         """What was given, with its origin, whether or not the table knows the name."""
         self.dynamic_defaults: Mapping[str, str] = {}
         self.dynamic_overrides: Mapping[str, str] = {}
-        vars(self).update({row.attribute: row.resolve(self.entries) for row in BROKER_SETTINGS.values()})
+        self._unreadable = _unreadable_security(self.entries)
+        readable = {name: entry for name, entry in self.entries.items() if name not in self._unreadable}
+        vars(self).update({row.attribute: row.resolve(readable) for row in BROKER_SETTINGS.values()})
         self.log_dirs = self._absolute_log_dirs()
         self.listeners = self._served_listeners()
         self.listener_security = self._listener_security()
@@ -121,11 +125,13 @@ class BrokerConfig(
     def warnings(self) -> list[str]:
         """What a person should hear about settings that do not stop start-up."""
         warnings = warn_of_unknown(self.entries.values(), BROKER_SETTINGS)
+        warnings += [f"{error}; it is ignored, since no listener uses it" for error in self._unreadable.values()]
         if self.listener_security:
+            warnings += dict.fromkeys(line for each in self.listener_security.values() for line in each.warnings)
             warnings += self._stray_security(self.listeners)
         is_asked = any(each.asks_for_certificate for each in self.listener_security.values())
         if self.ssl_client_auth.lower() != "none" and not is_asked:
-            message = "ssl.client.auth has no effect: for a SASL_SSL listener, prefix it with listener.name.<name>."
+            message = "ssl.client.auth has no effect: for a SASL_SSL listener, prefix it"
             warnings.append(self._entry(BrokerConfig.ssl_client_auth).locate(f"{message} with listener.name.<name>."))
         if not self.authorizer_class_name and (self.super_users or "allow.everyone.if.no.acl.found" in self.entries):
             warnings.append("ACLs are off, and every client may do everything: authorizer.class.name is not set")
@@ -202,4 +208,26 @@ class BrokerConfig(
         raise self._entry(upper).invalid(f"expected at least {lower.name}, which is {low}")
 
 
+def _unreadable_security(entries: Mapping[str, Entry]) -> dict[str, ConfigError]:
+    """These do not stop start-up here. A listener that uses one reads it again, and refuses it."""
+    errors = {}
+    for name, row in _READ_BY_LISTENERS.items():
+        try:
+            if name in entries:
+                row.parse(entries[name])
+        except ConfigError as error:
+            errors[name] = error
+    return errors
+
+
 BROKER_SETTINGS: Mapping[str, Setting[Any]] = table_of(BrokerConfig)
+_READ_BY_LISTENERS = {
+    row.name: row
+    for row in (
+        *table_of(OAuthSettings).values(),
+        *table_of(TlsSettings).values(),
+        SaslSettings.sasl_enabled_mechanisms,
+        SaslSettings.jaas_file,
+    )
+    if row is not TlsSettings.ssl_local_ca
+}

@@ -7,7 +7,7 @@ import ssl
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -15,8 +15,13 @@ from kbroker.api.dispatch.dispatcher import Dispatcher
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.node import Node
 from kbroker.config import ConfigError, Listener
+from kbroker.config.settings.sasl import Mechanism
 from kbroker.network.binding import BACKLOG, bind, held_port
 from kbroker.network.connection import Connection, OpenConnections
+
+if TYPE_CHECKING:
+    from kbroker.broker.token_issuer import TokenIssuer
+    from kbroker.config.listener_security import ListenerSecurity
 
 
 class ListenError(Exception):
@@ -35,6 +40,7 @@ class Listeners:
         self._sockets: dict[str, list[socket.socket]] = {}
         self._servers: list[asyncio.Server] = []
         self._placeholders = ExitStack()
+        self._issuers: list[TokenIssuer] = []
 
     @property
     def addresses(self) -> list[tuple[str, str]]:
@@ -73,7 +79,9 @@ class Listeners:
                 connection.abort()
             await asyncio.sleep(0)  # a connection that was just accepted joins the set on the loop's next turn
             if not self.connections:
-                return
+                break
+        while self._issuers:
+            await self._issuers.pop().close()
 
     def release_ports(self) -> None:
         self._placeholders.close()
@@ -84,14 +92,26 @@ class Listeners:
             return partial(Connection, *arguments)
         from kbroker.network.secured_connection import SecuredConnection
 
-        if not listener.protocol.has_tls:
-            return partial(SecuredConnection, *arguments, None)
-        from kbroker.network.tls import listener_context
-
         try:
-            return partial(SecuredConnection, *arguments, listener_context(self._cluster, listener, settings))
+            tls_context = _tls_context(self._cluster, listener) if listener.protocol.has_tls else None
+            return partial(SecuredConnection, *arguments, tls_context, self._token_issuer(settings))
         except ConfigError as error:
             raise ListenError(f"listener {listener.name}: {error}") from None
+
+    def _token_issuer(self, settings: "ListenerSecurity") -> "TokenIssuer | None":
+        bearer = settings.mechanisms.get(Mechanism.OAUTHBEARER)
+        if bearer is None or bearer.signed_tokens is None:
+            return None
+        from kbroker.broker.token_issuer import TokenIssuer
+
+        self._issuers.append(TokenIssuer(bearer.signed_tokens, self._cluster.clock, self._cluster.timers))
+        return self._issuers[-1]
+
+
+def _tls_context(cluster: Cluster, listener: Listener) -> ssl.SSLContext:
+    from kbroker.network.tls import listener_context
+
+    return listener_context(cluster, listener, cluster.config.listener_security[listener.name])
 
 
 def https_context(cluster: Cluster) -> ssl.SSLContext | None:
@@ -99,9 +119,7 @@ def https_context(cluster: Cluster) -> ssl.SSLContext | None:
     config = cluster.config
     if (listener := next((each for each in config.listeners if each.protocol.has_tls), None)) is None:
         return None
-    from kbroker.network.tls import listener_context
-
-    context = listener_context(cluster, listener, config.listener_security[listener.name])
+    context = _tls_context(cluster, listener)
     context.verify_mode = ssl.CERT_NONE
     return context
 

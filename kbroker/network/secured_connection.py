@@ -7,6 +7,7 @@ itself reach the dispatcher.
 import asyncio
 import ssl
 from functools import partial
+from typing import TYPE_CHECKING
 
 from kbroker.api.dispatch.call import Session
 from kbroker.api.dispatch.dispatcher import Dispatcher
@@ -19,6 +20,9 @@ from kbroker.network.connection import Connection, OpenConnections
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.framing import SIZE_PREFIX
 from kbroker_protocol.messages import ApiKey
+
+if TYPE_CHECKING:
+    from kbroker.broker.token_issuer import TokenIssuer
 
 _SERVED_AT = {
     Stage.HANDSHAKE: (ApiKey.API_VERSIONS, ApiKey.SASL_HANDSHAKE),
@@ -41,10 +45,12 @@ class SecuredConnection(Connection):
         listener: Listener,
         open_connections: OpenConnections,
         tls_context: ssl.SSLContext | None,
+        issuer: "TokenIssuer | None",
     ) -> None:
         super().__init__(cluster, node, dispatcher, listener, open_connections)
         self._settings = cluster.config.listener_security[listener.name]
         self._tls_context = tls_context
+        self._issuer = issuer
         self._login_timer = object()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -53,11 +59,11 @@ class SecuredConnection(Connection):
         if self._tls_context:
             from kbroker.network.tls import TlsChannel, TlsOutbox, TlsReceiveBuffer
 
-            channel = TlsChannel(self._tls_context)
+            channel = TlsChannel(self._tls_context, settings.ssl_cipher_suites)
             self._buffer = TlsReceiveBuffer(channel, self._after_tls_handshake, self.eof_received)
             self._outbox = TlsOutbox(self._transport, self._send_more, self._give_up, channel)
         if settings.mechanisms:
-            self.session.login = Login(cluster, settings.mechanisms, self._admit)
+            self.session.login = Login(cluster, settings.mechanisms, self._issuer, self._admit)
             self._dispatch = partial(self._dispatch_behind, self.session.login)
         self._buffer.limit_frames("sasl.server.max.receive.size", settings.sasl_server_max_receive_size)
         deadline_ms = cluster.clock.monotonic_ms() + settings.connection_authentication_timeout_ms
@@ -94,14 +100,22 @@ class SecuredConnection(Connection):
 
     def _dispatch_behind(self, login: Login, session: Session, frame: memoryview) -> Reply:
         if login.stage is Stage.BARE_TOKENS:
-            reply = self._answer_bare_token(login, frame)
+            answer = partial(self._answer_bare_token, login, bytes(frame))
+            reply: Reply = Parked(ready, answer) if (ready := login.when_ready_for(frame)) else answer()
         elif login.is_valid or int.from_bytes(frame[:2]) in _SERVED_AT[login.stage]:
             reply = self._dispatcher.dispatch(session, frame)
         else:
             raise Disconnect(_WHY_NOT_SERVED_AT[login.stage].format(protocol=self._listener.protocol))
-        return self._close_after_delay(reply, login.failure) if login.failure else reply
+        return reply if login.stage is Stage.DONE else self._close_if_failed(login, reply)
 
-    def _answer_bare_token(self, login: Login, token: memoryview) -> Reply:
+    def _close_if_failed(self, login: Login, reply: Reply) -> Reply:
+        if login.failure:
+            return self._close_after_delay(reply, login.failure)
+        if isinstance(reply, Parked):
+            return Parked(reply.ready, lambda: self._close_if_failed(login, reply.finish()))
+        return reply
+
+    def _answer_bare_token(self, login: Login, token: bytes) -> Reply:
         try:
             answer = login.answer(token)
         except KafkaError:

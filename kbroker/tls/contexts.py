@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
 from kbroker.config import ConfigError
 from kbroker.config.listener_security import TLS_VERSIONS, ListenerSecurity
+from kbroker.tls import cipher_suites
 from kbroker.tls.stores import Identity
 
 _DEPTH_ZERO_SELF_SIGNED = 18
@@ -21,9 +22,15 @@ def server_context(
 ) -> ssl.SSLContext:
     """Raises ConfigError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    enabled = settings.ssl_enabled_protocols or TLS_VERSIONS
-    versions = [ssl.TLSVersion[name.replace(".", "_")] for name in TLS_VERSIONS if name in enabled]
-    context.minimum_version, context.maximum_version = versions[0], versions[-1]
+    enabled = [name for name in TLS_VERSIONS if name in settings.ssl_enabled_protocols] or TLS_VERSIONS
+    versions = {ssl.TLSVersion[name.replace(".", "_")] for name in enabled}
+    if settings.ssl_cipher_suites:
+        versions &= cipher_suites.restrict(context, settings.ssl_cipher_suites)
+    if not versions:
+        raise settings.entries["ssl.cipher.suites"].invalid(
+            "none of them can be served; add TLS_AES_256_GCM_SHA384 for TLS 1.3, or an ECDHE suite for TLS 1.2"
+        )
+    context.minimum_version, context.maximum_version = min(versions), max(versions)
     # Kafka's clients keep their connections, so there is little to gain from resuming a session.
     context.options |= ssl.OP_NO_RENEGOTIATION | ssl.OP_NO_TICKET
     context.num_tickets = 0

@@ -4,7 +4,7 @@ from base64 import urlsafe_b64encode
 from contextlib import suppress
 
 from kbroker.security.sasl import LoginFailed
-from kbroker.security.sasl.oauthbearer import oauthbearer
+from kbroker.security.sasl.oauthbearer import oauthbearer, validate_unsigned
 from kbroker.security.sasl.plain import plain
 from kbroker.security.sasl.scram import Scram, scram
 
@@ -31,7 +31,9 @@ class Logins:
         elif choice == _BY_SCRAM:
             exchange = scram(_SCRAM, _CREDENTIALS.get, "yours")
         else:
-            exchange = oauthbearer({"unsecuredValidatorRequiredScope": "all"}, lambda: 1000)
+            exchange = oauthbearer(
+                lambda token: validate_unsigned(token, {"unsecuredValidatorRequiredScope": "all"}, 1000)
+            )
         next(exchange)
         try:
             with suppress(LoginFailed):

@@ -31,6 +31,7 @@ SEAMS = {
     "TLS, logins and ACLs cost nothing while they are off": [
         "kbroker.api.dispatch.enforcement",
         "kbroker.broker.metadata.acl_store",
+        "kbroker.broker.token_issuer",
         "kbroker.cli.serve.client_advice",
         "kbroker.client.security",
         "kbroker.client.tokens",

@@ -1,6 +1,7 @@
-"""Stores that keytool made, for the broker, the commands and Java."""
+"""Stores that keytool made, for the broker, the commands and the images' variables."""
 
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from click.testing import CliRunner
 
 from kbroker.cli import main
 from kbroker.config import BrokerConfig, ConfigError
+from kbroker.config.kafka_images import read_image_environment
 from kbroker.tls.stores import read_identity, read_trusted
 from tests.support.embedded import BrokerThread
 from tests.support.java import SHORT_LIVED_JVM
@@ -58,6 +60,41 @@ def test_the_broker_and_a_command_know_each_other_by_jks_stores(stores, tmp_path
         arguments = ["topics", "create", "orders", "-b", broker.address, "--command-config", str(properties)]
         result = CliRunner().invoke(main, arguments)
         assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize(
+    ("folder", "variables"),
+    [
+        (
+            "etc/kafka/secrets",
+            {
+                "KAFKA_ADVERTISED_LISTENERS": "SSL://kafka:9093",
+                "KAFKA_SSL_CLIENT_AUTH": "required",
+                "KAFKA_SSL_KEYSTORE_FILENAME": "kafka.keystore.jks",
+                "KAFKA_SSL_KEYSTORE_CREDENTIALS": "store_creds",
+                "KAFKA_SSL_KEY_CREDENTIALS": "key_creds",
+                "KAFKA_SSL_TRUSTSTORE_FILENAME": "kafka.truststore.jks",
+                "KAFKA_SSL_TRUSTSTORE_CREDENTIALS": "store_creds",
+            },
+        ),
+        (
+            "opt/bitnami/kafka/config/certs",
+            {
+                "KAFKA_CFG_LISTENERS": "SSL://:9093",
+                "KAFKA_CERTIFICATE_PASSWORD": STORE_PASSWORD,
+                "KAFKA_CFG_SSL_KEY_PASSWORD": KEY_PASSWORD,
+            },
+        ),
+    ],
+)
+def test_the_images_variables_open_jks_stores(stores, tmp_path, folder, variables):
+    shutil.copytree(stores, tmp_path / folder)
+    (tmp_path / folder / "store_creds").write_text(f"{STORE_PASSWORD}\n")
+    (tmp_path / folder / "key_creds").write_text(f"{KEY_PASSWORD}\r\n")
+    image = read_image_environment(variables, tmp_path)
+    settings = BrokerConfig([*image.defaults, *image.entries]).listener_security["SSL"]
+    assert settings.asks_for_certificate
+    assert read_identity(settings).chain[1:] == read_trusted(settings)
 
 
 def test_a_key_comes_with_its_chain(stores):

@@ -11,6 +11,12 @@ PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule"
 PLAIN_JAAS = "listener.name.sasl_ssl.plain.sasl.jaas.config"
 SECURED = {"listeners": "SASL_SSL://:1", "sasl.users": "alice:hunter2", "ssl.local.ca": True}
+ABSENT_JAAS = {"java.security.auth.login.config": "/absent.conf"}
+BY_CERTIFICATE = {"listeners": "SSL://:1", "sasl.users": None, "ssl.client.auth": "required"}
+BEARER = {"sasl.enabled.mechanisms": "OAUTHBEARER"}
+JWKS = {"sasl.oauthbearer.jwks.endpoint.url": "file:/keys.json"}
+HANDLER = "listener.name.sasl_ssl.oauthbearer.sasl.server.callback.handler.class"
+SIGNED_HANDLER = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
 JAAS_FILE = f"""/* Users; see the wiki */
 Client {{ org.apache.zookeeper.server.auth.DigestLoginModule required username="zk" password="zk"; }};
 KafkaServer {{
@@ -55,37 +61,73 @@ def test_users_and_a_local_ca_secure_every_listener_unless_one_asks_for_them(set
         ({"sasl.users": None}, "has no users"),
         ({"sasl.users": "hunter2"}, "NAME:PASSWORD"),
         ({"sasl.users": "alice:hunter2,alice:other"}, "no name twice"),
-        ({"sasl.enabled.mechanisms": "PLAIN,GSSAPI"}, "expected some of PLAIN"),
+        ({"sasl.enabled.mechanisms": "GSSAPI"}, "expected some of PLAIN"),
         ({"listener.name.sasl_ssl.sasl.enabled.mechanisms": ""}, "expected some of PLAIN"),
         ({PLAIN_JAAS: f'{PLAIN} required user_bob="hunter2"'}, "expected ';'"),
         ({PLAIN_JAAS: f'{PLAIN} user_bob="hunter2";'}, "the word required after character 55"),
         ({PLAIN_JAAS: f"{PLAIN} required user_bob=\u201chunter2\u201d;"}, 'plain "quotes"'),
         ({PLAIN_JAAS: f'{PLAIN} required user_bob="${{env:hunter2}}";'}, "is not replaced"),
         ({PLAIN_JAAS: 'com.example.Ldap required password="hunter2";'}, "no Java classes"),
-        ({"java.security.auth.login.config": "/absent.conf"}, "cannot read /absent.conf"),
+        (ABSENT_JAAS | {"sasl.users": None}, "cannot read /absent.conf"),
+        (ABSENT_JAAS | BEARER, "cannot read /absent.conf"),
         ({"listener.name.sasl_ssl.scram-sha-512.sasl.server.callback.handler.class": "a.B"}, "no Java classes"),
         ({"principal.builder.class": "a.B"}, "no Java classes"),
-        ({"sasl.enabled.mechanisms": "OAUTHBEARER", "sasl.oauthbearer.jwks.endpoint.url": "file:/k"}, "only unsigned"),
+        (BEARER | {"sasl.oauthbearer.jwks.endpoint.url": "keys.json"}, "expected an http:, https: or file: URL"),
+        (BEARER | {"sasl.oauthbearer.jwks.endpoint.url": "http://[::1/keys"}, "expected an http:"),
+        (BEARER | {HANDLER: SIGNED_HANDLER}, "needs sasl.oauthbearer.jwks.endpoint.url"),
+        (BEARER | JWKS | {"sasl.oauthbearer.jwt.validator.class": "a.B"}, "no Java classes"),
+        (BEARER | JWKS | {"sasl.oauthbearer.clock.skew.seconds": "1m"}, "a whole number"),
         ({"ssl.local.ca": None}, "has no certificate"),
-        ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}, "cannot restrict"),
-        ({"ssl.enabled.protocols": "TLSv1.1"}, "TLSv1.2 or TLSv1.3"),
         (
             {"listeners": "PLAINTEXT://:1", "listener.name.sasl_ssl.ssl.client.auth": "required"},
             "names no listener; use listener.name.plaintext.",
         ),
         ({"ssl.client.auth": "true"}, "required, requested or none"),
-        ({"ssl.principal.mapping.rules": r"RULE:^CN=(\p{L}+)/$1/"}, "Java and Python read alike"),
-        ({"ssl.principal.mapping.rules": "RULE:([a-z&&[^b]])/$1/"}, "Java and Python read alike"),
-        (
-            {"ssl.local.ca": None, "ssl.keystore.key": "hunter2", "listener.name.sasl_ssl.ssl.client.auth": "required"},
-            "set ssl.truststore.location",
-        ),
+        (BY_CERTIFICATE | {"ssl.principal.mapping.rules": r"RULE:^CN=(\p{L}+)/$1/"}, "Java and Python read alike"),
+        (BY_CERTIFICATE | {"ssl.principal.mapping.rules": "RULE:([a-z&&[^b]])/$1/"}, "Java and Python read alike"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_without_showing_a_secret(settings, reason):
     with pytest.raises(ConfigError, match=reason) as refusal:
         BrokerConfig.from_mapping(SECURED | settings)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        (
+            BEARER | {"sasl.oauthbearer.expected.audience": "kafka"},
+            "audience is ignored: listener SASL_SSL takes unsigned",
+        ),
+        (BEARER | JWKS | {"sasl.oauthbearer.expected.audience": "kafka"}, "issuer is not checked"),
+        (BEARER | JWKS | {"sasl.oauthbearer.allow.unverified.issuer": True}, "names an audience is refused"),
+        ({"sasl.oauthbearer.jwks.endpoint.url": "${URL}"}, "no listener uses it"),
+        ({"sasl.enabled.mechanisms": "GSSAPI,PLAIN"}, "'GSSAPI' in sasl.enabled.mechanisms is ignored"),
+        (ABSENT_JAAS, "the JAAS file is ignored: cannot read /absent.conf"),
+        ({"sasl.users": None, "sasl.jaas.config": f"{SCRAM} required;"}, "has no users for PLAIN"),
+        ({"ssl.enabled.protocols": "TLSv1.1"}, "TLSv1.2 and TLSv1.3 are served"),
+        ({"ssl.principal.mapping.rules": r"RULE:^CN=(\p{L}+)/$1/"}, "no listener uses it"),
+        (
+            {"listeners": "SASL_PLAINTEXT://:1", "ssl.local.ca": None, "ssl.keystore.location": '"a"'},
+            "no listener uses it",
+        ),
+        (BY_CERTIFICATE | {"ssl.local.ca": None, "ssl.keystore.key": "hunter2"}, "trusts no client's certificate"),
+    ],
+)
+def test_what_lets_nobody_more_in_gets_one_warning(settings, warning):
+    [line] = BrokerConfig.from_mapping(SECURED | settings).warnings()
+    assert warning in line
+
+
+def test_one_listener_takes_signed_tokens_and_another_unsigned_ones():
+    unsigned = SIGNED_HANDLER.replace(".OAuthBearerV", ".internals.unsecured.OAuthBearerUnsecuredV")
+    handlers = {HANDLER: SIGNED_HANDLER, HANDLER.replace("sasl_ssl", "sasl_plaintext"): unsigned}
+    audience = {"listener.name.sasl_ssl.oauthbearer.sasl.oauthbearer.expected.audience": "a,b"}
+    listeners = {"listeners": "SASL_SSL://:1,SASL_PLAINTEXT://:2"}
+    config = BrokerConfig.from_mapping(SECURED | BEARER | JWKS | handlers | audience | listeners)
+    signed, other = (each.mechanisms["OAUTHBEARER"].signed_tokens for each in config.listener_security.values())
+    assert (signed.expected_audience, other) == (("a", "b"), None)
 
 
 def test_a_sasl_listener_leaves_the_brokers_client_auth_alone_as_in_kafka_and_says_so():
@@ -136,6 +178,28 @@ def test_the_images_store_variables_name_files_among_the_secrets(tmp_path):
     with pytest.raises(ConfigError, match="KAFKA_SSL_KEY_CREDENTIALS: expected the name of a text file") as refusal:
         from_image(tmp_path, **variables, KAFKA_SSL_KEY_CREDENTIALS="hunter2")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_images_password_files_need_exist_only_if_they_are_used(tmp_path):
+    absent = {"KAFKA_SSL_KEY_CREDENTIALS": "absent", "KAFKA_SSL_TRUSTSTORE_CREDENTIALS": "absent"}
+    assert not from_image(tmp_path, **absent).listener_security
+    tls = {"KAFKA_ADVERTISED_LISTENERS": "OUT://kafka:1", "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "OUT:SSL"}
+    tls |= {"KAFKA_SSL_KEYSTORE_LOCATION": "/kafka.jks", "KAFKA_SSL_KEY_PASSWORD": "hunter2"}
+    assert from_image(tmp_path, **absent, **tls).ssl_key_password == "hunter2"
+    with pytest.raises(ConfigError, match="KAFKA_SSL_TRUSTSTORE_CREDENTIALS"):
+        from_image(tmp_path, **absent, **tls, KAFKA_SSL_CLIENT_AUTH="required")
+
+
+def test_bitnamis_pem_files_are_found_and_its_clients_need_a_certificate_unless_told_otherwise(tmp_path):
+    (certs := tmp_path / "bitnami/kafka/config/certs").mkdir(parents=True)
+    for name in ("keystore.key", "keystore.pem", "truststore.pem"):
+        (certs / f"kafka.{name}").write_text(name)
+    variables = {"KAFKA_CFG_LISTENERS": "SSL://:1", "KAFKA_TLS_TYPE": "PEM"}
+    found = from_image(tmp_path, **variables).listener_security["SSL"]
+    assert (found.ssl_keystore_key, found.ssl_keystore_certificate_chain) == ("keystore.key", "keystore.pem")
+    assert (found.ssl_truststore_location, found.ssl_client_auth) == (certs / "kafka.truststore.pem", "required")
+    for variable in ("KAFKA_TLS_CLIENT_AUTH", "KAFKA_TLS_SSL_CLIENT_AUTH", "KAFKA_CFG_SSL_CLIENT_AUTH"):
+        assert not from_image(tmp_path, **variables, **{variable: "none"}).is_secured
 
 
 def test_bitnamis_users_serve_its_sasl_listeners_only(tmp_path):

@@ -87,6 +87,7 @@ def test_a_store_that_cannot_be_used_stops_start_up(tmp_path, ca):
     (java_store := tmp_path / "old store.jceks").write_bytes(b"\xce\xce\xce\xce\0\0\0\2")
     for store, reason in (
         ({"ssl.keystore.location": java_store}, f"keytool -importkeystore -srckeystore '{java_store}' -destkeystore"),
+        ({"ssl.local.ca": True, "ssl.cipher.suites": "TLS_RSA_WITH_RC4_128_MD5"}, "none of them can be served"),
         ({"ssl.keystore.location": tmp_path / "absent"}, "No such file"),
         ({"ssl.keystore.location": ca.path}, "must hold one PEM private key"),
         ({"ssl.keystore.location": ca.pem_store("locked", password="other")}, "ssl.key.password is wrong"),
@@ -150,6 +151,29 @@ def test_the_log_says_what_a_client_got_wrong(broker, tmp_path, caplog):
 @pytest.mark.parametrize("more", [{"ssl.enabled.protocols": "TLSv1.2,TLSv1.1"}])
 def test_only_the_enabled_versions_are_served(wire):
     assert wire.socket.version() == "TLSv1.2"
+
+
+@pytest.mark.parametrize(
+    ("more", "agreed"),
+    [
+        ({"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384,TLS_RSA_WITH_RC4_128_MD5"}, "TLS_AES_256_GCM_SHA384"),
+        ({"ssl.cipher.suites": "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"}, "ECDHE-ECDSA-AES128-GCM-SHA256"),
+        ({"ssl.cipher.suites": "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256"}, "ECDHE-ECDSA-CHACHA20-POLY1305"),
+    ],
+)
+def test_only_the_listed_cipher_suites_are_served(broker, wire, ca, agreed):
+    assert wire.socket.cipher()[0] == agreed
+    other = trusting(ca.path)
+    other.maximum_version = ssl.TLSVersion.TLSv1_2
+    other.set_ciphers("ECDHE-ECDSA-AES256-GCM-SHA384")
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        broker.connect(tls=other)
+
+
+@pytest.mark.parametrize("more", [{"ssl.client.auth": "required", "ssl.truststore.location": None}])
+def test_with_no_trust_store_no_certificate_gets_in(broker, ca):
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        broker.connect(tls=trusting(ca.path, ca.pem_store("alice")))
 
 
 @pytest.mark.parametrize("more", [{"connection.authentication.timeout.ms": 600_000}])

@@ -60,7 +60,8 @@ def old_kafka_python_driver(version):
 def java_driver(version):
     source = DRIVERS / "Driver.java"
     json_jars = [jar for part in ("core", "databind", "annotations") for jar in kafka_jars().glob(f"jackson-{part}-*")]
-    class_path = os.pathsep.join(map(str, [client_jars(version) / "*", *json_jars]))
+    token_jars = kafka_jars().glob("jose4j-*")
+    class_path = os.pathsep.join(map(str, [client_jars(version) / "*", *json_jars, *token_jars]))
     classes = cached_folder(
         f"java-{version}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}",
         lambda folder: subprocess.run(

@@ -1,10 +1,11 @@
 """SaslHandshake and SaslAuthenticate, which drive the connection's `Login`."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kbroker.api.dispatch.access import anyone
 from kbroker.api.dispatch.call import Call
-from kbroker.api.dispatch.handler import handles
+from kbroker.api.dispatch.handler import Parked, handles
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest, SaslAuthenticateResponse
 from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest, SaslHandshakeResponse
@@ -38,7 +39,14 @@ def sasl_handshake(call: Call, request: SaslHandshakeRequest) -> SaslHandshakeRe
     access=anyone,
     refuse=lambda call, request, error: SaslAuthenticateResponse(error.code, error.message),
 )
-def sasl_authenticate(call: Call, request: SaslAuthenticateRequest) -> SaslAuthenticateResponse:
+def sasl_authenticate(
+    call: Call, request: SaslAuthenticateRequest
+) -> SaslAuthenticateResponse | Parked[SaslAuthenticateResponse]:
     login = _login_of(call)
-    token = login.answer(request.auth_bytes)
+    answer = partial(_answer, login, request.auth_bytes)
+    return Parked(ready, answer) if (ready := login.when_ready_for(request.auth_bytes)) else answer()
+
+
+def _answer(login: "Login", clients_token: bytes) -> SaslAuthenticateResponse:
+    token = login.answer(clients_token)
     return SaslAuthenticateResponse(auth_bytes=token, session_lifetime_ms=login.lifetime_ms if login.is_valid else 0)

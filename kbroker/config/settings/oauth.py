@@ -3,7 +3,16 @@
 from kbroker.config.setting import HOUR_MS, Setting
 from kbroker.config.value_types import Boolean, Int, ListOf, Long, OrUnset, Text
 
-ENDPOINT_URL = Text("an http:, https: or file: URL", r"https?://[^\s/?#]+\S*|file:.+")
+
+class _Url(Text):
+    def parse(self, value: object) -> str:
+        from urllib.parse import urlsplit
+
+        urlsplit(url := super().parse(value))  # it refuses a malformed host
+        return url
+
+
+ENDPOINT_URL = _Url("an http:, https: or file: URL", r"https?://[^\s/?#]+\S*|file:.+")
 
 
 class OAuthSettings:

@@ -20,7 +20,8 @@ class SaslSettings:
         "sasl.enabled.mechanisms",
         ListOf(Text("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")),
         "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "The mechanisms of a SASL listener. OAUTHBEARER accepts unsigned tokens, so anyone can log in under any name.",
+        "The mechanisms of a SASL listener. Without `sasl.oauthbearer.jwks.endpoint.url`, OAUTHBEARER accepts unsigned "
+        "tokens, so anyone can log in under any name.",
     )
     sasl_users = Setting(
         "sasl.users",

@@ -70,3 +70,9 @@ class TlsSettings(StoreSettings):
         "TLSv1.2,TLSv1.3",
         "The TLS versions to accept. Versions before TLSv1.2 are never accepted.",
     )
+    ssl_cipher_suites = Setting(
+        "ssl.cipher.suites",
+        ListOf(Text()),
+        "",
+        "If set, only these of OpenSSL's strong cipher suites are accepted. They have Java's names.",
+    )
