@@ -152,7 +152,7 @@ def test_a_token_is_refused_for_each_wrong_claim(broker, caplog):
     "more", [{"sasl.oauthbearer.clock.skew.seconds": 900, "sasl.oauthbearer.sub.claim.name": "azp"}]
 )
 def test_the_skew_and_the_users_claim_can_be_set_and_a_login_ends_with_its_token(broker):
-    wire = show(broker, OLD.token(azp="shop", exp=time.time() - 600, nbf=time.time() + 600))
+    wire = show(broker, OLD.token(azp=" shop ", exp=time.time() - 600, nbf=time.time() + 600))
     assert got_in(wire)
     assert [each.session.principal for each in broker.server.listeners[1].connections] == ["User:shop"]
     broker.advance(301_000)
@@ -232,6 +232,16 @@ def test_an_issuer_that_hangs_holds_up_neither_start_nor_stop(keys, settings, tm
         show(broker, OLD.token())
         wait_until(lambda: keys.requests, "the fetch")
     assert "did not answer" not in caplog.text
+
+
+@pytest.mark.parametrize("more", [{"cluster.brokers": 2}])
+def test_a_node_that_starts_again_has_the_present_keys(broker, keys):
+    wait_until(lambda: keys.requests == 2, "each node's fetch")
+    broker.address = broker.address.split(",")[0]
+    broker.run(lambda: broker.server.stop_node(1, crash=True))
+    keys.document = key_set(NEW)
+    broker.run(broker.server.start_node, 1)
+    assert (gets_in(broker, NEW.token()), gets_in(broker, OLD.token())) == (True, False)
 
 
 def test_https_trusts_the_store_in_the_jaas_options(tmp_path, caplog):

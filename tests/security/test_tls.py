@@ -3,6 +3,7 @@
 import os
 import socket
 import ssl
+import subprocess
 
 import pytest
 
@@ -168,6 +169,14 @@ def test_only_the_listed_cipher_suites_are_served(broker, wire, ca, agreed):
     other.set_ciphers("ECDHE-ECDSA-AES256-GCM-SHA384")
     with pytest.raises((ssl.SSLError, ConnectionError)):
         broker.connect(tls=other)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("more", [{"ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"}])
+def test_a_client_that_insists_on_an_unlisted_suite_of_tls_1_3_is_turned_away(broker, caplog):
+    command = ["openssl", "s_client", "-quiet", "-connect", broker.address, "-ciphersuites", "TLS_AES_128_GCM_SHA256"]
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    wait_for_warning(caplog, "is not in ssl.cipher.suites")
 
 
 @pytest.mark.parametrize("more", [{"ssl.client.auth": "required", "ssl.truststore.location": None}])

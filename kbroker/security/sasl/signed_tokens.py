@@ -66,7 +66,7 @@ def validate_signed(token: str, keys: Sequence[jwt.PyJWK], settings: OAuthSettin
         raise invalid_token("its token's signature is wrong")
     _check_parties(claims, settings)
     _check_scopes(claims.get(settings.scope_claim_name))
-    return LoggedIn(user_in(claims, settings.sub_claim_name), expires_ms=_end_ms(claims, settings, now_ms))
+    return LoggedIn(user_in(claims, settings.sub_claim_name).strip(), expires_ms=_end_ms(claims, settings, now_ms))
 
 
 def _is_signed_by(key: jwt.PyJWK, token: str) -> bool:
