@@ -37,6 +37,18 @@ def local_ca_of(config: BrokerConfig, listener: Listener) -> Path | None:
     return None
 
 
+def settings_for_user(config: BrokerConfig, address: str, library: str, user: str | None) -> dict[str, str]:
+    """For the first listener, and its first user unless one is named. Raises ValueError."""
+    if library not in LIBRARIES:
+        raise ValueError(f"library is one of {', '.join(LIBRARIES)}, and not {library!r}")
+    listener = config.listeners[0]
+    logins = users_of(config, listener)
+    if user is not None and user not in logins:
+        raise ValueError(f"the broker's settings have no user {user!r}; add one to sasl.users")
+    login = logins[user] if user else next(iter(logins.values()), None)
+    return client_settings(library, address, listener, local_ca_of(config, listener), login)
+
+
 def client_settings(
     library: str, address: str, listener: Listener, ca: Path | None, login: Credentials | None
 ) -> dict[str, str]:

@@ -9,6 +9,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChange
 from kbroker.broker.node import Node
 from kbroker.broker.topics.topic import Partition
+from kbroker.control.partitions import leader_of
 from kbroker.controller import elections
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -67,6 +68,18 @@ async def move_leader(cluster: Cluster, partition: Partition, node_id: int) -> N
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic has just been deleted.")
     cluster.controller.move_leader(partition, node_id)
     await cluster.replicator.catch_up()
+
+
+async def elect_unclean_leader(cluster: Cluster, partition: Partition) -> int:
+    """For a partition without a leader: elects a running replica, and returns its broker's id."""
+    if partition.is_deleted:
+        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The topic has just been deleted.")
+    if partition.has_leader:
+        message = f"{partition.name} is led by node {partition.state.leader}; crash or stop that node first"
+        raise KafkaError(ErrorCode.ELECTION_NOT_NEEDED, message)
+    cluster.controller.change([partition], elections.elect_unclean, "it was asked for")
+    await cluster.replicator.catch_up()
+    return leader_of(cluster, partition).node_id
 
 
 ACTIONS: dict[str, Callable[[Cluster, int], Awaitable[None]]] = {

@@ -11,9 +11,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.groups import commit_finder, committed_topics, shares_of, subscriptions
+from kbroker.control.groups import (
+    commit_finder,
+    committed_topics,
+    describe_groups,
+    require_coordinator,
+    shares_of,
+    subscriptions,
+)
 from kbroker.control.pacing import Pace
 from kbroker.control.records import count_records, records_in
+from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 
 if TYPE_CHECKING:
@@ -54,6 +62,15 @@ async def record_lags(cluster: Cluster, group_id: str) -> dict[TopicPartition, i
                 lags[place] -= record.offset < share.window.start_offset or share.window.is_finished(record.offset)
             lags[place] = max(lags[place], 0)
     return lags
+
+
+async def total_record_lag(cluster: Cluster, group_id: str) -> int:
+    """Raises KafkaError if there is no such group."""
+    require_coordinator(cluster, group_id)
+    if cluster.groups.find(group_id) is None:
+        message = f"group {group_id!r} does not exist ({describe_groups(cluster)}); wait for it first"
+        raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+    return sum((await record_lags(cluster, group_id)).values())
 
 
 async def has_caught_up(cluster: Cluster, group_id: str) -> bool:

@@ -152,7 +152,7 @@ def _to_bytes(part: str, json: Raw, as_base64: str | None = None, as_hex: str | 
         try:
             return bytes.fromhex(as_hex)
         except ValueError as error:
-            raise ValueError(f"hex is pairs of the digits 0-9 and a-f: {error}") from None
+            raise ValueError(f"its {part} is not hex: {error}. Hex is pairs of the digits 0-9 and a-f") from None
     if text.startswith(b'"'):
         return msgspec.json.decode(text, type=str).encode()
     return None if text == _NULL else text

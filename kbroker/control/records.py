@@ -100,7 +100,9 @@ def records_in(
     return _records(pace, partial(_visible_chunk, partition, uncommitted), offsets)
 
 
-async def read_replica(cluster: Cluster, partition: Partition, node_id: int) -> list[Record]:
+async def read_replica(
+    cluster: Cluster, partition: Partition, node_id: int, start_offset: int = 0, limit: int | None = None
+) -> list[Record]:
     """All that one broker holds, also beyond the high watermark. Raises KafkaError if it is not running."""
 
     def running_replica() -> Replica | None:
@@ -112,8 +114,13 @@ async def read_replica(cluster: Cluster, partition: Partition, node_id: int) -> 
         replica = running_replica()
         return _chunk(replica, offset, replica.log.log_end_offset, True) if replica else (offset, [], _BEYOND_ALL)
 
-    offsets = range(first.log.log_end_offset if (first := running_replica()) else 0)
-    return [placed(record, *partition.name) async for record in _records(Pace(cluster), chunk_at, offsets)]
+    offsets = range(start_offset, first.log.log_end_offset if (first := running_replica()) else 0)
+    found = []
+    async for record in _records(Pace(cluster), chunk_at, offsets):
+        found.append(placed(record, *partition.name))
+        if len(found) == limit:
+            break
+    return found
 
 
 async def _records(pace: Pace, chunk_at: Callable[[int], _Chunk], offsets: range) -> AsyncIterator[wire.Record]:

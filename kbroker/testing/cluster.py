@@ -6,7 +6,6 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control import brokers, waits
 from kbroker.control.partitions import coordinating_partition, leader_of
-from kbroker.controller import elections
 from kbroker.testing.arguments import Duration, check_name, check_settings, seconds
 from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.nodes import Node, id_of, named_partition
@@ -87,12 +86,7 @@ class EmbeddedCluster(EmbeddedBroker):
         """For a partition without a leader: elects a running replica, and so loses the records that it lacks."""
 
         async def elect(cluster: Cluster) -> int:
-            found = named_partition(cluster, topic, partition)
-            if found.has_leader:
-                raise ValueError(f"{found.name} is led by node {found.state.leader}; crash or stop that node first")
-            cluster.controller.change([found], elections.elect_unclean, "it was asked for")
-            await cluster.replicator.catch_up()
-            return leader_of(cluster, found).node_id
+            return await brokers.elect_unclean_leader(cluster, named_partition(cluster, topic, partition))
 
         return self.node(self._host.run(elect, alone=True))
 

@@ -8,7 +8,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import wait_until_safe
 from kbroker.config.entry import as_text
 from kbroker.control import groups
-from kbroker.control.lag import record_lags
+from kbroker.control.lag import total_record_lag
 from kbroker.control.partitions import describe_topics
 from kbroker.control.records import Record, read_topic
 from kbroker.control.writes import write_safely
@@ -145,11 +145,6 @@ class Contents:
 
         async def total(cluster: Cluster) -> int:
             self._host.diary.was_consulted = True
-            groups.require_coordinator(cluster, group)
-            if cluster.groups.find(group) is None:
-                raise ValueError(
-                    f"group {group!r} does not exist ({groups.describe_groups(cluster)}); wait for it first"
-                )
-            return sum((await record_lags(cluster, group)).values())
+            return await total_record_lag(cluster, group)
 
         return self._host.run(total)

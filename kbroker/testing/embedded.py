@@ -68,17 +68,9 @@ class EmbeddedBroker(Contents, Waits):
 
         `user` is one of those in the broker's settings, and the first of them unless given.
         """
-        from kbroker.config.client_settings import LIBRARIES, client_settings, local_ca_of, users_of
+        from kbroker.config.client_settings import settings_for_user
 
-        if library not in LIBRARIES:
-            raise ValueError(f"library is one of {', '.join(LIBRARIES)}, and not {library!r}")
-        config = self._host.config
-        listener = config.listeners[0]
-        logins = users_of(config, listener)
-        if user is not None and user not in logins:
-            raise ValueError(f"the broker's settings have no user {user!r}; add one to sasl.users")
-        login = logins[user] if user else next(iter(logins.values()), None)
-        return client_settings(library, self.bootstrap_servers, listener, local_ca_of(config, listener), login)
+        return settings_for_user(self._host.config, self.bootstrap_servers, library, user)
 
     def start(self) -> None:
         """Starts it; after `stop` or `crash`, on the same port and data."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kbroker.config.entry import Entry
+from kbroker.control.report import chaos_lines, failure_lines
 from kbroker.system import command_line
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot
@@ -21,17 +22,15 @@ def describe_failure(host: Host, error: BaseException | None, *, is_shared: bool
     if is_shared and host.call_even_if_stopped(lambda: diary.is_idle):
         return []
     needs_clients = _could_be_silence(error) and (diary.was_consulted or not is_shared)
-    timeline = host.call_even_if_stopped(diary.timeline.lines) or ["Nothing happened in the broker."]
+    timeline = host.call_even_if_stopped(diary.timeline.lines)
     causes = host.call_even_if_stopped(lambda: diary.likely_causes(needs_clients=needs_clients))
-    return timeline + ([""] if causes else []) + [f"Likely cause: {cause}" for cause in causes]
+    return failure_lines(timeline, causes)
 
 
 def describe_chaos(host: Host, seed: int, test_id: str) -> list[str]:
     fired = host.call_even_if_stopped(lambda: Counter(host.diary.fired))
     return [
-        "",
-        f"Faults that fired with seed {seed}:" if fired else f"No fault fired with seed {seed}.",
-        *(f"  {fault}" + (f" ({count} times)" if count > 1 else "") for fault, count in fired.items()),
+        *chaos_lines(fired, seed),
         f"For the same schedule again: {command_line(['pytest', test_id])} --kafka-seed={seed}",
     ]
 

@@ -15,6 +15,7 @@ from kbroker.web.state.options import ConsoleOptions, RegistryOptions
 if TYPE_CHECKING:
     from kbroker.control.registry import Registry
     from kbroker.web.http.server import HttpServer
+    from kbroker.web.state.broker_host import BrokerHost
 
 logger = logging.getLogger(__name__)
 
@@ -82,15 +83,21 @@ class ConsolePort(_Port):
         self.options = options
         self._history = History(cluster)
 
-    def answer(self, bootstrap_servers: str, hints: Hints, registry_port: "RegistryPort | None" = None) -> None:
-        """Until this is called, whoever connects waits."""
+    def answer(
+        self,
+        bootstrap_servers: str,
+        hints: Hints,
+        registry_port: "RegistryPort | None" = None,
+        host: "BrokerHost | None" = None,
+    ) -> None:
+        """Until this is called, whoever connects waits. Without a `host`, callers cannot stop the whole broker."""
 
         def build_site() -> "HttpServer":
             from kbroker.web.site import Site
             from kbroker.web.state.console import Console
 
             registry = registry_port.registry if registry_port else None
-            return Site(Console(self._cluster, self._history, hints, self.options, bootstrap_servers, registry))
+            return Site(Console(self._cluster, self._history, hints, self.options, bootstrap_servers, registry, host))
 
         self._watch(build_site)
 

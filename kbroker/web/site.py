@@ -13,6 +13,7 @@ from kbroker.web.http.error_words import explain
 from kbroker.web.http.exchange import UNAVAILABLE_CODES, Refusal, refuse
 from kbroker.web.http.guard import check_caller, check_token
 from kbroker.web.http.openapi import ROUTES
+from kbroker.web.http.restarts import RESTARTS, Restarts, works_while_stopped
 from kbroker.web.http.server import HttpServer, answer_failure
 from kbroker.web.routes import (
     brokers,
@@ -26,9 +27,11 @@ from kbroker.web.routes import (
     topics,
     waits,
 )
+from kbroker.web.routes.testing import clients, cluster, restarts, trials
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
+_TESTING = waits, controls, clients, cluster, restarts, trials
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _KEEP_FOR_GOOD = {"Cache-Control": "max-age=31536000, immutable"}
@@ -42,6 +45,7 @@ _STATUS_OF = {
     ErrorCode.BROKER_ID_NOT_REGISTERED: HTTPStatus.NOT_FOUND,
     ErrorCode.BROKER_NOT_AVAILABLE: HTTPStatus.CONFLICT,
     ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE: HTTPStatus.CONFLICT,
+    ErrorCode.ELECTION_NOT_NEEDED: HTTPStatus.CONFLICT,
     ErrorCode.COORDINATOR_NOT_AVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
     **dict.fromkeys(UNAVAILABLE_CODES, HTTPStatus.SERVICE_UNAVAILABLE),
 }
@@ -52,8 +56,9 @@ class Site(HttpServer):
         self._console = console
         app = web.Application(middlewares=[_answer_failures], client_max_size=_MAX_BODY_BYTES)
         app[CONSOLE] = console
+        app[RESTARTS] = Restarts(console)
         app[ROUTES] = []
-        for module in (overview, brokers, topics, messages, groups, schemas, connections, waits, controls, metrics):
+        for module in (overview, brokers, topics, messages, groups, schemas, connections, metrics, *_TESTING):
             app[ROUTES].extend(module.routes)
         app.add_routes(app[ROUTES])
         _add_files(app)
@@ -70,7 +75,8 @@ async def _answer_failures(request: web.Request, handler: Handler) -> web.Stream
     try:
         check_caller(request, options.allowed_hosts, "console")
         check_token(request, options.token)
-        return await handler(request)
+        async with request.app[RESTARTS].serving(request):
+            return await handler(request)
     except Refusal as refusal:
         return refuse(refusal.status, str(refusal))
     except KafkaError as error:
@@ -102,6 +108,7 @@ def _add_files(app: web.Application) -> None:
 
 
 def _file_handler(name: str, body: bytes, headers: dict[str, str]) -> Handler:
+    @works_while_stopped
     async def send(_: web.Request) -> web.Response:
         return web.Response(body=body, headers=headers, content_type=_CONTENT_TYPES[Path(name).suffix], charset="utf-8")
 

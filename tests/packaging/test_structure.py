@@ -20,6 +20,8 @@ SEAMS = {
         "kbroker.cli.serve.http_access",
     ],
     "Only a flag or a setting calls for it": [
+        "kbroker.cli.serve.parent",
+        "kbroker.cli.serve.ready_json",
         "kbroker.cli.serve.seed",
         "kbroker.config.kafka_images",
         "kbroker.config.properties",

@@ -4,7 +4,7 @@ from tests.support.processes import BrokerProcess
 from tests.support.registry import RegistryClient, url_of
 from tests.support.wire import Wire
 from tests.web.documented import DocumentedConsole
-from tests.web.scenes import AUTHORIZER
+from tests.web.scenes import AUTHORIZER, served
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +33,22 @@ def shared_registry_console(tmp_path_factory):
     arguments = ["--test-controls", "--registry-port", "0"]
     with BrokerProcess(tmp_path_factory.mktemp("schemas"), arguments=arguments) as broker:
         yield DocumentedConsole(broker)
+
+
+@pytest.fixture(scope="session", params=["1", "3"])
+def shared_temporary(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("temporary")
+    (folder / "seed.toml").write_text('topics = [{ name = "seeded", records = [{ value = "sown" }] }]')
+    with served(folder, "--brokers", request.param, "--registry", "--seed", "seed.toml") as console:
+        yield console
+
+
+@pytest.fixture
+def temporary(shared_temporary):
+    """A broker, or a cluster, that tests may stop. Each test has topics of its own, as they are only cleared."""
+    shared_temporary.post("/api/start")
+    shared_temporary.post("/api/clear")
+    return shared_temporary
 
 
 @pytest.fixture

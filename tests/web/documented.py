@@ -29,6 +29,9 @@ class DocumentedConsole(Console):
         self.check(answer, operation["responses"].get("2XX") or operation["responses"][str(status)])
         return answer
 
+    def timeline(self, pattern):
+        return re.search(pattern, self.send("GET", "/api/timeline")[1].decode(), re.DOTALL)
+
     def check(self, value, described):
         schema = described["content"]["application/json"]["schema"]
         Draft202012Validator(schema | {"components": self.document["components"]}).validate(value)
@@ -39,3 +42,10 @@ class DocumentedConsole(Console):
             for template, operations in self.document["paths"].items()
             if method.lower() in operations and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path)
         )
+
+
+class ConsoleOfJson(DocumentedConsole):
+    def __init__(self, ready):
+        """`ready` is what `serve --json` has printed."""
+        self.ready, self.url, self.token = ready, ready["console_url"], ready["token"]
+        self.port = int(self.url.rpartition(":")[2])

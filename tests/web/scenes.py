@@ -1,5 +1,8 @@
 """Things to look at, made with bare requests."""
 
+import json
+from contextlib import contextmanager
+
 from kbroker_protocol.codec import encode
 from kbroker_protocol.messages import consumer_protocol as consumer
 from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
@@ -9,6 +12,8 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.messages.sync_group import SyncGroupRequest, SyncGroupRequestAssignment
+from tests.cli.running import serving
+from tests.web.documented import ConsoleOfJson
 
 AUTHORIZER = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 HOSTILE = '<img src=x onerror="window.hacked=1">"\\\n}/../?#&'
@@ -28,3 +33,20 @@ def join_alone(wire, group, topic):
     assignments = [SyncGroupRequestAssignment(joined.member_id, assignment)]
     synced = wire.call(SyncGroupRequest(group, joined.generation_id, joined.member_id, assignments=assignments), 2)
     assert not synced.error_code
+
+
+@contextmanager
+def served(folder, *arguments):
+    """The console of a temporary broker, found as a test in another language finds it."""
+    with serving("--temp", "--json", *arguments, cwd=folder) as broker:
+        yield ConsoleOfJson(json.loads(broker.output))
+    assert "Traceback" not in broker.errors
+
+
+def refusal(console, method, path, body=None):
+    status, data = console.send(method, path, body)
+    return status, json.loads(data)["error"]
+
+
+def values_in(console, topic):
+    return [each["value"]["text"] for each in console.get(f"/api/topics/{topic}/records", order="oldest")["records"]]

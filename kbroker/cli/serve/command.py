@@ -176,6 +176,8 @@ def _show_settings(ctx: click.Context, _option: click.Parameter, wanted: bool) -
     metavar="FILE",
     help="Write the address of one running broker to this file when it is ready.",
 )
+@click.option("--json", "as_json", is_flag=True, help="When ready, print one line of JSON with every address.")
+@click.option("--exit-with-parent", is_flag=True, help="Stop when the process that started the broker ends.")
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
@@ -213,6 +215,8 @@ def serve(
     registry_port: int | None,
     test_controls: bool,
     ready_file: Path | None,
+    as_json: bool,
+    exit_with_parent: bool,
     log_level: str | None,
 ) -> None:
     """Run the broker, or a cluster of them, until Ctrl-C or SIGTERM.
@@ -256,7 +260,18 @@ def serve(
         access = http_access(config, serves_every_interface=kafka_env, allowed_hosts=allowed_hosts, token=token)
         console = None if no_console else console_plan
         run_until_signalled(
-            config, Plan([*topics, *image.topics], seed, temp, ready_file, console, registry_port, access)
+            config,
+            Plan(
+                [*topics, *image.topics],
+                seed,
+                temp,
+                ready_file,
+                console,
+                registry_port,
+                access,
+                as_json,
+                exit_with_parent,
+            ),
         )
     finally:
         gc.enable()

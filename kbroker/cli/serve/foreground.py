@@ -9,7 +9,6 @@ import logging
 import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from functools import partial
 from pathlib import Path
 
 import click
@@ -21,13 +20,12 @@ from kbroker.cli.rendering.terminal import BadInput, Failure, discard_output, pr
 from kbroker.cli.serve.console_port import ConsolePlan, console_lines, open_console_port
 from kbroker.cli.serve.http_access import HttpAccess
 from kbroker.cli.serve.process import exit_on_signals, watch_signals
-from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
+from kbroker.cli.serve.served_broker import ServedBroker
 from kbroker.config import BrokerConfig, Entry
 from kbroker.config.other_nodes import STANDS_ALONE, warn_of_other_nodes
 from kbroker.config.startup_topics import StartupTopic
-from kbroker.control.hints import HintLog
 from kbroker.events import DataFolderLost
-from kbroker.server import Server, StartupError
+from kbroker.server import StartupError
 from kbroker.system import new_event_loop, raise_open_files_limit, return_free_memory
 from kbroker.web.port import ConsolePort, RegistryPort
 from kbroker_protocol.errors import KafkaError
@@ -47,6 +45,8 @@ class Plan(msgspec.Struct, frozen=True):
     registry_port: int | None
     """None for no Schema Registry."""
     access: HttpAccess
+    as_json: bool
+    exits_with_parent: bool
 
 
 def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
@@ -73,22 +73,32 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         seed = read_seed(plan.seed_file, config, has_registry=plan.registry_port is not None)
     stop_asked = watch_signals()
     losses: list[DataFolderLost] = []
+
+    def note_loss(lost: DataFolderLost) -> None:
+        losses.append(lost)
+        stop_asked.set()
+
     async with AsyncExitStack() as cleanup:
+        if plan.exits_with_parent:
+            from kbroker.cli.serve.parent import call_when_parent_ends
+
+            call_when_parent_ends(stop_asked.set)
         if plan.temp:
             import tempfile
 
             folder = tempfile.mkdtemp(prefix="kbroker-")
             cleanup.callback(_remove_temporary_folder, folder, losses)
             config = config.with_entries(Entry("log.dirs", [folder], "--temp"))
-        server = Server(config, durable=not plan.temp)
-        server.events.subscribe(DataFolderLost, losses.append)
-        server.events.subscribe(DataFolderLost, lambda _: stop_asked.set())
-        cluster = server.open(on_locked=partial(remove_stale_ready_file, plan.ready_file) if plan.ready_file else None)
-        cleanup.push_async_callback(server.stop)
-        if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
-            from kbroker.control.activity_log import log_activity
-
-            log_activity(cluster)
+        broker = ServedBroker(
+            config,
+            plan.access,
+            note_loss,
+            is_temporary=plan.temp,
+            registry_port=plan.registry_port,
+            ready_file=plan.ready_file,
+        )
+        cleanup.push_async_callback(broker.close)
+        cluster = await broker.open()
         if seed:
             await apply_seed(seed, cluster)
             del seed  # this function lasts as long as the broker
@@ -97,32 +107,24 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
             return_free_memory()
         for topic in plan.topics:
             _ensure_topic(cluster, topic)
-        if config.advertised_endpoints or config.published_host:
-            from kbroker.network.stranded_clients import StrandedClients
-
-            StrandedClients(cluster).watch()
-        registry_port = None
-        if plan.registry_port is not None:
-            from kbroker.cli.serve.registry_port import open_registry_port
-
-            registry_port = await cleanup.enter_async_context(
-                open_registry_port(cluster, plan.registry_port, plan.access)
-            )
         if console_port := open_console_port(cluster, plan.console, plan.access) if plan.console else None:
             cleanup.push_async_callback(console_port.close)
-        await server.start()
-        bootstrap_servers = server.addresses[0][1]
-        hint_log = HintLog(cluster, bootstrap_servers)
+        await broker.start()
         if console_port:
-            console_port.answer(bootstrap_servers, hint_log.hints, registry_port)
-        if registry_port:
-            registry_port.answer()
+            console_port.answer(broker.addresses[0][1], broker.hints, broker.registry_port, broker)
         gc.freeze()  # later collections skip all that has been loaded, so their pauses are short
         gc.enable()
         if plan.ready_file:
-            keep_ready_file(plan.ready_file, cluster, server.ports)
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
-        _announce(_ready_lines(config, server.addresses, plan, console_port, registry_port))
+        if plan.as_json:
+            from kbroker.cli.serve.ready_json import ready_json
+
+            lines = [ready_json(cluster, broker, plan.access, console_port)]
+        else:
+            lines = list(
+                map(printable, _ready_lines(config, broker.addresses, plan, console_port, broker.registry_port))
+            )
+        _announce(lines, _first_line(broker.addresses), stop_asked if plan.exits_with_parent else None)
         await stop_asked.wait()
     if losses:
         raise Failure(
@@ -152,12 +154,19 @@ def _ensure_topic(cluster: Cluster, topic: StartupTopic) -> None:
         raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
 
 
-def _announce(lines: Sequence[str]) -> None:
+def _announce(lines: Sequence[str], summary: str, orphaned: asyncio.Event | None) -> None:
     try:
-        click.echo("\n".join(map(printable, lines)))
+        click.echo("\n".join(lines))
     except OSError as error:
         discard_output(sys.stdout)
-        logger.warning("Cannot write to standard output (%s), but still serving: %s", error.strerror, lines[0])
+        if orphaned and isinstance(error, BrokenPipeError):  # the parent ended before it could be watched
+            orphaned.set()
+        else:
+            logger.warning("Cannot write to standard output (%s), but still serving: %s", error.strerror, summary)
+
+
+def _first_line(addresses: Sequence[tuple[str, str]]) -> str:
+    return f"kbroker {__version__} is ready at {addresses[0][1]}"
 
 
 def _ready_lines(
@@ -167,9 +176,8 @@ def _ready_lines(
     console_port: ConsolePort | None,
     registry_port: RegistryPort | None,
 ) -> list[str]:
-    (_, first_address), *others = addresses
-    lines = [f"kbroker {__version__} is ready at {first_address}"]
-    lines += [f"  Also at {address} ({name})" for name, address in others]
+    lines = [_first_line(addresses)]
+    lines += [f"  Also at {address} ({name})" for name, address in addresses[1:]]
     if config.listener_security:
         protocols = (
             f"{each.protocol} at {address}" for each, (_, address) in zip(config.listeners, addresses, strict=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChanged
-from kbroker.cli.rendering.terminal import Failure
+from kbroker.server import StartupError
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def keep_ready_file(path: Path, cluster: Cluster, ports: Mapping[tuple[int, str]
     try:
         path.write_text(text(), newline="\n")
     except OSError as error:
-        raise Failure(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
+        raise StartupError(f"cannot write {path}: {error.strerror}; pass another --ready-file") from None
     cluster.events.subscribe(NodeChanged, update)
 
 

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from kbroker.broker.cluster import Cluster
-from kbroker.cli.rendering.terminal import Failure
 from kbroker.cli.serve.http_access import HttpAccess, kafka_ports
 from kbroker.config import ConfigError
 from kbroker.control.registry import Registry
 from kbroker.network.binding import bind
 from kbroker.network.listeners import https_context
+from kbroker.server import StartupError
 from kbroker.web.port import RegistryPort
 from kbroker.web.state.options import RegistryOptions
 
@@ -19,15 +19,15 @@ _WAY_OUT = "pass another --registry-port"
 @asynccontextmanager
 async def open_registry_port(cluster: Cluster, port: int, access: HttpAccess) -> AsyncIterator[RegistryPort]:
     if port and port in kafka_ports(cluster):
-        raise Failure(f"the Schema Registry cannot have port {port}, which is for Kafka's clients; {_WAY_OUT}")
+        raise StartupError(f"the Schema Registry cannot have port {port}, which is for Kafka's clients; {_WAY_OUT}")
     try:
         token = access.token if cluster.config.is_secured else None
         options = RegistryOptions(access.allowed_hosts, token, https_context(cluster))
         sockets = bind(access.host, port)
     except ConfigError as error:
-        raise Failure(f"the Schema Registry cannot serve HTTPS: {error}") from None
+        raise StartupError(f"the Schema Registry cannot serve HTTPS: {error}") from None
     except OSError as error:
-        raise Failure(f"the Schema Registry cannot listen on port {port} ({error.strerror}); {_WAY_OUT}") from None
+        raise StartupError(f"the Schema Registry cannot listen on port {port} ({error.strerror}); {_WAY_OUT}") from None
     registry = Registry(cluster)
     registry_port = RegistryPort(registry, sockets, options)
     cluster.registry_endpoint = f"{options.scheme}:{registry_port.port}"

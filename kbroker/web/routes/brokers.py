@@ -52,7 +52,7 @@ async def act_on_broker(request: web.Request) -> web.Response:
     await body_of(request, Input)
     if name not in brokers.ACTIONS:
         raise Refusal(HTTPStatus.NOT_FOUND, f"There is no action {quoted(name)}; use {', '.join(brokers.ACTIONS)}.")
-    await console.run_shielded(brokers.ACTIONS[name](console.cluster, node_id))
+    await console.run_alone(lambda: brokers.ACTIONS[name](console.cluster, node_id))
     return reply(next(view for view in await broker_views(console) if view.id == node_id))
 
 
@@ -62,7 +62,7 @@ async def move_leader(request: web.Request) -> web.Response:
     """Elects a broker whose replica is in sync."""
     console, wanted = controlled(request), await body_of(request, _NewLeader)
     partition = partition_of(topic_of(request), int(request.match_info["partition"]))
-    await console.run_shielded(brokers.move_leader(console.cluster, partition, wanted.broker))
+    await console.run_alone(lambda: brokers.move_leader(console.cluster, partition, wanted.broker))
     return reply(partition_view(console.cluster, partition))
 
 

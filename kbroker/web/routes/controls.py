@@ -27,6 +27,7 @@ from kbroker.web.http.exchange import (
     reply,
 )
 from kbroker.web.http.openapi import answers
+from kbroker.web.http.restarts import works_while_stopped
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -65,12 +66,14 @@ class FaultView(Struct):
 
 @routes.get("/api/faults")
 @answers(faults=list[FaultView])
+@works_while_stopped
 async def list_faults(request: web.Request) -> web.Response:
     return reply({"faults": [_fault_view(*each) for each in request.app[CONSOLE].faults.items()]})
 
 
 @routes.post("/api/faults")
 @answers(FaultView, HTTPStatus.CREATED)
+@works_while_stopped
 async def add_fault(request: web.Request) -> web.Response:
     console, wanted = controlled(request), await body_of(request, _NewFault)
     if len(console.faults) >= _MAX_FAULTS:
@@ -89,6 +92,7 @@ async def add_fault(request: web.Request) -> web.Response:
 
 @routes.delete("/api/faults/{id:[0-9]{1,18}}")
 @answers(FaultView)
+@works_while_stopped
 async def remove_fault(request: web.Request) -> web.Response:
     console, fault_id = controlled(request), int(request.match_info["id"])
     await body_of(request, Input)
@@ -134,10 +138,12 @@ async def clear_topics(request: web.Request) -> web.Response:
 async def _start_afresh(request: web.Request, empty: Callable[[Console, int], Awaitable[None]]) -> web.Response:
     console = controlled(request)
     await body_of(request, Input)
+    await console.trial.end_chaos()
     rules, console.faults = console.faults, {}
     for rule in rules.values():
         console.cluster.faults.remove(rule)
     await console.run_shielded(empty(console, len(rules)))
+    console.trial.forget()
     return reply({"unfired_faults": [str(rule) for rule in rules.values() if not rule.fired]})
 
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from kbroker import __version__
 from kbroker.web.http.exchange import refuse, reply, require_running_broker
 from kbroker.web.http.openapi import ROUTES, answers, describe_api
+from kbroker.web.http.restarts import works_while_stopped
 from kbroker.web.state.console import CONSOLE
 
 routes = web.RouteTableDef()
@@ -42,6 +43,7 @@ async def describe_broker(request: web.Request) -> web.Response:
 
 @routes.get("/api/openapi.json")
 @answers()
+@works_while_stopped
 async def describe_routes(request: web.Request) -> web.Response:
     """This document."""
     return reply(await asyncio.to_thread(describe_api, request.app[ROUTES]))

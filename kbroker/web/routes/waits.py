@@ -162,6 +162,7 @@ async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitab
         async with console.watching_appends():
             return await wait(wanted.timeout_ms / 1000)
     except waits.WaitTimedOut as timed_out:
+        console.trial.has_waited_in_vain = True
         causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]
         # Not 408, which some HTTP clients answer by asking again.
         raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None

@@ -1,9 +1,8 @@
 """What every HTTP handler works with."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import cached_property
 from itertools import count
 from typing import Any, TypeVar
 
@@ -12,15 +11,17 @@ from aiohttp import web
 from kbroker.broker.cluster import Cluster
 from kbroker.control.appends import AppendFeed
 from kbroker.control.decoding import Coding
-from kbroker.control.hints import Hints
+from kbroker.control.hints import Hint, Hints, no_client_hint
 from kbroker.control.pacing import Pace
 from kbroker.control.registry import Registry
 from kbroker.control.waits import Fetches
 from kbroker.faults import FaultRule
+from kbroker.web.state.broker_host import BrokerHost
 from kbroker.web.state.history import History
 from kbroker.web.state.options import ConsoleOptions
 from kbroker.web.state.traffic import Traffic
 from kbroker.web.state.trends import Trends
+from kbroker.web.state.trial import Trial
 
 ResultT = TypeVar("ResultT")
 
@@ -34,25 +35,68 @@ class Console:
         options: ConsoleOptions,
         bootstrap_servers: str,
         registry: Registry | None,
+        host: BrokerHost | None,
     ) -> None:
-        self.cluster = cluster
-        self.history = history
-        self.hints = hints
         self.options = options
         self.bootstrap_servers = bootstrap_servers
-        self.coding = Coding(registry)
-        self.trends = Trends(cluster)
-        self.traffic = Traffic(cluster)
+        self.host = host
         self.faults: dict[int, FaultRule] = {}
         self.fault_ids = count(1)
-        self._feed: AppendFeed | None = None
+        self.trial = Trial()
         self._feed_users = 0
         self._changes: set[asyncio.Future[Any]] = set()
+        self._last_hints: list[Hint] = []
+        self._has_had_clients = False
+        self.follow(cluster, history)
+        self.resume(hints, registry)
 
-    @cached_property
+    def follow(self, cluster: Cluster, history: History | None = None) -> None:
+        """For each start of the broker. All that belongs to one run of it is made here, or in `resume`."""
+        self.cluster = cluster
+        self.history = history or History(cluster)
+        self.trends = Trends(cluster)
+        self.traffic = Traffic(cluster)
+        self._fetches: Fetches | None = None
+        self._feed = AppendFeed(cluster) if self.trial.timeline else None
+        for rule in self.faults.values():
+            cluster.faults.add(rule)
+        self.trial.follow(cluster)
+
+    def resume(self, hints: Hints, registry: Registry | None) -> None:
+        """Once the broker serves its clients."""
+        self.hints = hints
+        self.coding = Coding(registry)
+        self.is_running = True
+
+    async def let_go(self) -> None:
+        """Before the broker stops."""
+        self.trends.stop()
+        self.coding.close()
+        if self._changes:
+            await asyncio.wait(self._changes)
+
+    async def close(self) -> None:
+        await self.trial.end_chaos()
+        await self.let_go()
+
+    def likely_causes(self) -> list[str]:
+        """Of a stopped broker, those that were found last."""
+        if self.is_running:
+            self._last_hints = self.hints.current()
+            self._has_had_clients |= self.hints.has_had_clients
+        is_lonely = self.trial.has_waited_in_vain and not self._has_had_clients
+        return [hint.text for hint in self._last_hints] + [no_client_hint(self.bootstrap_servers)] * is_lonely
+
+    async def run_alone(self, change: Callable[[], Awaitable[ResultT]]) -> ResultT:
+        """For a change that stops or starts nodes. Requests and chaos wait for it, and it is never left half made."""
+        await self.trial.node_changes.finish()
+        return await self.trial.node_changes.begin(change())
+
+    @property
     def fetches(self) -> Fetches:
         """Consumers pay for it, so it begins with the first wait that needs it."""
-        return Fetches(self.cluster)
+        self._fetches = self._fetches or Fetches(self.cluster)
+        return self._fetches
 
     async def run_shielded(self, change: Awaitable[ResultT]) -> ResultT:
         """For a change with pauses, which must not be left half made when its caller hangs up."""
@@ -61,15 +105,9 @@ class Console:
         task.add_done_callback(self._changes.discard)
         return await asyncio.shield(task)
 
-    async def close(self) -> None:
-        self.trends.stop()
-        self.coding.close()
-        if self._changes:
-            await asyncio.wait(self._changes)
-
     @asynccontextmanager
     async def watching_appends(self) -> AsyncIterator[None]:
-        """Producers pay for the feed, so it is open only while somebody waits."""
+        """Producers pay for the feed, so it is open only while somebody waits, or for the timeline."""
         feed = self._feed = self._feed or AppendFeed(self.cluster, in_steps=True)
         self._feed_users += 1
         try:
@@ -77,7 +115,7 @@ class Console:
             yield
         finally:
             self._feed_users -= 1
-            if not self._feed_users:
+            if not (self._feed_users or self.trial.timeline):
                 feed.close()
                 self._feed = None
 

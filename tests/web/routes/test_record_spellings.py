@@ -56,7 +56,7 @@ def test_an_object_of_hex_alone_is_bytes_over_http_and_json_to_the_command(conso
         ({}, "a record needs a key or a value"),
         ({"value": "a", "value_hex": "00"}, "give value or value_hex, not both"),
         ({"value_base64": "AA==", "value_hex": "00"}, "give value_hex or value_base64, not both"),
-        ({"value_hex": "0"}, "hex is pairs of the digits"),
+        ({"value_hex": "0"}, "its value is not hex"),
         ({"value": "a", "timestamp": 1, "timestamp_ms": 1}, "give timestamp or timestamp_ms, not both"),
         ({"value": "a", "headers": [{"value": "v"}]}, "a header needs a key or a name"),
         ({"value": "a", "headers": [{"key": "a", "name": "b"}]}, "a header needs a key or a name"),

@@ -5,14 +5,10 @@ import json
 import pytest
 
 from tests.support.registry import record_schema
+from tests.web.scenes import refusal
 
 RECORDS = "/api/topics/orders/records"
 ORDER = record_schema("Order", id="long")
-
-
-def refusal(console, method, path, body=None):
-    status, data = console.send(method, path, body)
-    return status, json.loads(data)["error"]
 
 
 def offsets(console, **query):
