@@ -4,13 +4,14 @@ The dispatcher carries faults out. It looks here only for an API that has one, s
 """
 
 import enum
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any
 
 import msgspec
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.topic_partition import TopicPartition
 
 _SHORT_WAIT_MS = 10
 _SHORT_WAITS = 500
@@ -38,7 +39,9 @@ class Target(msgspec.Struct, frozen=True):
     client_id: str
     topics: Collection[str]
     groups: Collection[str]
-    node_id: int | None = None
+    node_id: int
+    partitions: Callable[[], Mapping[TopicPartition, Any]]
+    """For an API that names partitions: what the request says of each."""
 
     @property
     def committer(self) -> tuple[str, int]:
@@ -52,16 +55,19 @@ class FaultRule(msgspec.Struct, eq=False):
     code: ErrorCode = ErrorCode.NONE
     delay_ms: int = 0
     topic: str | None = None
+    partition: int | None = None
     group: str | None = None
     client_id: str | None = None
     node_id: int | None = None
     times: int | None = 1
     """None is until it is removed."""
+    realistic: bool = False
+    """An error is given only where Kafka could give it, and leaves what the real event leaves."""
     condition: Callable[[Target], bool] | None = None
     """Asked last, and once for each request that the rule would otherwise fire on."""
     fired: int = 0
-    overtaken: set[tuple[str, int]] = set()
-    """The committers that its rebalances have left behind. It fires on them whatever the condition says."""
+    awaited: str | None = None
+    """The kind of request that it needs, if it has let the last one pass for being of another kind."""
 
     @property
     def is_spent(self) -> bool:
@@ -73,11 +79,12 @@ class FaultRule(msgspec.Struct, eq=False):
             and self.node_id in (None, target.node_id)
             and (self.topic is None or self.topic in target.topics)
             and (self.group is None or self.group in target.groups)
-            and (self.condition is None or self.condition(target) or self._has_overtaken(target))
+            and (self.partition is None or any(map(self.covers, target.partitions())))
+            and (self.condition is None or self.condition(target))
         )
 
-    def _has_overtaken(self, target: Target) -> bool:
-        return bool(self.overtaken) and target.committer in self.overtaken
+    def covers(self, name: TopicPartition) -> bool:
+        return self.topic in (None, name.topic) and self.partition in (None, name.partition)
 
     def __str__(self) -> str:
         what = {
@@ -88,9 +95,16 @@ class FaultRule(msgspec.Struct, eq=False):
             Effect.REBALANCE: "a rebalance",
             Effect.SHORT_WAIT: "a short wait",
         }[self.effect]
-        narrowed = {"topic": self.topic, "group": self.group, "client": self.client_id, "broker": self.node_id}
+        narrowed = {
+            "topic": self.topic,
+            "partition": self.partition,
+            "group": self.group,
+            "client": self.client_id,
+            "broker": self.node_id,
+        }
         limits = "".join(f", {kind} {name!r}" for kind, name in narrowed.items() if name is not None)
-        return f"{what} for {api_name(self.api_key)}{limits}"
+        excuse = f" (Kafka gives it only to {self.awaited})" if self.awaited and not self.fired else ""
+        return f"{what} for {api_name(self.api_key)}{limits}{excuse}"
 
 
 class FaultTable:
@@ -98,10 +112,10 @@ class FaultTable:
         self.on_added: Callable[[], None] | None = None
         self._rules: dict[int, list[FaultRule]] = {}
 
-    def add(self, rule: FaultRule) -> None:
+    def add(self, rule: FaultRule, *, first: bool = False) -> None:
         rules = self._rules.setdefault(rule.api_key, [])
         if rule not in rules and not rule.is_spent:
-            rules.append(rule)
+            rules.insert(0 if first else len(rules), rule)
         if self.on_added:
             self.on_added()
 
@@ -124,10 +138,16 @@ class FaultTable:
     def has_rules_for(self, api_key: int) -> bool:
         return bool(self._rules.get(api_key))
 
-    def fire(self, api_key: int, target: Target, effects: Container[Effect]) -> FaultRule | None:
+    def fire(
+        self,
+        api_key: int,
+        target: Target,
+        effects: Container[Effect],
+        is_possible: Callable[[FaultRule], bool] = lambda _: True,
+    ) -> FaultRule | None:
         """The oldest rule with one of these effects that applies, which is thereby used once."""
         for rule in self._rules.get(api_key, ()):
-            if rule.effect in effects and rule.applies_to(target):
+            if rule.effect in effects and rule.applies_to(target) and is_possible(rule):
                 rule.fired += 1
                 if rule.is_spent:
                     self.remove(rule)

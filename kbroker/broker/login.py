@@ -88,6 +88,9 @@ class Login:
             cause = f"its {self._mechanism} login failed: {failure.cause}"
             raise self._fail(ErrorCode.SASL_AUTHENTICATION_FAILED, cause, failure.told) from None
 
+    def give_up(self, cause: str) -> None:
+        self.stage, self.failure = Stage.FAILED, cause
+
     def _open_exchange(self) -> Exchange:
         mechanism, settings = self._mechanism, self.mechanisms[self._mechanism]
         if mechanism == Mechanism.PLAIN:
@@ -117,5 +120,5 @@ class Login:
         return logged_in.last_token
 
     def _fail(self, code: ErrorCode, cause: str, told: str | None = None) -> KafkaError:
-        self.stage, self.failure = Stage.FAILED, cause
+        self.give_up(cause)
         return KafkaError(code, told)

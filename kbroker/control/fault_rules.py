@@ -10,6 +10,13 @@ from kbroker_protocol.messages import ApiKey
 
 ChoiceT = TypeVar("ChoiceT")
 
+NAME_PARTITIONS = frozenset(
+    ApiKey[name]
+    for name in """PRODUCE FETCH LIST_OFFSETS OFFSET_FOR_LEADER_EPOCH METADATA DELETE_RECORDS DESCRIBE_PRODUCERS
+        OFFSET_COMMIT OFFSET_FETCH OFFSET_DELETE TXN_OFFSET_COMMIT ADD_PARTITIONS_TO_TXN SHARE_FETCH
+        SHARE_ACKNOWLEDGE""".split()  # noqa: SIM905 (a list would take a line for each)
+)
+
 
 def find_api(name: str, served: Collection[int]) -> ApiKey:
     return _choose("API", name, {api_name(key): ApiKey(key) for key in served})
@@ -27,6 +34,8 @@ def check_rule(rule: FaultRule) -> None:
     # A request can be refused for a topic or a group when it names one.
     if rule.topic is not None and ErrorCode.TOPIC_AUTHORIZATION_FAILED not in carried:
         raise ValueError(f"{api} requests cannot be filtered by topic; leave it out, or filter by client id")
+    if rule.partition is not None and rule.api_key not in NAME_PARTITIONS:
+        raise ValueError(f"{api} requests cannot be filtered by partition; leave it out, or filter by client id")
     if rule.group is not None and ErrorCode.GROUP_AUTHORIZATION_FAILED not in carried:
         raise ValueError(f"{api} requests cannot be filtered by group; leave it out, or filter by client id")
     if rule.times is not None and rule.times < 1:

@@ -14,6 +14,7 @@ from kbroker_protocol.errors import ErrorCode
 
 class Narrowing(TypedDict, total=False):
     topic: str | None
+    partition: int | None
     group: str | None
     client_id: str | None
     node: Node | int | None
@@ -54,17 +55,23 @@ class Fault:
 
 
 class Faults:
-    """Each fault is for one API, such as "Produce", and may be narrowed by `topic`, `group`, `client_id` and `node`.
+    """Each fault is for one API, such as "Produce", and fires once, or `times` times, or throughout a `with` block.
 
-    It fires once, or `times` times, or throughout a `with` block. One that never fires fails the test.
+    `topic`, `partition`, `group`, `client_id` and `node` narrow it. One that never fires fails the test.
     """
 
     def __init__(self, host: Host) -> None:
         self._host = host
 
-    def error(self, api: str, error: str, **narrowing: Unpack[Narrowing]) -> Fault:
-        """Answers with this error, such as "NOT_LEADER_OR_FOLLOWER", in place of doing the work."""
-        return self._set(api, Effect.ERROR, narrowing, code=find_error(error))
+    def error(self, api: str, error: str, *, realistic: bool = False, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Answers with this error, such as "NOT_LEADER_OR_FOLLOWER", in place of doing the work.
+
+        If `realistic`, it meets only the requests that Kafka could answer so, and leaves what the real event leaves:
+        after "REQUEST_TIMED_OUT" the record is in the log, and after "UNKNOWN_MEMBER_ID" the member is gone.
+        """
+        if not isinstance(realistic, bool):
+            raise TypeError(f"realistic is True or False, and not {type(realistic).__name__}")
+        return self._set(api, Effect.ERROR, narrowing, code=find_error(error), realistic=realistic)
 
     def delay(self, api: str, duration: Duration, **narrowing: Unpack[Narrowing]) -> Fault:
         """Does the work at once, and holds back the reply, and those behind it, for so many seconds or a timedelta."""
@@ -84,13 +91,21 @@ class Faults:
             self._host.remove_rule(rule)
 
     def _set(
-        self, api: str, effect: Effect, narrowing: Narrowing, code: ErrorCode = ErrorCode.NONE, delay_ms: int = 0
+        self,
+        api: str,
+        effect: Effect,
+        narrowing: Narrowing,
+        code: ErrorCode = ErrorCode.NONE,
+        delay_ms: int = 0,
+        realistic: bool = False,
     ) -> Fault:
         if unknown := narrowing.keys() - Narrowing.__optional_keys__:
-            raise TypeError(f"a fault takes topic, group, client_id, node and times, and not {min(unknown)}")
-        rule = FaultRule(find_api(api, SERVED_VERSIONS), effect, code, delay_ms)
+            raise TypeError(f"a fault takes topic, partition, group, client_id, node and times, and not {min(unknown)}")
+        rule = FaultRule(find_api(api, SERVED_VERSIONS), effect, code, delay_ms, realistic=realistic)
         rule.topic, rule.group = narrowing.get("topic"), narrowing.get("group")
         rule.client_id = narrowing.get("client_id")
+        if (partition := narrowing.get("partition")) is not None:
+            rule.partition = at_least(0, "partition", partition)
         if (node := narrowing.get("node")) is not None:
             rule.node_id = id_of(self._host, node)
         for what, name in (("a topic", rule.topic), ("a group", rule.group), ("a client", rule.client_id)):

@@ -14,6 +14,7 @@ class AbortCause(enum.Enum):
     FENCED = "a producer started with the same transactional.id"
     UNKNOWN_WRITES = "it had written to a partition that the coordinator had no record of"
     CLEARED = "the broker was cleared"
+    INJECTED = "an injected fault stands for that"
     DECIDED_BEFORE_RESTART = "that was decided before the broker restarted"
 
 

@@ -45,7 +45,7 @@ SEAMS = {
         "kbroker.testing.acls",
         "kbroker.tls",
     ],
-    "Faults are loaded by the first request that meets one": ["kbroker.api.dispatch.injection"],
+    "Faults are loaded by the first request that meets one": ["kbroker.api.dispatch.faults.injection"],
     "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
     "Each kind of group is loaded by its first group": [

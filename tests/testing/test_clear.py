@@ -2,6 +2,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaException, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from tests.support.clients import Client, Record
 from tests.support.waiting import PATIENCE_S, wait_until
 
 
@@ -62,6 +63,18 @@ def test_a_consumer_that_was_behind_misses_nothing_new(kafka_broker, offset_rese
     with Consumer({"bootstrap.servers": kafka_broker.bootstrap_servers, **settings}) as consumer:
         consumer.assign([TopicPartition("orders", 0, 0)])
         assert consumer.poll(PATIENCE_S).value() == b"new"
+
+
+def test_each_librarys_open_clients_go_on_past_what_was_cleared(kafka_broker, driver):
+    kafka_broker.create_topic("orders")
+    with Client(driver, kafka_broker.bootstrap_servers) as client:
+        producer, consumer = client.producer(), client.consumer("orders", {"auto.offset.reset": "latest"})
+        producer.send("orders", [Record("old")])
+        kafka_broker.clear()
+        assert producer.send("orders", [Record("new")]) == [1]
+        consumer.assign([0])
+        consumer.seek(0, 0)
+        assert [record.value for record in consumer.take(1)] == ["new"]
 
 
 def test_an_open_transaction_is_aborted_and_its_commit_fails(kafka_broker, transactional, consume):

@@ -142,7 +142,10 @@ def test_a_fault_that_never_fired_is_reported_unless_it_was_cancelled(kafka_brok
         ("Fetch", NOT_LEADER, {"group": "billing"}, "cannot be filtered by group"),
         ("Heartbeat", "NOT_COORDINATOR", {"topic": "orders"}, "cannot be filtered by topic"),
         ("Produce", NOT_LEADER, {"times": 0}, "at least 1"),
-        ("Produce", NOT_LEADER, {"topics": "orders"}, "takes topic, group, client_id, node and times"),
+        ("Heartbeat", "NOT_COORDINATOR", {"partition": 0}, "cannot be filtered by partition"),
+        ("Produce", NOT_LEADER, {"partition": -1}, "at least 0"),
+        ("Produce", NOT_LEADER, {"realistic": "no"}, "True or False"),
+        ("Produce", NOT_LEADER, {"topics": "orders"}, "takes topic, partition, group, client_id, node and times"),
     ],
 )
 def test_a_fault_that_could_not_fire_is_refused_with_advice(kafka_broker, api, error, narrowing, advice):

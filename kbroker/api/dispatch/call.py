@@ -16,6 +16,7 @@ from kbroker.config import BrokerConfig
 from kbroker.events import Peer
 from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, Resource, ResourceType
 from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.topic_partition import TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.broker.login import Login
@@ -112,6 +113,9 @@ class Call(msgspec.Struct, gc=False):
     def check(self, resource_type: ResourceType, name: str) -> None:
         """Raises the KafkaError with which the dispatcher refused this resource's part of the request, if it did."""
 
+    def check_partition(self, topic_name: str, index: int) -> None:
+        """As `check`, for the topic and then the partition, which need not exist."""
+
     def require_controller(self) -> None:
         """For a change to the metadata."""
         if not self.cluster.links.reaches_controller(self.node.id):
@@ -155,10 +159,11 @@ class Call(msgspec.Struct, gc=False):
 class RestrictedCall(Call, gc=False):
     """A call that is refused some of its resources. Each fails alone, where the handler looks it up or checks it."""
 
-    refusals: Mapping[Resource, KafkaError]
+    refusals: Mapping[Any, KafkaError]
+    """By `Resource` or, for an injected fault, by `TopicPartition`."""
 
     @classmethod
-    def of(cls, call: Call, refusals: Mapping[Resource, KafkaError]) -> "RestrictedCall":
+    def of(cls, call: Call, refusals: Mapping[Any, KafkaError]) -> "RestrictedCall":
         earlier = call.refusals if isinstance(call, RestrictedCall) else {}
         return cls(call.cluster, call.node, call.session, call.version, call.client_id, {**refusals, **earlier})
 
@@ -167,10 +172,21 @@ class RestrictedCall(Call, gc=False):
         self.check(ResourceType.TOPIC, name)
         return self.cluster.topics.get(name)
 
+    def partition(self, topic_name_or_id: str | bytes, index: int) -> Partition:
+        self.check_partition(self.topic(topic_name_or_id).name, index)
+        return super().partition(topic_name_or_id, index)
+
     def replica(self, topic_name_or_id: str | bytes, index: int) -> Replica:
-        self.topic(topic_name_or_id)
+        self.partition(topic_name_or_id, index)
         return super().replica(topic_name_or_id, index)
 
     def check(self, resource_type: ResourceType, name: str) -> None:
-        if refusal := self.refusals.get(Resource(resource_type, name)):
+        self._check(Resource(resource_type, name))
+
+    def check_partition(self, topic_name: str, index: int) -> None:
+        self.check(ResourceType.TOPIC, topic_name)
+        self._check(TopicPartition(topic_name, index))
+
+    def _check(self, part: Resource | TopicPartition) -> None:
+        if refusal := self.refusals.get(part):
             raise KafkaError(refusal.code, refusal.message)

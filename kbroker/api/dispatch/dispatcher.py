@@ -158,7 +158,7 @@ class Dispatcher:
                     watch.subscriber(answered(None))
             exchange.route = _watched(route, [each for each in watches if not each.on_arrival], answered)
         if self._cluster.faults.has_rules_for(api_key):
-            from kbroker.api.dispatch.injection import reply_with_faults
+            from kbroker.api.dispatch.faults.injection import reply_with_faults
 
             return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
         if not watches:

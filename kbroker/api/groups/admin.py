@@ -159,13 +159,15 @@ def offset_delete(call: Call, request: OffsetDeleteRequest) -> OffsetDeleteRespo
     for asked in request.topics:
         indexes = [partition.partition_index for partition in asked.partitions]
         try:
-            existing = range(call.topic(asked.name).partition_count)
+            call.topic(asked.name)
         except KafkaError as error:
             report(asked.name, indexes, error.code)
             continue
-        known += [TopicPartition(asked.name, index) for index in indexes if index in existing]
-        if missing := [index for index in indexes if index not in existing]:
-            report(asked.name, missing, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        for index in indexes:
+            try:
+                known.append(call.partition(asked.name, index).name)
+            except KafkaError as error:
+                report(asked.name, [index], error.code)
     group_id = request.group_id
     codes = call.cluster.groups.run(group_id, lambda shard, step: shard.delete_offsets(step, group_id, known))
     for (name, index), code in zip(known, codes, strict=True):

@@ -69,7 +69,7 @@ def leave_group(call: Call, request: LeaveGroupRequest) -> LeaveGroupResponse:
     """Each member succeeds or fails alone."""
     is_batch = call.version >= _LEAVE_BATCHES_SINCE
     leavers = request.members if is_batch else [MemberIdentity(request.member_id)]
-    codes = call.cluster.groups.run(request.group_id, lambda shard, step: shard.leave(step, request.group_id, leavers))
+    codes = call.cluster.groups.leave(request.group_id, leavers)
     if not is_batch:
         return LeaveGroupResponse(error_code=codes[0])
     return LeaveGroupResponse(

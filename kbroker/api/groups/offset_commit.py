@@ -77,15 +77,21 @@ def _split_by_existence(
     known, failed = [], []
     for asked in topics:
         try:
-            indexes = range(call.topic(asked.name).partition_count)
+            call.topic(asked.name)
         except KafkaError as error:
             failed += _commit_outcomes([asked], repeat(error.code))
             continue
-        if found := [each for each in asked.partitions if each.partition_index in indexes]:
+        found = []
+        for each in asked.partitions:
+            try:
+                call.partition(asked.name, each.partition_index)
+                found.append(each)
+            except KafkaError as error:
+                failed += _commit_outcomes(
+                    [OffsetCommitRequestTopic(asked.name, partitions=[each])], repeat(error.code)
+                )
+        if found:
             known.append(OffsetCommitRequestTopic(name=asked.name, partitions=found))
-        if missing := [each for each in asked.partitions if each.partition_index not in indexes]:
-            unknown = OffsetCommitRequestTopic(name=asked.name, partitions=missing)
-            failed += _commit_outcomes([unknown], repeat(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION))
     return known, failed
 
 

@@ -83,7 +83,7 @@ def _look_up(
 ) -> Iterator[tuple[str, list[PartitionT]]]:
     def answer(name: str, index: int) -> PartitionT:
         try:
-            call.check(ResourceType.TOPIC, name)
+            call.check_partition(name, index)
         except KafkaError as error:
             return _entry(layout, index, _NOT_COMMITTED, error.code)
         if require_stable and offsets.is_pending(name, index):

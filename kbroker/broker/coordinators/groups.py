@@ -32,6 +32,7 @@ from kbroker.topics.events import PartitionsAdded, TopicCreated, TopicDeleted
 from kbroker_protocol.batch import BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.markers import read_marker
+from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.producer import Producer
 from kbroker_protocol.records import read_records
 
@@ -111,6 +112,9 @@ class GroupCoordinator:
     def force_rebalance(self, group_id: str) -> None:
         """Makes the members, if there are any, join again. Raises KafkaError(GROUP_ID_NOT_FOUND)."""
         self.run(group_id, lambda shard, step: shard.force_rebalance(step, group_id))
+
+    def leave(self, group_id: str, leavers: list[MemberIdentity]) -> list[ErrorCode]:
+        return self.run(group_id, lambda shard, step: shard.leave(step, group_id, leavers))
 
     def dismiss_members(self, group_id: str) -> None:
         self.run(group_id, lambda shard, step: shard.dismiss_members(step, group_id))

@@ -75,10 +75,13 @@ class FetchSession:
             if entry.replica is None or entry.replica.is_deleted:
                 self._watch(entry)
 
-    def offsets(self) -> dict[tuple[str | bytes, int], int]:
-        """Where it reads, by the topic's name or id and the partition's index."""
+    def wanted(self) -> dict[tuple[str | bytes, int], FetchPartition]:
+        """What it reads, by the topic's name or id and the partition's index."""
         entries = self._entries.items()
-        return {(name or topic_id, index): entry.wanted.fetch_offset for ((name, topic_id), index), entry in entries}
+        return {(name or topic_id, index): entry.wanted for ((name, topic_id), index), entry in entries}
+
+    def offsets(self) -> dict[tuple[str | bytes, int], int]:
+        return {place: wanted.fetch_offset for place, wanted in self.wanted().items()}
 
     def make_all_due(self) -> None:
         self._due.update(dict.fromkeys(self._entries.values()))
@@ -160,7 +163,7 @@ class FetchSessions:
         self._replicas = replicas
         self._sessions: dict[Peer, FetchSession] = {}
         self._last_id = 0
-        events.subscribe(ConnectionClosed, lambda event: self._close(event.peer))
+        events.subscribe(ConnectionClosed, lambda event: self.close(event.peer))
 
     def find(self, peer: Peer, request: FetchRequest) -> FetchSession | None:
         """The session that an incremental request goes on with."""
@@ -171,7 +174,7 @@ class FetchSessions:
     def take(self, peer: Peer, request: FetchRequest, uses_topic_ids: bool) -> FetchSession | None:
         """Opens, updates or closes a session. None if the request is served without one. Raises KafkaError."""
         if request.session_epoch in (_OPENING_EPOCH, _NO_SESSION_EPOCH):
-            self._close(peer)
+            self.close(peer)
             if request.session_epoch == _NO_SESSION_EPOCH or not self._has_room_for(request):
                 return None
             self._last_id = self._last_id % _MAX_INT32 + 1
@@ -183,16 +186,21 @@ class FetchSessions:
         elif uses_topic_ids != found.uses_topic_ids:
             raise KafkaError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
         elif not self._has_room_for(request):
-            self._close(peer)
+            self.close(peer)
             raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         session = self._sessions[peer]
         self._room += len(session)
         session.update(request)
         self._room -= len(session)
         if not len(session):
-            self._close(peer)
+            self.close(peer)
             return None
         return session
+
+    def close(self, peer: Peer) -> None:
+        if (session := self._sessions.pop(peer, None)) is not None:
+            self._room += len(session)
+            session.close()
 
     def _has_room_for(self, request: FetchRequest) -> bool:
         """As though all its partitions were new. A name that no topic can have would only take up memory."""
@@ -202,8 +210,3 @@ class FetchSessions:
                 return False
             count += len(topic.partitions)
         return count <= self._room
-
-    def _close(self, peer: Peer) -> None:
-        if (session := self._sessions.pop(peer, None)) is not None:
-            self._room += len(session)
-            session.close()

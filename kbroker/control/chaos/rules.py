@@ -9,27 +9,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kbroker.faults import Effect, FaultRule, Target
-from kbroker_protocol.batch import HEADER_BYTES, read_header
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 
 _FULL_RATE_REQUESTS = 4
 _DELAY_MS = 50
-_ALL_ACKS = -1
 
 
 def _always(target: Target) -> bool:
     return True
-
-
-def _may_be_refused_alone(target: Target) -> bool:
-    """Not a producer's first batch: a broker that has never seen the producer would take the next one out of turn."""
-    batches = (data.records for topic in target.request.topic_data for data in topic.partition_data)
-    return not any(batch and len(batch) >= HEADER_BYTES and read_header(batch).base_sequence == 0 for batch in batches)
-
-
-def _waits_for_replicas(target: Target) -> bool:
-    return bool(target.request.acks == _ALL_ACKS) and _may_be_refused_alone(target)
 
 
 def _is_from_a_member(target: Target) -> bool:
@@ -55,9 +43,10 @@ _FAULTS = {
     ApiKey.PRODUCE: [
         _ChaosFault(0.2, Effect.DROP_RESPONSE),
         _ChaosFault(0.1, Effect.DISCONNECT),
-        _ChaosFault(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER, _may_be_refused_alone),
-        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS, _waits_for_replicas),
-        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, _waits_for_replicas),
+        _ChaosFault(0.1, ErrorCode.NOT_LEADER_OR_FOLLOWER),
+        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS),
+        _ChaosFault(0.05, ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND),
+        _ChaosFault(0.05, ErrorCode.REQUEST_TIMED_OUT),
         _ChaosFault(0.1, Effect.DELAY),
     ],
     ApiKey.FETCH: [_LEADER_MOVES, _ChaosFault(0.05, Effect.DISCONNECT), _ChaosFault(0.1, Effect.DELAY)],
@@ -107,5 +96,5 @@ def _rule(seed: int, api_key: ApiKey, fault: _ChaosFault) -> FaultRule:
         return throw() and fault.is_possible(target)
 
     if isinstance(fault.what, ErrorCode):
-        return FaultRule(api_key, Effect.ERROR, fault.what, times=None, condition=is_due)
+        return FaultRule(api_key, Effect.ERROR, fault.what, times=None, realistic=True, condition=is_due)
     return FaultRule(api_key, fault.what, delay_ms=_DELAY_MS, times=None, condition=is_due)

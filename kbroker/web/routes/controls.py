@@ -42,7 +42,9 @@ class _NewFault(Input, frozen=True):
     effect: Literal["error", "delay", "disconnect", "drop_response"] = "error"
     error: str | None = None
     delay_ms: Annotated[int, Meta(ge=1, le=_DAY_MS)] | None = None
+    realistic: bool = False
     topic: str | None = None
+    partition: Natural | None = None
     group: str | None = None
     client_id: str | None = None
     broker: Natural | None = None
@@ -193,10 +195,12 @@ def _rule(wanted: _NewFault) -> FaultRule:
         ErrorCode.NONE if wanted.error is None else find_error(wanted.error),
         wanted.delay_ms or 0,
         topic=wanted.topic,
+        partition=wanted.partition,
         group=wanted.group,
         client_id=wanted.client_id,
         node_id=wanted.broker,
         times=wanted.times,
+        realistic=wanted.realistic,
     )
     check_rule(rule)
     return rule

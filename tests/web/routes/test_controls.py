@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.errors import ErrorCode
@@ -11,6 +12,7 @@ from tests.groups.consumers import WireConsumer
 from tests.support.batches import batch_of
 from tests.support.java import SHORT_LIVED_JVM, client_jars
 from tests.support.transactions import WireProducer
+from tests.support.waiting import PATIENCE_S
 from tests.web.scenes import HOSTILE, commit, join_alone
 
 
@@ -99,3 +101,14 @@ def test_java_injects_a_fault_waits_and_resets(console):
     source = Path(__file__).with_name("ControlsTest.java")
     command = ["java", *SHORT_LIVED_JVM, "-ea", "-cp", client_jars() / "*", source, console.broker.address, console.url]
     assert subprocess.check_output(command, text=True).endswith("passed\n")
+
+
+def test_a_realistic_fault_for_one_partition_leaves_its_write_in_the_log(console):
+    console.post("/api/topics", name="t", partitions=2)
+    fault = console.post("/api/faults", api="Produce", error="REQUEST_TIMED_OUT", realistic=True, partition=1)
+    assert fault["description"] == "REQUEST_TIMED_OUT for Produce, partition 1"
+    producer = Producer({"bootstrap.servers": console.broker.address, "retry.backoff.ms": 5})
+    for partition in (0, 1):
+        producer.produce("t", b"a", partition=partition)
+        assert not producer.flush(PATIENCE_S)
+    assert sorted(each["partition"] for each in console.get("/api/topics/t/records")["records"]) == [0, 1, 1]

@@ -105,10 +105,14 @@ class ShareDelivery:
         limit = self._config_of(share.group_id).share_delivery_count_limit
         self._adopt(share, acknowledge(share.window, batches, self._lock(share.group_id, member_id), limit))
 
+    def release(self, share: SharePartition, member_id: str) -> None:
+        """Ends the member's locks, as their expiry would."""
+        self._unlock(share, lambda lock: lock.member_id == member_id)
+
     def _release_records(self, ended: ShareSessionEnded) -> None:
         for share in self._state.of_group(ended.group_id).values():
             if share.partition.latest.node_id == ended.node_id:
-                self._unlock(share, lambda lock: lock.member_id == ended.member_id)
+                self.release(share, ended.member_id)
 
     def _follow_leader(self, event: PartitionChanged) -> None:
         """Locks go with the old leader, and an unclean election may have cut the log short of the window."""

@@ -101,10 +101,11 @@ class TransactionCoordinator:
             return None
         return self._decide(current, transitions.abort_previous(current, claimed, self._clock.wall_ms(), self._new_id))
 
-    def abort(self, transactional_id: str, cause: AbortCause) -> None:
-        """If it is open. Its producer can then no longer commit it. The markers may be written later."""
-        if (current := self.get(transactional_id)).state is State.ONGOING:
-            self._decide(current, transitions.fence(current, cause, self._clock.wall_ms(), self._new_id))
+    def abort(self, transactional_id: str, cause: AbortCause) -> asyncio.Future[None] | None:
+        """If it is open. Its producer can then no longer commit it. Returns what to wait for, if anything."""
+        if (current := self.get(transactional_id)).state is not State.ONGOING:
+            return None
+        return self._decide(current, transitions.fence(current, cause, self._clock.wall_ms(), self._new_id))
 
     def forget(self, transactional_id: str) -> None:
         self._log.forget(transactional_id)
