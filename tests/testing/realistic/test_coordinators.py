@@ -9,6 +9,13 @@ from confluent_kafka.admin import AdminClient
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.describe_transactions import DescribeTransactionsRequest
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
+from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from kbroker_protocol.messages.sync_group import SyncGroupRequest
 from tests.support.clients import Client
 from tests.support.share import ACCEPT, ShareMember
 from tests.support.transactions import WireProducer
@@ -90,18 +97,40 @@ def test_only_a_static_member_is_fenced(kafka_broker, inject, member):
 
 def test_a_rebalance_that_was_announced_reaches_the_other_members(kafka_broker, inject, member):
     revoked = []
-    told, other = member(), member(SELDOM | {"heartbeat.interval.ms": 20, "client.id": "other"})
+    told, other = member(), member()
 
     def poll_both():
         return told.poll(0.01) or other.poll(0.01)
 
+    def are_assigned():
+        return poll_both() or len(told.assignment()) == len(other.assignment()) == 1
+
     other.subscribe(["orders"], on_revoke=lambda _, partitions: revoked.append(partitions))
-    wait_until(lambda: poll_both() or len(told.assignment()) == len(other.assignment()) == 1, "both to be assigned")
+    wait_until(are_assigned, "both to be assigned")
     revoked.clear()
     inject("OffsetCommit", "REBALANCE_IN_PROGRESS")
     assert commit_error(told) == "REBALANCE_IN_PROGRESS"
     wait_until(lambda: poll_both() or revoked, "the other member to give up its partition")
+    wait_until(are_assigned, "both to be assigned again")
     assert kafka_broker.committed("billing") == {}
+
+
+def test_a_refused_commit_stays_refused_until_a_failover_forgets_the_rebalance(kafka_cluster):
+    kafka_cluster.create_topic("orders")
+    with Wire(kafka_cluster.coordinator("billing").address) as wire:
+        protocols = [JoinGroupRequestProtocol("range", b"")]
+        joined = wire.call(JoinGroupRequest("billing", 200_000, 200_000, protocol_type="x", protocols=protocols), 3)
+        sender = "billing", joined.generation_id, joined.member_id
+        wire.call(SyncGroupRequest(*sender), 2)
+        topics = [OffsetCommitRequestTopic("orders", partitions=[OffsetCommitRequestPartition(0, 1)])]
+        request = OffsetCommitRequest(*sender, topics=topics)
+        kafka_cluster.faults.error("OffsetCommit", "REBALANCE_IN_PROGRESS", realistic=True)
+        for _ in range(2):
+            assert wire.call(request).topics[0].partitions[0].error_code == ErrorCode.REBALANCE_IN_PROGRESS
+    kafka_cluster.coordinator("billing").crash()
+    with Wire(kafka_cluster.coordinator("billing").address) as wire:
+        wire.call(request)
+    assert kafka_cluster.committed("billing") == {("orders", 0): 1}
 
 
 def test_a_commit_that_timed_out_is_stored(kafka_broker, inject, member):

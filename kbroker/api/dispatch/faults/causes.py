@@ -67,10 +67,12 @@ def rebalance(hit: Hit) -> None:
 def overtake_commit(hit: Hit) -> None:
     """The member must rejoin, or a commit that beat its next heartbeat would be taken, and undo the fault."""
     groups, group_id, committer = hit.call.cluster.groups, hit.request.group_id, hit.target.committer
+    _, generation = committer
 
     def lasts() -> bool:
+        """A failover forgets the rebalance, and leaves the group stable in the same generation."""
         group = groups.find(group_id)
-        return group is not None and group.generation == hit.request.generation_id_or_member_epoch
+        return group is not None and not group.is_settled and group.generation == generation
 
     rebalance(hit)
     _prolong(hit, ErrorCode.REBALANCE_IN_PROGRESS, lambda target: target.committer == committer, lasts, times=None)
