@@ -185,7 +185,6 @@ def test_a_transaction_whose_producer_is_shut_out_holds_nobody_back(
     transactional.produce("orders", b"last", partition=0)
     with pytest.raises(KafkaException):
         transactional.commit_transaction(PATIENCE_S)
-    transactional.poll(0)
     kafka_broker.produce("orders", b"later", partition=0)
     assert [record.value for record in kafka_broker.records("orders")] == [b"later"]
     assert connect().call(DescribeTransactionsRequest(["ledger"])).transaction_states[0].transaction_state == state
