@@ -24,6 +24,7 @@ from kbroker_protocol.messages.offset_commit import (
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.messages.share_group_describe import ShareGroupDescribeRequest
+from kbroker_protocol.messages.streams_group_describe import StreamsGroupDescribeRequest, TaskIds
 from kbroker_protocol.topic_partition import TopicPartition
 
 _ASSIGNMENT_VERSION_BYTES = 2
@@ -41,7 +42,7 @@ class Member(Struct):
 class Group(Struct):
     name: str
     protocol: str
-    """`classic` or `consumer`, as in a consumer's group.protocol, or `share`."""
+    """`classic` or `consumer`, as in a consumer's group.protocol, or `share` or `streams`."""
     state: str
     assignor: str
     members: list[Member]
@@ -131,12 +132,11 @@ def _list(connection: ClusterConnection) -> dict[str, ListedGroup]:
 def _list_on(broker: Connection) -> dict[str, ListedGroup]:
     response = broker.call(ListGroupsRequest())
     check(response.error_code, "list the groups")
-    kinds = ("", "classic", "consumer", "share")  # Apache Kafka also has streams groups
-    return {group.group_id: group for group in response.groups if group.group_type.lower() in kinds}
+    return {group.group_id: group for group in response.groups}
 
 
 def _describe(connection: ClusterConnection, listed: ListedGroup) -> Group:
-    describe = {"consumer": _describe_consumer, "share": _describe_share}.get(
+    describe = {"consumer": _describe_consumer, "share": _describe_share, "streams": _describe_streams}.get(
         listed.group_type.lower(), _describe_classic
     )
     return connection.retrying(lambda: describe(connection, listed.group_id))
@@ -191,6 +191,40 @@ def _describe_share(connection: ClusterConnection, name: str) -> Group:
         for member in group.members
     ]
     return Group(name, "share", group.group_state, group.assignor_name, members, *share_offsets.find(connection, name))
+
+
+def _describe_streams(connection: ClusterConnection, name: str) -> Group:
+    """A member is shown with the partitions that its active tasks read."""
+    [group] = connection.coordinator(name).call(StreamsGroupDescribeRequest([name])).groups
+    if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND:
+        return _describe_classic(connection, name)
+    check(group.error_code, f"describe group '{name}'", group.error_message)
+    inputs = {
+        each.subtopology_id: [*each.source_topics, *(info.name for info in each.repartition_source_topics)]
+        for each in (group.topology and group.topology.subtopologies) or ()
+    }
+    found = connection.look_up([topic for topics in inputs.values() for topic in topics]).topics
+    counts = {topic.name: len(topic.partitions) for topic in found}
+
+    def partitions_of(tasks: list[TaskIds]) -> dict[str, list[int]]:
+        return {
+            topic: sorted(indexes)
+            for ids in tasks
+            for topic in inputs[ids.subtopology_id]
+            if (indexes := [index for index in ids.partitions if index < counts.get(topic, 0)])
+        }
+
+    members = [
+        Member(
+            member.member_id,
+            member.instance_id,
+            member.client_id,
+            member.client_host.removeprefix("/"),
+            partitions_of(member.assignment.active_tasks),
+        )
+        for member in group.members
+    ]
+    return Group(name, "streams", group.group_state, group.assignor_name or "", members, _offsets(connection, name))
 
 
 def _read_assignment(data: bytes) -> dict[str, list[int]]:

@@ -23,6 +23,7 @@ from kbroker.config.settings.oauth import OAuthSettings
 from kbroker.config.settings.sasl import SaslSettings
 from kbroker.config.settings.security import SecuritySettings
 from kbroker.config.settings.share import ShareSettings
+from kbroker.config.settings.streams import StreamsSettings
 from kbroker.config.settings.tiered_storage import TieredStorageSettings
 from kbroker.config.settings.tls import TlsSettings
 from kbroker.config.settings.topics import TopicsSettings
@@ -50,6 +51,7 @@ class BrokerConfig(
     CleanupSettings,
     GroupSettings,
     ShareSettings,
+    StreamsSettings,
     TransactionSettings,
     TieredStorageSettings,
     ZooKeeperSettings,
@@ -75,6 +77,8 @@ class BrokerConfig(
         self._check_order(BrokerConfig.group_min_session_timeout_ms, BrokerConfig.group_max_session_timeout_ms)
         for row, (lower, upper) in BOUNDS.items():
             self._check_order(row, upper)
+            if lower is None:
+                continue
             # A file for Kafka may raise a bound past our default, which is quicker than Kafka's.
             if row.name not in self.entries:
                 setattr(self, row.attribute, max(getattr(self, row.attribute), getattr(self, lower.attribute)))

@@ -7,7 +7,8 @@ from kbroker.config.entry import ConfigError, Entry, shorten, suggest
 from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
 from kbroker.config.settings.share import IsolationLevel, OffsetReset, ShareSettings
-from kbroker.config.value_types import Boolean, Choice
+from kbroker.config.settings.streams import StreamsSettings, TaskAssignor
+from kbroker.config.value_types import Boolean, Choice, OrUnset
 
 if TYPE_CHECKING:
     from kbroker.config.broker import BrokerConfig
@@ -54,6 +55,36 @@ class GroupConfig:
     share_renew_acknowledge_enable = Setting(
         "share.renew.acknowledge.enable", Boolean(), True, "Whether a member of a share group may renew a lock."
     )
+    streams_session_timeout_ms = StreamsSettings.group_streams_session_timeout_ms.for_groups(
+        "streams.session.timeout.ms"
+    )
+    streams_heartbeat_interval_ms = StreamsSettings.group_streams_heartbeat_interval_ms.for_groups(
+        "streams.heartbeat.interval.ms"
+    )
+    streams_assignment_interval_ms = StreamsSettings.group_streams_assignment_interval_ms.for_groups(
+        "streams.assignment.interval.ms"
+    )
+    streams_initial_rebalance_delay_ms = StreamsSettings.group_streams_initial_rebalance_delay_ms.for_groups(
+        "streams.initial.rebalance.delay.ms"
+    )
+    streams_num_standby_replicas = StreamsSettings.group_streams_num_standby_replicas.for_groups(
+        "streams.num.standby.replicas"
+    )
+    streams_rack_aware_assignment_tags = StreamsSettings.group_streams_rack_aware_assignment_tags.for_groups(
+        "streams.rack.aware.assignment.tags"
+    )
+    streams_task_offset_interval_ms = StreamsSettings.group_streams_task_offset_interval_ms.for_groups(
+        "streams.task.offset.interval.ms"
+    )
+    streams_acceptable_recovery_lag = StreamsSettings.group_streams_acceptable_recovery_lag.for_groups(
+        "streams.acceptable.recovery.lag"
+    )
+    streams_assignor_name = Setting(
+        "streams.assignor.name",
+        OrUnset(Choice(TaskAssignor)),
+        None,
+        "The assignor of a streams group. There is only one.",
+    )
 
     def __init__(self, broker_config: "BrokerConfig", overrides: Mapping[str, str], *, stored: bool = False) -> None:
         """Raises ConfigError, with a message for the client that sent the overrides.
@@ -72,9 +103,14 @@ class GroupConfig:
             row = GROUP_SETTINGS[name]
             value = row.parse(Entry(name, text))
             if row.synonyms and (bounds := BOUNDS.get(row.synonyms[0])):
-                low, high = (getattr(broker_config, bound.attribute) for bound in bounds)
+                lower, upper = bounds
+                low, high = (
+                    getattr(broker_config, lower.attribute) if lower else 0,
+                    getattr(broker_config, upper.attribute),
+                )
                 if not (stored or low <= value <= high):
-                    raise ConfigError(f"{name} must be from {low} ({bounds[0].name}) to {high} ({bounds[1].name})")
+                    least = f"{low} ({lower.name})" if lower else low
+                    raise ConfigError(f"{name} must be from {least} to {high} ({upper.name})")
                 value = min(max(value, low), high)
             values[row.attribute] = value
         for interval, timeout in _HEARTBEATS:
@@ -87,4 +123,5 @@ GROUP_SETTINGS: Mapping[str, Setting[Any]] = table_of(GroupConfig)
 _HEARTBEATS = [
     (GroupConfig.consumer_heartbeat_interval_ms, GroupConfig.consumer_session_timeout_ms),
     (GroupConfig.share_heartbeat_interval_ms, GroupConfig.share_session_timeout_ms),
+    (GroupConfig.streams_heartbeat_interval_ms, GroupConfig.streams_session_timeout_ms),
 ]

@@ -162,7 +162,7 @@ class Choice(Generic[E]):
     @property
     def expected(self) -> str:
         *others, last = self._choices
-        return f"{', '.join(others)} or {last}"
+        return f"{', '.join(others)} or {last}" if others else str(last)
 
     def parse(self, value: object) -> E:
         return self._choices(as_text(value))

@@ -18,6 +18,7 @@ class Cause(enum.Enum):
     REVOCATION_TIMED_OUT = "a member did not give up partitions within the rebalance timeout"
     TOPICS_CHANGED = "a subscribed topic was created, grown or deleted"
     METADATA_CHANGED = "a member changed its subscription, its assignors or the partitions it owns"
+    SETTINGS_CHANGED = "the settings of the assignor changed"
     LEADER_REJOINED = "the leader rejoined"
     STATIC_MEMBER_RETURNED = "a static member returned and cannot keep its assignment"
     GROUP_TOO_LARGE = "the group has more members than group.max.size"

@@ -23,6 +23,10 @@ def load_rules(kind: GroupKind) -> type[GroupRules[Any]]:
             from kbroker.groups.share.rules import ShareRules
 
             return ShareRules
+        case GroupKind.STREAMS:
+            from kbroker.groups.streams.rules import StreamsRules
+
+            return StreamsRules
 
 
 def decode_record(key: bytes, value: bytes | None) -> GroupRecord:

@@ -22,12 +22,14 @@ class GroupKind(enum.StrEnum):
     CLASSIC = "classic"
     CONSUMER = "consumer"
     SHARE = "share"
+    STREAMS = "streams"
 
 
 KIND_OF_RECORD_TYPE = {
     **dict.fromkeys((1, 2), GroupKind.CLASSIC),
     **dict.fromkeys((3, 5, 6, 7, 8, 16), GroupKind.CONSUMER),
     **dict.fromkeys((10, 11, 14), GroupKind.SHARE),
+    **dict.fromkeys((17, 19, 20, 21, 22, 23), GroupKind.STREAMS),
 }
 DEFAULT_KIND = GroupKind.CLASSIC
 """Of a group that only keeps offsets, as in Kafka."""

@@ -16,6 +16,7 @@ from tests.conformance.differential.peers import KAFKA_SETTINGS, KBROKER_SETTING
 from tests.conformance.differential.records import Records
 from tests.conformance.differential.search import compare
 from tests.conformance.differential.share_groups import ShareGroups, ShareGroupsThatReadCommitted
+from tests.conformance.differential.streams_groups import StreamsGroups
 from tests.conformance.differential.topics import Topics
 from tests.conformance.differential.transactions import TransactionsVersion1, TransactionsVersion2
 from tests.support.embedded import BrokerThread
@@ -29,6 +30,7 @@ SEED_COUNTS = {
     ConsumerGroups: 24,
     ShareGroups: 10,
     ShareGroupsThatReadCommitted: 5,
+    StreamsGroups: 20,
     TransactionsVersion1: 16,
     TransactionsVersion2: 16,
 }

@@ -52,6 +52,7 @@ SEAMS = {
         "kbroker.groups.classic.rules",
         "kbroker.groups.consumer.rules",
         "kbroker.groups.share.rules",
+        "kbroker.groups.streams.rules",
         "kbroker.broker.coordinators.share",
     ],
     "Sessions and old message formats are loaded by the first client that uses them": ["kbroker.broker.fetching"],

@@ -84,6 +84,8 @@ def _groups(name, topic_id):
     asked = [{"name": name, "partition_indexes": [0]}]
     joining = {"session_timeout_ms": 9000, "protocol_type": "consumer", "protocols": [{"name": "range"}]}
     subscribing = {"rebalance_timeout_ms": 9000, "subscribed_topic_names": [name], "topic_partitions": []}
+    streaming = {"rebalance_timeout_ms": 9000, "topology": {"subtopologies": [{"source_topics": [name]}]}}
+    streaming |= {"active_tasks": [], "standby_tasks": [], "warmup_tasks": []}
     return [
         row(ApiKey.FIND_COORDINATOR, GROUP, key=name, coordinator_keys=[name]),
         row(ApiKey.JOIN_GROUP, GROUP, group_id=name, member_id="m", **joining),
@@ -98,6 +100,8 @@ def _groups(name, topic_id):
         row(ApiKey.OFFSET_DELETE, GROUP, group_id=name, topics=partition),
         row(ApiKey.CONSUMER_GROUP_HEARTBEAT, GROUP, group_id=f"{name}-consumer", member_id="m", **subscribing),
         row(ApiKey.CONSUMER_GROUP_DESCRIBE, GROUP, group_ids=[name], include_authorized_operations=True),
+        row(ApiKey.STREAMS_GROUP_HEARTBEAT, GROUP, group_id=f"{name}-streams", member_id="m", **streaming),
+        row(ApiKey.STREAMS_GROUP_DESCRIBE, GROUP, group_ids=[f"{name}-streams"], include_authorized_operations=True),
     ]
 
 

@@ -22,7 +22,7 @@ from kbroker_protocol.messages.api_versions import (
 from kbroker_protocol.messages.find_coordinator import Coordinator, FindCoordinatorRequest, FindCoordinatorResponse
 
 # Java 4 and franz-go choose their protocols by these levels, with no setting of the user's.
-_FEATURE_LEVELS = {"group.version": 1, "share.version": 1, "transaction.version": 2}
+_FEATURE_LEVELS = {"group.version": 1, "share.version": 1, "streams.version": 1, "transaction.version": 2}
 
 
 def _refuse_api_versions(call: Call, request: ApiVersionsRequest, error: KafkaError) -> ApiVersionsResponse:

@@ -59,6 +59,8 @@ SERVED: dict[int, tuple[range, str]] = {
     ApiKey.SHARE_GROUP_DESCRIBE: (range(1, 2), "share.members:share_group_describe"),
     ApiKey.SHARE_FETCH: (range(1, 3), "share.fetching:share_fetch"),
     ApiKey.SHARE_ACKNOWLEDGE: (range(1, 3), "share.acknowledging:share_acknowledge"),
+    ApiKey.STREAMS_GROUP_HEARTBEAT: (range(2), "streams.heartbeat:streams_group_heartbeat"),
+    ApiKey.STREAMS_GROUP_DESCRIBE: (range(2), "streams.describe:streams_group_describe"),
     ApiKey.DESCRIBE_SHARE_GROUP_OFFSETS: (range(2), "share.offsets:describe_share_group_offsets"),
     ApiKey.ALTER_SHARE_GROUP_OFFSETS: (range(1), "share.offsets:alter_share_group_offsets"),
     ApiKey.DELETE_SHARE_GROUP_OFFSETS: (range(1), "share.offsets:delete_share_group_offsets"),

@@ -35,9 +35,9 @@ def _refuse_list(call: Call, request: ListGroupsRequest, error: KafkaError) -> L
 
 @handles(ListGroupsRequest, versions=range(6), access=anyone, refuse=_refuse_list)
 def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
-    """An empty filter lets everything through, and case does not matter."""
+    """An empty filter lets everything through, and case does not matter. Kafka's filter spells NotReady not_ready."""
     kinds = {kind.lower() for kind in request.types_filter}
-    states = {state.strip().lower() for state in request.states_filter}
+    states = {state.strip().lower().replace("not_ready", "notready") for state in request.states_filter}
     sees_all = call.may_see(*CLUSTER)
     return ListGroupsResponse(
         groups=[

@@ -1,4 +1,4 @@
-"""What the heartbeats and the descriptions of consumer groups and share groups do alike."""
+"""What the heartbeats and the descriptions of consumer, share and streams groups do alike."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar

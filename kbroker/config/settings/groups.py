@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from kbroker.config.setting import MIB, MINUTE_MS, Setting
 from kbroker.config.settings.share import SHARE_BOUNDS
+from kbroker.config.settings.streams import STREAMS_BOUNDS
 from kbroker.config.value_types import INT_MAX, Choice, Int, ListOf, Long
 
 
@@ -123,7 +124,9 @@ class GroupSettings:
     )
 
 
-BOUNDS = SHARE_BOUNDS | {
+BOUNDS: dict[Setting[int], tuple[Setting[int] | None, Setting[int]]] = {
+    **SHARE_BOUNDS,
+    **STREAMS_BOUNDS,
     GroupSettings.group_consumer_session_timeout_ms: (
         GroupSettings.group_consumer_min_session_timeout_ms,
         GroupSettings.group_consumer_max_session_timeout_ms,
@@ -137,4 +140,4 @@ BOUNDS = SHARE_BOUNDS | {
         GroupSettings.group_consumer_max_assignment_interval_ms,
     ),
 }
-"""The least and the greatest value of a setting, whether the broker or a group sets it."""
+"""The least value of a setting, if another sets it, and the greatest, whether the broker or a group sets it."""

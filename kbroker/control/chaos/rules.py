@@ -56,6 +56,7 @@ _FAULTS = {
     ApiKey.HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
     ApiKey.CONSUMER_GROUP_HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
     ApiKey.SHARE_GROUP_HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
+    ApiKey.STREAMS_GROUP_HEARTBEAT: [_ChaosFault(0.05, ErrorCode.NOT_COORDINATOR)],
     # A refused acknowledgement would leave its records locked. A broken connection frees them at once.
     ApiKey.SHARE_FETCH: [*_CONNECTION_BREAKS, _ChaosFault(0.1, Effect.DELAY)],
     ApiKey.SHARE_ACKNOWLEDGE: _CONNECTION_BREAKS,

@@ -18,11 +18,11 @@ def join(command: joining.Join, shard: GroupShard, step: Step) -> Then[Ticket] |
     require_group_id(request.group_id)
     _check_session_timeout(request.session_timeout_ms, shard.context.config)
     group = shard.groups.get(request.group_id) if request.member_id else shard.find_or_create(request.group_id)
-    is_vacant = group is not None and group.KIND is GroupKind.CONSUMER and not group.members
+    is_vacant = group is not None and group.KIND in (GroupKind.CONSUMER, GroupKind.STREAMS) and not group.members
     if group is None or (is_vacant and request.member_id):
         raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
     if is_vacant:
-        # An empty consumer group gives up its id, and keeps its offsets.
+        # An empty consumer or streams group gives up its id, and keeps its offsets.
         shard.rules_of(group.KIND).erase(step, group)
         return Then(partial(join, command))
     if not isinstance(group, ClassicGroup):

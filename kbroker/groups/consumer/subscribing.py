@@ -1,9 +1,9 @@
 """Which topics a subscription stands for, and whether they have changed."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping
 
 from kbroker.groups.consumer.member import Subscription
+from kbroker.groups.epochs.group import hash_of_topics
 from kbroker.groups.group import KnownTopics
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -26,9 +26,7 @@ def matcher(regex: str) -> Callable[[str], object]:
 def hash_topics(
     subscriptions: Iterable[Subscription], matches: Mapping[str, frozenset[str]], topics: KnownTopics
 ) -> int:
-    """Changes when one of the topics is created, grown or deleted. It is 0 while none exists."""
     names: set[str] = set()
     for subscription in subscriptions:
         names.update(subscription.names, matches.get(subscription.regex, ()))
-    found = sorted(topic.topic_id + topic.partition_count.to_bytes(4) for topic in map(topics.find, names) if topic)
-    return int.from_bytes(hashlib.blake2b(b"".join(found), digest_size=8).digest(), signed=True) if found else 0
+    return hash_of_topics(names, topics)

@@ -4,14 +4,16 @@ It keeps running counts and indexes, so that a heartbeat costs the same in a gro
 """
 
 import enum
+import hashlib
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
 from kbroker.groups.epochs.member import CurrentAssignment, EpochMember, MemberState
+from kbroker.groups.group import KnownTopics
 from kbroker.groups.records import GroupKind, GroupRecord
 from kbroker.groups.step import Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -152,3 +154,9 @@ def count(counts: Counter[T], key: T, change: int) -> None:
     counts[key] += change
     if not counts[key]:
         del counts[key]
+
+
+def hash_of_topics(names: Set[str], topics: KnownTopics) -> int:
+    """Changes when one of the topics is created, grown or deleted. It is 0 while none exists."""
+    found = sorted(topic.topic_id + topic.partition_count.to_bytes(4) for topic in map(topics.find, names) if topic)
+    return int.from_bytes(hashlib.blake2b(b"".join(found), digest_size=8).digest(), signed=True) if found else 0

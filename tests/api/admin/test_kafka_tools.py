@@ -10,9 +10,12 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import Consumer
 
+from kbroker_protocol.messages.metadata import MetadataRequest
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.records import Record, build_batch
 from tests.groups.consumers import WireConsumer, settle
+from tests.groups.streams import WireStreams, counting
+from tests.groups.streams import settle as settle_tasks
 from tests.support.batches import batch_of, values_in
 from tests.support.java import run_kafka_tool
 from tests.support.waiting import wait_until
@@ -74,6 +77,26 @@ def test_consumer_group_command_describes_a_group_of_the_consumer_protocol(tool,
     assert table(tool("ConsumerGroupCommand --list --state --type")) == [
         {"GROUP": "billing", "TYPE": "Consumer", "STATE": "Stable"}
     ]
+
+
+@pytest.mark.parametrize("settings", [{"group.streams.max.session.timeout.ms": HOUR_MS, "group.streams.session.timeout.ms": HOUR_MS}])
+def test_streams_group_command_describes_resets_and_deletes(tool, wire):
+    wire.create_topic("orders", 2)
+    wire.produce("orders", batch_of(*[b"x"] * 9))
+    member = WireStreams(wire, "first", "counter")
+    member.join(counting(prefix="counter-totals-"))
+    settle_tasks(member)
+    member.commit("orders", 0)
+    assert table(tool("StreamsGroupCommand --list --state")) == [{"GROUP": "counter", "STATE": "Stable"}]
+    members = tool("StreamsGroupCommand --group counter --describe --members")
+    assert re.search(r"counter +first +first +wire +ACTIVE: 0:\[0,1\]; 1:\[0,1\]", members), members
+    lags = table(tool("StreamsGroupCommand --group counter --describe"))
+    assert {"GROUP": "counter", "TOPIC": "orders", "PARTITION": "0", "OFFSET-LAG": "2"} in lags
+    member.leave()
+    tool("StreamsGroupCommand --group counter --reset-offsets --input-topic orders --to-offset 3 --execute")
+    assert wire.call(OffsetFetchRequest("counter", None), 7).topics[0].partitions[0].committed_offset == 3
+    assert "was successful" in tool("StreamsGroupCommand --group counter --delete --delete-all-internal-topics")
+    assert [topic.name for topic in wire.call(MetadataRequest(None)).topics if not topic.is_internal] == ["orders"]
 
 
 def test_config_command_alters_and_describes_topics_and_brokers(tool, wire):

@@ -26,6 +26,7 @@ _IGNORED = {
     "acknowledge_error_message",
     "batch_index_error_message",
     "documentation",
+    "status_detail",
     "session_id",  # Kafka draws it at random
 }
 _TIMES = {"timestamp", "log_append_time_ms", "last_timestamp", "transaction_start_time_ms"}

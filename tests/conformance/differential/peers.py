@@ -37,6 +37,7 @@ _SHARED_SETTINGS = {
     "group.consumer.assignors": "range,uniform",
     "group.consumer.heartbeat.interval.ms": "5000",
     "group.share.heartbeat.interval.ms": "5000",
+    "group.streams.heartbeat.interval.ms": "5000",
     "group.share.record.lock.duration.ms": "60000",
     # No periodic work in the middle of a sequence.
     "log.retention.check.interval.ms": _WEEK_MS,
@@ -56,7 +57,11 @@ KAFKA_SETTINGS = _SHARED_SETTINGS | {
     "group.consumer.assignment.interval.ms": 0,
     "share.coordinator.state.topic.num.partitions": 1,
     "group.share.assignment.interval.ms": 0,
+    "group.streams.assignment.interval.ms": 0,
+    "group.streams.initial.rebalance.delay.ms": 0,
     "group.consumer.migration.policy": "disabled",
+    # Kafka assigns no warm-up tasks either way, but otherwise a refused static member takes the target of the real one.
+    "group.streams.num.warmup.replicas": 0,
     # The first retention check comes after this, whatever the interval. At 0 it is over before any sequence.
     "log.initial.task.delay.ms": 0,
     # These only save time.

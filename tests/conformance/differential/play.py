@@ -100,12 +100,18 @@ class Play:
         exchange.theirs = wait_until(lambda: self._ask_kafka(exchange), "Kafka's coordinator", interval_s=0.002)
         has_created = request.API_KEY == ApiKey.METADATA and self._await_auto_creation(exchange)
         self._compare(exchange)
+        if created := self._scenario.topics_created_by(exchange.ours):
+            self._theirs.await_topics(created)
         if may_start_rebalance:
             for peer in self._peers:
                 peer.await_deserted_rebalance(request.group_id)
         if request.API_KEY in _WRITES_MARKERS and request.transactional_id:
             self._theirs.await_markers([request.transactional_id])
-        if has_created or (request.API_KEY in _CHANGES_METADATA and ErrorCode.NONE in error_codes(exchange.theirs)):
+        if (
+            has_created
+            or created
+            or (request.API_KEY in _CHANGES_METADATA and ErrorCode.NONE in error_codes(exchange.theirs))
+        ):
             self._theirs.await_metadata()
             topics = [MetadataRequestTopic(name=name) for name in self._scenario.topics]
             self._send(MetadataRequest(topics, allow_auto_topic_creation=False), 12)

@@ -100,6 +100,10 @@ class Scenario:
         """Whether to ask Kafka again, since the reply shows that it has not yet done its background work."""
         return False
 
+    def topics_created_by(self, reply):
+        """Those that Kafka has still to create, in the background."""
+        return ()
+
     def is_left_to_chance(self, exchange):
         return False
 

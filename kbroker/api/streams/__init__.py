@@ -1,0 +1,1 @@
+"""Streams groups: their heartbeats, the internal topics that those create, and their descriptions."""
