@@ -146,6 +146,10 @@ class GroupRules(ABC, Generic[GroupT]):
         """LeaveGroup, which admin tools send too. The outcome for each leaver."""
         return [ErrorCode.UNKNOWN_MEMBER_ID] * len(leavers)
 
+    def dismiss_member(self, step: Step, group: GroupT, member_id: str) -> None:
+        """As if it had left. It may be gone already."""
+        self.leave(step, group, [MemberIdentity(member_id)])
+
     def allow_commit(self, step: Step, group: GroupT, request: OffsetCommitRequest, version: int | None) -> None:
         """Raises KafkaError unless the sender may commit these offsets now. In a transaction the version is None."""
         raise wrong_kind(group.group_id, GroupKind.CONSUMER)

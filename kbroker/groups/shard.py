@@ -143,6 +143,10 @@ class GroupShard:
         if (group := self.get(group_id)).members:
             self.rules_of(group.KIND).dismiss_members(step, group)
 
+    def dismiss_member(self, step: Step, group_id: str, member_id: str) -> None:
+        if group := self.groups.get(group_id):
+            self.rules_of(group.KIND).dismiss_member(step, group, member_id)
+
     def delete_group(self, step: Step, group_id: str) -> None:
         group = self.get(group_id)
         deletion.delete_group(step, group, self.rules_of(group.KIND), self.offsets)

@@ -8,6 +8,9 @@ from kbroker.groups.consumer.member import NO_METADATA
 from kbroker.groups.epochs.member import CurrentAssignment, MemberState
 from kbroker.groups.kinds import decode_record
 from kbroker.groups.records import GroupRecord, encode_record
+from kbroker.groups.streams.group import StreamsGroup
+from kbroker.groups.streams.tasks import Role, Task
+from kbroker.groups.streams.topology import Topology
 from kbroker_protocol.messages.group_records import (
     GroupMetadataKey,
     GroupMetadataValue,
@@ -15,6 +18,8 @@ from kbroker_protocol.messages.group_records import (
     OffsetCommitKey,
     OffsetCommitValue,
 )
+from kbroker_protocol.messages.streams_group_records import StreamsGroupTopologyKey
+from tests.groups.streams import counting
 
 OFFSET_KEY, OFFSET_KEY_HEX = OffsetCommitKey("gd-fmt", "gd-t2", 0), "0001000667642d666d74000567642d743200000000"
 GROUP_KEY, GROUP_KEY_HEX = GroupMetadataKey("gd-fmt"), "0002000667642d666d74"
@@ -22,6 +27,7 @@ MEMBER_ID = "a-eb75304d-94d4-417e-8004-0b9338cd87c1"
 MEMBER = MemberMetadata(MEMBER_ID, "a", "a", "/127.0.0.1", 250_000, 100_000, b"a", b"a")
 TOPIC_ID = bytes.fromhex("4407c23732874669bc6509a79629e471")
 
+STREAMS, STANDBY = StreamsGroup("g", topics=None), Task("1", 1, Role.STANDBY)
 CONSUMERS, READ_ID = ConsumerGroup("fm2f", offered_assignors=[]), bytes.fromhex("1897e79dedde4cddb70c1dbfeca4c555")
 PROFILE = replace(
     NO_METADATA,
@@ -80,6 +86,28 @@ WRITTEN_BY_KAFKA = {
         ),
         "00080004666d3266000161",
         f"000000000002000000020102{READ_ID.hex()}0200000000010005020000000202{READ_ID.hex()}0200000001010005020000000200",
+    ),
+    "topology": (
+        GroupRecord(StreamsGroupTopologyKey("g"), Topology.checked(counting("o", "r-")).value),
+        "0017000167",
+        "00000000000003023002026f0101020e722d7265706172746974696f6e01010002310101020c722d6368616e67656c6f670000000000"
+        "00020f636c65616e75702e706f6c69637908636f6d70616374000001020e722d7265706172746974696f6e0000000000000100010000",
+    ),
+    "target tasks": (
+        STREAMS.target_record("a", [Task("0", 0), Task("1", 0), STANDBY]),
+        "0015000167000161",
+        "000003023002000000000002310200000000000202310200000001000100",
+    ),
+    "tasks being revoked": (
+        STREAMS.current_record(
+            "a",
+            CurrentAssignment(
+                2, 2, MemberState.REVOKING, {Task("0", 0): 2, Task("1", 0): 2, STANDBY: 0}, {Task("0", 1): 2, Task("1", 1): 2}
+            ),
+        ),
+        "0016000167000161",
+        "000000000002000000020203023002000000000100050200000002023102000000000100050200000002020231020000000100010302"
+        "3002000000010100050200000002023102000000010100050200000002010100",
     ),
 }
 

@@ -116,6 +116,9 @@ class GroupCoordinator:
     def leave(self, group_id: str, leavers: list[MemberIdentity]) -> list[ErrorCode]:
         return self.run(group_id, lambda shard, step: shard.leave(step, group_id, leavers))
 
+    def dismiss_member(self, group_id: str, member_id: str) -> None:
+        self.run(group_id, lambda shard, step: shard.dismiss_member(step, group_id, member_id))
+
     def dismiss_members(self, group_id: str) -> None:
         self.run(group_id, lambda shard, step: shard.dismiss_members(step, group_id))
 

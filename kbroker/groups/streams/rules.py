@@ -38,6 +38,11 @@ class StreamsRules(EpochRules[StreamsGroup]):
     def remove(self, step: Step, group: StreamsGroup, member_ids: Collection[str], cause: Cause) -> None:
         membership.remove(step, group, [group.members[member_id] for member_id in member_ids], cause)
 
+    def dismiss_member(self, step: Step, group: StreamsGroup, member_id: str) -> None:
+        """As in Kafka, LeaveGroup does not reach its members."""
+        if member_id in group.members:
+            self.remove(step, group, [member_id], Cause.MEMBER_LEFT)
+
     def unit_of(self, group: StreamsGroup, topic_name: str, index: int) -> Task | None:
         reader = group.topology.reader_of.get(topic_name)
         return None if reader is None else Task(reader, index)

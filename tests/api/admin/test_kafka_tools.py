@@ -86,8 +86,8 @@ def test_streams_group_command_describes_resets_and_deletes(tool, wire):
     member = WireStreams(wire, "first", "counter")
     member.join(counting(prefix="counter-totals-"))
     settle_tasks(member)
-    member.commit("orders", 0)
-    assert table(tool("StreamsGroupCommand --list --state")) == [{"GROUP": "counter", "STATE": "Stable"}]
+    for partition in (0, 1):
+        member.commit("orders", partition)
     members = tool("StreamsGroupCommand --group counter --describe --members")
     assert re.search(r"counter +first +first +wire +ACTIVE: 0:\[0,1\]; 1:\[0,1\]", members), members
     lags = table(tool("StreamsGroupCommand --group counter --describe"))

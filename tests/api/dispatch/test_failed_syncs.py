@@ -128,6 +128,7 @@ WRITES = {
     ApiKey.DELETE_GROUPS: lambda scene: scene.after(ApiKey.OFFSET_COMMIT),
     ApiKey.CONSUMER_GROUP_HEARTBEAT: as_it_is,
     ApiKey.SHARE_GROUP_HEARTBEAT: as_it_is,
+    ApiKey.STREAMS_GROUP_HEARTBEAT: as_it_is,
     ApiKey.ALTER_SHARE_GROUP_OFFSETS: as_it_is,
     ApiKey.DELETE_SHARE_GROUP_OFFSETS: lambda scene: scene.after(ApiKey.ALTER_SHARE_GROUP_OFFSETS),
     ApiKey.SHARE_FETCH: Scene.sharing,

@@ -3,8 +3,10 @@ from contextlib import closing, contextmanager
 import confluent_kafka
 import pytest
 
+from tests.groups.streams import WireStreams, counting, settle
 from tests.support.share import ACCEPT, ShareMember, configure_group
 from tests.support.waiting import wait_until
+from tests.support.wire import Wire
 
 
 @pytest.fixture
@@ -64,6 +66,23 @@ def test_a_share_group_is_shown_reset_and_deleted(commands_at, shared_broker, to
         worker.leave()
         kbroker("groups", "reset", group, "--to", "3")
         assert worker.acquire() == [(3, 3, 1)]
+    kbroker("groups", "delete", group, "--yes")
+    assert group not in kbroker("groups", "list")
+
+
+def test_a_streams_group_is_shown_reset_and_deleted(commands_at, shared_broker, topic, group):
+    kbroker = commands_at(shared_broker.address)
+    kbroker.produce(topic, [{"value": "word"}] * 9)
+    with Wire(kbroker.address) as wire:
+        counter = WireStreams(wire, "a", group)
+        counter.join(counting(topic, f"{topic}-"))
+        settle(counter)
+        counter.commit(topic, 0)
+        assert [group, "streams", "Stable", "1", "2"] in [row[:5] for row in kbroker.rows("groups", "list")]
+        assert [topic, "0", "7", "9", "2", "wire"] in kbroker.rows("groups", "describe", group)
+        counter.leave()
+    kbroker("groups", "reset", group, "--to", "3")
+    assert [topic, "0", "3", "9", "6"] in [row[:5] for row in kbroker.rows("groups", "describe", group)]
     kbroker("groups", "delete", group, "--yes")
     assert group not in kbroker("groups", "list")
 

@@ -11,7 +11,6 @@ from kbroker.faults import Effect, FaultRule, Target
 from kbroker.transactions.events import AbortCause
 from kbroker.transactions.transaction import IDLE, NO_PRODUCER
 from kbroker_protocol.errors import ErrorCode
-from kbroker_protocol.messages.leave_group import MemberIdentity
 from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 
 _LEAVING_EPOCH = -1
@@ -52,7 +51,7 @@ def evict_fetch_session(hit: Hit) -> None:
 
 def remove_member(hit: Hit) -> None:
     for group_id, member_id in hit.members:
-        hit.call.cluster.groups.leave(group_id, [MemberIdentity(member_id)])
+        hit.call.cluster.groups.dismiss_member(group_id, member_id)
 
 
 def remove_share_member(hit: Hit) -> None:

@@ -58,12 +58,12 @@ def _is_static(hit: Hit) -> bool:
     return bool(is_named) or any(member and member.instance_id for member in members)
 
 
-def _member_of(kind: GroupKind) -> Occasion:
+def _member_of(*kinds: GroupKind) -> Occasion:
     def holds(hit: Hit) -> bool:
         groups = (hit.call.cluster.groups.find(group_id) for group_id, _ in hit.members)
-        return any(group and group.KIND is kind for group in groups)
+        return any(group and group.KIND in kinds for group in groups)
 
-    return Occasion(f"a member with group.protocol={kind}", holds)
+    return Occasion(f"a member with group.protocol={' or '.join(kinds)}", holds)
 
 
 ACKS_ALL = Occasion("a write with acks=all", lambda hit: hit.request.acks == _ALL_ACKS)
@@ -85,7 +85,7 @@ MEMBER = Occasion("a member of the group", lambda hit: bool(hit.members) and not
 NEWCOMER = Occasion("a member that is joining", is_joining)
 STATIC_MEMBER = Occasion("a member with a group.instance.id", _is_static)
 CLASSIC_MEMBER = _member_of(GroupKind.CLASSIC)
-CONSUMER_MEMBER = _member_of(GroupKind.CONSUMER)
+CONSUMER_MEMBER = _member_of(GroupKind.CONSUMER, GroupKind.STREAMS)
 
 OPENS_SHARE_SESSION = Occasion("a session's first fetch", lambda hit: hit.request.share_session_epoch == _FIRST_EPOCH)
 IN_SHARE_SESSION = Occasion("a request in a session", lambda hit: not OPENS_SHARE_SESSION.holds(hit))

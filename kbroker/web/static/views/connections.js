@@ -1,7 +1,7 @@
 import { badge, empty, h, muted, table, title } from "../dom.js";
 import { ago, count } from "../format.js";
 
-const ROLES = { Produce: "produces", Fetch: "consumes", ShareFetch: "consumes", JoinGroup: "in a group", ConsumerGroupHeartbeat: "in a group", ShareGroupHeartbeat: "in a group" };
+const ROLES = { Produce: "produces", Fetch: "consumes", ShareFetch: "consumes", JoinGroup: "in a group", ConsumerGroupHeartbeat: "in a group", ShareGroupHeartbeat: "in a group", StreamsGroupHeartbeat: "in a group" };
 
 const COLUMNS = [
   ["Client id", (each) => [h("div", {}, each.client_id ?? muted("none given")), each.apis.map((api) => ROLES[api] && [badge(ROLES[api]), " "])], "wide"],
