@@ -108,7 +108,9 @@ class Instances:
             with Wire(coordinator.address) as wire:
                 group = describe(wire, "word-count")
             shares = {one.user_endpoint.host: len(names(one.assignment.active_tasks)) for one in group.members}
-            is_whole = len(group.members) == len(wanted) and shares == dict.fromkeys(wanted, 2 * PARTITIONS // len(wanted))
+            is_whole = len(group.members) == len(wanted) and shares == dict.fromkeys(
+                wanted, 2 * PARTITIONS // len(wanted)
+            )
             return group.group_state == "Stable" and is_whole
 
         wait_for(self.program, has_settled, f"the tasks to be with {wanted}")
@@ -133,7 +135,10 @@ def instances_of_word_count(address, folder):
 @pytest.mark.timeout(600)
 def test_a_streams_group_keeps_exact_counts_while_instances_come_and_go_and_the_broker_is_killed(tmp_path):
     chance, words = random.Random(1), []
-    with BrokerProcess(tmp_path / "data", STREAMS_GROUP) as broker, instances_of_word_count(broker.address, tmp_path) as app:
+    with (
+        BrokerProcess(tmp_path / "data", STREAMS_GROUP) as broker,
+        instances_of_word_count(broker.address, tmp_path) as app,
+    ):
         with Wire(broker.address) as wire:
             wire.create_topic("words", PARTITIONS)
             wire.create_topic("counts")
@@ -154,7 +159,9 @@ def test_a_streams_group_keeps_exact_counts_while_instances_come_and_go_and_the_
 @pytest.mark.full
 @pytest.mark.timeout(600)
 @pytest.mark.kafka_config(STREAMS_GROUP | {"min.insync.replicas": 2, "auto.leader.rebalance.enable": False})
-def test_a_streams_group_keeps_exact_counts_while_instances_come_and_go_and_its_coordinator_crashes(kafka_cluster, tmp_path):
+def test_a_streams_group_keeps_exact_counts_while_instances_come_and_go_and_its_coordinator_crashes(
+    kafka_cluster, tmp_path
+):
     chance, words, address = random.Random(1), [], kafka_cluster.bootstrap_servers
     kafka_cluster.create_topic("words", PARTITIONS)
     kafka_cluster.create_topic("counts")

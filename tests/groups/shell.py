@@ -94,5 +94,3 @@ class Broker:
 
     def stored_state(self):
         return self.group and [attrgetter(name)(self.group) for name in self.stored_fields.split()]
-
-

@@ -102,7 +102,11 @@ WRITTEN_BY_KAFKA = {
         STREAMS.current_record(
             "a",
             CurrentAssignment(
-                2, 2, MemberState.REVOKING, {Task("0", 0): 2, Task("1", 0): 2, STANDBY: 0}, {Task("0", 1): 2, Task("1", 1): 2}
+                2,
+                2,
+                MemberState.REVOKING,
+                {Task("0", 0): 2, Task("1", 0): 2, STANDBY: 0},
+                {Task("0", 1): 2, Task("1", 1): 2},
             ),
         ),
         "0016000167000161",

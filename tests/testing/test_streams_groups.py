@@ -2,7 +2,6 @@
 
 import pytest
 
-from kbroker.testing import WaitTimedOut
 from kbroker_protocol.errors import ErrorCode
 from tests.groups.streams import WireStreams, describe, settle
 
@@ -16,13 +15,13 @@ def member(kafka_broker, connect):
 
 
 def test_a_wait_ends_once_the_group_is_ready_and_lag_covers_the_repartition_topic(kafka_broker, member):
-    with pytest.raises(WaitTimedOut, match="it is NotReady with 1 member"):
+    with pytest.raises(AssertionError, match="it is NotReady with 1 member"):
         kafka_broker.wait_for_group("billing", timeout=0.01)
     settle(member)
     kafka_broker.wait_for_group("billing")
     kafka_broker.produce("repartition", b"1")
     kafka_broker.produce("changelog", b"1", key=b"k")
-    with pytest.raises(WaitTimedOut, match=r"behind by 1 in repartition-0 \(committed: nothing\)$"):
+    with pytest.raises(AssertionError, match=r"behind by 1 in repartition-0 \(committed: nothing\)$"):
         kafka_broker.wait_until_caught_up("billing", timeout=0.01)
 
 

@@ -79,7 +79,9 @@ def test_consumer_group_command_describes_a_group_of_the_consumer_protocol(tool,
     ]
 
 
-@pytest.mark.parametrize("settings", [{"group.streams.max.session.timeout.ms": HOUR_MS, "group.streams.session.timeout.ms": HOUR_MS}])
+@pytest.mark.parametrize(
+    "settings", [{"group.streams.max.session.timeout.ms": HOUR_MS, "group.streams.session.timeout.ms": HOUR_MS}]
+)
 def test_streams_group_command_describes_resets_and_deletes(tool, wire):
     wire.create_topic("orders", 2)
     wire.produce("orders", batch_of(*[b"x"] * 9))

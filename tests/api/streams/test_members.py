@@ -53,7 +53,11 @@ def test_a_task_goes_to_the_member_that_has_its_state_on_disk(broker, wire, a):
     b = WireStreams(wire, "b")
     a.join(task_offsets=[TaskOffset("1", 1, 50), TaskOffset("1", 0, 5)])
     b.join(task_offsets=[TaskOffset("1", 0, 50)])
-    assert (a.active, list(b.statuses), describe(wire).group_state) == ([], [StatusCode.ASSIGNMENT_DELAYED], "Assigning")
+    assert (a.active, list(b.statuses), describe(wire).group_state) == (
+        [],
+        [StatusCode.ASSIGNMENT_DELAYED],
+        "Assigning",
+    )
     broker.advance(3000)
     assert describe(wire).group_state == "Reconciling"
     assert [tasks[-1] for tasks in settle(a, b)] == ["1_1", "1_0"]

@@ -71,7 +71,10 @@ def test_counts_pass_down_a_chain_in_any_order_and_a_join_overrules_them(wire):
 def test_a_source_that_outgrows_its_internal_topics_stops_the_group_until_they_are_deleted(wire, a):
     wire.call(admin.grow("orders", 3))
     a.beat()
-    assert "repartition has 2 partitions, and the topology needs 3" in a.statuses[StatusCode.INCORRECTLY_PARTITIONED_TOPICS]
+    assert (
+        "repartition has 2 partitions, and the topology needs 3"
+        in a.statuses[StatusCode.INCORRECTLY_PARTITIONED_TOPICS]
+    )
     assert (a.active, describe(wire).group_state) == ([], "NotReady")
     wire.call(DeleteTopicsRequest(topic_names=["repartition", "changelog"]), 5)
     assert settle(a) == [["0_0", "0_1", "0_2", "1_0", "1_1", "1_2"]]

@@ -33,7 +33,11 @@ from tests.support import admin_requests as admin
 _INSTANCE_OF = dict(zip(MEMBER_IDS, [None, "static1", "static1", None], strict=True))
 _NO_ENDPOINTS_YET = -1
 _FIRST_JOIN_EPOCH = 2
-_UNFIT = {StatusCode.MISSING_SOURCE_TOPICS, StatusCode.INCORRECTLY_PARTITIONED_TOPICS, StatusCode.MISSING_INTERNAL_TOPICS}
+_UNFIT = {
+    StatusCode.MISSING_SOURCE_TOPICS,
+    StatusCode.INCORRECTLY_PARTITIONED_TOPICS,
+    StatusCode.MISSING_INTERNAL_TOPICS,
+}
 
 
 class StreamsGroups(MembersWithEpochs):
