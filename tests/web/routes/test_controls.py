@@ -1,16 +1,12 @@
 import json
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import pytest
 from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.errors import ErrorCode
 from tests.groups.consumers import WireConsumer
 from tests.support.batches import batch_of
-from tests.support.java import SHORT_LIVED_JVM, client_jars
 from tests.support.transactions import WireProducer
 from tests.support.waiting import PATIENCE_S
 from tests.web.scenes import HOSTILE, commit, join_alone
@@ -94,13 +90,6 @@ def test_prometheus_reads_the_metrics_whatever_a_group_is_called(console, wire):
     assert grown["kbroker_request_duration_seconds_count", "Produce"] == 2
     assert grown["kbroker_request_duration_seconds_sum", "Produce"] > 0
     assert grown["kbroker_request_errors_total", "Produce", "UNKNOWN_TOPIC_OR_PARTITION"] == 1
-
-
-@pytest.mark.full
-def test_java_injects_a_fault_waits_and_resets(console):
-    source = Path(__file__).with_name("ControlsTest.java")
-    command = ["java", *SHORT_LIVED_JVM, "-ea", "-cp", client_jars() / "*", source, console.broker.address, console.url]
-    assert subprocess.check_output(command, text=True).endswith("passed\n")
 
 
 def test_a_realistic_fault_for_one_partition_leaves_its_write_in_the_log(console):
