@@ -1,7 +1,8 @@
 """The security settings that a client needs for one of the broker's listeners, as each library spells them."""
 
+import ssl
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kbroker.config import jaas
 from kbroker.config.broker import BrokerConfig
@@ -10,7 +11,7 @@ from kbroker.config.listeners import Listener
 from kbroker.config.settings.sasl import Mechanism
 from kbroker.config.settings.tls import LOCAL_CA_FILE
 
-LIBRARIES = ("java", "confluent-kafka", "kafka-python")
+LIBRARIES = ("java", "confluent-kafka", "kafka-python", "aiokafka")
 
 
 class Credentials(NamedTuple):
@@ -51,7 +52,10 @@ def settings_for_user(config: BrokerConfig, address: str, library: str, user: st
 
 def client_settings(
     library: str, address: str, listener: Listener, ca: Path | None, login: Credentials | None
-) -> dict[str, str]:
+) -> dict[str, Any]:
+    if library == "aiokafka":  # it spells them as kafka-python does, but takes no file, and has no default for TLS
+        context = {"ssl_context": ssl.create_default_context(cafile=ca)} if listener.protocol.has_tls else {}
+        return client_settings("kafka-python", address, listener, None, login) | context
     settings = {"bootstrap.servers": address, "security.protocol": listener.protocol.value}
     if ca:
         settings |= {

@@ -23,6 +23,8 @@ _SIOCOUTQNSD = 0x894B  # Linux
 clock_gettime_ns = time.clock_gettime_ns
 CLOCK_REALTIME, CLOCK_MONOTONIC = time.CLOCK_REALTIME, time.CLOCK_MONOTONIC
 
+register_at_fork = os.register_at_fork
+
 write_to_socket = os.write
 """Past the socket's transport. Returns the bytes written, and the transport must be given the rest."""
 

@@ -42,6 +42,10 @@ def clock_gettime_ns(clock: int) -> int:
     return reading.value * 10**9 // _counts_per_second.value
 
 
+def register_at_fork(**hooks: Callable[[], None]) -> None:
+    """There is no fork here."""
+
+
 def write_to_socket(descriptor: int, data: bytes | bytearray | memoryview) -> int:
     """A socket is no file here, and its transport writes at once."""
     return 0

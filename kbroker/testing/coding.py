@@ -37,11 +37,11 @@ def decode(host: Host, record: Record, *, is_key: bool) -> Any:
 
 
 def _ask(host: Host, query: Callable[[RegistryState], ResultT]) -> ResultT:
-    return host.run(lambda cluster: host.use_registry().on(cluster).ask(lambda state, _: query(state)))
+    return host.run(lambda cluster: host.sites.use_registry().on(cluster).ask(lambda state, _: query(state)))
 
 
 def _coder(host: Host, subject: str) -> MessageCoder:
     def fetch(schema_id: SchemaId) -> Source:
         return _ask(host, partial(source_by_id, schema_id=schema_id, subject=subject))
 
-    return MessageCoder(fetch, host.call(lambda cluster: host.use_registry().on(cluster).parser))
+    return MessageCoder(fetch, host.call(lambda cluster: host.sites.use_registry().on(cluster).parser))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
@@ -60,11 +60,17 @@ class EmbeddedBroker(Contents, Waits):
     @property
     def schema_registry_url(self) -> str:
         """Starts the Schema Registry on first use. The URL stays the same across restarts."""
-        host = self._host
-        return (host.registry and host.registry.url) or host.call(lambda cluster: host.use_registry().serve(cluster))
+        host, sites = self._host, self._host.sites
+        return (sites.registry and sites.registry.url) or host.call(lambda cluster: sites.use_registry().serve(cluster))
 
-    def client_settings(self, library: str, user: str | None = None) -> dict[str, str]:
-        """The address, and what TLS and SASL need, for "confluent-kafka", "kafka-python" or "java".
+    @property
+    def console_url(self) -> str:
+        """Starts the console on first use, as at a breakpoint. The URL stays the same across restarts."""
+        host, sites = self._host, self._host.sites
+        return (sites.console and sites.console.url) or host.call(sites.serve_console)
+
+    def client_settings(self, library: str, user: str | None = None) -> dict[str, Any]:
+        """The address, and what TLS and SASL need, for "confluent-kafka", "kafka-python", "aiokafka" or "java".
 
         `user` is one of those in the broker's settings, and the first of them unless given.
         """

@@ -5,13 +5,12 @@ While the broker runs, all of that belongs to its thread, and is reached through
 
 import asyncio
 import contextlib
-import tempfile
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
@@ -26,14 +25,15 @@ from kbroker.events import RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
 from kbroker.network.binding import held_port
 from kbroker.server import Server, StartupError
-from kbroker.testing.diary import Diary
 from kbroker.testing.errors import plain_errors
-from kbroker.testing.loop_thread import LoopThread
+from kbroker.testing.hosting import forks
+from kbroker.testing.hosting.diary import Diary
+from kbroker.testing.hosting.folder import TemporaryFolder
+from kbroker.testing.hosting.loop_thread import LoopThread
+from kbroker.testing.hosting.real_clock import RealClock
+from kbroker.testing.hosting.sites import Sites
+from kbroker.testing.hosting.threads import start_loop_thread
 from kbroker.testing.snapshot import Snapshot
-from kbroker_storage.disk.filesystem import FileSystem
-
-if TYPE_CHECKING:
-    from kbroker.testing.registry import HostedRegistry
 
 ResultT = TypeVar("ResultT")
 
@@ -58,11 +58,13 @@ class Host:
         self.diary = Diary()
         self.rules: list[FaultRule] = []
         self.outages: Outages | None = None
-        self.registry: HostedRegistry | None = None
+        self.sites = Sites(self.diary)
+        self.locked_folders: list[Path] = []
         self.keeps_folder = False
         self.is_closed = False
         self._snapshot = snapshot
-        self._folder: Path | None = None
+        self._is_inherited = False
+        self._folder: TemporaryFolder | None = None
         self._thread: LoopThread | None = None
         self._ports: dict[tuple[int, str], int] = {}
         self._placeholder = contextlib.ExitStack()
@@ -71,6 +73,10 @@ class Host:
     @property
     def is_running(self) -> bool:
         return self._thread is not None
+
+    @property
+    def ports(self) -> list[int]:
+        return [*self._ports.values(), *(port for _, port in self.sites.addresses)]
 
     @property
     def _noun(self) -> str:
@@ -85,6 +91,7 @@ class Host:
         return self.address
 
     def start(self) -> None:
+        self._require_own_process()
         if self.is_closed:
             raise RuntimeError("the broker is closed and its data is gone; use stop() and start() to restart one")
         if self._thread:
@@ -92,7 +99,7 @@ class Host:
         if self._has_own_folder and self._folder is None:
             self._make_folder()
         self._placeholder.close()
-        thread = LoopThread()
+        thread = start_loop_thread()
         try:
             thread.submit(self._start()).result()
         except BaseException as error:
@@ -101,6 +108,7 @@ class Host:
                 raise RuntimeError(f"the broker cannot start: {error}") from None
             raise
         self._thread = thread
+        forks.owners.add(self)
 
     def stop(self, *, crash: bool) -> None:
         thread, self._thread = self._running_thread(), None
@@ -116,10 +124,16 @@ class Host:
                 self.stop(crash=False)
         finally:
             self.is_closed = True
+            forks.owners.discard(self)
             self._placeholder.close()
             if self._folder and not self.keeps_folder:
-                self._remove_folder(self._folder)
+                self._folder.remove(is_lost=self.diary.has_lost_folder)
                 self._folder = None
+
+    def disown(self) -> None:
+        """In a forked child, which must neither stop the broker nor remove its data."""
+        self._is_inherited = True
+        self._thread, self._folder, self.rules = None, None, []
 
     def call(self, function: Callable[[Cluster], ResultT]) -> ResultT:
         async def work(cluster: Cluster) -> ResultT:
@@ -153,18 +167,12 @@ class Host:
         thread = self._running_thread()
         return thread.submit(run())
 
-    def use_registry(self) -> "HostedRegistry":
-        """On the broker's thread."""
-        from kbroker.testing.registry import HostedRegistry
-
-        self.registry = self.registry or HostedRegistry()
-        return self.registry
-
     def call_even_if_stopped(self, function: Callable[[], ResultT]) -> ResultT:
         return self._thread.call(function) if self._thread else function()
 
     def add_rule(self, rule: FaultRule) -> None:
         """It outlasts a restart."""
+        self._require_own_process()
         if rule not in self.rules:
             self.rules.append(rule)
         if self._thread:
@@ -196,7 +204,15 @@ class Host:
                 "Wait for the client to send one, or cancel() the fault"
             )
 
+    def _require_own_process(self) -> None:
+        if self._is_inherited:
+            raise RuntimeError(
+                f"the {self._noun} runs in the process that this one was forked from; "
+                "call its methods there, and here use a Kafka client with its bootstrap_servers"
+            )
+
     def _running_thread(self) -> LoopThread:
+        self._require_own_process()
         if self._thread:
             return self._thread
         if self.is_closed:
@@ -205,22 +221,13 @@ class Host:
         raise RuntimeError(f"the broker {state}; call start() first")
 
     def _make_folder(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="kbroker-"))
-        count = len(self._snapshot._folders) if self._snapshot else 1
-        folders = [self._folder / str(number) for number in range(count)] if count > 1 else [self._folder]
-        self.config = self.config.with_entries(Entry("log.dirs", folders))
+        self._folder = TemporaryFolder(len(self._snapshot._folders) if self._snapshot else 1)
+        self.config = self.config.with_entries(Entry("log.dirs", self._folder.log_dirs))
         if self._snapshot:
-            self._snapshot._write(folders)
-
-    def _remove_folder(self, folder: Path) -> None:
-        if not self.diary.has_lost_folder:
-            FileSystem().remove_folder(str(folder))
-            return
-        with contextlib.suppress(OSError):  # whatever is there now may be somebody else's
-            folder.rmdir()
+            self._snapshot._write(self._folder.log_dirs)
 
     async def _start(self) -> None:
-        self._server = Server(self.config, durable=not self._has_own_folder, ports=self._ports)
+        self._server = Server(self.config, durable=not self._has_own_folder, clock=RealClock(), ports=self._ports)
         self._node_changes = NodeChanges()
         self.diary.listen(self._server.events)
         cluster = self._server.open()
@@ -241,12 +248,13 @@ class Host:
         self.address = self.diary.address = self._server.addresses[0][1]
         self.node_addresses = {node_id: each.addresses[0][1] for node_id, each in self._server.listeners.items()}
         self._ports = self._server.ports
-        if self.registry and self.registry.url:
-            try:
-                self.registry.serve(cluster)
-            except OSError as error:
-                await self._server.stop()
-                raise StartupError(f"the Schema Registry's port is lost: {error.strerror}") from None
+        self.locked_folders = [folder for node in cluster.links.nodes.values() for folder in node.config.log_dirs]
+        try:
+            self.sites.resume(cluster)
+        except StartupError:
+            await self.sites.stop()
+            await self._server.stop()
+            raise
 
     def _cause_outages(self, cluster: Cluster, answered: RequestAnswered) -> None:
         if self.outages and self._thread and isinstance(answered.peer, Session):
@@ -259,8 +267,7 @@ class Host:
             await asyncio.wait(self._tasks)
         await self._node_changes.finish()
         try:
-            if self.registry:
-                await self.registry.stop()
+            await self.sites.stop()
             self.diary.let_go()
         finally:
             await (self._server.crash() if crash else self._server.stop())
@@ -269,5 +276,5 @@ class Host:
     def _hold_ports(self) -> None:
         hosts = {listener.name: listener.host for listener in self.config.listeners}
         addresses = [(hosts[name], port) for (_, name), port in self._ports.items()]
-        for address in addresses + ([self.registry.address] if self.registry and self.registry.url else []):
+        for address in addresses + self.sites.addresses:
             self._placeholder.enter_context(held_port(*address))

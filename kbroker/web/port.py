@@ -77,11 +77,17 @@ class ConsolePort(_Port):
     _name = "console"
     _site_module = "kbroker.web.site"
 
-    def __init__(self, cluster: Cluster, sockets: Sequence[socket.socket], options: ConsoleOptions) -> None:
-        """Make it before any Kafka client is let in, so that its history is whole."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        sockets: Sequence[socket.socket],
+        options: ConsoleOptions,
+        history: History | None = None,
+    ) -> None:
+        """Make it, or else its `history`, before any Kafka client is let in, so that the history is whole."""
         super().__init__(cluster, sockets)
         self.options = options
-        self._history = History(cluster)
+        self._history = history or History(cluster)
 
     def answer(
         self,

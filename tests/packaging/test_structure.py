@@ -72,8 +72,12 @@ SEAMS = {
         "kbroker.schemas.json_schema",
         "kbroker.schemas.protobuf",
         "kbroker.testing.coding",
-        "kbroker.testing.registry",
+        "kbroker.testing.hosting.registry",
         "kbroker.web.registry.site",
+    ],
+    "Few tests open the console, or run under gevent or eventlet": [
+        "kbroker.testing.hosting.console",
+        "kbroker.testing.hosting.green_thread",
     ],
     "Every pytest run loads the plugin, and most start no broker": [
         "kbroker.testing.factory",

@@ -11,7 +11,7 @@ from kbroker.clock import Clock
 from kbroker.config import BrokerConfig
 from kbroker.events import BugFound
 from kbroker.server import Server
-from kbroker.testing.loop_thread import LoopThread
+from kbroker.testing.hosting.loop_thread import LoopThread
 from tests.support.wire import TIMEOUT_S, Wire
 
 

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from io import FileIO
 from types import ModuleType
 from typing import Any
 
@@ -22,7 +23,7 @@ _CHANGING_HOOKS = threading.Lock()
 class ImportReserve:
     def __init__(self) -> None:
         self._lock = threading.RLock()  # a finalizer may import while it is held
-        self._held: list[int] = []
+        self._held: list[FileIO] = []  # not bare descriptors, since gevent puts off `os.close`
         self._borrower_count = 0
         self._is_open = False
 
@@ -67,11 +68,11 @@ class ImportReserve:
     def _fill(self) -> None:
         with self._lock, suppress(OSError):
             while self._is_open and not self._borrower_count and len(self._held) < _SIZE:
-                self._held.append(os.open(os.devnull, os.O_RDONLY))
+                self._held.append(FileIO(os.devnull))
 
     def _release(self) -> None:
         while self._held:
-            os.close(self._held.pop())
+            self._held.pop().close()
 
 
 class _BorrowingLoader:
@@ -91,7 +92,7 @@ class _BorrowingLoader:
 
 def _has_a_free_descriptor() -> bool:
     try:
-        os.close(os.open(os.devnull, os.O_RDONLY))
+        FileIO(os.devnull).close()
     except OSError:
         return False
     return True

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import javaproperties
 
 from kbroker.config import BrokerConfig
-from kbroker.config.client_settings import LIBRARIES, client_settings, local_ca_of, users_of
+from kbroker.config.client_settings import client_settings, local_ca_of, users_of
 
+_LIBRARIES = "java", "confluent-kafka", "kafka-python"
 _PASSWORD = "PASSWORD"
 
 
@@ -21,7 +22,7 @@ def advise_clients(config: BrokerConfig, addresses: Sequence[tuple[str, str]]) -
         return []
     address = dict(addresses)[listener.name]
     login = next((each._replace(password=_PASSWORD) for each in users.values()), None)
-    java, confluent, python = (client_settings(library, address, listener, ca, login) for library in LIBRARIES)
+    java, confluent, python = (client_settings(library, address, listener, ca, login) for library in _LIBRARIES)
     return [
         *(["", f"In these settings, replace {_PASSWORD} with the password of {login.user}."] if login else []),
         *("", "Java, and a file for --command-config:"),

@@ -6,6 +6,7 @@ assert sys.platform != "win32"
 
 import errno
 import os
+import posix
 import re
 from collections.abc import Callable
 
@@ -13,7 +14,7 @@ TO_LIST = os.O_RDONLY | os.O_DIRECTORY
 TO_SYNC = os.O_RDONLY
 
 open_file = os.open
-close = os.close
+close = posix.close  # gevent replaces `os.close` with one that leaves a folder open, and so locked, until later
 pread = os.pread
 pwrite = os.pwrite
 ftruncate = os.ftruncate
@@ -51,7 +52,7 @@ def lock_folder(path: str) -> int:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
-        os.close(descriptor)
+        close(descriptor)
         raise
     return descriptor
 

@@ -19,7 +19,7 @@ class HostedRegistry:
         self.url: str | None = None
         self._token = secrets.token_urlsafe(24)
         self._registry: Registry | None = None
-        self._serving: RegistryPort | None = None
+        self.serving: RegistryPort | None = None
 
     def on(self, cluster: Cluster) -> Registry:
         self._registry = self._registry or Registry(cluster)
@@ -27,19 +27,19 @@ class HostedRegistry:
 
     def serve(self, cluster: Cluster) -> str:
         """Returns the URL. Raises OSError."""
-        if self._serving is None or self.url is None:
+        if self.serving is None or self.url is None:
             config = cluster.config
             options = RegistryOptions(frozenset(), self._token if config.is_secured else None, https_context(cluster))
-            self._serving = RegistryPort(self.on(cluster), bind(*self.address), options)
-            self._serving.answer()
-            self.address = host, port = self.address[0], self._serving.port
+            self.serving = RegistryPort(self.on(cluster), bind(*self.address), options)
+            self.serving.answer()
+            self.address = host, port = self.address[0], self.serving.port
             cluster.registry_endpoint = f"{options.scheme}:{port}"
             login = f"token:{self._token}@" if config.is_secured and not _has_passwords(config) else ""
             self.url = f"{options.scheme}://{login}{host}:{port}"
         return self.url
 
     async def stop(self) -> None:
-        serving, registry, self._serving, self._registry = self._serving, self._registry, None, None
+        serving, registry, self.serving, self._registry = self.serving, self._registry, None, None
         if serving:
             await serving.close()
         if registry:

@@ -8,9 +8,11 @@ from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
 from kbroker.control.hints import Hints, no_client_hint
 from kbroker.control.partitions import describe_topics
-from kbroker.control.timeline import Timeline
+from kbroker.control.timeline import Timeline, error_codes
 from kbroker.control.wording import quoted
-from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, EventBus
+from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, ErrorAnswered, EventBus
+from kbroker.web.state.history import History
+from kbroker_protocol.errors import ErrorCode
 
 
 class Diary:
@@ -27,6 +29,7 @@ class Diary:
         self._evidence: list[str] = []
         self._last_read: str | None = None
         self._blocker: str | None = None
+        self._misdating_client: str | None = None
         self._has_had_clients = False
         self._has_new_clients = False
 
@@ -41,10 +44,12 @@ class Diary:
         events.subscribe(DataFolderLost, self._on_loss)
         events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
         events.subscribe(ConnectionOpened, self._on_connection)
+        events.subscribe(ErrorAnswered, self._on_error)
 
     def follow(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.hints = Hints(cluster)
+        self.history = History(cluster)
         self.timeline.follow(cluster)
 
     def let_go(self) -> None:
@@ -56,10 +61,12 @@ class Diary:
         """A shared broker's next test starts with a clean sheet."""
         self.timeline.clear()
         self.fired.clear()
-        self._evidence, self._last_read, self._blocker = [], None, None
+        self._evidence = []
+        self._last_read = self._blocker = self._misdating_client = None
         self.was_consulted = self._has_new_clients = False
         if self._cluster:
             self.hints.forget()
+            self.history.forget()
 
     def note_read(self, topic: str, *, uncommitted: bool) -> None:
         self.was_consulted, self._last_read = True, topic
@@ -78,6 +85,11 @@ class Diary:
         """`needs_clients` says that the failure could come from the lack of any."""
         self._gather_evidence()
         causes = self._losses + self._evidence
+        if self._misdating_client is not None:
+            causes.append(
+                f"client {quoted(self._misdating_client)} was refused with INVALID_TIMESTAMP; the broker keeps the "
+                "real time, so if the test moves the client's clock ahead, raise log.message.timestamp.after.max.ms"
+            )
         if self._blocker:
             causes.append(
                 f"{self._blocker}() blocked the running event loop, so no client or task on that loop could work; "
@@ -113,6 +125,11 @@ class Diary:
 
     def _on_connection(self, _: ConnectionOpened) -> None:
         self._has_had_clients = self._has_new_clients = True
+
+    def _on_error(self, event: ErrorAnswered) -> None:
+        code = ErrorCode.INVALID_TIMESTAMP
+        if code in error_codes(event.response) and not any(code.name in fault for fault in self.fired):
+            self._misdating_client = event.client_id
 
     def _on_loss(self, lost: DataFolderLost) -> None:
         self._losses.append(lost.cause)

@@ -15,6 +15,7 @@ class LoopThread:
     def __init__(self) -> None:
         self._loop = new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kbroker", daemon=True)
+        self._thread.pydev_do_not_trace = True  # type: ignore[attr-defined]  # or PyCharm and VS Code pause it too
         self._thread.start()
 
     def submit(self, work: Coroutine[Any, Any, ResultT]) -> Future[ResultT]:
@@ -29,5 +30,8 @@ class LoopThread:
     def close(self) -> None:
         self.submit(self._loop.shutdown_default_executor()).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self._join()
         self._loop.close()
+
+    def _join(self) -> None:
+        self._thread.join()
