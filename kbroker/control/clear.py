@@ -5,8 +5,8 @@ from kbroker.broker.runtime.safe_writes import wait_until_safe
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control import brokers, groups
 from kbroker.control.pacing import Pace
+from kbroker.control.rewinding import move_group
 from kbroker.control.wakeups import Wait
-from kbroker.groups.records import GroupKind
 from kbroker.topics.names import SCHEMAS
 from kbroker.transactions.events import AbortCause
 from kbroker.transactions.transaction import DECIDED, IDLE
@@ -66,9 +66,5 @@ def _move_group(cluster: Cluster, group_id: str, ends: dict[Partition, int]) -> 
         return
     names = groups.subscriptions(cluster, group_id) | groups.committed_topics(cluster, group_id)
     for topic in filter(None, map(cluster.topics.find, sorted(names))):
-        if not (offsets := {each.name.partition: ends[each] for each in topic.partitions if each in ends}):
-            continue
-        if group.KIND is GroupKind.SHARE:
-            cluster.shares.reset(group_id, topic, offsets)
-        else:
-            cluster.groups.overwrite_offsets(group_id, topic, offsets)
+        if offsets := {each.name.partition: ends[each] for each in topic.partitions if each in ends}:
+            move_group(cluster, group, topic, offsets)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control.partitions import describe_leaderless
-from kbroker.control.wording import listed_in_order
+from kbroker.control.wording import listed_in_order, quoted
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind
 from kbroker.topics.names import CONSUMER_OFFSETS
@@ -28,6 +28,14 @@ def require_coordinator(cluster: Cluster, group_id: str) -> None:
     if (partition := offsets_partition(cluster, group_id)) and not partition.has_leader:
         message = f"Group {group_id!r} has no coordinator, as {describe_leaderless(cluster, partition)}."
         raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, message)
+
+
+def find_group(cluster: Cluster, group_id: str) -> Group:
+    """As it last was, if it has no coordinator. Raises KafkaError."""
+    if (group := cluster.groups.find(group_id)) is None:
+        message = f"There is no group named {quoted(group_id)}; {describe_groups(cluster)}."
+        raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
+    return group
 
 
 def subscriptions(cluster: Cluster, group_id: str) -> set[str]:

@@ -41,6 +41,7 @@ _CLIENT_THAT_STALLS = "kafka-python-3."
 _MAX_LOGGED = 1000
 _CHECK_INTERVAL_MS = 5000
 _CHECKS_BEFORE_LONELY = 12
+_FRESH_MS = 600_000
 
 
 class Hint(msgspec.Struct, frozen=True):
@@ -71,6 +72,8 @@ class Hints:
         self._committed_readers: dict[str, str] = {}
         self._idle_members: dict[str, tuple[str, set[str]]] = {}
         """By client id, the group and topics of a member that has joined again and has never fetched."""
+        self._fresh_since_ms: dict[Hint, int | None] = {}
+        """When each hint that holds was first gathered, or None once it has been dismissed."""
         cluster.events.subscribe(ConnectionOpened, self._on_connection)
         cluster.events.subscribe(ConnectionClosed, self._on_disconnection)
         cluster.events.subscribe(RebalanceCompleted, self._on_rebalance)
@@ -83,9 +86,21 @@ class Hints:
         return [hint for hint in self._search() if hint]
 
     async def gather(self) -> list[Hint]:
-        return [hint async for hint in Pace(self._cluster).each(self._search()) if hint]
+        hints = [hint async for hint in Pace(self._cluster).each(self._search()) if hint]
+        self._fresh_since_ms = {hint: self._fresh_since_ms.get(hint, self._cluster.clock.wall_ms()) for hint in hints}
+        return hints
+
+    async def gather_fresh(self) -> list[Hint]:
+        """For a page that stays open: without those that are old or have been dismissed."""
+        await self.gather()
+        since, age_ms = self._fresh_since_ms.items(), self._cluster.clock.age_ms
+        return [hint for hint, since_ms in since if since_ms is not None and age_ms(since_ms) < _FRESH_MS]
+
+    def dismiss(self, text: str) -> None:
+        self._fresh_since_ms |= {hint: None for hint in self._fresh_since_ms if hint.text == text}
 
     def forget(self) -> None:
+        self._fresh_since_ms.clear()
         for evidence in (self._late_starts, self._losses, self._askers, self._committed_readers, self._idle_members):
             evidence.clear()
 

@@ -39,6 +39,16 @@ class Position(NamedTuple):
         finished_count = self.share.window.finished_count if self.share else 0
         return offsets_beyond(self.partition, self.committed_offset or 0) - finished_count
 
+    def resume_offset(self, fetch_offset: int | None) -> int | None:
+        """A commit outranks a fetch, since a client fetches far ahead of what its application has handled."""
+        return fetch_offset if self.committed_offset is None else self.committed_offset
+
+    def behind(self, fetch_offset: int | None) -> int | None:
+        """Unlike `offset_lag`, it does not assume that a group without a commit is at the start."""
+        if self.committed_offset is not None:
+            return self.offset_lag
+        return None if fetch_offset is None else offsets_beyond(self.partition, fetch_offset)
+
 
 def positions(cluster: Cluster, group_id: str) -> Iterator[Position]:
     """Each partition of the topics that the group subscribes to or has committed on. The caller may pause."""

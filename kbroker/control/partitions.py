@@ -1,12 +1,16 @@
 """Finds a partition's replicas and a key's coordinator, and says what keeps a partition from being in sync."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.replicas.replica import Replica
+from kbroker.broker.runtime.batch_work import BatchWork
 from kbroker.broker.topics.topic import Partition, Topic
+from kbroker.control.pacing import Pace
 from kbroker.control.wording import counted, listed_in_order, quoted
-from kbroker_protocol.errors import ErrorCode, KafkaError
+from kbroker_protocol.errors import ErrorCode, KafkaError, NeedsTime
+from kbroker_storage.log.log_reader import TimestampOffset
 
 
 def find_partition(cluster: Cluster, topic_name: str, index: int) -> Partition:
@@ -36,6 +40,21 @@ def leader_of(cluster: Cluster, partition: Partition) -> Replica:
     if not partition.has_leader:
         raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, f"{describe_leaderless(cluster, partition)}.")
     return partition.leader
+
+
+async def offset_for_time(cluster: Cluster, partition: Partition, time_ms: int) -> int:
+    """Of the first record at or after the time, or else the high watermark. Raises KafkaError."""
+    pace, work = Pace(cluster), BatchWork[TimestampOffset | None](cluster.batch_thread)
+
+    def look_up() -> TimestampOffset | None:
+        return partition.leader.log.offset_for_time(time_ms, partial(work.result_of, key=partition))
+
+    while True:
+        try:
+            found = await pace.once_indexed(look_up)
+            return found.offset if found else partition.high_watermark
+        except NeedsTime:
+            await work.pending
 
 
 def replica_on(cluster: Cluster, partition: Partition, node_id: int) -> Replica | None:

@@ -6,10 +6,16 @@ from itertools import islice
 
 _MAX_LISTED = 10
 _MAX_QUOTED = 80
+_MAX_KEPT = 500
 
 
 def quoted(text: str | bytes | None) -> str:
     return repr(text) if text is None or len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]!r}..."
+
+
+def cut(text: str | None) -> str | None:
+    """As much of a client's text as is worth keeping."""
+    return text[:_MAX_KEPT] if text else None
 
 
 def counted(count: int, noun: str) -> str:

@@ -46,6 +46,8 @@ class MemberJoined(GroupEvent, frozen=True):
 
 class MemberRemoved(GroupEvent, frozen=True):
     member_id: str
+    client_id: str
+    client_host: str
     cause: Cause
 
 

@@ -19,18 +19,21 @@ from kbroker.web.routes import (
     brokers,
     connections,
     controls,
+    group_changes,
     groups,
-    messages,
     metrics,
     overview,
     schemas,
+    topic_changes,
     topics,
     waits,
 )
+from kbroker.web.routes.records import pages, sending, whole
 from kbroker.web.routes.testing import clients, cluster, restarts, trials
 from kbroker.web.state.console import CONSOLE, Console
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
+_TOPICS = topics, topic_changes, pages, whole, sending
 _TESTING = waits, controls, clients, cluster, restarts, trials
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -39,6 +42,8 @@ _MAX_BODY_BYTES = 16 * 1024 * 1024
 _STATUS_OF = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: HTTPStatus.NOT_FOUND,
     ErrorCode.GROUP_ID_NOT_FOUND: HTTPStatus.NOT_FOUND,
+    ErrorCode.NON_EMPTY_GROUP: HTTPStatus.CONFLICT,
+    ErrorCode.NOT_COORDINATOR: HTTPStatus.SERVICE_UNAVAILABLE,
     ErrorCode.TOPIC_ALREADY_EXISTS: HTTPStatus.CONFLICT,
     ErrorCode.MESSAGE_TOO_LARGE: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     ErrorCode.KAFKA_STORAGE_ERROR: HTTPStatus.INSUFFICIENT_STORAGE,
@@ -58,7 +63,7 @@ class Site(HttpServer):
         app[CONSOLE] = console
         app[RESTARTS] = Restarts(console)
         app[ROUTES] = []
-        for module in (overview, brokers, topics, messages, groups, schemas, connections, metrics, *_TESTING):
+        for module in (overview, brokers, *_TOPICS, groups, group_changes, schemas, connections, metrics, *_TESTING):
             app[ROUTES].extend(module.routes)
         app.add_routes(app[ROUTES])
         _add_files(app)

@@ -10,6 +10,7 @@ from tests.web.scenes import AUTHORIZER, served
 @pytest.fixture(scope="session")
 def shared_console(tmp_path_factory):
     arguments = ["--test-controls", "--console-allow-host", "Kafka.example"]
+    arguments += ["--override", "group.min.session.timeout.ms=100"]
     with BrokerProcess(tmp_path_factory.mktemp("console"), arguments=arguments) as broker:
         yield DocumentedConsole(broker)
 

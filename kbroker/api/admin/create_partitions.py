@@ -59,8 +59,7 @@ def _grow(call: Call, wanted: CreatePartitionsTopic, validate_only: bool) -> Ste
     topics = call.cluster.topics
     topic = call.topic(wanted.name)
     topics.plan_growth(topic, wanted.count)
-    first = topic.partitions[0].state
-    replicas: Replicas = len(first.replicas) - len(first.adding)
+    replicas: Replicas = topic.replication_factor
     if wanted.assignments is not None:
         added_count = _added_count(call, wanted)
         if len(wanted.assignments) != added_count:

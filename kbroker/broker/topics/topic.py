@@ -96,5 +96,11 @@ class Topic:
         self.partitions: list[Partition] = []
 
     @property
+    def replication_factor(self) -> int:
+        """That of its first partition, without the replicas that a reassignment is adding."""
+        first = self.partitions[0].state
+        return len(first.replicas) - len(first.adding)
+
+    @property
     def partition_count(self) -> int:
         return self.record.partition_count

@@ -12,6 +12,7 @@ import msgspec
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control import groups
+from kbroker.control.fetch_offsets import offsets_asked
 from kbroker.control.wording import listed_in_order, quoted
 from kbroker.events import ConnectionClosed, Event, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.group import Group
@@ -89,15 +90,7 @@ class Fetches:
         """Those that it reads from an offset that exists. From any other, the client is about to be reset."""
         request = event.request
         assert isinstance(request, FetchRequest)
-        offsets: dict[tuple[str | bytes, int], int] = {}
-        for node in self._cluster.links.running() if request.session_id else ():
-            if session := node.fetch_sessions.find(event.peer, request):
-                offsets = session.offsets()
-        for forgotten in request.forgotten_topics_data:
-            for index in forgotten.partitions:
-                offsets.pop((forgotten.topic or forgotten.topic_id, index), None)
-        for asked in request.topics:
-            offsets |= {(asked.topic or asked.topic_id, each.partition): each.fetch_offset for each in asked.partitions}
+        offsets = offsets_asked(self._cluster.links.running(), event.peer, request)
         for (name_or_id, index), offset in offsets.items():
             if (topic := self._cluster.topics.find(name_or_id)) and 0 <= index < len(topic.partitions):
                 partition = topic.partitions[index]

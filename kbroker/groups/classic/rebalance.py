@@ -86,7 +86,7 @@ def remove_member(step: Step, group: ClassicGroup, member: Member, cause: Cause)
     del group.members[member.member_id]
     if group.leader_id == member.member_id:
         group.leader_id = next(iter(group.members), None)
-    step.events.append(MemberRemoved(group.group_id, member.member_id, cause))
+    step.events.append(MemberRemoved(group.group_id, member.member_id, member.client_id, member.client_host, cause))
 
 
 def remove_pending_member(step: Step, group: ClassicGroup, member_id: str) -> None:

@@ -143,7 +143,9 @@ def remove(
 ) -> None:
     for member in leavers:
         _erase_member(step, group, member)
-        step.events_once_stored.append(MemberRemoved(group.group_id, member.member_id, cause))
+        step.events_once_stored.append(
+            MemberRemoved(group.group_id, member.member_id, member.client_id, member.client_host, cause)
+        )
     raise_epoch(step, group, epoch_record, cause, next(iter(leavers)).member_id)
     if len(leavers) == len(group.members):
         step.records.append(group.assignment_record(group.generation + 1, 0))

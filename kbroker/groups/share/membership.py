@@ -84,7 +84,10 @@ def remove(step: Step, group: ShareGroup, member_ids: Collection[str], cause: Ca
     for member_id in member_ids:
         step.records += group.removal_records(member_id)
         step.cancel(group.session_timer(member_id))
-        step.events_once_stored.append(MemberRemoved(group.group_id, member_id, cause))
+        member = group.members[member_id]
+        step.events_once_stored.append(
+            MemberRemoved(group.group_id, member_id, member.client_id, member.client_host, cause)
+        )
     raise_epoch(step, group, cause, next(iter(member_ids)))
     if len(member_ids) == len(group.members):
         step.events_once_stored.append(RebalanceCompleted(group.group_id, group.generation + 1, ()))

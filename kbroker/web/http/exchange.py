@@ -1,5 +1,6 @@
 """Between HTTP and typed values: a query or a body comes in checked, and a result or a refusal goes out as JSON."""
 
+import base64
 from collections import Counter
 from http import HTTPStatus
 from typing import Annotated, TypeVar
@@ -30,6 +31,11 @@ UNAVAILABLE_CODES = (
 
 class Input(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A misspelt field is refused, where ignoring it would let a test pass for the wrong reason."""
+
+
+class AboutTopic(Input, frozen=True, kw_only=True):
+    topic_id: str | None = None
+    """If it is given, the request is refused unless the topic is still that one."""
 
 
 class Refusal(Exception):
@@ -66,11 +72,21 @@ async def body_of(request: web.Request, kind: type[InputT]) -> InputT:
         raise _bad_input("body", error, kind) from None
 
 
-def topic_of(request: web.Request) -> Topic:
-    name = request.match_info["topic"]
-    if topic := request.app[CONSOLE].cluster.topics.find(name):
-        return topic
-    raise Refusal(HTTPStatus.NOT_FOUND, f"There is no topic named {quoted(name)}.")
+def topic_of(request: web.Request, topic_id: str | None = None) -> Topic:
+    return named_topic(request.app[CONSOLE], request.match_info["topic"], topic_id)
+
+
+def named_topic(console: Console, name: str, topic_id: str | None) -> Topic:
+    if (topic := console.cluster.topics.find(name)) is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"There is no topic named {quoted(name)}.")
+    if topic_id not in (None, id_of(topic)):
+        raise Refusal(HTTPStatus.CONFLICT, f"The topic was deleted, and {quoted(name)} is now another topic.")
+    return topic
+
+
+def id_of(topic: Topic) -> str:
+    """As Kafka's tools print it."""
+    return base64.urlsafe_b64encode(topic.topic_id).decode().rstrip("=")
 
 
 def controlled(request: web.Request) -> Console:

@@ -9,11 +9,14 @@ from kbroker.faults import api_name
 from kbroker.web.http.error_words import explain
 from kbroker.web.http.long_replies import reply_listing
 from kbroker.web.http.openapi import answers
+from kbroker.web.state.client_history import Client, GivenError, Repeats
 from kbroker.web.state.console import CONSOLE
-from kbroker.web.state.history import Client, GivenError, Repeats
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages import ApiKey
 
 routes = web.RouteTableDef()
+
+_FADING_MS = 60_000
 
 
 class ErrorView(Struct, kw_only=True):
@@ -23,6 +26,8 @@ class ErrorView(Struct, kw_only=True):
     topic: str | None
     count: int
     last_ms: int
+    is_routine: bool
+    has_faded: bool
 
 
 class ConnectionView(Struct, kw_only=True):
@@ -35,6 +40,7 @@ class ConnectionView(Struct, kw_only=True):
     opened_ms: int
     closed_ms: int | None
     closing_reason: str | None
+    count: int
     errors: list[ErrorView]
 
 
@@ -42,7 +48,8 @@ class ConnectionView(Struct, kw_only=True):
 @answers(connections=list[ConnectionView])
 async def list_connections(request: web.Request) -> web.Response:
     console = request.app[CONSOLE]
-    clients = [*console.history.open.values(), *reversed(console.history.closed)]
+    history = console.history.clients
+    clients = [*history.open.values(), *reversed(history.closed.values())]
     views = (_connection_view(console.cluster, client) for client in clients)
     return await reply_listing(Pace(console.cluster), "connections", views)
 
@@ -59,11 +66,12 @@ def _connection_view(cluster: Cluster, client: Client) -> ConnectionView:
         opened_ms=client.opened_ms,
         closed_ms=client.closed_ms,
         closing_reason=client.closing_reason,
-        errors=[_error_view(cluster, *each) for each in reversed(client.errors.items())],
+        count=client.count,
+        errors=[_error_view(cluster, client, *each) for each in reversed(client.errors.items())],
     )
 
 
-def _error_view(cluster: Cluster, error: GivenError, repeats: Repeats) -> ErrorView:
+def _error_view(cluster: Cluster, client: Client, error: GivenError, repeats: Repeats) -> ErrorView:
     code, topic_name = ErrorCode(error.code), error.topic
     if isinstance(topic_name, bytes):
         topic = cluster.topics.find(topic_name)
@@ -71,8 +79,23 @@ def _error_view(cluster: Cluster, error: GivenError, repeats: Repeats) -> ErrorV
     return ErrorView(
         api=api_name(error.api_key),
         error=code.name,
-        meaning=error.message or explain(code),
+        meaning=_sasl_advice(cluster, client, error) or error.message or explain(code),
         topic=topic_name,
         count=repeats.count,
         last_ms=repeats.last_ms,
+        is_routine=error.is_routine,
+        has_faded=error.is_routine and cluster.clock.age_ms(repeats.last_ms) >= _FADING_MS,
     )
+
+
+def _sasl_advice(cluster: Cluster, client: Client, error: GivenError) -> str | None:
+    """A handshake's reply has no place for a message, and the way out depends on the listener."""
+    if error.api_key != ApiKey.SASL_HANDSHAKE:
+        return None
+    listener = next(each for each in cluster.config.listeners if each.name == client.peer.listener_name)
+    if not listener.protocol.has_sasl:
+        return f"It tried to log in, and this listener takes no login. Set security.protocol={listener.protocol}."
+    if error.code == ErrorCode.UNSUPPORTED_SASL_MECHANISM:
+        offered = " or ".join(cluster.config.listener_security[listener.name].mechanisms)
+        return f"This listener does not offer its SASL mechanism. Set sasl.mechanism to {offered}."
+    return None

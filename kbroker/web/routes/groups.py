@@ -5,28 +5,27 @@ A group's id may be any text, such as `..`, which no path can hold. So it goes i
 
 from collections import defaultdict
 from collections.abc import Iterator
-from http import HTTPStatus
 
 from aiohttp import web
 from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import groups
+from kbroker.control.fetch_offsets import FetchOffsets
 from kbroker.control.lag import positions
 from kbroker.control.pacing import Pace
-from kbroker.control.wording import quoted
 from kbroker.groups.group import Group
-from kbroker.web.http.exchange import Input, Refusal, query_of
+from kbroker.web.http.exchange import Input, query_of
 from kbroker.web.http.long_replies import reply_listing, reply_with_list
 from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE
-from kbroker.web.state.history import Rebalance
+from kbroker.web.state.group_history import Change
 from kbroker.web.state.trends import LagSample
 
 routes = web.RouteTableDef()
 
 
-class _Named(Input, frozen=True):
+class NamedGroup(Input, frozen=True):
     id: str
 
 
@@ -37,6 +36,7 @@ class GroupSummary(Struct):
     member_count: int
     topics: list[str]
     lag: int
+    behind: int | None
 
 
 class MemberView(Struct):
@@ -54,6 +54,10 @@ class PositionView(Struct, kw_only=True):
     end_offset: int
     lag: int
     lag_history: list[int | None]
+    fetch_offset: int | None
+    position: int | None
+    behind: int | None
+    behind_history: list[int | None]
     member_id: str | None
 
 
@@ -61,7 +65,10 @@ class RebalanceView(Struct, kw_only=True):
     started_ms: int
     reason: str
     member_id: str | None
+    client_id: str | None
+    host: str | None
     client_reason: str | None
+    is_waiting: bool
     duration_ms: int | None
     generation: int | None
     member_count: int | None
@@ -76,28 +83,31 @@ class GroupDetail(Struct, kw_only=True):
     members: list[MemberView]
     partitions: list[PositionView]
     sample_times_ms: list[int]
+    behind: int | None
     rebalances: list[RebalanceView]
+    events: list[RebalanceView]
+    dropped_event_count: int
+    warnings: list[str]
 
 
 @routes.get("/api/groups")
 @answers(groups=list[GroupSummary])
 async def list_groups(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
-    pace = Pace(cluster)
+    pace, fetched = Pace(cluster), await request.app[CONSOLE].fetch_offsets()
     ordered = await pace.in_order(list(cluster.groups.all_groups()), lambda group: group.group_id)
-    return await reply_listing(pace, "groups", (await _summary(cluster, pace, group) for group in ordered))
+    return await reply_listing(pace, "groups", (await _summary(cluster, pace, group, fetched) for group in ordered))
 
 
 @routes.get("/api/group")
 @answers(GroupDetail)
 async def describe_group(request: web.Request) -> web.Response:
-    console, group_id = request.app[CONSOLE], query_of(request, _Named).id
+    console, group_id = request.app[CONSOLE], query_of(request, NamedGroup).id
     if console.cluster.groups.find(group_id):
         await console.trends.first_sample()
-    group = console.cluster.groups.find(group_id)
-    if group is None:
-        cause = f"There is no group named {quoted(group_id)}; {groups.describe_groups(console.cluster)}."
-        raise Refusal(HTTPStatus.NOT_FOUND, cause)
+    pace, fetched = Pace(console.cluster), await console.fetch_offsets()
+    summary = await _summary(console.cluster, pace, groups.find_group(console.cluster, group_id), fetched)
+    group = groups.find_group(console.cluster, group_id)
     members = [
         MemberView(
             each.member_id,
@@ -109,10 +119,11 @@ async def describe_group(request: web.Request) -> web.Response:
         for each in group.members.values()
     ]
     samples = console.trends.lags(group_id)
-    rebalances = [each for each in reversed(console.history.rebalances) if each.group_id == group_id]
+    history = console.history.groups
+    events = [(each, _rebalance_view(each, group)) for each in history.of(group_id)]
     return await reply_with_list(
-        Pace(console.cluster),
-        _positions(console.cluster, group_id, members, samples),
+        pace,
+        _positions(console.cluster, group_id, members, samples, fetched),
         lambda positions: GroupDetail(
             id=group_id,
             kind=group.KIND,
@@ -122,21 +133,27 @@ async def describe_group(request: web.Request) -> web.Response:
             members=members,
             partitions=positions,
             sample_times_ms=[sample.time_ms for sample in samples],
-            rebalances=[_rebalance_view(each) for each in rebalances],
+            behind=summary.behind,
+            rebalances=[view for each, view in events if each.has_begun_rebalance],
+            events=[view for _, view in events],
+            dropped_event_count=history.dropped_counts[group_id],
+            warnings=list(history.warnings(group_id)),
         ),
     )
 
 
-async def _summary(cluster: Cluster, pace: Pace, group: Group) -> GroupSummary:
-    topics, lag = set(), 0
+async def _summary(cluster: Cluster, pace: Pace, group: Group, fetched: FetchOffsets) -> GroupSummary:
+    topics, lag, behind = set(), 0, None
     async for position in pace.each(positions(cluster, group.group_id)):
         topics.add(position.place.topic)
         lag += position.offset_lag
-    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), sorted(topics), lag)
+        if (more := position.behind(fetched.get((group.group_id, position.place)))) is not None:
+            behind = (behind or 0) + more
+    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), sorted(topics), lag, behind)
 
 
 def _positions(
-    cluster: Cluster, group_id: str, members: list[MemberView], samples: list[LagSample]
+    cluster: Cluster, group_id: str, members: list[MemberView], samples: list[LagSample], fetched: FetchOffsets
 ) -> Iterator[PositionView]:
     owners: dict[str, dict[int, str]] = defaultdict(dict)
     for member in members:
@@ -144,6 +161,7 @@ def _positions(
             owners[name] |= dict.fromkeys(indexes, member.member_id)
     for position in positions(cluster, group_id):
         place, key = position.place, str(position.place)
+        fetch_offset = fetched.get((group_id, place))
         yield PositionView(
             topic=place.topic,
             partition=place.partition,
@@ -151,16 +169,23 @@ def _positions(
             end_offset=position.partition.high_watermark,
             lag=position.offset_lag,
             lag_history=[sample.lags.get(key) for sample in samples],
+            fetch_offset=fetch_offset,
+            position=position.resume_offset(fetch_offset),
+            behind=position.behind(fetch_offset),
+            behind_history=[sample.behind.get(key) for sample in samples],
             member_id=owners[place.topic].get(place.partition),
         )
 
 
-def _rebalance_view(rebalance: Rebalance) -> RebalanceView:
+def _rebalance_view(rebalance: Change, group: Group) -> RebalanceView:
     return RebalanceView(
         started_ms=rebalance.started_ms,
         reason=rebalance.cause.value,
         member_id=rebalance.member_id,
+        client_id=rebalance.client_id,
+        host=rebalance.host,
         client_reason=rebalance.client_reason,
+        is_waiting=rebalance.is_unfinished and not group.is_settled,
         duration_ms=rebalance.duration_ms,
         generation=rebalance.generation,
         member_count=rebalance.member_count,

@@ -63,8 +63,12 @@ class _SingleMetric(Collector):
 
 def _parts(console: Console) -> Iterator[Metric]:
     """Each metric, a few samples at a time. The broker may change between them."""
-    yield from _gauge("connections", "Open connections of Kafka clients.", "", [((), len(console.history.open))])
-    errors = [((api_name(key), ErrorCode(code).name), n) for (key, code), n in console.history.error_counts.items()]
+    yield from _gauge(
+        "connections", "Open connections of Kafka clients.", "", [((), len(console.history.clients.open))]
+    )
+    errors = [
+        ((api_name(key), ErrorCode(code).name), n) for (key, code), n in console.history.clients.error_counts.items()
+    ]
     yield from _counter("request_errors", "Responses that held this error.", "api error", errors)
     yield from _traffic(console.traffic)
     yield from _logs(console.cluster)

@@ -6,12 +6,16 @@ from http import HTTPStatus
 from aiohttp import web
 
 from kbroker import __version__
-from kbroker.web.http.exchange import refuse, reply, require_running_broker
+from kbroker.web.http.exchange import Input, body_of, refuse, reply, require_running_broker
 from kbroker.web.http.openapi import ROUTES, answers, describe_api
 from kbroker.web.http.restarts import works_while_stopped
 from kbroker.web.state.console import CONSOLE
 
 routes = web.RouteTableDef()
+
+
+class _Hint(Input, frozen=True):
+    text: str
 
 
 @routes.get("/health")
@@ -36,9 +40,17 @@ async def describe_broker(request: web.Request) -> web.Response:
             "cluster_id": console.cluster.id,
             "broker_count": len(console.cluster.links.nodes),
             "test_controls": console.options.test_controls,
-            "hints": [hint.text for hint in await console.hints.gather()],
+            "hints": [hint.text for hint in await console.hints.gather_fresh()],
         }
     )
+
+
+@routes.delete("/api/hints")
+@answers()
+async def dismiss_hint(request: web.Request) -> web.Response:
+    """The broker's description leaves the hint out from now on."""
+    request.app[CONSOLE].hints.dismiss((await body_of(request, _Hint)).text)
+    return reply({})
 
 
 @routes.get("/api/openapi.json")

@@ -3,6 +3,8 @@
 import codecs
 import enum
 import re
+import sys
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,10 +13,18 @@ from kbroker.control import records as control
 from kbroker.control.decoding import Reading, TopicDecoder
 from kbroker_protocol.records import Record
 
-_VALUE_BYTES = 16 * 1024
-_LABEL_BYTES = 1024  # keys, and the names and values of headers
-_MAX_HEADERS = 50
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+
+
+class Limits(NamedTuple):
+    value_bytes: int
+    label_bytes: int
+    """Keys, and the names and values of headers."""
+    header_count: int
+
+
+_IN_A_LIST = Limits(16 * 1024, 1024, 50)
+WHOLE = Limits(sys.maxsize, sys.maxsize, sys.maxsize)
 
 
 class Outcome(enum.Enum):
@@ -49,29 +59,38 @@ class RecordView(Struct, kw_only=True):
     transaction: Outcome | None
 
 
-def record_view(record: Record | control.Record, partition: int, transaction: Outcome | None = None) -> RecordView:
+def record_view(
+    record: Record | control.Record, partition: int, transaction: Outcome | None = None, limits: Limits = _IN_A_LIST
+) -> RecordView:
     headers = record.headers
     return RecordView(
         partition=partition,
         offset=record.offset,
         timestamp_ms=record.timestamp_ms,
-        key=payload(record.key, _LABEL_BYTES),
-        value=payload(record.value, _VALUE_BYTES),
-        headers=[HeaderView(name[:_LABEL_BYTES], payload(data, _LABEL_BYTES)) for name, data in headers[:_MAX_HEADERS]],
-        are_headers_cut=len(headers) > _MAX_HEADERS
-        or any(max(len(name), len(data or b"")) > _LABEL_BYTES for name, data in headers),
+        key=payload(record.key, limits.label_bytes),
+        value=payload(record.value, limits.value_bytes),
+        headers=[
+            HeaderView(name[: limits.label_bytes], payload(data, limits.label_bytes))
+            for name, data in headers[: limits.header_count]
+        ],
+        are_headers_cut=len(headers) > limits.header_count
+        or any(max(len(name), len(data or b"")) > limits.label_bytes for name, data in headers),
         transaction=transaction,
     )
 
 
 async def decoded_view(
-    decoder: TopicDecoder, record: Record | control.Record, partition: int, transaction: Outcome | None = None
+    decoder: TopicDecoder,
+    record: Record | control.Record,
+    partition: int,
+    transaction: Outcome | None = None,
+    limits: Limits = _IN_A_LIST,
 ) -> RecordView:
-    view = record_view(record, partition, transaction)
+    view = record_view(record, partition, transaction, limits)
     if view.key:
-        view.key.schema = _cut(await decoder.read(record.key, record.headers, is_key=True), _LABEL_BYTES)
+        view.key.schema = _cut(await decoder.read(record.key, record.headers, is_key=True), limits.label_bytes)
     if view.value:
-        view.value.schema = _cut(await decoder.read(record.value, record.headers, is_key=False), _VALUE_BYTES)
+        view.value.schema = _cut(await decoder.read(record.value, record.headers, is_key=False), limits.value_bytes)
     return view
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections import deque
+from collections.abc import Awaitable, Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Topic
-from kbroker.control.lag import offset_lags
+from kbroker.control.fetch_offsets import FetchOffsets
+from kbroker.control.lag import positions
 from kbroker.control.pacing import Pace
 
 _INTERVAL_MS = 2000
@@ -32,6 +34,7 @@ class _Change(Struct, gc=False):
 
     sample_number: int
     lags: _Lags
+    behind: _Lags
 
 
 _Changes = tuple[_Change, ...]
@@ -45,11 +48,13 @@ class Rate(NamedTuple):
 class LagSample(NamedTuple):
     time_ms: int
     lags: _Lags
+    behind: _Lags
 
 
 class Trends:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, fetch_offsets: Callable[[], Awaitable[FetchOffsets]]) -> None:
         self._cluster = cluster
+        self._fetch_offsets = fetch_offsets
         self._totals: dict[bytes, tuple[_Totals, ...]] = {}  # by topic id
         self._lags: dict[str, _Changes] = {}
         self._samples: deque[tuple[int, int]] = deque(maxlen=_LAG_SAMPLES)  # each one's number and time
@@ -70,12 +75,12 @@ class Trends:
     def lags(self, group_id: str) -> list[LagSample]:
         self._note_look()
         changes, found = deque(self._lags.get(group_id, ())), []
-        lags = None
+        latest = None
         for number, time_ms in self._samples:
             while changes and changes[0].sample_number <= number:
-                lags = changes.popleft().lags
-            if lags is not None:
-                found.append(LagSample(time_ms, lags))
+                latest = changes.popleft()
+            if latest is not None:
+                found.append(LagSample(time_ms, latest.lags, latest.behind))
         return found
 
     def stop(self) -> None:
@@ -111,17 +116,26 @@ class Trends:
                 size_bytes += partition.log.size_bytes
             earlier = self._totals.get(topic.topic_id, ())
             totals[topic.topic_id] = (*earlier[1 - _RATE_SAMPLES :], (now_ms, end_offsets, size_bytes))
+        fetched = await self._fetch_offsets()
         async for group in pace.each(list(cluster.groups.all_groups())):
-            latest = {sys.intern(str(at)): lag async for at, lag in pace.each(offset_lags(cluster, group.group_id))}
-            lags[group.group_id] = _with_sample(self._lags.get(group.group_id, ()), number, latest)
+            latest = _Change(number, {}, {})
+            async for position in pace.each(positions(cluster, group.group_id)):
+                name = sys.intern(str(position.place))
+                latest.lags[name] = position.offset_lag
+                if (behind := position.behind(fetched.get((group.group_id, position.place)))) is not None:
+                    latest.behind[name] = behind
+            lags[group.group_id] = _with_sample(self._lags.get(group.group_id, ()), latest)
         self._totals, self._lags = totals, lags
         self._samples.append((number, time_ms))
 
 
-def _with_sample(changes: _Changes, number: int, lags: _Lags) -> _Changes:
-    if len(changes) > 1 and changes[1].sample_number <= number + 1 - _LAG_SAMPLES:
+def _with_sample(changes: _Changes, latest: _Change) -> _Changes:
+    if len(changes) > 1 and changes[1].sample_number <= latest.sample_number + 1 - _LAG_SAMPLES:
         changes = changes[1:]
-    return changes if changes and changes[-1].lags == lags else (*changes, _Change(number, lags))
+    if latest.behind == latest.lags:  # as it is for most groups
+        latest.behind = latest.lags
+    is_same = changes and (changes[-1].lags, changes[-1].behind) == (latest.lags, latest.behind)
+    return changes if is_same else (*changes, latest)
 
 
 def _rate(earlier: _Totals, later: _Totals) -> Rate:

@@ -1,7 +1,9 @@
-// Chooses the view from the address, and keeps the header and the notices current.
+// Chooses the view from the address.
 
-import { call, keepToken, repeat } from "./api.js";
-import { empty, h, update } from "./dom.js";
+import { call, logIn, repeat } from "./api.js";
+import { empty, h, tell, update } from "./dom.js";
+import { broker, followBroker } from "./header.js";
+import { keepPlaceOnReload } from "./place.js";
 import { brokersView } from "./views/brokers.js";
 import { connectionsView } from "./views/connections.js";
 import { groupView } from "./views/group.js";
@@ -12,8 +14,6 @@ import { topicView } from "./views/topic.js";
 import { topicsView } from "./views/topics.js";
 
 const main = document.querySelector("main");
-const notices = document.querySelector("#notices");
-const broker = { address: "localhost:9092", needsToken: false, isCluster: false, hasTestControls: false };
 let leaving = new AbortController();
 
 function chooseView(section, name, query) {
@@ -27,36 +27,34 @@ function chooseView(section, name, query) {
 }
 
 // The address that the broker prints holds the token, which should not stay in the address bar.
-function takeToken() {
+async function takeToken() {
   const [, token] = location.hash.match(/^#token=(.+)/) ?? [];
   if (!token) return;
-  keepToken(token);
-  broker.needsToken = false;
   history.replaceState(null, "", "#/topics");
-}
-
-function setNeedsToken(needsToken) {
-  if (broker.needsToken === needsToken) return;
-  broker.needsToken = needsToken;
-  show();
+  try {
+    await logIn(token);
+    broker.needsToken = false;
+  } catch (error) {
+    const advice = error.status === 401 ? "It may be from an earlier start: open the link that the broker printed last." : "Open it again.";
+    tell(`This link was refused. ${error.message} ${advice}`, { isBad: true });
+  }
 }
 
 function show() {
-  takeToken();
   leaving.abort();
   leaving = new AbortController();
   const { signal } = leaving;
   const [, section, name, tab, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^/?]*)\/?([^?]*)\??(.*)/);
   const query = Object.fromEntries(new URLSearchParams(search));
 
-  // An element that shows `render` of the API's answer, and keeps it current.
+  // An element that shows `render` of the API's answer, and keeps it current. The header tells of a broker's silence.
   function live(path, render, asked = {}, renderFailure = (error) => h("p", { class: "notice bad" }, error.message)) {
     const element = h("div");
     async function refresh() {
       const [answer] = await Promise.all([call(path, { query: asked, signal }), broker.known]);
       update(element, render(answer));
     }
-    repeat(signal, refresh, (error) => update(element, renderFailure(error)));
+    repeat(signal, refresh, (error) => (error.status ? update(element, renderFailure(error)) : error.isSilence || reportError(error)));
     return element;
   }
 
@@ -69,25 +67,12 @@ function show() {
   const view = chooseView(section || "topics", name, query);
   main.replaceChildren(h("div", {}, view({ name, tab, query, signal, live, broker })));
   document.title = `${main.querySelector("h1, h2").textContent} · kbroker`;
-  if (!focused.isConnected) (document.getElementById(focusedId) ?? main).focus();
+  const first = main.querySelector("[autofocus]");
+  if (first || !focused.isConnected) (first ?? document.getElementById(focusedId) ?? main).focus({ preventScroll: true });
 }
 
-async function refreshHeader() {
-  const { bootstrap_servers, broker_count, test_controls, hints } = await call("broker");
-  Object.assign(broker, { address: bootstrap_servers, isCluster: broker_count > 1, hasTestControls: test_controls });
-  document.querySelector("#brokers-link").hidden = !broker.isCluster;
-  setNeedsToken(false);
-  update(document.querySelector("#address"), bootstrap_servers);
-  update(notices, hints.map((hint) => h("p", { class: "notice" }, h("b", {}, "Hint: "), hint)));
-}
-
-// A cluster's views differ from one broker's, so none is drawn before the header's first answer.
-let markKnown;
-broker.known = new Promise((resolve) => (markKnown = resolve));
-
-addEventListener("hashchange", show);
+addEventListener("hashchange", () => takeToken().then(show));
+await takeToken();
 show();
-repeat(new AbortController().signal, () => refreshHeader().finally(markKnown), (error) => {
-  update(notices);
-  if (error.status === 401) setNeedsToken(true);
-});
+followBroker(show);
+keepPlaceOnReload(main);

@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -75,3 +76,22 @@ def test_binary_goes_in_and_comes_out_as_hex(console):
     [record] = every_page(console)
     assert (record["key"], record["value"]) == ({"size_bytes": 2, "hex": "00ff"}, None)
     assert record["headers"] == [{"name": "h", "value": {"size_bytes": 1, "text": "v"}}]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ({"text": "müller"}, [2, 1, 0]),
+        ({"text": "MÜLLERS"}, []),
+        ({"shown_key": "00 FF"}, [1, 0]),
+        ({"shown_key": "41"}, []),
+        ({"key": "00 FF"}, [1]),
+    ],
+)
+def test_a_search_matches_what_the_reader_sees(console, wire, query, found):
+    values = ["MÜLLER", "Mu\N{COMBINING DIAERESIS}ller", json.dumps("Müller")]
+    wire.create_topic("t")
+    wire.produce(
+        "t", build_batch(Record(key, v.encode()) for key, v in zip([b"\0\xff", b"00 FF", b"A"], values, strict=True))
+    )
+    assert [each["offset"] for each in console.get(RECORDS, **query)["records"]] == found

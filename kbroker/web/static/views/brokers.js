@@ -1,7 +1,7 @@
 // A cluster's brokers and its recent elections. With test controls, buttons break and mend it.
 
 import { call, topicUrl } from "../api.js";
-import { badge, h, muted, table, title } from "../dom.js";
+import { badge, h, muted, table, tell, title } from "../dom.js";
 import { ago, count } from "../format.js";
 
 const SHOWN_ELECTIONS = 50;
@@ -22,23 +22,12 @@ const ELECTION_COLUMNS = [
 ];
 
 export function brokersView({ live, broker }) {
-  const failure = h("p", { class: "notice bad", role: "alert", hidden: true });
   function render({ brokers }) {
     const rack = brokers.some((each) => each.rack) && ["Rack", (each) => each.rack];
     const controls = broker.hasTestControls && brokers.length > 1 && ["Test controls", buttons];
     return table("Brokers", [...COLUMNS, rack, controls].filter(Boolean), brokers);
   }
-  // The table is refreshed, so its buttons can have no listeners of their own.
-  async function onclick({ target }) {
-    if (!target.dataset.path) return;
-    failure.hidden = target.disabled = true;
-    try {
-      await call(target.dataset.path, { method: "POST" });
-    } catch (error) {
-      Object.assign(failure, { textContent: error.message, hidden: false });
-    }
-  }
-  return [title("Brokers"), failure, h("div", { onclick }, live("brokers", render)), h("h2", {}, "Recent elections"), live("elections", elections)];
+  return [title("Brokers"), live("brokers", render), h("h2", {}, "Recent elections"), live("elections", elections)];
 }
 
 function states(each) {
@@ -57,10 +46,11 @@ function inSync(each) {
 
 function buttons({ id, is_running }) {
   const [label, tone] = is_running ? ["Crash", "danger"] : ["Start", "primary"];
-  return h("button", { class: tone, "aria-label": `${label} broker ${id}`, "data-path": `brokers/${id}/${label.toLowerCase()}` }, label);
+  const onclick = () => call(`brokers/${id}/${label.toLowerCase()}`, { method: "POST" }).catch((error) => tell(error.message, { isBad: true }));
+  return h("button", { class: tone, "aria-label": `${label} broker ${id}`, onclick }, label);
 }
 
 function elections({ elections }) {
   if (!elections.length) return h("p", { class: "muted" }, "No leader has changed yet.");
-  return table("Elections", ELECTION_COLUMNS, elections.slice(0, SHOWN_ELECTIONS));
+  return table("Elections", ELECTION_COLUMNS, elections.slice(0, SHOWN_ELECTIONS), (each) => [each.topic, each.partition, each.leader_epoch]);
 }

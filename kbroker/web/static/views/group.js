@@ -1,7 +1,8 @@
 // One group: how far behind it is, who is in it, and why it rebalanced.
 
 import { topicUrl } from "../api.js";
-import { empty, fact, h, muted, table, title } from "../dom.js";
+import { askToDeleteGroup, askToRewind } from "../dialogs/group.js";
+import { button, empty, fact, h, muted, table, title } from "../dom.js";
 import { ago, count, moment, plural } from "../format.js";
 import { plot } from "../plot.js";
 import { lag, stateBadge } from "./groups.js";
@@ -13,33 +14,50 @@ const MEMBER_COLUMNS = [
   ["Member id", (member) => h("code", { class: "muted" }, member.member_id), "wide"],
 ];
 
-const REBALANCE_COLUMNS = [
+const EVENT_COLUMNS = [
   ["When", (each) => h("span", { title: moment(each.started_ms) }, ago(each.started_ms))],
   ["Why", reason, "wide"],
+  ["Who", who, "wide"],
   ["Outcome", outcome, "wide"],
 ];
 
-export function groupView({ query, live }) {
-  return [title(query.id || "(no name)"), live("group", render, { id: query.id })];
+export function groupView({ query: { id }, live }) {
+  let shown;
+  const actions = h("div", { class: "title", hidden: true }, button("Rewind", () => askToRewind(shown)), button("Delete", () => askToDeleteGroup(shown), "danger"));
+  function success(group) {
+    shown = group;
+    actions.hidden = false;
+    return render(group);
+  }
+  function failure(error) {
+    actions.hidden = true;
+    return h("p", { class: "notice bad" }, error.message);
+  }
+  return [title(id || "(no name)", actions), live("group", success, { id }, failure)];
 }
 
 function render(group) {
-  const { members, partitions, rebalances } = group;
-  const total = partitions.reduce((sum, each) => sum + each.lag, 0);
-  const facts = [fact(count(total), `${plural(total, "message")} behind`), fact(members.length, plural(members.length, "member"))];
+  const { members, partitions, behind, events, dropped_event_count } = group;
+  const distance = behind === null ? h("span", {}, "no position yet") : fact(count(behind), `${plural(behind, "message")} behind`);
+  const facts = [distance, fact(members.length, plural(members.length, "member"))];
   return [
     h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `${group.kind} protocol`), h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
+    group.warnings.map((warning) => h("p", { class: "notice" }, warning)),
     h("h2", {}, "Lag"),
     partitions.length ? [lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
     h("h2", {}, "Members"),
-    members.length ? table("Members", MEMBER_COLUMNS, members) : empty("No members", "No consumer is subscribed with this group.id now."),
+    members.length ? table("Members", MEMBER_COLUMNS, members, (each) => each.member_id) : empty("No members", "No consumer is subscribed with this group.id now."),
     h("h2", {}, "Recent rebalances"),
-    rebalances.length ? table("Rebalances", REBALANCE_COLUMNS, rebalances) : empty("No rebalances", "Each is listed here with its reason."),
+    events.length > 0 && table("Rebalances", EVENT_COLUMNS, events, (each) => [each.started_ms, each.member_id]),
+    dropped_event_count > 0
+      ? h("p", { class: "muted", "data-key": "dropped" }, `${count(dropped_event_count)} earlier ${plural(dropped_event_count, "event")} had to be dropped.`)
+      : !events.length && empty("No rebalances", "Each is listed here with its reason."),
   ];
 }
 
-function lagFigure({ partitions, sample_times_ms }) {
-  const totals = sample_times_ms.map((_, index) => partitions.reduce((sum, each) => sum + each.lag_history[index], 0));
+function lagFigure({ partitions, sample_times_ms, behind }) {
+  const sampled = sample_times_ms.map((_, index) => partitions.reduce((sum, each) => sum + each.behind_history[index], 0));
+  const totals = [...sampled, behind ?? 0];
   return h(
     "figure",
     { class: "card" },
@@ -51,16 +69,19 @@ function lagFigure({ partitions, sample_times_ms }) {
 
 function lagTable({ kind, partitions, members }) {
   const readers = (each) => members.filter((member) => Object.hasOwn(member.assignment, each.topic) && member.assignment[each.topic].includes(each.partition));
-  const unread = (each) => topicUrl(each.topic, { partition: each.partition, offset: each.committed_offset ?? 0 });
+  const unread = (each) => topicUrl(each.topic, { partition: each.partition, offset: each.position ?? 0 });
+  const place = (each) => `${each.topic}-${each.partition}`;
+  const readBy = (each) => readers(each).map((member) => member.client_id).join(", ") || muted(each.fetch_offset === null ? "no member" : "a consumer that assigned itself");
   const columns = [
-    ["Partition", (each) => h("a", { href: unread(each), title: "The messages after the commit" }, `${each.topic}-${each.partition}`), "wide"],
-    ["Lag", (each) => lag(each.lag), "number"],
-    ["Over time", (each) => plot("Lag", each.lag_history)],
+    ["Partition", (each) => h("a", { href: unread(each), title: "The messages that it has yet to finish" }, place(each)), "wide"],
+    ["Lag", (each) => lag(each.behind), "number"],
+    ["Over time", (each) => plot("Lag", each.behind_history)],
     [kind === "share" ? "Start" : "Committed", (each) => each.committed_offset ?? muted("nothing"), "number"],
+    kind !== "share" && ["Fetching from", (each) => each.fetch_offset ?? muted("not seen"), "number"],
     ["End", (each) => each.end_offset, "number"],
-    ["Read by", (each) => readers(each).map((member) => member.client_id).join(", ") || muted("nobody"), "wide"],
+    ["Read by", readBy, "wide"],
   ];
-  return table("Lag", columns, partitions);
+  return table("Lag", columns.filter(Boolean), partitions, place);
 }
 
 function assignment(member) {
@@ -72,11 +93,14 @@ function reason(rebalance) {
   return [
     h("div", {}, rebalance.reason[0].toUpperCase() + rebalance.reason.slice(1)),
     rebalance.client_reason && h("div", { class: "muted" }, `The client said: ${rebalance.client_reason}`),
-    h("code", { class: "muted" }, rebalance.member_id),
   ];
 }
 
-function outcome({ generation, member_count, duration_ms }) {
-  if (generation === null) return h("span", { class: "warn" }, "Waiting for members");
+function who({ client_id, host, member_id }) {
+  return [client_id !== null && h("div", {}, client_id, muted(` at ${host}`)), h("code", { class: "muted" }, member_id)];
+}
+
+function outcome({ is_waiting, generation, member_count, duration_ms }) {
+  if (generation === null) return is_waiting ? h("span", { class: "warn" }, "Waiting for members") : muted("No rebalance");
   return `Generation ${generation} with ${member_count} ${plural(member_count, "member")}, after ${count(duration_ms)} ms`;
 }

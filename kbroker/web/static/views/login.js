@@ -1,13 +1,12 @@
-import { call, keepToken } from "../api.js";
+import { logIn } from "../api.js";
 import { field, h } from "../dom.js";
 
 export function loginView() {
   const failure = h("p", { class: "notice bad", role: "alert", hidden: true });
-  const input = h("input", { id: "token", type: "password", required: true, autocomplete: "off" });
+  const input = h("input", { id: "token", type: "password", required: true, autofocus: true, autocomplete: "off" });
   function onsubmit(event) {
     event.preventDefault();
-    keepToken(input.value.trim());
-    call("broker").then(
+    logIn(input.value.trim()).then(
       () => location.reload(),
       (error) => Object.assign(failure, { textContent: error.message, hidden: false }),
     );

@@ -1,45 +1,85 @@
-// A topic's messages: newest first with a live tail, or oldest first from an offset or a time.
+// A topic's messages: newest first, or oldest first from an offset or a time. New ones join the list as they arrive.
 
-import { call, repeat, topicPath, topicUrl } from "../api.js";
-import { empty, field, h, update } from "../dom.js";
+import { call, go, repeat, topicPath, topicUrl } from "../api.js";
+import { button, empty, field, h, update } from "../dom.js";
 import { count, moment, plural } from "../format.js";
 import { recordRow } from "./record.js";
 
 const PAGE = 50;
 const MAX_TAILED = 500;
 
+const offsetsIn = (cursor) => cursor.split(".").map(Number);
+
 export function messagesTab({ name, query, signal }) {
   const { partition, offset, time_ms, key, text } = query;
   const isJump = offset !== undefined || time_ms !== undefined;
-  const asked = { partition, offset, time_ms, key, text, order: isJump ? "oldest" : "newest" };
+  const asked = { partition, offset, time_ms, shown_key: key, text, order: isJump ? "oldest" : "newest" };
   const isFiltered = Object.keys(query).length > 0;
-  const read = (extra) => call(`${topicPath(name)}/records`, { query: { ...asked, ...extra }, signal });
+  const read = (query) => call(`${topicPath(name)}/records`, { query, signal });
 
   const rows = h("div");
   const heading = h("div", { class: "columns" }, ["Time", "Partition", "Offset", "Key", "Value"].map((each) => h("span", {}, each)));
   const list = h("div", { class: "card", hidden: true }, heading, rows);
   const status = h("span", { role: "status" });
   const nothing = h("div");
-  const isLive = h("input", { type: "checkbox", checked: true });
+  const isLive = h("input", { id: "live", type: "checkbox", checked: true, onchange: explainPause });
   const pause = h("span");
-  const more = h("button", { hidden: true, onclick: () => (wanted = rows.children.length + PAGE) && fill().catch(fail) }, isJump ? "Show newer" : "Show older");
+  const more = Object.assign(button(isJump ? "Show newer" : "Show older", showMore), { id: "more", hidden: true });
   const shown = new Map(); // by "partition/offset"
-  let next, end;
+  let topic, next, end;
   let wanted = PAGE;
-  let isFilling = false;
+  let isHeld = false; // the tail cannot go on without starting the list again
+  let turn = Promise.resolve();
+
+  // Each piece of work relies on the cursors that the one before it left.
+  const inTurn = (work) => (turn = turn.then(work, work));
+
+  function showMore() {
+    wanted = shown.size + PAGE;
+    inTurn(fill).catch(fail);
+  }
 
   function fail(error) {
-    update(status, h("span", { class: "bad" }, error.message));
+    if (error.status === 404) forget();
+    if (!error.isSilence) update(status, h("span", { class: "bad" }, error.message));
+  }
+
+  function forget() {
+    topic = next = end = undefined;
+    wanted = PAGE;
+    isHeld = false;
+    shown.clear();
+    rows.replaceChildren();
+    describe();
   }
 
   function describe() {
     list.hidden = !shown.size;
-    more.hidden = !next || isFilling;
+    more.hidden = !next;
     update(status, `${count(shown.size)} ${plural(shown.size, "message")} shown, ${asked.order} first`);
     const advice = isFiltered
       ? empty("No messages match", "A key must match in full. Text may be anywhere in a key, a value or a header.")
       : empty("No messages yet", "They appear here as they arrive. Try Send message.");
-    update(nothing, !shown.size && !next && advice);
+    update(nothing, !shown.size && next === null && advice);
+    explainPause();
+  }
+
+  // Drops the rows that the log no longer has. False if it is another log, or was cut back, and the list must start again.
+  function reconcile(page) {
+    const ends = offsetsIn(page.end);
+    if (topic && (page.topic_id !== topic.id || offsetsIn(end).some((each, index) => each > ends[index]))) {
+      forget();
+      return false;
+    }
+    topic = { name, id: page.topic_id };
+    const starts = offsetsIn(page.start);
+    for (const [place, { record, row }] of shown) {
+      if (record.offset >= starts[record.partition]) continue;
+      row.remove();
+      shown.delete(place);
+    }
+    if (next && !isJump && offsetsIn(next).every((each, index) => each <= starts[index])) next = null;
+    return true;
   }
 
   // The rows of the records that are new. One whose transaction has ended is redrawn where it is.
@@ -48,65 +88,78 @@ export function messagesTab({ name, query, signal }) {
       const place = `${record.partition}/${record.offset}`;
       const earlier = shown.get(place);
       if (earlier && earlier.record.transaction === record.transaction) return [];
-      const row = recordRow(name, record);
+      const row = recordRow(topic, record);
       shown.set(place, { record, row });
       earlier?.row.replaceWith(row);
       return earlier ? [] : [row];
     });
   }
 
+  const isShort = () => next === undefined || (next !== null && shown.size < wanted);
+
   // A search comes in instalments, so it shows its progress and ends when the user leaves.
   async function fill() {
-    if (isFilling) return;
-    isFilling = true;
-    try {
-      do {
-        const page = await read({ cursor: next });
-        rows.append(...admit(page.records));
-        next = page.next;
-        end ??= page.end;
-        describe();
-        update(status, `Searching, with ${count(page.remaining)} messages to go…`);
-      } while (next && shown.size < wanted);
-    } finally {
-      isFilling = false;
+    while (isShort()) {
+      const page = await read({ ...asked, cursor: next });
+      if (!reconcile(page)) continue;
+      rows.append(...admit(page.records));
+      next = page.next;
+      end = isJump ? page.end : (end ?? page.end);
+      describe();
+      if (isShort()) update(status, `Searching, with ${count(page.remaining)} messages to go…`);
     }
-    describe();
   }
 
   async function tail() {
     // Reading again from the oldest open record shows how its transaction ends.
-    const since = end.split(".").map(Number);
+    const since = offsetsIn(end);
     for (const { record } of shown.values()) {
       if (record.transaction === "open") since[record.partition] = Math.min(since[record.partition], record.offset);
     }
-    const page = await read({ since: since.join("."), limit: shown.size < MAX_TAILED ? MAX_TAILED : PAGE });
-    if (isFilling || isReading()) return;
-    const wasReplaced = page.end.split(".").some((offset, index) => Number(offset) < since[index]);
-    if (page.next || wasReplaced || (page.records.length && shown.size >= Math.max(MAX_TAILED, wanted))) return restart();
-    rows.prepend(...admit(page.records));
-    end = page.end;
-    describe();
+    const page = await read({ ...asked, since: since.join("."), limit: MAX_TAILED });
+    if (!reconcile(page) || isReading()) return;
+    const isFull = page.records.length > 0 && shown.size >= wanted + MAX_TAILED;
+    if (isJump) {
+      if (!isFull) rows.append(...admit(page.records));
+      [next, end] = isFull ? [since.join("."), end] : [page.next, page.end];
+    } else if (page.next || isFull) {
+      isHeld = true; // a list never has a gap in it
+    } else {
+      rows.prepend(...admit(page.records));
+      end = page.end;
+    }
   }
 
-  // For when the tail cannot keep up: the newest page, and never a list with a gap in it.
   async function restart() {
-    const page = await read({});
-    shown.clear();
-    rows.replaceChildren(...admit(page.records));
+    const page = await read(asked);
+    forget();
+    reconcile(page);
+    rows.append(...admit(page.records));
     ({ next, end } = page);
-    wanted = PAGE;
-    describe();
   }
 
   // New rows would push the message that is being read out of sight.
-  const isReading = () => rows.querySelector("[open]") !== null;
-  const explainPause = () => update(pause, isLive.checked && isReading() && "(paused while a message is open)");
-  rows.addEventListener("toggle", explainPause, { capture: true });
-  isLive.addEventListener("change", explainPause);
+  const isReading = () => !isJump && rows.querySelector("[open]") !== null;
+  const isFollowing = () => isLive.checked && !isReading() && !(isJump && next);
 
-  repeat(signal, () => (end === undefined ? fill() : !isJump && isLive.checked && !isReading() && tail()), fail);
-  const toggle = !isJump && h("label", {}, isLive, "Live tail ", pause);
+  async function refresh() {
+    if (end !== undefined) {
+      if (isFollowing() && !isHeld) await tail();
+      else reconcile(await read({ partition, since: end, limit: 1 }));
+      if (isHeld && isFollowing() && list.getBoundingClientRect().top >= 0) await restart();
+    }
+    await fill();
+    describe();
+  }
+
+  function explainPause() {
+    const reason = isReading() ? "(paused while a message is open)" : isHeld && "(paused until you scroll to the top)";
+    update(pause, isLive.checked && reason);
+  }
+
+  rows.addEventListener("toggle", explainPause, { capture: true });
+  repeat(signal, () => inTurn(refresh), fail);
+  const toggle = h("label", { class: "check" }, isLive, "Live tail ", pause);
   return [filters(name, query), h("div", { class: "progress" }, status, toggle), list, nothing, h("div", { class: "progress" }, more)];
 }
 
@@ -116,18 +169,18 @@ function filters(name, query) {
     event.preventDefault();
     const given = Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value));
     if (given.time_ms) given.time_ms = new Date(given.time_ms).getTime();
-    location.hash = topicUrl(name, given);
+    go(topicUrl(name, given));
   }
   const time = query.time_ms && moment(Number(query.time_ms)).slice(0, 19);
   return h(
     "form",
     { class: "filters", role: "search", onsubmit },
     field("Text", input("text", { type: "search", placeholder: "In key, value or headers" })),
-    field("Key", input("key", { placeholder: "Any" })),
+    field("Key", input("key", { placeholder: "Text or hex" })),
     field("Partition", input("partition", { type: "number", min: 0, placeholder: "All" })),
     field("From offset", input("offset", { type: "number", min: 0, placeholder: "Newest" })),
     field("From time", input("time_ms", { type: "datetime-local", step: 1, value: time })),
     h("button", { id: "search" }, "Search"),
-    Object.keys(query).length > 0 && h("button", { type: "button", onclick: () => (location.hash = topicUrl(name)) }, "Clear"),
+    Object.keys(query).length > 0 && button("Clear", () => go(topicUrl(name))),
   );
 }

@@ -15,7 +15,7 @@ const COLUMNS = [
 export function schemasView({ live }) {
   function render({ has_registry, subjects }) {
     if (!has_registry) return empty("This broker runs no Schema Registry", "Start it with one to see schemas and decoded messages.", "kbroker --registry");
-    return subjects.length ? table("Subjects", COLUMNS, subjects) : empty("No schemas yet", "A subject appears when a serializer registers its schema.");
+    return subjects.length ? table("Subjects", COLUMNS, subjects, (subject) => subject.name) : empty("No schemas yet", "A subject appears when a serializer registers its schema.");
   }
   return [title("Schemas"), live("schemas", render)];
 }

@@ -1,8 +1,10 @@
 // One topic: its heading and actions, and the tab that the address names.
 
-import { call, groupUrl, topicPath, topicUrl } from "../api.js";
-import { ask, badge, empty, fact, field, h, muted, pairs, table, title } from "../dom.js";
+import { groupUrl, topicPath, topicUrl } from "../api.js";
+import { badge, button, empty, fact, h, muted, table, title } from "../dom.js";
 import { count, duration, plural, size } from "../format.js";
+import { askForMessage } from "../dialogs/sending.js";
+import { askForPartitions, askForSetting, askToDelete, askToPurge } from "../dialogs/topic.js";
 import { messagesTab } from "./messages.js";
 import { rate, trouble } from "./topics.js";
 
@@ -31,20 +33,26 @@ export function topicView(page) {
   const tabs = TABS.map(([path, label]) =>
     h("a", { id: `tab-${label}`, href: `${topicUrl(name)}${path && "/"}${path}`, "aria-current": path === current && "page" }, label),
   );
+  // An action is for the topic that was shown when it was chosen, and not for a later one of the same name.
+  let shown;
+  const on = (action) => () => action(shown);
   const actions = h(
     "div",
     { class: "title", hidden: true },
-    h("button", { class: "primary", onclick: () => askForMessage(name) }, "Send message"),
-    h("button", { class: "danger", onclick: () => askToPurge(name) }, "Purge"),
-    h("button", { class: "danger", onclick: () => askToDelete(name) }, "Delete"),
+    button("Send message", on(askForMessage), "primary"),
+    button("Add partitions", on(askForPartitions)),
+    button("Purge", on(askToPurge), "danger"),
+    button("Delete", on(askToDelete), "danger"),
   );
-  const body = h("div", {}, live("groups", ({ groups }) => readers(name, groups), {}, () => null), h("nav", { "aria-label": "Topic" }, tabs), render(page));
+  const readBy = live("groups", ({ groups }) => readers(name, groups), {}, () => null);
+  const body = h("div", {}, readBy, h("nav", { "aria-label": "Topic" }, tabs), render({ ...page, on }));
   function failure(error) {
     actions.hidden = body.hidden = true;
     if (error.status !== 404) return h("p", { class: "notice bad" }, error.message);
     return empty("There is no such topic", ["It appears here once it is created. ", h("a", { href: "#/topics" }, "See the topics that exist.")]);
   }
   function facts(topic) {
+    shown = topic;
     actions.hidden = topic.is_internal;
     body.hidden = false;
     const counted = (number, noun) => fact(count(number), plural(number, noun));
@@ -56,7 +64,7 @@ export function topicView(page) {
 }
 
 function readers(name, groups) {
-  const links = groups.filter((group) => group.topics.includes(name)).map(({ id }) => h("a", { href: groupUrl(id) }, id || "(no name)"));
+  const links = groups.filter((group) => group.topics.includes(name)).map(({ id }) => h("a", { href: groupUrl(id), "data-key": id }, id || "(no name)"));
   return links.length > 0 && h("div", { class: "readers muted" }, "Read by ", links.map((link, index) => [index > 0 && ", ", link]));
 }
 
@@ -82,13 +90,15 @@ function partitionsTab({ name, live, broker }) {
   ]);
 }
 
-function settingsTab({ name, live }) {
+function settingsTab({ name, live, on }) {
+  const edit = (each) => h("button", { "aria-label": `Edit ${each.name}`, onclick: on((topic) => askForSetting(topic, each)) }, "Edit");
   const columns = [
     ["Setting", (each) => [h("code", {}, each.name), " ", each.is_overridden && badge("set on this topic", "good")]],
     ["Value", settingValue, "wide"],
     ["Meaning", (each) => muted((each.help ?? "").split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part))), "wide"],
+    ["", edit],
   ];
-  return live(`${topicPath(name)}/settings`, ({ settings }) => table("Settings", columns, settings));
+  return live(`${topicPath(name)}/settings`, ({ settings }) => table("Settings", columns, settings, (each) => each.name));
 }
 
 function settingValue({ name, value }) {
@@ -96,57 +106,4 @@ function settingValue({ name, value }) {
   if (value === LARGEST_LONG) return h("span", { title: value }, "no limit");
   const inWords = name.endsWith(".ms") ? duration : name.endsWith(".bytes") && size;
   return [h("code", {}, value), inWords && value >= 1000 && muted(` (${inWords(Number(value))})`)];
-}
-
-function showNewest(name) {
-  if (location.hash === topicUrl(name)) dispatchEvent(new Event("hashchange"));
-  else location.hash = topicUrl(name);
-}
-
-// Hidden unless there are subjects. It starts on the one that the topic's serializers use.
-function subjectField(label, name, usual, listing) {
-  const select = h("select", { name }, h("option", { value: "" }, "None: send the text as it is"));
-  const element = Object.assign(field(label, select), { hidden: true });
-  listing.then(({ subjects }) => {
-    for (const each of subjects) select.append(h("option", { value: each.name, selected: each.name === usual }, `${each.name} (${each.type})`));
-    element.hidden = !subjects.length;
-  });
-  return element;
-}
-
-function askForMessage(name) {
-  const listing = call("schemas").catch(() => ({ subjects: [] }));
-  const fields = [
-    field("Value", h("textarea", { name: "value", rows: 6, placeholder: '{"hello": "world"}' })),
-    subjectField("Encode the value's JSON with", "value_subject", `${name}-value`, listing),
-    field("Key", h("input", { name: "key", placeholder: "None", autocomplete: "off" })),
-    subjectField("Encode the key's JSON with", "key_subject", `${name}-key`, listing),
-    field("Headers, one on each line", h("textarea", { name: "headers", rows: 2, placeholder: "trace-id=42" })),
-    field("Partition", h("input", { name: "partition", type: "number", min: 0, placeholder: "Chosen by the key" })),
-  ];
-  async function submit({ value, value_subject, key, key_subject, headers, partition }) {
-    const body = {
-      value,
-      value_subject: value_subject || null,
-      key: key || null,
-      key_subject: key_subject || null,
-      headers: pairs(headers).map(([name, value]) => ({ name, value })),
-      partition: partition ? Number(partition) : null,
-    };
-    await call(`${topicPath(name)}/records`, { method: "POST", body });
-    showNewest(name);
-  }
-  ask(`Send a message to ${name}`, fields, { action: "Send", submit });
-}
-
-function askToPurge(name) {
-  const warning = h("p", {}, "Every message in it is deleted for good. The topic and its settings stay, and its offsets count on.");
-  const submit = () => call(`${topicPath(name)}/records`, { method: "DELETE" }).then(() => showNewest(name));
-  ask(`Purge ${name}?`, warning, { action: "Purge topic", tone: "danger", submit });
-}
-
-function askToDelete(name) {
-  const warning = h("p", {}, "The topic, its messages and every group's offsets in it are deleted for good.");
-  const submit = () => call(topicPath(name), { method: "DELETE" }).then(() => (location.hash = "#/topics"));
-  ask(`Delete ${name}?`, warning, { action: "Delete topic", tone: "danger", submit });
 }

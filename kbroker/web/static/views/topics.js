@@ -1,5 +1,5 @@
 import { call, topicUrl } from "../api.js";
-import { ask, badge, empty, field, h, muted, pairs, table, title } from "../dom.js";
+import { ask, badge, button, empty, field, h, muted, pairs, table, title } from "../dom.js";
 import { count, size } from "../format.js";
 import { plot } from "../plot.js";
 
@@ -27,9 +27,9 @@ export function rate(topic) {
 export function topicsView({ live, broker }) {
   const render = ({ topics }) =>
     topics.length
-      ? table("Topics", broker.isCluster ? COLUMNS.toSpliced(4, 0, REPLICAS) : COLUMNS, topics)
+      ? table("Topics", broker.isCluster ? COLUMNS.toSpliced(4, 0, REPLICAS) : COLUMNS, topics, (topic) => topic.name)
       : empty("No topics yet", "Create one here, or point a producer at the broker.", `bootstrap.servers=${broker.address}`);
-  return [title("Topics", h("button", { class: "primary", onclick: () => askForTopic(broker) }, "Create topic")), live("topics", render)];
+  return [title("Topics", button("Create topic", () => askForTopic(broker), "primary")), live("topics", render)];
 }
 
 function askForTopic({ isCluster }) {

@@ -8,51 +8,20 @@ filled its page in time returns what it has. No position in a file is kept acros
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterator
 from functools import partial
-
-from msgspec import Struct
 
 from kbroker.broker.topics.topic import Partition
 from kbroker.clock import Clock
 from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
 from kbroker.web.routes.record_views import Outcome, RecordView, decoded_view
-from kbroker_protocol.batch import HEADER_BYTES, BatchHeader, split_batches
-from kbroker_protocol.compression import decompress
+from kbroker.web.routes.records.filters import Filter
+from kbroker_protocol.batch import BatchHeader, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import Record
 
 _CHUNK_BYTES = 256 * 1024
-_MAX_BATCH_BYTES = 2**31 - 1
 _SEARCH_MS = 400
-
-
-class Filter(Struct, frozen=True):
-    key: bytes | None = None
-    """The whole key."""
-    text: bytes | None = None
-    """In lower case. Any part of the key, the value or a header, or of a decoded key or value."""
-
-    def may_match(self, header: BatchHeader, batch: memoryview, *, can_decode: bool) -> bool:
-        """Rules out most batches far faster than their records can be read."""
-        text = None if can_decode else self.text  # decoded text is not in the batch
-        if self.key is None and text is None:
-            return True
-        data = decompress(header.compression, batch[HEADER_BYTES:], _MAX_BATCH_BYTES)
-        return (self.key is None or self.key in data) and (text is None or text in data.lower())
-
-    async def matches(self, record: Record, decoder: TopicDecoder) -> bool:
-        if self.key is not None and record.key != self.key:
-            return False
-        if self.text is None or any(part and self.text in part.lower() for part in _parts(record)):
-            return True
-        if decoder.can_decode:
-            for data, is_key in (record.value, False), (record.key, True):
-                reading = await decoder.read(data, record.headers, is_key=is_key)
-                if reading and reading.json and self.text in reading.json.encode().lower():
-                    return True
-        return False
 
 
 class Search:
@@ -204,11 +173,3 @@ class PartitionReader:
 async def _may_match(search: Search, header: BatchHeader, batch: memoryview) -> bool:
     may_match = partial(search.wanted.may_match, header, batch, can_decode=search.decoder.can_decode)
     return await search.pace.decompressing(header, batch, may_match)
-
-
-def _parts(record: Record) -> Iterator[bytes | None]:
-    yield record.value
-    yield record.key
-    for name, value in record.headers:
-        yield name.encode()
-        yield value

@@ -1,4 +1,4 @@
-"""Each view in real Chromium. A script error, a request to another host or markup from the data fails any test."""
+"""Each view in real Chromium."""
 
 import json
 
@@ -7,57 +7,13 @@ from playwright.sync_api import expect
 
 from kbroker_protocol.records import Record, build_batch
 from tests.support.batches import batch_of
-from tests.support.browser import chromium
 from tests.support.registry import record_schema
 from tests.support.transactions import WireProducer
-from tests.support.waiting import PATIENCE_S
 from tests.support.wire import Wire
+from tests.web.browser.steps import assert_fits_a_narrow_window, press, send_message
 from tests.web.scenes import HOSTILE, commit, join_alone
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_S * 1000)
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, console):
-    yield from checked_page(browser, console)
-
-
-@pytest.fixture
-def cluster_page(browser, cluster_console):
-    yield from checked_page(browser, cluster_console)
-
-
-@pytest.fixture
-def registry_page(browser, registry_console):
-    yield from checked_page(browser, registry_console)
-
-
-def checked_page(browser, console):
-    with browser.new_context(base_url=console.url, timezone_id="UTC") as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(PATIENCE_S * 1000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(console.url) or faults.append(request.url))
-        yield page
-        assert faults == []
-        assert page.locator("main img").count() == 0
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def assert_fits_a_narrow_window(page):
-    page.set_viewport_size({"width": 380, "height": 700})
-    overflows = page.locator("html, .card").evaluate_all("all => all.map(each => each.scrollWidth - each.clientWidth)")
-    assert not any(overflows)
 
 
 def test_a_topic_is_created_written_to_purged_and_deleted(page, console):
@@ -70,20 +26,19 @@ def test_a_topic_is_created_written_to_purged_and_deleted(page, console):
     page.get_by_label("Settings").fill("retention.ms = 7200000\n")
     press(page, "Create")
     expect(page.get_by_text("No messages yet")).to_be_visible()
-    press(page, "Send message")
-    page.get_by_role("dialog").get_by_role("textbox", name="Value").fill(HOSTILE)
-    press(page, "Send")
+    send_message(page, HOSTILE)
     expect(page.locator(".record")).to_contain_text([HOSTILE])
     page.get_by_role("link", name="Settings").click()
     expect(page.get_by_role("row", name="set on this topic")).to_contain_text("7200000 (2 hours)")
     assert_fits_a_narrow_window(page)
-    page.get_by_role("link", name="Partitions").click()
+    page.get_by_role("link", name="Partitions", exact=True).click()
     expect(page.get_by_role("table", name="Segments")).to_contain_text("0 to 0")
     press(page, "Purge")
     page.keyboard.press("Enter")  # Cancel has the focus
     assert console.get("/api/topics/orders")["message_count"] == 1
     press(page, "Purge")
     press(page, "Purge topic")
+    page.get_by_role("link", name="Messages").click()
     expect(page.get_by_text("No messages yet")).to_be_visible()
     press(page, "Delete")
     press(page, "Delete topic")
@@ -106,7 +61,7 @@ def test_messages_are_laid_out_and_opened_by_keyboard(page, wire):
     page.locator("summary").nth(1).click()
     expect(page.locator("pre.hex")).to_contain_text("00 ff 41")
     page.locator("summary").last.click()
-    expect(page.get_by_text("Cut short")).to_be_visible()
+    expect(page.locator("pre").last).to_have_text("x" * 100_000)
     with page.expect_download() as download:
         page.locator(".record").last.get_by_role("button", name="Download value").click()
     assert download.value.path().read_bytes() == b"x" * 100_000
@@ -169,7 +124,9 @@ def test_a_group_shows_its_lag_members_and_rebalances(page, console, wire):
     wire.client_id = HOSTILE
     join_alone(wire, HOSTILE, "t")
     page.get_by_role("link", name="<img").click()
-    expect(page.get_by_role("table", name="Lag").get_by_role("cell")).to_have_text(["t-0", "2", "", "1", "3", HOSTILE])
+    expect(page.get_by_role("table", name="Lag").get_by_role("cell")).to_have_text(
+        ["t-0", "2", "", "1", "not seen", "3", HOSTILE]
+    )
     expect(page.get_by_role("img", name="Total lag, at most 2")).to_be_visible()
     expect(page.get_by_role("table", name="Members")).to_contain_text("t: 0")
     console.post("/api/rebalance", group=HOSTILE)
@@ -187,7 +144,7 @@ def test_a_connection_shows_its_errors_even_once_closed(page, console):
     with Wire(console.broker.address, HOSTILE) as wire:
         wire.fetch(HOSTILE)
         expect(page.get_by_role("table", name="Open connections")).to_contain_text(HOSTILE)
-    expect(page.get_by_role("table", name="Closed connections")).to_contain_text("topic or partition does not exist")
+    expect(page.get_by_role("table", name="Errors")).to_contain_text("topic or partition does not exist")
     assert_fits_a_narrow_window(page)
 
 

@@ -21,6 +21,7 @@ class NewRecord(RecordFields, Input, frozen=True):
     key_subject: str | None = None
     value_subject: str | None = None
     timeout_ms: TimeoutMs = 30_000
+    topic_id: str | None = None
 
 
 class _Hex(Input, frozen=True):

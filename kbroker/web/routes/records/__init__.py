@@ -1,0 +1,1 @@
+"""A topic's records: reading pages of them, reading one whole, and writing one."""
