@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+from kbroker_protocol.messages.fetch import FetchRequest
 from tests.groups.consumers import WireConsumer
 from tests.support.clients import Client
 from tests.support.share import ShareMember
@@ -90,6 +91,17 @@ def test_only_a_fetch_from_an_offset_that_exists_counts_and_it_need_not_be_answe
     assert_not_consuming(kafka_broker, "billing", "client 'wire' has not fetched orders-0")
     connect().send(fetch_request("orders", min_bytes=1, max_wait_ms=3_600_000), 12)
     kafka_broker.wait_until_consuming("billing")
+
+
+def test_a_fetch_in_a_session_counts_for_the_partitions_that_it_no_longer_names(kafka_broker, connect):
+    kafka_broker.create_topic("orders")
+    member, reader = settled_member(connect(), "billing"), connect()
+    session_id = reader.call(fetch_request("orders", session_epoch=0), 12).session_id
+    member.leave()
+    settled_member(connect(), "billing")
+    assert_not_consuming(kafka_broker, "billing", "has not fetched")
+    reader.call(FetchRequest(session_id=session_id, session_epoch=1), 12)
+    kafka_broker.wait_until_consuming("billing", timeout=0)
 
 
 def test_another_reader_with_the_same_client_id_does_not_stand_in(kafka_broker, connect):
