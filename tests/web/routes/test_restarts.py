@@ -1,15 +1,18 @@
 """The whole broker is stopped, crashed and restored over HTTP, under real clients."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import Producer
 
+from tests.cli.running import serving
 from tests.support.registry import RegistryClient
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
-from tests.web.scenes import join_alone, refusal, values_in
+from tests.web.documented import ConsoleOfJson
+from tests.web.scenes import join_alone, refusal, served, values_in
 
 
 def test_a_producer_carries_on_through_a_crash_and_its_fault_outlasts_it(temporary):
@@ -96,3 +99,25 @@ def test_a_snapshots_name_must_fit_in_a_path(console, name):
 def test_a_folder_of_the_users_is_never_replaced(console):
     status, cause = refusal(console, "POST", "/api/snapshots", {"name": "a"})
     assert (status, "needs --temp" in cause) == (409, True)
+
+
+def test_there_is_a_limit_to_snapshots_and_a_stopped_broker_still_exits_cleanly(tmp_path):
+    with served(tmp_path) as console:
+        console.post("/api/crash")
+        statuses = [console.send("POST", "/api/snapshots", {"name": name})[0] for name in map(str, [*range(101), 0])]
+        assert statuses == [201] * 100 + [409, 201]
+
+
+def test_a_broker_with_tls_and_its_own_folder_comes_back_and_is_ready_again(tmp_path):
+    with serving("--json", "--tls", "--test-controls", "--ready-file", "ready", cwd=tmp_path) as broker:
+        console, ready = ConsoleOfJson(json.loads(broker.output)), (tmp_path / "ready").read_text()
+        settings = console.get("/api/client-settings", library="confluent-kafka")["settings"]
+        console.post("/api/topics/t/records", value="before")
+        console.post("/api/crash")
+        console.post("/api/start")
+        producer = Producer(settings)
+        producer.produce("t", b"after")
+        assert producer.flush(PATIENCE_S) == 0
+        assert values_in(console, "t") == ["before", "after"]
+        assert (tmp_path / "ready").read_text() == ready
+    assert "Traceback" not in broker.errors
