@@ -37,7 +37,8 @@ def assert_same_content(ours, theirs):
     """kio has the same field names, and richer types for some numbers."""
     if isinstance(ours, msgspec.Struct):
         for name in theirs.__dataclass_fields__:
-            if our_name := next((each for each in (name, name + "_ms", name[:-1]) if hasattr(ours, each)), None):
+            spellings = name + "_legacy", name, name + "_ms", name[:-1]  # Kafka 4.4 has renamed one field
+            if our_name := next((each for each in spellings if hasattr(ours, each)), None):
                 assert_same_content(getattr(ours, our_name), getattr(theirs, name))
     elif isinstance(ours, list):
         for our_element, their_element in zip(ours, theirs, strict=True):
