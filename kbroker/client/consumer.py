@@ -66,9 +66,9 @@ class Consumer:
         size_bytes = _share_of_budget(len(spans))
         return _interleave(self._read_span(partition, span, size_bytes) for partition, span in spans.items())
 
-    def poll(self, positions: dict[int, int]) -> Iterator[Received]:
+    def poll(self, positions: dict[int, int], wait_ms: int = _POLL_WAIT_MS) -> Iterator[Received]:
         """Waits a moment for records, and moves `positions` on as they are taken."""
-        answers = self._fetch(positions, _share_of_budget(len(positions)), 0 if self._is_flowing else _POLL_WAIT_MS)
+        answers = self._fetch(positions, _share_of_budget(len(positions)), 0 if self._is_flowing else wait_ms)
         self._is_flowing = self._connection.has_several_brokers and any(answer.records for answer in answers)
         # A batch above its partition's share comes only if it is first in the reply, so those served go to the back.
         for answer in answers:

@@ -1,7 +1,7 @@
 """Looking at groups of any protocol, and changing those that have no members."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -21,6 +21,11 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequest,
     OffsetCommitRequestPartition,
     OffsetCommitRequestTopic,
+)
+from kbroker_protocol.messages.offset_delete import (
+    OffsetDeleteRequest,
+    OffsetDeleteRequestPartition,
+    OffsetDeleteRequestTopic,
 )
 from kbroker_protocol.messages.offset_fetch import OffsetFetchRequest
 from kbroker_protocol.messages.share_group_describe import ShareGroupDescribeRequest
@@ -53,7 +58,7 @@ class Group(Struct):
 
 
 def find_all(connection: ClusterConnection) -> list[Group]:
-    return [_describe(connection, listed) for _, listed in sorted(_list(connection).items())]
+    return [_describe(connection, listed) for _, listed in sorted(list_all(connection).items())]
 
 
 def are_all_listed(connection: ClusterConnection) -> bool:
@@ -79,11 +84,13 @@ def find(connection: ClusterConnection, name: str) -> Group | None:
 def get(connection: ClusterConnection, name: str) -> Group:
     if group := find(connection, name):
         return group
-    raise NotFound("group", name, _list(connection))
+    raise NotFound("group", name, list_all(connection))
 
 
-def commit(connection: ClusterConnection, name: str, offsets: Mapping[TopicPartition, int]) -> None:
-    """Creates the group if need be."""
+def commit(
+    connection: ClusterConnection, name: str, offsets: Mapping[TopicPartition, int], member: tuple[int, str] = (-1, "")
+) -> None:
+    """Creates the group if need be. `member` is the generation and the id of one that has joined it."""
     by_topic = defaultdict(list)
     for (topic, partition), offset in offsets.items():
         by_topic[topic].append(OffsetCommitRequestPartition(partition, offset))
@@ -94,7 +101,7 @@ def commit(connection: ClusterConnection, name: str, offsets: Mapping[TopicParti
         if not connection.has_several_brokers:
             # This is what makes a new Apache Kafka create its offsets topic.
             check(connection.ask(FindCoordinatorRequest(key=name)).error_code, action)
-        for topic in connection.coordinator(name).call(OffsetCommitRequest(name, topics=topics)).topics:
+        for topic in connection.coordinator(name).call(OffsetCommitRequest(name, *member, topics=topics)).topics:
             for partition in topic.partitions:
                 if partition.error_code == ErrorCode.UNKNOWN_MEMBER_ID:
                     raise Refused(partition.error_code, action, "a consumer has joined it; stop that first")
@@ -116,14 +123,26 @@ def delete(connection: ClusterConnection, name: str) -> None:
     def send(coordinator: Connection) -> None:
         [result] = coordinator.call(DeleteGroupsRequest([name])).results
         is_alone = not connection.has_several_brokers
-        if result.error_code == ErrorCode.NOT_COORDINATOR and is_alone and name not in _list(connection):
+        if result.error_code == ErrorCode.NOT_COORDINATOR and is_alone and name not in list_all(connection):
             raise NotSynced(action)
         check(result.error_code, action, result.error_message)
 
     connection.change(lambda: connection.coordinator(name), send, done=ErrorCode.GROUP_ID_NOT_FOUND)
 
 
-def _list(connection: ClusterConnection) -> dict[str, ListedGroup]:
+def delete_offsets(connection: ClusterConnection, name: str, places: Iterable[TopicPartition]) -> None:
+    action = f"delete offsets of group '{name}'"
+    wanted = [OffsetDeleteRequestTopic(topic, [OffsetDeleteRequestPartition(index)]) for topic, index in places]
+
+    def attempt() -> None:
+        for each in wanted:
+            response = connection.coordinator(name).call(OffsetDeleteRequest(name, [each]))
+            check(response.error_code or response.topics[0].partitions[0].error_code, action)
+
+    connection.retrying(attempt)
+
+
+def list_all(connection: ClusterConnection) -> dict[str, ListedGroup]:
     return connection.retrying(
         lambda: {name: group for broker in connection.every_broker() for name, group in _list_on(broker).items()}
     )
@@ -151,11 +170,11 @@ def _describe_classic(connection: ClusterConnection, name: str) -> Group:
             member.group_instance_id,
             member.client_id,
             member.client_host.removeprefix("/"),
-            _read_assignment(member.member_assignment) if group.protocol_type == "consumer" else {},
+            read_assignment(member.member_assignment) if group.protocol_type == "consumer" else {},
         )
         for member in group.members
     ]
-    return Group(name, "classic", group.group_state, group.protocol_data, members, _offsets(connection, name))
+    return Group(name, "classic", group.group_state, group.protocol_data, members, committed_offsets(connection, name))
 
 
 def _describe_consumer(connection: ClusterConnection, name: str) -> Group:
@@ -174,7 +193,7 @@ def _describe_consumer(connection: ClusterConnection, name: str) -> Group:
         )
         for member in group.members
     ]
-    return Group(name, "consumer", group.group_state, group.assignor_name, members, _offsets(connection, name))
+    return Group(name, "consumer", group.group_state, group.assignor_name, members, committed_offsets(connection, name))
 
 
 def _describe_share(connection: ClusterConnection, name: str) -> Group:
@@ -224,10 +243,12 @@ def _describe_streams(connection: ClusterConnection, name: str) -> Group:
         )
         for member in group.members
     ]
-    return Group(name, "streams", group.group_state, group.assignor_name or "", members, _offsets(connection, name))
+    return Group(
+        name, "streams", group.group_state, group.assignor_name or "", members, committed_offsets(connection, name)
+    )
 
 
-def _read_assignment(data: bytes) -> dict[str, list[int]]:
+def read_assignment(data: bytes) -> dict[str, list[int]]:
     """The bytes are whatever the group's leader sent, and are empty during a rebalance. All versions begin alike."""
     try:
         assignment = decode(ConsumerProtocolAssignment, data[_ASSIGNMENT_VERSION_BYTES:], 0)
@@ -236,7 +257,7 @@ def _read_assignment(data: bytes) -> dict[str, list[int]]:
     return {owned.topic: sorted(owned.partitions) for owned in assignment.assigned_partitions if owned.partitions}
 
 
-def _offsets(connection: ClusterConnection, name: str) -> dict[TopicPartition, int]:
+def committed_offsets(connection: ClusterConnection, name: str) -> dict[TopicPartition, int]:
     response = connection.coordinator(name).call(OffsetFetchRequest(name, topics=None))
     action = f"read the offsets of group '{name}'"
     check(response.error_code, action)

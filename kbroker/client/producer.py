@@ -12,6 +12,7 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
+from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
 from kbroker_protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
@@ -27,6 +28,8 @@ _PERHAPS_REPLICATED = (
     ErrorCode.KAFKA_STORAGE_ERROR,
 )
 _SEQUENCE_COUNT = 2**31
+# For a user who may write to a topic, and not read its settings. The broker then does the refusing.
+_UNKNOWN_SETTINGS = {"max.message.bytes": str(2**31 - 1), "cleanup.policy": "delete"}
 
 
 class RecordRefused(ClientError):
@@ -38,8 +41,16 @@ class RecordRefused(ClientError):
 class Producer:
     """Records are added to `placement`, and written by `flush`."""
 
-    def __init__(self, connection: ClusterConnection, topic: Topic) -> None:
-        settings = configs.describe(connection, topic.name).effective
+    def __init__(
+        self, connection: ClusterConnection, topic: Topic, compression: Compression = Compression.NONE
+    ) -> None:
+        try:
+            settings = configs.describe(connection, topic.name).effective
+        except Refused as error:
+            if error.code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+                raise
+            settings = _UNKNOWN_SETTINGS
+        self._compression = compression
         self.placement = Placement(
             topic.name,
             len(topic.partitions),
@@ -114,9 +125,10 @@ class Producer:
 
     def _build(self, partition: int, records: Sequence[Numbered]) -> bytearray:
         if not (self._identity and self._is_idempotent):
-            return build_batch(record for _, record in records)
+            return build_batch((record for _, record in records), compression=self._compression)
         return build_batch(
             (record for _, record in records),
+            compression=self._compression,
             producer_id=self._identity.producer_id,
             producer_epoch=self._identity.producer_epoch,
             base_sequence=self._sequences[partition] % _SEQUENCE_COUNT,

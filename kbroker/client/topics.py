@@ -9,12 +9,21 @@ from kbroker.client.cluster import ClusterConnection, NoLeader
 from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, NotFound, NotSynced, Refused, after, check
 from kbroker_protocol.errors import ErrorCode
-from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest, CreatePartitionsTopic
-from kbroker_protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig, CreateTopicsRequest
+from kbroker_protocol.messages.create_partitions import (
+    CreatePartitionsAssignment,
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
+from kbroker_protocol.messages.create_topics import (
+    CreatableReplicaAssignment,
+    CreatableTopic,
+    CreatableTopicConfig,
+    CreateTopicsRequest,
+)
 from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_protocol.messages.list_offsets import ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic
-from kbroker_protocol.messages.metadata import MetadataResponseTopic
+from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic, MetadataResponseTopic
 from kbroker_protocol.topic_partition import TopicPartition
 
 BROKER_DEFAULT = -1
@@ -98,6 +107,18 @@ def get(connection: ClusterConnection, name: str) -> Topic:
     raise NotFound("topic", name, names(connection))
 
 
+def get_or_auto_create(connection: ClusterConnection, name: str) -> Topic:
+    """As a producer or a consumer finds one: by asking for it, which creates it if the broker allows that."""
+    request = MetadataRequest([MetadataRequestTopic(name=name)], allow_auto_topic_creation=True)
+
+    def attempt() -> Topic:
+        if connection.ask(request).topics[0].error_code == ErrorCode.LEADER_NOT_AVAILABLE:
+            raise Refused(ErrorCode.LEADER_NOT_AVAILABLE, f"create topic '{name}'")
+        return get(connection, name)
+
+    return connection.retrying(attempt)
+
+
 def get_with_leaders(connection: ClusterConnection, name: str, partitions: Sequence[int] = ()) -> Topic:
     """Waits until these partitions, or all, have leaders and so offsets. Raises NoLeader if the time runs out."""
 
@@ -134,8 +155,10 @@ def create(
     partitions: int = BROKER_DEFAULT,
     configs: Mapping[str, str] | None = None,
     replication_factor: int = BROKER_DEFAULT,
+    assignment: Sequence[list[int]] = (),
 ) -> Topic:
-    _ask_to_create(connection, name, partitions, configs or {}, replication_factor, validate_only=False)
+    """`assignment` has the brokers of each partition, in place of the two counts."""
+    _ask_to_create(connection, name, partitions, configs or {}, replication_factor, assignment, validate_only=False)
     connection.wait_for(lambda: find(connection, [name]), f"topic '{name}' to appear")
     return get(connection, name)
 
@@ -157,11 +180,13 @@ def _ask_to_create(
     partitions: int,
     configs: Mapping[str, str],
     replication_factor: int,
+    assignment: Sequence[list[int]] = (),
     *,
     validate_only: bool,
 ) -> None:
     settings = [CreatableTopicConfig(*item) for item in configs.items()]
-    wanted = CreatableTopic(name, partitions, replication_factor, configs=settings)
+    placed = [CreatableReplicaAssignment(*item) for item in enumerate(assignment)]
+    wanted = CreatableTopic(name, partitions, replication_factor, placed, settings)
 
     def send(controller: Connection) -> None:
         [result] = controller.call(CreateTopicsRequest([wanted], connection.timeout_ms, validate_only)).topics
@@ -187,9 +212,12 @@ def delete(connection: ClusterConnection, topic: Topic) -> None:
     connection.wait_for(lambda: connection.retrying(is_gone), f"topic '{topic.name}' to go")
 
 
-def add_partitions(connection: ClusterConnection, name: str, total: int) -> None:
+def add_partitions(connection: ClusterConnection, name: str, total: int, assignment: Sequence[list[int]] = ()) -> None:
+    """`assignment` may have the brokers of each new partition."""
+    wanted = CreatePartitionsTopic(name, total, list(map(CreatePartitionsAssignment, assignment)) or None)
+
     def send(controller: Connection) -> None:
-        request = CreatePartitionsRequest([CreatePartitionsTopic(name, total, None)], connection.timeout_ms)
+        request = CreatePartitionsRequest([wanted], connection.timeout_ms)
         [result] = controller.call(request).results
         check(result.error_code, f"add partitions to topic '{name}'", result.error_message)
 

@@ -7,15 +7,13 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import Connection
 from kbroker.client.errors import check
 from kbroker.security.sasl.scram import Scram
-from kbroker.security.scram_credential import MIN_ITERATIONS
+from kbroker.security.scram_credential import MIN_ITERATIONS, SALT_BYTES
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import alter_user_scram_credentials as alter
 from kbroker_protocol.messages import describe_user_scram_credentials as describe
 
 MECHANISMS = {"SCRAM-SHA-256": 1, "SCRAM-SHA-512": 2}
 """With their numbers on the wire."""
-
-_SALT_BYTES = 24
 
 
 def find(connection: ClusterConnection, names: Sequence[str] = ()) -> dict[str, dict[str, int]]:
@@ -36,7 +34,7 @@ def set_password(
     connection: ClusterConnection, user: str, mechanism: str, password: str, iterations: int = MIN_ITERATIONS
 ) -> None:
     """Adds the user if need be. The password itself is never sent."""
-    salt = secrets.token_bytes(_SALT_BYTES)
+    salt = secrets.token_bytes(SALT_BYTES)
     salted_password = Scram(mechanism).salt(password, salt, iterations)
     upsertion = alter.ScramCredentialUpsertion(user, MECHANISMS[mechanism], iterations, salt, salted_password)
     request = alter.AlterUserScramCredentialsRequest(upsertions=[upsertion])

@@ -64,6 +64,8 @@ class BrokerConfig(
         """What was given, with its origin, whether or not the table knows the name."""
         self.dynamic_defaults: Mapping[str, str] = {}
         self.dynamic_overrides: Mapping[str, str] = {}
+        self.readvertised: Mapping[str, Listener] = {}
+        """By name, once `advertised.listeners` has been changed at run time."""
         self._unreadable = _unreadable_security(self.entries)
         readable = {name: entry for name, entry in self.entries.items() if name not in self._unreadable}
         vars(self).update({row.attribute: row.resolve(readable) for row in BROKER_SETTINGS.values()})
@@ -111,6 +113,10 @@ class BrokerConfig(
         for name in touched & BROKER_SETTINGS.keys():
             setattr(self, BROKER_SETTINGS[name].attribute, BROKER_SETTINGS[name].resolve(entries))
         vars(self).pop("topic_defaults", None)
+        if "advertised.listeners" in touched:
+            served = [each for each in self.bound_endpoints if each.name in [it.name for it in self.listeners]]
+            paired = listeners.pair_up(served, self.advertised_endpoints, self.listener_security_protocol_map)
+            self.readvertised = {listener.name: listener for listener in paired}
 
     @cached_property
     def topic_defaults(self) -> Mapping[str, Any]:

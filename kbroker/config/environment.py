@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
@@ -50,10 +49,8 @@ class ImageEnvironment(msgspec.Struct, frozen=True):
     """What the variables of a Kafka image ask for."""
 
     defaults: list[Entry] = []
-    """A properties file beats these."""
     entries: list[Entry] = []
-    """These beat a properties file."""
-    properties: Path | None = None
+    """Those of the properties file and the variables, which beat the defaults."""
     topics: list[StartupTopic] = []
     log_level: str | None = None
     warnings: list[str] = []

@@ -12,8 +12,8 @@ import msgspec
 from kbroker.config.entry import Entry, as_text
 
 MAX_PORT = 65535
-_ENDPOINT = r"([\w-]+)://(?:\[([\w.:%-]+)\]|([\w.:%-]*)):([0-9]{1,5})"
-_EVERY_INTERFACE = ("0.0.0.0", "::")
+_ENDPOINT = r"([\w.-]+)://(?:\[([\w.:%-]+)\]|([\w.:%-]*)):([0-9]{1,5})"
+_EVERY_INTERFACE = "0.0.0.0"
 
 
 class SecurityProtocol(StrEnum):
@@ -70,10 +70,11 @@ class ProtocolMapType:
     expected = "a comma-separated list, each item NAME:PLAINTEXT, NAME:SSL, NAME:SASL_PLAINTEXT or NAME:SASL_SSL"
 
     def parse(self, value: object) -> Mapping[str, SecurityProtocol]:
-        pairs = [item.split(":") for item in as_text(value).upper().split(",") if item]
-        protocols = {name.strip(): SecurityProtocol(protocol.strip()) for name, protocol in pairs}
+        pairs = [item.split(":") for item in as_text(value).upper().split(",") if item.strip()]
+        stated = [(name.strip(), SecurityProtocol(protocol.strip())) for name, protocol in pairs]
+        protocols = dict(stated)
         # Of two protocols for one listener, the open one might win.
-        if len(protocols) < len(pairs):
+        if len(protocols) < len(set(stated)):
             raise ValueError(value)
         return protocols
 
@@ -103,7 +104,7 @@ def check_advertised(entry: Entry, advertised: Sequence[Endpoint], served: Seque
     for endpoint in advertised:
         if endpoint.name not in names:
             raise entry.invalid(f"{endpoint.name} is not among the listeners ({', '.join(names)}); add it to listeners")
-        if endpoint.host in _EVERY_INTERFACE:
+        if endpoint.host == _EVERY_INTERFACE:
             raise entry.invalid(
                 f"clients cannot connect to {endpoint.host}; give a host that they can reach, or leave the host empty"
             )

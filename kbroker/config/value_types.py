@@ -173,8 +173,10 @@ class ListOf(Generic[T]):
 
     kafka_type = "LIST"
 
-    def __init__(self, item_type: ValueType[T], *, may_be_empty: bool = True) -> None:
+    def __init__(self, item_type: ValueType[T], *, may_be_empty: bool = True, skips_blanks: bool = False) -> None:
+        """`skips_blanks` is for the lists in which Kafka 3 passes over an empty item, as after a last comma."""
         self._item_type = item_type
+        self._skips_blanks = skips_blanks
         self._may_be_empty = may_be_empty
 
     @property
@@ -188,7 +190,7 @@ class ListOf(Generic[T]):
             items = [value]
         else:
             text = as_text(value)
-            items = text.split(",") if text else []
+            items = [item for item in text.split(",") if item.strip() or (text and not self._skips_blanks)]
         if not items and not self._may_be_empty:
             raise ValueError(value)
         return tuple(map(self._item_type.parse, items))

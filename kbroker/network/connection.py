@@ -89,10 +89,11 @@ class Connection:
         reached_host, reached_port, *_ = transport.get_extra_info("sockname") or ("", 0)
         client_host, client_port, *_ = transport.get_extra_info("peername") or ("", 0)
         published = self._node.config.published_host
+        listener = self._node.config.readvertised.get(self._listener.name, self._listener)
         self.session = Session(
-            listener_name=self._listener.name,
-            advertised_host=self._listener.advertised_host or host_to_advertise(client_host, reached_host, published),
-            advertised_port=self._listener.advertised_port or reached_port,
+            listener_name=listener.name,
+            advertised_host=listener.advertised_host or host_to_advertise(client_host, reached_host, published),
+            advertised_port=listener.advertised_port or reached_port,
             client_host=client_host,
             client_port=client_port,
             node=self._node,

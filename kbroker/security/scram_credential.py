@@ -4,6 +4,7 @@ import msgspec
 
 MIN_ITERATIONS = 4096
 MAX_ITERATIONS = 16384
+SALT_BYTES = 24
 
 
 class ScramCredential(msgspec.Struct, frozen=True):

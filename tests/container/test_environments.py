@@ -149,13 +149,20 @@ def test_a_shell_variable_is_not_run_and_says_so(tmp_path):
 
 @pytest.mark.parametrize(
     ("variable", "value"),
-    [("KBROKER_NUM_PARTITIONS", "many"), ("KAFKA_LISTENERS", "SSL://:0"), ("KAFKA_CREATE_TOPICS", "a:1:1:squash")],
+    [("KBROKER_NUM_PARTITIONS", "many"), ("KAFKA_LISTENERS", "SSL://:0")],
 )
 def test_a_bad_variable_stops_start_up_with_its_name(tmp_path, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     result = run_to_end("--kafka-env", "--temp", "--port=0", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith(f"Error: {variable}")
+
+
+def test_a_listed_topic_that_cannot_be_created_is_left_out_with_a_warning(tmp_path):
+    variables = os.environ | {"KAFKA_CREATE_TOPICS": "a:1:1:squash,b:2:1"}
+    with serving("--kafka-env", "--temp", cwd=tmp_path, env=variables) as broker:
+        assert partition_counts(broker.address) == {"b": 2}
+    assert "KAFKA_CREATE_TOPICS: 'a' is not created" in broker.errors
 
 
 def test_the_ready_file_holds_a_local_address_while_the_broker_serves(tmp_path):

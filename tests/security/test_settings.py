@@ -208,7 +208,7 @@ def test_bitnamis_users_serve_its_sasl_listeners_only(tmp_path):
     assert passwords_of(from_image(tmp_path, **users, **sasl), "SASL_PLAINTEXT") == {"alice": "a", "bob": "b"}
     assert not from_image(tmp_path, **users).is_secured
     with pytest.raises(ConfigError, match="one for each user"):
-        from_image(tmp_path, **sasl, KAFKA_CLIENT_USERS="alice")
+        from_image(tmp_path, **sasl, KAFKA_CLIENT_USERS="alice,bob", KAFKA_CLIENT_PASSWORDS="a")
 
 
 def test_a_key_pasted_without_backslashes_is_refused_before_its_lines_are_logged_as_unknown_names(tmp_path):

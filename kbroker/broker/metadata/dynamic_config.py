@@ -39,7 +39,10 @@ class DynamicConfig:
 
     def check(self, node_id: int | None, values: dict[str, str]) -> None:
         """Makes every check that `replace` makes, and changes nothing."""
-        if read_only := sorted(filter(is_read_only, values)):
+        # Kafka allowed this while it had ZooKeeper, and Testcontainers for Rust gives its published port this way.
+        may_readvertise = node_id is not None and len(self._node_configs) == 1
+        names = values.keys() - ({"advertised.listeners"} if may_readvertise else set())
+        if read_only := sorted(filter(is_read_only, names)):
             message = f"Cannot update these configs dynamically: {', '.join(read_only)}. Set them at start-up."
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
         if node_id is not None and len(self._node_configs) > 1 and "min.insync.replicas" in values:

@@ -4,9 +4,7 @@ import os
 from collections.abc import Mapping
 
 from kbroker.broker.metadata.metadata_log import MetadataLog
-from kbroker.security.scram_credential import MIN_ITERATIONS, ScramCredential
-
-_SALT_BYTES = 24
+from kbroker.security.scram_credential import MIN_ITERATIONS, SALT_BYTES, ScramCredential
 
 
 class ScramCredentials:
@@ -38,7 +36,7 @@ class ScramCredentials:
         if key not in self._derived:
             from kbroker.security.sasl.scram import Scram
 
-            scram, salt = Scram(mechanism), os.urandom(_SALT_BYTES)
+            scram, salt = Scram(mechanism), os.urandom(SALT_BYTES)
             self._derived[key] = scram.credential(
                 scram.salt(passwords[user], salt, MIN_ITERATIONS), salt, MIN_ITERATIONS
             )

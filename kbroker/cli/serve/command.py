@@ -234,8 +234,12 @@ def serve(
     ]
     overrides = [*overrides, *(flag for flag in flags if flag.value)]
     try:
-        image = _read_image_environment() if kafka_env else ImageEnvironment()
-        config = _load_config(properties or image.properties, image, overrides, port, data_dir)
+        image = _read_image_environment(properties) if kafka_env else ImageEnvironment()
+        config = _load_config(None if kafka_env else properties, image, overrides, port, data_dir)
+        if may_be_formatted := kafka_env and not temp:
+            from kbroker.cli.serve.formatting import with_cluster_id
+
+            config = with_cluster_id(config, image)
     except ConfigError as error:
         raise BadInput(str(error)) from None
     if registry_port is None:
@@ -271,6 +275,7 @@ def serve(
                 access,
                 as_json,
                 exit_with_parent,
+                may_be_formatted,
             ),
         )
     finally:
@@ -288,10 +293,10 @@ def _implied_registry_port(config: BrokerConfig, is_asked_for: bool) -> int | No
     return _REGISTRY_PORT if config.listeners[0].port else 0
 
 
-def _read_image_environment() -> ImageEnvironment:
+def _read_image_environment(properties: Path | None) -> ImageEnvironment:
     from kbroker.config.kafka_images import read_image_environment
 
-    return read_image_environment(os.environ)
+    return read_image_environment(os.environ, properties=properties)
 
 
 def _load_config(

@@ -47,6 +47,8 @@ class Plan(msgspec.Struct, frozen=True):
     access: HttpAccess
     as_json: bool
     exits_with_parent: bool
+    may_be_formatted: bool
+    """Whether the image's `kafka-storage format` may have left users in the data folder."""
 
 
 def run_until_signalled(config: BrokerConfig, plan: Plan) -> None:
@@ -116,6 +118,11 @@ async def _run(config: BrokerConfig, plan: Plan) -> None:
         gc.enable()
         if plan.ready_file:
             cleanup.callback(plan.ready_file.unlink, missing_ok=True)
+        if plan.may_be_formatted:
+            from kbroker.cli.serve.formatting import add_formatted_users
+
+            # After the ready file: a tool that has left a user and then finds no such file can count on this.
+            add_formatted_users(cluster, config.log_dirs[0])
         if plan.as_json:
             from kbroker.cli.serve.ready_json import ready_json
 
@@ -151,7 +158,9 @@ def _ensure_topic(cluster: Cluster, topic: StartupTopic) -> None:
             topic.name, partition_count, topic.configs, reason=reason, replicas=topic.replication_factor
         )
     except KafkaError as error:
-        raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
+        if not topic.is_optional:
+            raise BadInput(f"{topic.origin} {topic.name}: {error.message}") from None
+        logger.warning("%s: %r is not created: %s", topic.origin, topic.name, error.message)
 
 
 def _announce(lines: Sequence[str], summary: str, orphaned: asyncio.Event | None) -> None:

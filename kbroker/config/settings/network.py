@@ -10,13 +10,13 @@ class NetworkSettings:
 
     bound_endpoints = Setting(
         "listeners",
-        ListOf(EndpointType(), may_be_empty=False),
+        ListOf(EndpointType(), may_be_empty=False, skips_blanks=True),
         "PLAINTEXT://localhost:9092",
         "Where to listen. An empty host is every interface, and port 0 is any free port.",
     )
     advertised_endpoints = Setting(
         "advertised.listeners",
-        ListOf(EndpointType()),
+        ListOf(EndpointType(), skips_blanks=True),
         "",
         "Where each listener tells its clients to connect. If unset, the address that the client reached.",
     )
@@ -34,7 +34,7 @@ class NetworkSettings:
     )
     controller_listener_names = Setting(
         "controller.listener.names",
-        ListOf(Text("a listener's name")),
+        ListOf(Text("a listener's name"), skips_blanks=True),
         "",
         "Listeners that Kafka reserves for its controller. kbroker does not open them.",
     )

@@ -4,7 +4,7 @@ from kbroker.config.setting import Setting
 from kbroker.config.value_types import Folder, Int, ListOf, OrUnset, Text
 
 _NODE_ID = OrUnset(Int(at_least=-1))
-_FOLDERS = ListOf(Folder(), may_be_empty=False)
+_FOLDERS = ListOf(Folder(), may_be_empty=False, skips_blanks=True)
 
 
 class NodeSettings:

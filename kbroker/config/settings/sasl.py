@@ -18,7 +18,7 @@ class SaslSettings:
 
     sasl_enabled_mechanisms = Setting(
         "sasl.enabled.mechanisms",
-        ListOf(Text("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")),
+        ListOf(Text("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"), skips_blanks=True),
         "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "The mechanisms of a SASL listener. Without `sasl.oauthbearer.jwks.endpoint.url`, OAUTHBEARER accepts unsigned "
         "tokens, so anyone can log in under any name.",

@@ -19,6 +19,9 @@ FORMAT_VERSION = 1
 # Its logs have leader epochs and a leader's gaps, which a single broker would misread.
 REPLICATED_FORMAT_VERSION = 2
 
+FORMATTING_FILE = "kbroker.formatting"
+"""What a tool leaves for the broker's next start, which may be its first."""
+
 _FORMAT_FILE = "kbroker.format"
 _IDENTITY_FILE = "meta.properties"
 _CLEAN_STOP_FILE = "kbroker.clean-stop"
@@ -26,6 +29,7 @@ _CLEAN_STOP_FILE = "kbroker.clean-stop"
 _HARMLESS = re.compile(
     r"lost\+found|\.DS_Store|\._.*|\.localized|\.Trashes|\.Trash-\d+|\.fseventsd|\.Spotlight-V100|\.snapshots?"
     rf"|Thumbs\.db|desktop\.ini|\.gitignore|\.gitkeep|\.keep|{re.escape(_FORMAT_FILE)}\.tmp"
+    rf"|{re.escape(FORMATTING_FILE)}(\.tmp)?"
 )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kbroker.config.entry import ConfigError, Entry, as_text
+from kbroker.config.kafka_images.bitnami import find_config
 from kbroker.config.listeners import SecurityProtocol, prefix_of
 from kbroker.config.text_file import read_text
 
@@ -18,7 +19,6 @@ _PASSWORD_FILES = {
     "KAFKA_SSL_KEYSTORE_CREDENTIALS": "ssl.keystore.password",
     "KAFKA_SSL_TRUSTSTORE_CREDENTIALS": "ssl.truststore.password",
 }
-_BITNAMI_FOLDERS = ("bitnami/kafka/config/certs", "opt/bitnami/kafka/config/certs")
 _BITNAMI_PASSWORD = "KAFKA_CERTIFICATE_PASSWORD"
 _BITNAMI_TRUST_STORE = "KAFKA_TLS_TRUSTSTORE_FILE"
 
@@ -55,24 +55,21 @@ def _bitnami_client_auth(variables: Mapping[str, str]) -> Iterator[Entry]:
 
 
 def _bitnami_stores(variables: Mapping[str, str], protocols: set[SecurityProtocol], root: Path) -> Iterator[Entry]:
-    def find(name: str) -> Path | None:
-        return next((path for folder in _BITNAMI_FOLDERS if (path := root / folder / name).is_file()), None)
-
     if not any(protocol.has_tls for protocol in protocols):
         return
     if password := variables.get(_BITNAMI_PASSWORD):
         yield from (Entry(name, password, _BITNAMI_PASSWORD) for name in _PASSWORD_FILES.values())
     suffix = "pem" if variables.get("KAFKA_TLS_TYPE", "").upper() == "PEM" else "jks"
-    if (store := find(f"kafka.keystore.{suffix}")) is None:
+    if (store := find_config(root, f"certs/kafka.keystore.{suffix}")) is None:
         return
-    if suffix == "pem" and (key := find("kafka.keystore.key")):
+    if suffix == "pem" and (key := find_config(root, "certs/kafka.keystore.key")):
         yield Entry("ssl.keystore.key", read_text(key), str(key))
         yield Entry("ssl.keystore.certificate.chain", read_text(store), str(store))
     else:
         yield Entry("ssl.keystore.location", store, str(store))
     if named := variables.get(_BITNAMI_TRUST_STORE):
         yield Entry("ssl.truststore.location", root / named.lstrip("/"), _BITNAMI_TRUST_STORE)
-    elif trusted := find(f"kafka.truststore.{suffix}"):
+    elif trusted := find_config(root, f"certs/kafka.truststore.{suffix}"):
         yield Entry("ssl.truststore.location", trusted, str(trusted))
     if SecurityProtocol.SSL in protocols:
         yield Entry("ssl.client.auth", "required", "the default of KAFKA_TLS_CLIENT_AUTH")

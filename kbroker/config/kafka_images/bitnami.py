@@ -1,0 +1,63 @@
+"""What only bitnami's image has: variables for users, a folder of its own, and values in files."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from kbroker.config.broker import BrokerConfig
+from kbroker.config.entry import ConfigError, Entry, as_text
+from kbroker.config.listeners import prefix_of
+from kbroker.config.text_file import read_text
+
+PREFIX = "KAFKA_CFG_"
+
+_USERS, _PASSWORDS = "KAFKA_CLIENT_USERS", "KAFKA_CLIENT_PASSWORDS"
+_DEFAULT_LOGIN = {_USERS: "user", _PASSWORDS: "bitnami"}
+_FILE_VARIABLE = r"""(KAFKA_(?:CLIENT_(?:USERS|PASSWORDS) | (?:INTER_BROKER|CONTROLLER|ZOOKEEPER)_(?:USER|PASSWORD)
+    | CERTIFICATE_PASSWORD | TLS_(?:TYPE|CLIENT_AUTH) | KRAFT_CLUSTER_ID | OPTS | CFG_SASL_ENABLED_MECHANISMS))_FILE"""
+_CONFIG_FOLDERS = ("bitnami/kafka/config", "opt/bitnami/kafka/config")
+
+
+def read_file_variables(variables: dict[str, str], warnings: list[str]) -> None:
+    """`X_FILE` names a file that holds the value of `X`."""
+    for match in filter(None, [re.fullmatch(_FILE_VARIABLE, variable, re.VERBOSE) for variable in variables]):
+        try:
+            variables[match[1]] = read_text(Path(variables.pop(match[0]))).strip()
+        except ConfigError as error:
+            if match[1] not in variables:  # the image would fall back on a default, such as a password that all know
+                raise ConfigError(f"{match[0]}: {error}") from None
+            warnings.append(f"{match[0]} is ignored: {error}")
+
+
+def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Path, warnings: list[str]) -> None:
+    """For a broker that has a SASL listener. Raises ConfigError."""
+    if jaas_file := find_config(root, "kafka_jaas.conf"):
+        entries.setdefault(BrokerConfig.jaas_file.name, Entry(BrokerConfig.jaas_file.name, jaas_file, str(jaas_file)))
+    missing = [variable for variable in _DEFAULT_LOGIN if variable not in variables]
+    if len(missing) == len(_DEFAULT_LOGIN) and not _counts_on_default_user(entries):
+        return
+    warnings += [f"{name} is not set, so it is {_DEFAULT_LOGIN[name]!r}, as in bitnami's image" for name in missing]
+    users, passwords = (re.findall(r"[^,;\s]+", variables.get(*pair)) for pair in _DEFAULT_LOGIN.items())
+    if len(users) != len(passwords):
+        raise ConfigError(
+            f"{_USERS} lists {len(users)} and {_PASSWORDS} lists {len(passwords)}; give one for each user"
+        )
+    logins = dict(zip(users, passwords, strict=True))
+    entries["sasl.users"] = Entry("sasl.users", logins, _USERS)
+    user, password = (variables.get(f"KAFKA_INTER_BROKER_{part}") for part in ("USER", "PASSWORD"))
+    if user and password:
+        listener = entries.get("inter.broker.listener.name")
+        name = prefix_of(as_text(listener.value) if listener else "INTERNAL") + "sasl.users"
+        if listener or "INTERNAL:" in as_text(entries.get("listeners", Entry("", "")).value).upper():
+            entries[name] = Entry(name, logins | {user: password}, "KAFKA_INTER_BROKER_USER")
+
+
+def _counts_on_default_user(entries: Mapping[str, Entry]) -> bool:
+    is_bitnami = any(entry.origin.startswith(PREFIX) for name, entry in entries.items() if name.endswith("listeners"))
+    has_other_logins = any(name.endswith(("jaas.config", "login.config", "sasl.users")) for name in entries)
+    return is_bitnami and not has_other_logins
+
+
+def find_config(root: Path, name: str) -> Path | None:
+    """A file that was mounted where that image looks."""
+    return next((path for folder in _CONFIG_FOLDERS if (path := root / folder / name).is_file()), None)

@@ -1,0 +1,255 @@
+"""The stand-in tools, in this process. Most lines are also given to Kafka's own tools, which must print the same."""
+
+import io
+import re
+import shlex
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, redirect_stderr, redirect_stdout
+from unittest.mock import patch
+
+import pytest
+from confluent_kafka import Consumer
+
+from kbroker.cli import kafka_tools
+from kbroker.testing import EmbeddedBroker
+from tests.container.real_tools import RealTools
+from tests.support.waiting import wait_until
+
+WITH_ACLS = {"authorizer.class.name": "StandardAuthorizer", "super.users": "User:ANONYMOUS", "cluster.id": "same"}
+
+# A line that begins with ! must fail. What follows <<< is its input.
+SCRIPTS = {
+    "topics": r"""
+        topics --list
+        topics --create --topic a.b --partitions 2 --config retention.ms=5 --config cleanup.policy=compact,delete
+        topics -create -topic=t -partitions=2 --replication-factor 1 a-stray-word
+        ! topics --create --topic t
+        topics --create --topic t --if-not-exists
+        topics --create --topic u --replica-assignment 1,1
+        ! topics --create --topic v --partitions=-1
+        ! topics --create --topic v --topic w
+        ! topics --create --list
+        ! topics --cre --topic v
+        ! topics --list --partitions 1
+        topics --list --topic 't,a\..*' --exclude-internal
+        topics --describe
+        topics --describe --topics-with-overrides
+        topics --describe --under-replicated-partitions --unavailable-partitions
+        topics --describe --at-min-isr-partitions --topic u
+        ! topics --describe --topic absent
+        topics --describe --topic absent --if-exists
+        topics --alter --topic u --partitions 3
+        ! topics --alter --topic u --partitions 3
+        topics --delete --topic 'u|a.b'
+        ! topics --delete --topic u
+        topics --list
+    """,
+    "records": r"""
+        console-producer --topic t --reader-property parse.key=true --reader-property key.separator=: <<< a:1\nb:2:3\n
+        console-producer --topic t --compression-codec --sync --request-required-acks -1 <<< x\n\n  \ny
+        console-producer --topic t --reader-config {headers} <<< h:1,g:N\tk\tN\n
+        ! console-producer --topic t --reader-property parse.key=true <<< no key\n
+        console-producer --topic numbers <<< 1234\n
+        console-consumer --topic t --from-beginning --max-messages 7
+        console-consumer --topic t --partition 0 --offset 1 --max-messages 6 --formatter-config {everything}
+        console-consumer --include 'numb.*' --from-beginning --max-messages 1 --value-deserializer {integer}
+        console-consumer --topic t --timeout-ms 300
+        ! console-consumer --topic t --offset 1
+        get-offsets --exclude-internal-topics
+        get-offsets --topic-partitions 't:0,n.*:1-' --time -2
+        get-offsets --topic t --partitions 0,1 --time latest
+        ! get-offsets --topic absent
+    """,
+    "groups": r"""
+        topics --create --topic t --partitions 2
+        console-producer --topic t --reader-property parse.key=true <<< a\t1\na\t2\na\t3\n
+        console-consumer --topic t --group g --from-beginning --max-messages 2
+        consumer-groups --describe --group g
+        console-consumer --topic t --group g --from-beginning --max-messages 1
+        consumer-groups --list
+        consumer-groups --list --state Empty --type
+        consumer-groups --list --state Stable
+        consumer-groups --describe --all-groups --state
+        consumer-groups --describe --group g --members
+        consumer-groups --describe --group absent
+        consumer-groups --reset-offsets --group n --topic t --to-earliest --execute
+        consumer-groups --reset-offsets --group n --topic t:0 --to-offset 99
+        consumer-groups --reset-offsets --group g --all-topics --shift-by -1 --execute --export
+        consumer-groups --reset-offsets --group g --topic t --to-datetime 2001-01-01T00:00:00.000 --dry-run
+        consumer-groups --reset-offsets --group g --topic t --by-duration PT1H --dry-run
+        consumer-groups --reset-offsets --group n --from-file {plan} --execute
+        consumer-groups --describe --group n --offsets
+        consumer-groups --delete-offsets --group n --topic t:1
+        consumer-groups --delete --group g
+        consumer-groups --delete --group g --group n
+        ! consumer-groups --describe
+    """,
+    "configs": r"""
+        topics --create --topic t --config segment.ms=100000
+        configs --topic t --alter --add-config cleanup.policy=[compact,delete],flush.ms=5 --delete-config segment.ms
+        configs --entity-type topics --entity-name t --alter --add-config-file {settings}
+        ! configs --topic t --alter --add-config unheard.of=1
+        ! configs --entity-type topics --alter --add-config retention.ms=1
+        configs --entity-type topics --describe
+        configs --topic t --describe --all
+        configs --topic absent --describe
+        configs --broker 1 --alter --add-config log.retention.ms=100000000
+        configs --broker-defaults --alter --add-config message.max.bytes=2000000
+        configs --entity-type brokers --describe
+        configs --entity-type brokers --entity-default --describe
+        configs --group g --alter --add-config consumer.session.timeout.ms=50000
+        configs --entity-type groups --describe
+        configs --user al --alter --add-config 'SCRAM-SHA-256=[iterations=8192,password=a=b]'
+        configs --user al --alter --add-config producer_byte_rate=1024,consumer_byte_rate=20000000
+        configs --entity-type users --entity-default --entity-type clients --entity-name c --alter --add-config {quota}
+        configs --ip 10.0.0.1 --alter --add-config connection_creation_rate=5
+        configs --entity-type users --describe
+        configs --entity-type clients --entity-type users --describe
+        configs --entity-type ips --describe
+        configs --user al --alter --delete-config SCRAM-SHA-256
+        configs --user al --describe
+    """,
+    "acls": r"""
+        acls --add --allow-principal User:a --operation Read --operation DescribeConfigs --topic t
+        acls --add --allow-principal User:a --operation READ --topic t
+        acls --add --allow-principal User:b --producer --consumer --idempotent --topic p --group p {prefixed}
+        acls --add --allow-principal User:b --producer --topic=* --transactional-id x
+        acls --add --deny-principal User:b --deny-host 10.0.0.1 --cluster
+        ! acls --add --allow-principal User:b --operation Write --group g
+        ! acls --add --topic t
+        acls --list
+        acls --list --principal User:a
+        acls --list --topic pq --resource-pattern-type match
+        acls --remove --allow-principal User:b --operation Write --topic p {prefixed} --force
+        acls --remove --topic t --force
+        acls --list
+    """,
+    "health": "cluster cluster-id\ncluster list-endpoints",
+}
+FILES = {
+    "headers": "parse.headers=true\nparse.key=true\nnull.marker=N\n",
+    "everything": "".join(f"print.{field}=true\n" for field in ("timestamp", "partition", "offset", "headers", "key")),
+    "plan": "t,0,1\nt,1,99\n",
+    "settings": "retention.ms=7000000\n",
+}
+WORDS = {
+    "integer": "org.apache.kafka.common.serialization.IntegerDeserializer",
+    "quota": "request_percentage=5.5",
+    "prefixed": "--resource-pattern-type prefixed",
+}
+
+
+def run_stand_in(name, *arguments, typed=""):
+    """Returns the exit status, the output and the errors."""
+    output, errors = io.TextIOWrapper(io.BytesIO(), write_through=True), io.StringIO()
+    stdin = io.TextIOWrapper(io.BytesIO(typed.encode()))
+    with redirect_stdout(output), redirect_stderr(errors), patch.object(sys, "stdin", stdin):
+        status = kafka_tools.run(name, arguments)
+    return status, output.buffer.getvalue().decode(), errors.getvalue()
+
+
+def on(broker, line, run=run_stand_in):
+    command, _, typed = line.partition(" <<< ")
+    name, *arguments = shlex.split(command)
+    servers = f"--bootstrap-server={broker.bootstrap_servers}"
+    return run(f"kafka-{name}", *arguments, servers, typed=typed.encode().decode("unicode_escape"))
+
+
+def comparable(printed, broker):
+    """Without what differs between two brokers, or follows the order of a Java hash table."""
+    printed = re.sub(r"(TopicId: |CreateTime:)\S+", r"\1", printed)
+    printed = printed.replace(broker.bootstrap_servers.rpartition(":")[2], "PORT").replace("\n \t(", "\n\t(")
+    in_any_order = r"(?<=Configs: ).*|(?<= are ).+"
+    printed = re.sub(in_any_order, lambda found: ",".join(sorted(re.split(", ?", found[0]))), printed)
+    return sorted(printed.split("\n"))
+
+
+@pytest.fixture(scope="module")
+def real_tools():
+    with closing(RealTools()) as tools:
+        yield tools
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("subject", SCRIPTS)
+def test_a_stand_in_takes_and_prints_what_kafkas_tool_does(real_tools, tmp_path, subtests, subject):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    script = SCRIPTS[subject].format(**WORDS, **{name: tmp_path / name for name in FILES})
+    with EmbeddedBroker(WITH_ACLS) as ours, EmbeddedBroker(WITH_ACLS) as theirs:
+        for line in map(str.strip, script.strip().splitlines()):
+            with subtests.test(line):
+                status, printed, errors = on(ours, line.removeprefix("! "))
+                real_status, real_printed, real_errors = on(theirs, line.removeprefix("! "), real_tools.run)
+                assert (status, real_status) == (line.startswith("!"),) * 2, f"{errors}\n{real_errors}"
+                assert comparable(printed, ours) == comparable(real_printed, theirs)
+
+
+@pytest.fixture
+def broker():
+    with EmbeddedBroker() as broker:
+        yield broker
+
+
+def test_the_spellings_of_older_tools_work_too(broker):
+    assert on(broker, "topics --create --topic t --force --disable-rack-aware")[0] == 0
+    assert on(broker, "topics --alter --topic t --config retention.ms=900000")[1] == "Updated config for topic t.\n"
+    assert (
+        on(broker, r"console-producer --topic t --property parse.key=true --producer-property acks=1 <<< k\tv")[0] == 0
+    )
+    consume = "console-consumer --new-consumer --whitelist t --property print.key=true --max-messages 1"
+    assert on(broker, f"{consume} --consumer-property auto.offset.reset=earliest") == (
+        0,
+        "k\tv\n",
+        "Processed a total of 1 messages\n",
+    )
+
+
+def test_a_console_consumer_shares_its_group_with_a_real_consumer(broker):
+    on(broker, "topics --create --topic t --partitions 2")
+    on(broker, r"console-producer --topic t --property parse.key=true <<< " + "".join(rf"{n}\tv\n" for n in range(9)))
+    settings = {"group.id": "g", "enable.auto.commit": False, "heartbeat.interval.ms": 100, "client.id": "real"}
+    with closing(Consumer({"bootstrap.servers": broker.bootstrap_servers, **settings})) as real:
+        real.subscribe(["t"])
+        wait_until(lambda: real.poll(0.05) or real.assignment(), "the real consumer to join")
+        assert re.search(
+            r"\ng +real-\S+ +/127\S+ +real +2 +t:0,1\n",
+            on(broker, "consumer-groups --describe --group g --members --verbose")[1],
+        )
+        assert (
+            "can only be reset"
+            in on(broker, "consumer-groups --reset-offsets --group g --topic t --to-latest --execute")[1]
+        )
+        assert "GroupNotEmptyException" in on(broker, "consumer-groups --delete --group g")[1]
+        with ThreadPoolExecutor() as pool:
+            consuming = pool.submit(
+                on, broker, "console-consumer --topic t --group g --from-beginning --max-messages 1"
+            )
+            shares = set()
+            wait_until(lambda: real.poll(0.05) or shares.add(len(real.assignment())) or consuming.done(), "a record")
+    assert consuming.result()[:2] == (0, "v\n")
+    assert min(shares) < 2
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("topics --list --unheard-of", "unheard-of is not a recognized option"),
+        ("topics --create --topic t --partitions many", "--partitions must be a whole number"),
+        ("topics --list --topic '('", "invalid regex"),
+        ("topics --list --command-config /absent", "cannot read /absent"),
+        ("console-consumer --topic t --formatter com.example.Mine", "has no Java"),
+        ("console-producer --topic t --line-reader com.example.Mine", "not a recognized option"),
+        ("configs --user a --alter --add-config 'SCRAM-SHA-256=[password=hunter2,x]'", "cannot hold a comma"),
+        ("configs --entity-type nodes --describe", "--entity-type of topics"),
+        ("acls --list", "ACLs are off"),
+        ("acls --remove --topic t", "pass --force"),
+        ("consumer-groups --reset-offsets --group g --topic absent --to-latest", "does not exist"),
+    ],
+)
+def test_what_cannot_be_done_fails_with_its_cause(broker, line, reason):
+    status, printed, errors = on(broker, line)
+    assert status == 1
+    assert reason in printed + errors
+    assert "hunter2" not in printed + errors
