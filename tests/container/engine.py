@@ -66,12 +66,15 @@ class Podman:
         with _base_archive().open("rb") as archive:
             self("import", "-", _BASE, stdin=archive)
         (self._folder / "pip.conf").write_text(_pip_settings())
+        (self._folder / "dpkg.conf").write_text("force-unsafe-io\n")  # as the real base has it
         self(
             *("build", "--pull=never", "--network=host", f"--build-arg=BASE={_BASE}", f"--tag={IMAGE}"),
             "--format=docker",  # the other format has no HEALTHCHECK
             "--layers=false",
+            "--jobs=2",  # the two stages begin side by side
             f"--volume={_CERTIFICATES}:{_CERTIFICATES}:ro",
             f"--volume={self._folder / 'pip.conf'}:/etc/pip.conf:ro",
+            f"--volume={self._folder / 'dpkg.conf'}:/etc/dpkg/dpkg.cfg.d/no-sync:ro",
             self._copy_checkout(),
         )
 
@@ -103,7 +106,7 @@ class Podman:
             if (ROOT / name).is_file():
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / name, copy / name)
-        run("chmod", "-R", "a+rX", copy, self._folder / "pip.conf", self._folder / "containers.conf")
+        run("chmod", "-R", "a+rX", copy, *self._folder.glob("*.conf"))
         return copy
 
 

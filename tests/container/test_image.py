@@ -1,4 +1,7 @@
-"""The Dockerfile, built and run. The tests are one, so that only one test worker builds the image."""
+"""The Dockerfile, built and run. The tests are one, so that only one test worker builds the image.
+
+What the image's scripts do is in `test_setups.py`. Here is what only the image has: its files, owners and variables.
+"""
 
 import json
 import re
@@ -10,24 +13,20 @@ import pytest
 from tests.container.engine import IMAGE, podman_with_image
 from tests.support.clients import Client, Driver, Record
 from tests.support.libraries import CONFLUENT_KAFKA
-from tests.support.processes import free_ports
+from tests.support.processes import free_ports, lasting_ports
 from tests.support.waiting import PATIENCE_S, wait_until
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 
-# The entry points of the modules for other languages, after the edits that those modules make.
-EDITS = """
+# What the modules for other languages write and edit, and the entry point that runs their edits.
+MODULES = """
+    touch /opt/kafka/testcontainers_start.sh /opt/bitnami/kafka/config/kafka_jaas.conf zookeeper.properties
     source /etc/confluent/docker/bash-config
     sed -i '/KAFKA_ZOOKEEPER_CONNECT/d' /etc/confluent/docker/configure
-    echo 'kafka-storage format -t "$(kafka-storage random-uuid)" -c none' >> /etc/confluent/docker/configure
+    echo 'kafka-storage format -t formatted -c /etc/kafka/kafka.properties' >> /etc/confluent/docker/configure
     echo '' > /etc/confluent/docker/ensure
-    /etc/confluent/docker/configure
+    exec /etc/confluent/docker/run
 """
-ENTRY_POINTS = {
-    "apache": "/etc/kafka/docker/run",
-    "confluent": "/etc/confluent/docker/run",
-    "edited": f"{EDITS}/etc/confluent/docker/launch",
-}
 
 
 @pytest.fixture
@@ -46,13 +45,12 @@ def librdkafka():
 def test_the_image(podman, librdkafka, subtests, monkeypatch):
     with subtests.test("it serves, stops cleanly and keeps its data"):
         check_life_cycle(podman, librdkafka)
-    with subtests.test("the usual health checks and init commands work"):
+    with subtests.test("the usual health checks and init commands are there"):
         check_tools(podman)
     with subtests.test("it runs as any user on a read-only root, with its data on bitnami's volume"):
         check_locked_down(podman)
-    for name, script in ENTRY_POINTS.items():
-        with subtests.test("an entry point says when the broker is ready", name=name):
-            check_entry_point(podman, name, script)
+    with subtests.test("a module's script starts a cluster with the registry, and says when it is ready"):
+        check_module_with_cluster(podman, librdkafka)
     with podman.docker_api() as docker_host:
         monkeypatch.setenv("DOCKER_HOST", docker_host)
         monkeypatch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
@@ -62,9 +60,9 @@ def test_the_image(podman, librdkafka, subtests, monkeypatch):
                 check_testcontainers(librdkafka, kraft)
 
 
-def start(podman, name, *options, command=()):
+def start(podman, name, *options, command=(), port=None):
     """Returns the address of a healthy broker."""
-    [port] = free_ports(1)
+    port = port or free_ports(1)[0]
     listeners = f"--env=KAFKA_LISTENERS=PLAINTEXT://127.0.0.1:{port}"
     podman("run", "--detach", "--pull=never", f"--name={name}", listeners, *options, IMAGE, *command)
     wait_until(lambda: is_healthy(podman, name), lambda: f"health:\n{logs(podman, name)}", interval_s=0.2)
@@ -119,27 +117,14 @@ def check_tools(podman):
     address = start(podman, "tools", *variables)
     server = f"--bootstrap-server {address}"
 
-    def shell(command, **options):
-        return podman("exec", "tools", "bash", "-c", command, **options)
-
-    create = (
-        f"kafka-topics {server} --create --topic t --partitions 1 --replication-factor 3 --config retention.ms=77000"
-    )
-    shell(create)
-    shell(f"{create} --if-not-exists")
-    assert "already exists" in shell(create, check=False).stderr
-    assert shell(f"/opt/kafka/bin/kafka-topics.sh {server} --list").stdout == "t\n"
-    assert shell("/opt/bitnami/kafka/bin/kafka-topics.sh --list --zookeeper zookeeper:2181").stdout == "t\n"
-    assert "77000" in shell(f"kafka-topics.sh {server} --describe --topic t").stdout
-    shell(f"echo hello | kafka-console-producer.sh {server} --topic t")
-    assert shell(f"kafka-console-consumer {server} --topic t --from-beginning --max-messages 1").stdout == "hello\n"
-    shell(f"kafka-topics {server} --alter --topic t --partitions 2 && kafka-topics {server} --delete --topic t")
-    assert shell(f"kafka-topics {server} --list").stdout == ""
-    assert "Produce(0): 0 to" in shell(f"kafka-broker-api-versions.sh {server}").stdout
-    assert shell(f"kafka-cluster.sh cluster-id {server}").stdout == "Cluster ID: MkU3OEVBNTcwNTJENDM2Qk\n"
-    shell(f"cub kafka-ready -b {address} 1 30")
-    assert "KBROKER_BROKERS=3" in shell(f"cub kafka-ready -b {address} 3 30", check=False).stderr
-    shell(f"nc -z {address.replace(':', ' ')} && echo > /dev/tcp/{address.replace(':', '/')}")
+    script = f"""
+        kafka-topics {server} --create --topic t --replication-factor 3
+        /opt/bitnami/kafka/bin/kafka-topics.sh --list --zookeeper zookeeper:2181
+        kafka-cluster.sh cluster-id {server}
+        nc -z {address.replace(":", " ")} && echo > /dev/tcp/{address.replace(":", "/")}
+    """
+    printed = podman("exec", "--user=appuser", "tools", "bash", "-ec", script).stdout
+    assert printed == "Created topic t.\nt\nCluster ID: MkU3OEVBNTcwNTJENDM2Qk\n"
 
 
 def check_locked_down(podman):
@@ -149,11 +134,25 @@ def check_locked_down(podman):
     assert "Data is in /bitnami/kafka/data" in logs(podman, "locked")
 
 
-def check_entry_point(podman, name, script):
-    start(podman, name, command=["bash", "-ec", script])
-    wait_until(lambda: "Transitioning from RECOVERY to RUNNING" in logs(podman, name), "the line that modules wait for")
-    podman("rm", "--force", "--time=0", name)
-    refused = podman("run", "--rm", "--env=KAFKA_LISTENERS=SSL://:0", IMAGE, "bash", "-ec", script, check=False)
+def check_module_with_cluster(podman, librdkafka):
+    port, *_, registry_port = lasting_ports(4)
+    variables = ["--env=KBROKER_BROKERS=3", f"--env=KBROKER_REGISTRY_PORT={registry_port}"]
+    address = start(podman, "module", *variables, command=["bash", "-ec", MODULES], port=port)
+    wait_until(lambda: "RECOVERY to RUNNING" in logs(podman, "module"), "the line that modules wait for")
+    script = f"""
+        cub kafka-ready -b {address} 3 30
+        kafka-cluster cluster-id -b {address}
+        echo 'syntax = "proto3"; message Order {{ string id = 1; }}' > order.proto
+        kbroker schemas register orders-value order.proto -b {address} >&2
+    """
+    assert podman("exec", "module", "bash", "-ec", script).stdout == "Cluster ID: formatted\n"
+    with closing(HTTPConnection("127.0.0.1", registry_port, timeout=PATIENCE_S)) as registry:
+        registry.request("GET", "/subjects")
+        assert json.load(registry.getresponse()) == ["orders-value"]
+    with Client(librdkafka, address) as client:
+        assert client.produce("orders", [Record("replicated")]) == [0]
+    assert stop(podman, "module") == 0
+    refused = podman("run", "--rm", "--env=KAFKA_LISTENERS=SSL://:0", IMAGE, "/etc/kafka/docker/run", check=False)
     assert refused.returncode == 2
     assert "RUNNING" not in refused.stdout
 
