@@ -4,6 +4,7 @@ A single broker is sent a batch again only if it said that it did not take it. I
 batch in a log, so batches are numbered as an idempotent producer's are, and the leader drops one that it already has.
 """
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
+from kbroker.control.overdue import OverdueRecords
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
@@ -57,6 +59,8 @@ class Producer:
             max_message_bytes=int(settings["max.message.bytes"]),
             compacted="compact" in settings["cleanup.policy"],
         )
+        self.overdue = OverdueRecords.by_settings(topic.name, settings)
+        """Among those that were written."""
         self.written_count = 0
         self.unanswered_count = 0
         """Records that were sent and have had no answer, so may or may not be in the topic."""
@@ -156,3 +160,6 @@ class Producer:
         self._sequences[partition] += len(records)
         self.written_count += len(records)
         self.highest_written_number = max(self.highest_written_number, records[-1][0])
+        now_ms = time.time_ns() // 1_000_000
+        for _, record in records:
+            self.overdue.note(record.timestamp_ms, now_ms)

@@ -22,7 +22,7 @@ from kbroker.cli.commands.remote import (
     whole_number,
 )
 from kbroker.cli.lines import BadLine, read_lines
-from kbroker.cli.rendering.output import counted, remark
+from kbroker.cli.rendering.output import counted, remark, warn
 from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client import configs, topics
@@ -154,6 +154,8 @@ def produce(
             raise Failure(f"{_as_sentence(error)} {_tally(producer)}.") from None
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {_tally(producer)}.") from None
+        finally:
+            warn(producer.overdue.warning)
     remark(f"Wrote {counted(producer.written_count, 'record')} to '{topic}'.")
 
 

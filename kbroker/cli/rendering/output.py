@@ -83,6 +83,11 @@ def remark(text: str) -> None:
     click.echo(click.style(printable(text), dim=True), err=True)
 
 
+def warn(text: str | None) -> None:
+    if text:
+        click.echo(click.style(f"Warning: {printable(text)}", fg="yellow"), err=True)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -151,3 +151,21 @@ def test_an_internal_topic_is_neither_written_to_nor_created(commands_at, broker
     kbroker = commands_at(broker.address)
     assert "only the broker writes to it" in kbroker.error("produce", "__transaction_state", "-k", "k", input="a\n")
     assert kbroker.json("topics", "list", "--all") == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "warns"),
+    [
+        ("retention.ms=86400000", True),
+        ("retention.ms=-1", False),
+        ("cleanup.policy=compact", False),
+        ("message.timestamp.type=LogAppendTime", False),
+    ],
+)
+def test_records_that_are_already_past_retention_get_a_warning(kbroker, topic, setting, warns):
+    kbroker("topics", "create", topic, "-c", setting)
+    records = [{"key": "k", "timestamp": when} for when in ("2020-01-01", "2020-01-02", -1, None)]
+    result = kbroker.attempt("produce", topic, "--json", input="\n".join(map(json.dumps, records)))
+    assert result.exit_code == 0
+    assert ("Warning" in result.stderr) == warns
+    assert ("2 records are already older than retention.ms=86400000" in result.stderr) == warns
