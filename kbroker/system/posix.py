@@ -9,7 +9,8 @@ import resource
 import signal
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from io import IOBase
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -92,6 +93,10 @@ def unsent_bytes(connection: "socket") -> int:
 
 def prepare_terminal() -> None:
     """For a command, before it reads or prints. Nothing is needed here."""
+
+
+def is_file_on_disk(stream: IO[Any] | IOBase) -> bool:
+    return stream.seekable() and not stream.isatty()
 
 
 def is_broken_pipe(error: OSError) -> bool:

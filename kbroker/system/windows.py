@@ -8,11 +8,13 @@ import ctypes
 import errno
 import io
 import msvcrt
+import os
 import signal
+import stat
 import subprocess
 from collections.abc import Callable, Sequence
 from ctypes.wintypes import DWORD, HANDLE
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -99,6 +101,14 @@ def prepare_terminal() -> None:
                 _kernel.SetConsoleMode(console, mode.value | _ENABLE_VIRTUAL_TERMINAL_PROCESSING)
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def is_file_on_disk(stream: IO[Any] | io.IOBase) -> bool:
+    """Here a pipe claims to be seekable."""
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except io.UnsupportedOperation:
+        return False
 
 
 def is_broken_pipe(error: OSError) -> bool:

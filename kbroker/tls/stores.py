@@ -1,7 +1,6 @@
 """Reads Java's key stores and trust stores. A file's bytes tell its type: many a `.jks` is PKCS12, as Java allows."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, l
 
 from kbroker.config import ConfigError
 from kbroker.config.settings.tls import StoreSettings
+from kbroker.system import command_line
 from kbroker.tls import jks
 
 _JCEKS_MAGIC = b"\xce\xce\xce\xce"
@@ -78,7 +78,7 @@ def _read(path: Path, source: str) -> str | bytes:
     if content.startswith(jks.MAGIC):
         return content
     if content.startswith(_JCEKS_MAGIC):
-        old, new = shlex.quote(str(path)), shlex.quote(str(path.with_name(f"{path.stem}-pkcs12.p12")))
+        old, new = command_line([str(path)]), command_line([str(path.with_name(f"{path.stem}-pkcs12.p12"))])
         raise ConfigError(
             f"{source} is in Java's JCEKS format; convert it, and name the new file: "
             f"keytool -importkeystore -srckeystore {old} -destkeystore {new} -deststoretype PKCS12"

@@ -1,6 +1,5 @@
 """The command as a person runs it, with its two output streams apart."""
 
-import signal
 import subprocess
 import sys
 import tempfile
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.support.processes import ADDRESS
+from tests.support.systems import STOP_SIGNAL, send_signal
 from tests.support.waiting import PATIENCE_S
 
 KBROKER = (sys.executable, "-m", "kbroker")
@@ -18,7 +18,7 @@ def run_to_end(*arguments, cwd):
 
 
 @contextmanager
-def serving(*arguments, cwd, command=KBROKER, env=None, stop_with=signal.SIGTERM):
+def serving(*arguments, cwd, command=KBROKER, env=None, stop_with=STOP_SIGNAL):
     """Serves on a free port, and must stop cleanly. `output` and `errors` are whole once the block is left."""
     with (
         tempfile.TemporaryFile("w+") as errors,
@@ -33,7 +33,7 @@ def serving(*arguments, cwd, command=KBROKER, env=None, stop_with=signal.SIGTERM
             if found:
                 broker.address, broker.port = found[0], int(found[1])
                 yield broker
-                process.send_signal(stop_with)
+                send_signal(process, stop_with)
             status = process.wait(PATIENCE_S)
             broker.output += process.stdout.read()
         finally:

@@ -3,8 +3,10 @@
 import resource
 
 from kbroker.network.published_ports import host_to_advertise
+from tests.support.systems import needs_linux
 
 
+@needs_linux("the routing table in /proc")
 def test_with_no_descriptor_left_a_bridges_first_address_is_taken_for_the_engine():
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))

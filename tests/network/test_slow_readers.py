@@ -14,6 +14,7 @@ from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
 from tests.support.batches import batch_of, values_in
 from tests.support.security import Authority, trusting
+from tests.support.systems import needs_posix
 from tests.support.waiting import wait_until
 from tests.support.wire import fetch_request
 
@@ -123,16 +124,24 @@ def test_many_small_ranges_are_not_copied_either(wire, stall):
     assert values_of(reader) == values
 
 
-def test_a_reply_outlives_its_topic_and_then_lets_the_file_go(broker, wire, stall):
+@needs_posix("list of a process's descriptors")
+def test_a_deleted_file_is_let_go_when_its_last_reader_has_left(broker, wire, stall):
     reader, leaver = stall(), stall()
     is_still_open = watch_descriptors_of(segment_of(broker))
     wire.call(DeleteTopicsRequest(topic_names=["large"], timeout_ms=30_000), 5)
-    wire.create_topic("large")
-    wire.produce("large", batch_of(b"another"))
     assert values_of(reader) == VALUES
     assert is_still_open()
     leaver.close()
     wait_until(lambda: not is_still_open(), "the deleted file to be closed")
+
+
+def test_a_reply_outlives_its_topic(wire, stall):
+    reader = stall()
+    wire.call(DeleteTopicsRequest(topic_names=["large"], timeout_ms=30_000), 5)
+    wire.create_topic("large")
+    wire.produce("large", batch_of(b"another"))
+    assert values_of(reader) == VALUES
+    assert values_in(wire.fetch("large")) == [b"another"]
 
 
 @pytest.mark.parametrize("more", [{"log.retention.check.interval.ms": 20, "log.initial.task.delay.ms": 0}])
@@ -169,6 +178,7 @@ def test_a_client_that_has_finished_sending_gets_its_whole_reply(stall):
 
 
 @pytest.mark.parametrize("more", [{"connections.max.idle.ms": 60_000}])
+@needs_posix("count of the bytes that a socket holds")
 def test_a_reader_is_idle_only_when_it_stops_reading(broker, stall, connect):
     reader, silent = stall(), stall()
     left_bytes = int.from_bytes(reader.read(4))
@@ -181,6 +191,7 @@ def test_a_reader_is_idle_only_when_it_stops_reading(broker, stall, connect):
 
 
 @pytest.mark.parametrize("more", [{"queued.max.response.bytes": 38 * MIB}])
+@needs_posix("count of the bytes that a socket holds")
 def test_of_replies_in_memory_one_that_is_being_read_is_kept_over_a_later_one(broker, wire, stall, caplog):
     wire.create_topic("vast", configs={"max.message.bytes": 20 * MIB})
     wire.produce("vast", batch_of(b"".join(VALUES)))

@@ -9,13 +9,12 @@ import functools
 import json
 import socket
 import subprocess
-import tempfile
-from pathlib import Path
 
 import msgspec
 import pytest
 
 from tests.support.libraries import LIBRARIES
+from tests.support.systems import OutputFile
 from tests.support.waiting import PATIENCE_S, wait_until
 
 
@@ -44,7 +43,7 @@ class Driver:
     """The process in which one library's clients run."""
 
     def __init__(self, library):
-        self._log = tempfile.NamedTemporaryFile(suffix=".log")  # noqa: SIM115 (lives as long as this object)
+        self._log = OutputFile()
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(library.command(), stdin=pipe, stdout=pipe, stderr=self._log)
         port = self._process.stdout.readline()
@@ -53,7 +52,7 @@ class Driver:
 
     @property
     def log(self):
-        return Path(self._log.name).read_text()
+        return self._log.read()
 
     def kill(self):
         self._process.kill()

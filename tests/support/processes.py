@@ -11,9 +11,9 @@ import socket
 import struct
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from tests.support.systems import STOP_SIGNAL, OutputFile, kill, send_signal
 from tests.support.waiting import PATIENCE_S, wait_until
 
 APACHE_KAFKA_SCRIPT = Path(__file__).parents[2] / "scripts" / "apache-kafka"
@@ -64,7 +64,7 @@ class ServerProcess(abc.ABC):
         self.settings = dict(settings or {})
         self.port = port
         self.process = None
-        self._output = tempfile.NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115 (lives as long as this object)
+        self._output = OutputFile()
 
     @property
     def address(self):
@@ -72,7 +72,7 @@ class ServerProcess(abc.ABC):
 
     @property
     def log(self):
-        return Path(self._output.name).read_text()
+        return self._output.read()
 
     @abc.abstractmethod
     def launch(self):
@@ -101,12 +101,11 @@ class ServerProcess(abc.ABC):
         return self
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        kill(self.process)
 
     def stop(self):
         """Stops it with SIGTERM, and returns its exit status."""
-        self.process.terminate()
+        send_signal(self.process, STOP_SIGNAL)
         try:
             return self.process.wait(PATIENCE_S)
         finally:

@@ -1,8 +1,8 @@
 """An application under test, as a child process that can be killed and started again."""
 
 import subprocess
-import tempfile
-from pathlib import Path
+
+from tests.support.systems import OutputFile, kill
 
 _LOG_TAIL_CHARS = 10_000
 
@@ -13,7 +13,7 @@ class Program:
     def __init__(self, command):
         self._command = command
         self._process = None
-        self._output = tempfile.NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115 (closed by __exit__)
+        self._output = OutputFile()
 
     def __enter__(self):
         self.revive()
@@ -25,7 +25,7 @@ class Program:
 
     @property
     def printed(self):
-        return Path(self._output.name).read_text()
+        return self._output.read()
 
     @property
     def log(self):
@@ -42,5 +42,4 @@ class Program:
         assert self._process.poll() is None, f"it exited with status {self._process.returncode}:\n{self.log}"
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        kill(self._process)

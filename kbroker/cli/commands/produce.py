@@ -30,6 +30,7 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
 from kbroker.client.producer import Producer, RecordRefused
 from kbroker.control.record_json import Encoders, UnknownField, parse_record
+from kbroker.system import is_file_on_disk
 from kbroker.topics.names import INTERNAL_TOPICS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.records import Record
@@ -220,7 +221,7 @@ def _add(producer: Producer, number: int, line: bytes, line_format: _LineFormat,
 
 def _size_of(file: BufferedIOBase) -> int | None:
     """Of a file on disk. A pipe has none."""
-    if not file.seekable() or file.isatty():
+    if not is_file_on_disk(file):
         return None
     position = file.tell()
     size_bytes = file.seek(0, os.SEEK_END)

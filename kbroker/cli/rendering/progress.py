@@ -4,6 +4,8 @@ import sys
 import time
 from typing import TYPE_CHECKING, Self
 
+from kbroker.system import is_file_on_disk
+
 if TYPE_CHECKING:
     import rich.progress
 
@@ -12,7 +14,7 @@ _PATIENCE_S = 0.5
 
 def prints_to_a_file() -> bool:
     """Output that scrolls by is progress enough, and a bar would draw over whatever reads a pipe."""
-    return sys.stdout.seekable() and not sys.stdout.isatty()
+    return is_file_on_disk(sys.stdout)
 
 
 class Progress:

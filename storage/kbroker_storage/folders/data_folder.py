@@ -38,6 +38,11 @@ class Identity(msgspec.Struct, frozen=True):
     node_id: int
 
 
+def resolved(name: str) -> str:
+    """With no links, and with forward slashes on every system, as all of storage's paths have."""
+    return os.path.realpath(name).replace(os.sep, "/")
+
+
 class DataFolder:
     """Its methods raise OSError, or DataFolderError."""
 
@@ -45,7 +50,7 @@ class DataFolder:
         """Creates the folder if need be, and locks and checks it."""
         self.name = name
         """As `log.dirs` has it, which is how clients know it."""
-        self.path = os.path.realpath(name)
+        self.path = resolved(name)
         self.log_count = 0
         self._version = REPLICATED_FORMAT_VERSION if is_replicated else FORMAT_VERSION
         self._filesystem = filesystem

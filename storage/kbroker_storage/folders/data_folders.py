@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.errors import DataFolderError
 from kbroker_storage.folders import partition_folders
-from kbroker_storage.folders.data_folder import DataFolder, Identity
+from kbroker_storage.folders.data_folder import DataFolder, Identity, resolved
 from kbroker_storage.folders.partition_folders import METADATA_FOLDER
 
 
@@ -27,7 +27,7 @@ class DataFolders:
         self._by_path: dict[str, DataFolder] = {}
         try:
             for name in map(os.fspath, configured):
-                if os.path.realpath(name) not in self._by_path:
+                if resolved(name) not in self._by_path:
                     folder = DataFolder(filesystem, name, is_replicated=is_replicated)
                     self._by_path[folder.path] = folder
             self.identity = self._shared_identity()

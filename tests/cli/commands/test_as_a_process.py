@@ -1,7 +1,6 @@
 """What needs a process of its own: terminals, pipes and signals."""
 
 import os
-import pty
 import select
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from kbroker.client.connection import Connection
 from tests.cli.running import KBROKER
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
+from tests.support.systems import IS_WINDOWS, needs_linux, needs_posix, send_signal
 from tests.support.waiting import PATIENCE_S, wait_until
 
 PIPE = subprocess.PIPE
@@ -41,7 +41,7 @@ def running(kbroker, *arguments, command=KBROKER, stdin=PIPE, stdout=PIPE, stder
 
 class Terminal:
     def __init__(self):
-        self.keyboard, self.device = pty.openpty()
+        self.keyboard, self.device = os.openpty()
         self.streams = dict.fromkeys(["stdin", "stdout", "stderr"], self.device)
         self.shown = b""
 
@@ -56,6 +56,8 @@ class Terminal:
 
 @pytest.fixture
 def terminal():
+    if IS_WINDOWS:
+        pytest.skip("Windows has no openpty")
     terminal = Terminal()
     yield terminal
     os.close(terminal.keyboard)
@@ -103,7 +105,7 @@ def test_follow_shows_new_records_and_partitions_until_ctrl_c(kbroker, topic):
         kbroker("topics", "alter", topic, "-p", 2)
         kbroker("produce", topic, "-p", 1, input="newer\n")
         assert process.stdout.readline() == b"newer\n"
-        process.send_signal(signal.SIGINT)
+        send_signal(process, signal.SIGINT)
         assert (process.wait(PATIENCE_S), process.stderr.read().strip()) == (130, b"")
 
 
@@ -123,13 +125,14 @@ def test_follow_ends_when_the_topic_is_deleted(kbroker, topic):
         assert process.stderr.read().decode() == f"Error: topic '{topic}' was deleted\n"
 
 
+@needs_posix("signal that ends a read from a pipe")
 def test_produce_writes_each_line_as_it_comes_and_counts_them_on_ctrl_c(kbroker, topic):
     kbroker("topics", "create", topic)
     with running(kbroker, "produce", topic) as process:
         process.stdin.write(b"a\nunfinished")
         process.stdin.flush()
         wait_until(lambda: kbroker.values(topic) == ["a"], "the first line")
-        process.send_signal(signal.SIGINT)
+        send_signal(process, signal.SIGINT)
         assert process.wait(PATIENCE_S) == 130
         assert process.stderr.read().strip() == b"Stopped. 1 record was written."
 
@@ -234,6 +237,7 @@ def test_follow_goes_on_across_a_restart_of_the_broker(commands_at, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["consume {topic}", "topics describe {topic}", "dump {folder}"])
+@needs_linux("/dev/full")
 def test_a_full_disk_under_the_output_gets_one_line(commands_at, broker, command):
     commands_at(broker.address)("produce", "orders", input="a\n")
     arguments = command.format(topic="orders", folder=broker.data_dir / "orders-0").split()

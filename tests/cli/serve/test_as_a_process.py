@@ -11,6 +11,7 @@ import pytest
 
 from tests.cli.running import KBROKER, run_to_end, serving
 from tests.support.processes import BrokerProcess, answers, free_ports
+from tests.support.systems import STOP_SIGNAL, needs_posix, send_signal
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
@@ -26,6 +27,7 @@ def started(*arguments, command=KBROKER, **options):
             process.kill()
 
 
+@needs_posix("ulimit")
 def test_a_low_soft_limit_on_open_files_is_raised(tmp_path):
     command = ["sh", "-c", 'ulimit -S -n 64 && exec "$@"', "sh", *KBROKER]
     with serving("--temp", cwd=tmp_path, command=command) as broker, ExitStack() as crowd:
@@ -65,11 +67,12 @@ def test_it_goes_on_serving_when_the_reader_of_its_output_has_gone(tmp_path, gon
         os.close(writer)
         wait_until(lambda: (tmp_path / "ready").exists() or process.poll() is not None, "a start")
         assert answers(port)
-        process.terminate()
+        send_signal(process, STOP_SIGNAL)
         assert process.wait(PATIENCE_S) == 0
 
 
 @pytest.mark.parametrize("stop_with", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+@needs_posix("mkfifo")
 def test_a_signal_stops_it_while_it_reads_a_seed(tmp_path, stop_with):
     (tmp_path / "seed.toml").write_text('[[topics]]\nname = "orders"\nrecords_file = "endless"\n')
     os.mkfifo(tmp_path / "endless")

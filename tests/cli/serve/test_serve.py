@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 from kbroker import __version__
 from tests.cli.running import KBROKER, run_to_end, serving
 from tests.support.processes import answers, free_ports
+from tests.support.systems import STOP_SIGNAL, needs_posix
 from tests.support.waiting import PATIENCE_S, wait_until
 
 STOCK_FILES = sorted((Path(__file__).parents[2] / "config" / "stock").iterdir())
@@ -22,7 +23,7 @@ def partition_counts(address):
     return {name: len(topic.partitions) for name, topic in admin.list_topics(timeout=PATIENCE_S).topics.items()}
 
 
-@pytest.mark.parametrize("stop_with", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+@pytest.mark.parametrize("stop_with", [signal.SIGINT, STOP_SIGNAL], ids=lambda number: number.name)
 def test_it_says_that_it_is_ready_and_nothing_more_until_a_signal_stops_it(tmp_path, stop_with):
     with serving(cwd=tmp_path, stop_with=stop_with) as broker:
         assert answers(broker.port)
@@ -114,11 +115,12 @@ def test_a_plain_start_imports_nothing_that_it_does_not_use(tmp_path):
     with serving(cwd=tmp_path, command=[sys.executable, "-X", "importtime", "-m", "kbroker"]) as broker:
         pass
     imported = {line.rpartition("|")[2].strip() for line in broker.errors.splitlines()}
-    assert "uvloop" in imported
+    assert imported & {"uvloop", "winloop"}
     assert not imported & {"javaproperties", "difflib", "lz4", "snappy", "zstandard"}
 
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "<&- >&- 2>&-"])
+@needs_posix("sh")
 def test_it_serves_and_stops_cleanly_with_standard_streams_closed(tmp_path, closed):
     [port] = free_ports(1)
     command = ["sh", "-c", f'exec "$@" {closed}', "sh", *KBROKER, "--temp", "--no-console", "--port", str(port)]

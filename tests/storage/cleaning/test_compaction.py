@@ -331,7 +331,7 @@ def test_damage_stops_compaction_and_stays_as_it_is(new_disk, at):
     path = disk.files(".log")[0]
     overwrite(path, at, b"\x55")
     damaged = path.read_bytes()
-    with pytest.raises(DamagedSegment, match=f"{path} is damaged at byte 0"):
+    with pytest.raises(DamagedSegment, match=f"{path.as_posix()} is damaged at byte 0"):
         compact(disk.log)
     assert path.read_bytes() == damaged
 

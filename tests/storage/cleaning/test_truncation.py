@@ -5,6 +5,7 @@ from kbroker_protocol.markers import Marker
 from kbroker_storage.errors import LastingFault
 from tests.storage.chores import InlinePacer, cut
 from tests.storage.disks import NOW_MS
+from tests.support.systems import needs_posix
 
 after_any_stop = pytest.mark.parametrize("stop", ["close", "abandon"])
 
@@ -106,6 +107,7 @@ def test_only_the_readers_of_what_is_cut_are_closed(new_node, offset, cut_reader
 
 
 @pytest.mark.parametrize("offset", [0, 1, 4])
+@needs_posix("promise that an open file loses its name when it is deleted")
 def test_the_folder_watch_does_not_take_a_truncation_for_a_loss(new_node, offset):
     node = new_node(segment_bytes=600)
     node.fill(10)

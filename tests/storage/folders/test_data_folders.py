@@ -1,6 +1,7 @@
 """Several data folders, some of them not there; and disks that ignore case."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -12,6 +13,7 @@ from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_storage.disk.filesystem import FileSystem
 from tests.support.batches import batch_of, values_in
 from tests.support.embedded import BrokerThread
+from tests.support.systems import needs_posix
 
 
 @pytest.fixture
@@ -30,23 +32,26 @@ def test_a_missing_data_folder_stops_start_up_until_it_is_back(
     (tmp_path / name).rename(tmp_path / "away")
     if is_mount_point:
         (tmp_path / name).mkdir()
-    with pytest.raises(StartupError, match=f"the data folder {tmp_path / name} is missing or empty"):
+    with pytest.raises(StartupError, match=re.escape(f"the data folder {tmp_path / name} is missing or empty")):
         broker.start()
     assert os.listdir(tmp_path / name) == [] if is_mount_point else not (tmp_path / name).exists()
-    (tmp_path / "away").replace(tmp_path / name)
+    if is_mount_point:
+        (tmp_path / name).rmdir()
+    (tmp_path / "away").rename(tmp_path / name)
     assert values_in(broker.restart().fetch("orders", partition=partitions - 1)) == [b"kept"]
 
 
 @pytest.mark.parametrize(("kept", "partitions"), [("b", 1), ("a", 2)])
 def test_a_used_folder_cannot_be_left_out_of_log_dirs(broker, wire, tmp_path, kept, partitions):
     wire.create_topic("orders", partitions)
-    with pytest.raises(StartupError, match=f"{tmp_path / kept}/.* is missing"):
+    with pytest.raises(StartupError, match=f"{(tmp_path / kept).as_posix()}/.* is missing"):
         broker.restart({"log.dirs": str(tmp_path / kept)})
 
 
+@needs_posix("links that any user may make")
 def test_a_link_to_a_folder_that_is_not_there_stops_start_up(broker, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "unmounted" / "data")
-    with pytest.raises(StartupError, match=f"links to {tmp_path}/unmounted/data"):
+    with pytest.raises(StartupError, match=f"links to {tmp_path.as_posix()}/unmounted/data"):
         broker.restart({"log.dirs": str(tmp_path / "link")})
     assert not (tmp_path / "unmounted").exists()
 
@@ -57,13 +62,13 @@ def test_an_unreadable_folder_stops_start_up_with_its_path(broker, wire, tmp_pat
         """Permissions do not bind root, as whom tests often run."""
 
         def list_folder(self, path):
-            if path == str(tmp_path / name):
+            if path == (tmp_path / name).as_posix():
                 raise PermissionError(13, "Permission denied", path)
             return super().list_folder(path)
 
     wire.create_topic("orders", 2)
     broker.filesystem = Forbidding(durable=False)
-    with pytest.raises(StartupError, match=f"Permission denied: '{tmp_path / name}'"):
+    with pytest.raises(StartupError, match=f"Permission denied: '{(tmp_path / name).as_posix()}'"):
         broker.restart()
 
 

@@ -10,6 +10,7 @@ from kbroker_storage.errors import DataFolderError
 from kbroker_storage.folders.log_manager import Identity, LogManager, LogSpec, TopicPartition
 from kbroker_storage.log_config import LogConfig
 from tests.storage.disks import NOW_MS, ORDERS, TOPIC_ID, WatchedFileSystem
+from tests.support.systems import needs_posix
 
 SPEC = LogSpec(TOPIC_ID, LogConfig())
 OTHER_SPEC = LogSpec(bytes(16), LogConfig())
@@ -60,7 +61,7 @@ def test_a_folder_serves_one_broker_at_a_time(start, tmp_path):
     ],
 )
 def test_a_folder_that_is_not_ours_to_use_is_refused_untouched(start, tmp_path, name, text, complaint):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_bytes(text.encode())
     with pytest.raises(DataFolderError, match=complaint):
         start(tmp_path)
     assert contents(tmp_path) == {tmp_path / name: text.encode()}
@@ -94,7 +95,7 @@ def test_a_missing_folder_stops_start_up_with_its_path(new_disk, name):
     disk = new_disk()
     disk.manager.close()
     shutil.rmtree(disk.root / name)
-    with pytest.raises(DataFolderError, match=f"{disk.root / name} is missing"):
+    with pytest.raises(DataFolderError, match=f"{(disk.root / name).as_posix()} is missing"):
         disk.start()
 
 
@@ -172,6 +173,7 @@ def test_a_partition_that_cannot_be_created_leaves_nothing_and_harms_nothing(new
     assert contents(disk.root) == before
 
 
+@needs_posix("/dev/fd")
 def test_partitions_spread_over_folders_and_share_a_few_descriptors(start, tmp_path):
     descriptors = len(os.listdir("/dev/fd"))
     expected = {TopicPartition("wide", partition): SPEC for partition in range(100)}

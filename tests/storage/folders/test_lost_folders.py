@@ -9,12 +9,16 @@ from kbroker.testing import EmbeddedBroker
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
+from kbroker_storage.disk import system
 from kbroker_storage.folders.log_manager import TopicPartition
 from tests.storage.disks import NOW_MS, Disk
 from tests.support.batches import batch_of, values_in
 from tests.support.console import Console
 from tests.support.processes import BrokerProcess
+from tests.support.systems import needs_posix
 from tests.support.waiting import PATIENCE_S
+
+pytestmark = needs_posix("way to move or delete a folder that is in use")
 
 FIRST_SEGMENT = f"{0:020d}.log"
 STORAGE_ERROR = ErrorCode.KAFKA_STORAGE_ERROR
@@ -224,7 +228,7 @@ def test_a_produce_looks_at_no_file(new_disk, monkeypatch):
     disk = new_disk()
     disk.fill(1)
     with monkeypatch.context() as patch:
-        for name in ("stat", "fstat", "open"):
-            patch.delattr(os, name)
+        for name in ("stat", "fstat", "open_file"):
+            patch.delattr(system, name)
         disk.fill(20)
     assert len(disk.values()) == 21

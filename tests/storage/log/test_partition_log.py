@@ -8,6 +8,7 @@ from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.records import Record, build_batch
 from tests.storage.disks import NOW_MS
+from tests.support.systems import needs_posix
 
 
 def base_offsets(disk):
@@ -75,6 +76,7 @@ def test_a_look_up_reads_little_of_a_long_segment(new_disk):
         assert disk.filesystem.read_bytes < disk.log.size_bytes / 20
 
 
+@needs_posix("partial send: a socket takes all or nothing")
 def test_a_slice_sends_what_the_socket_takes_and_reads_the_rest(new_disk):
     disk = new_disk()
     disk.append(random.Random(0).randbytes(900_000))

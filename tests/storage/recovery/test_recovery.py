@@ -37,7 +37,7 @@ def test_what_follows_damage_is_kept_beside_the_log_and_reported(new_disk, batch
     disk.start()
     assert disk.values() == values[:batch_number]
     assert [path.read_bytes() for path in disk.files(".cut")] == cut_off
-    assert f"{first} is damaged at byte {position}" in caplog.text
+    assert f"{first.as_posix()} is damaged at byte {position}" in caplog.text
 
 
 def test_a_segment_after_lost_records_is_set_aside_rather_than_leave_a_hole(new_disk):

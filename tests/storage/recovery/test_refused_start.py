@@ -132,7 +132,7 @@ def test_a_damaged_journal_is_refused_untouched_until_it_is_restored(copy, whole
     path = data_dir / journal / FIRST_SEGMENT
     sound = path.read_bytes()
     overwrite(path, 100 if journal == METADATA else 27, bytes(8))
-    assert f"{path} is damaged at byte 0" in refusal(data_dir)
+    assert f"{path.as_posix()} is damaged at byte 0" in refusal(data_dir)
     path.write_bytes(sound)
     assert served(data_dir) == whole
 
@@ -149,7 +149,7 @@ def test_accepting_the_loss_costs_only_the_damaged_batch_and_only_once(copy, who
     else:
         del expected[journal][0]
     assert served(data_dir) == expected
-    assert f"{path} is damaged at byte 0. Going on" in caplog.text
+    assert f"{path.as_posix()} is damaged at byte 0. Going on" in caplog.text
     assert [kept.read_bytes() for kept in data_dir.rglob("*.cut")] == [damaged]
     assert len(list(data_dir.glob("first-0.1-stray/*.log"))) == (journal == METADATA)
     caplog.clear()
@@ -198,7 +198,7 @@ def test_unsynced_damage_that_a_power_loss_could_explain_is_cut_off_kept_and_rep
     damaged = path.read_bytes()
     assert served(data_dir)[SHARES] == []
     assert [kept.read_bytes() for kept in data_dir.rglob("*.cut")] == [damaged]
-    assert f"{path} is damaged at byte 0" in caplog.text
+    assert f"{path.as_posix()} is damaged at byte 0" in caplog.text
 
 
 def test_a_swap_that_a_crash_interrupted_is_checked_as_it_will_be_and_left_unfinished(copy, whole):
@@ -208,7 +208,7 @@ def test_a_swap_that_a_crash_interrupted_is_checked_as_it_will_be_and_left_unfin
     path.rename(draft)
     path.with_suffix(".1.swap").touch()
     overwrite(draft, 27, bytes(8))
-    assert f"{draft} is damaged" in refusal(data_dir)
+    assert f"{draft.as_posix()} is damaged" in refusal(data_dir)
     draft.write_bytes(sound)
     assert served(data_dir) == whole
 
@@ -249,7 +249,7 @@ def test_progress_that_cannot_be_true_is_refused_and_can_be_done_without(copy, w
     path = data_dir / partition / "kbroker.progress"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     message = refusal(data_dir)
-    assert f"{path} is damaged" in message
+    assert f"{path.as_posix()} is damaged" in message
     accept_loss(message)
     assert served(data_dir) == whole
 
@@ -260,7 +260,7 @@ def test_a_changed_log_start_is_reported_with_the_right_one(copy, start_offset, 
     path = data_dir / "orders-0" / "kbroker.progress"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"log_start_offset": start_offset}))
     served(data_dir)
-    assert f"{path} starts the log at offset {start_offset}" in caplog.text
+    assert f"{path.as_posix()} starts the log at offset {start_offset}" in caplog.text
     assert "set its log_start_offset to 1" in caplog.text
 
 
@@ -299,9 +299,9 @@ def test_any_damage_under_a_checksum_is_harmless_or_refused_or_reported(original
             first = served(data_dir)
         except StartupError:
             assert files(data_dir) == before, place
-            assert str(data_dir / name) in refusal(data_dir), place
+            assert (data_dir / name).as_posix() in refusal(data_dir), place
         else:
-            assert first == whole or f"{data_dir / name} is damaged" in caplog.text, place
+            assert first == whole or f"{(data_dir / name).as_posix()} is damaged" in caplog.text, place
             assert served(data_dir) == first, place
             assert first == whole or state == "killed" or name.parent.name not in JOURNALS, place
         shutil.rmtree(data_dir)

@@ -38,7 +38,7 @@ def test_a_consumer_gets_what_precedes_damage_and_then_its_place(disk, at, max_b
     overwrite(path, 2 * BATCH_BYTES + at, b"\x03")
     damaged = path.read_bytes()
     disk.start()
-    place = f"{path} is damaged at byte {2 * BATCH_BYTES}"
+    place = f"{path.as_posix()} is damaged at byte {2 * BATCH_BYTES}"
     for _ in range(2):
         offsets, error = consume(disk, 0, max_bytes)
         assert offsets == [0, 1]

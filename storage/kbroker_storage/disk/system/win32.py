@@ -16,6 +16,7 @@ _FILE_SHARE_READ_WRITE, _FILE_SHARE_DELETE = 0x3, 0x4
 _CREATE_ALWAYS, _OPEN_EXISTING = 2, 3
 _FILE_FLAG_BACKUP_SEMANTICS = 0x02000000  # which lets it open a folder
 _ACCESS_DENIED, _SHARING_VIOLATION, _DIR_NOT_EMPTY, _ALREADY_EXISTS = 5, 32, 145, 183
+_FILE_NOT_FOUND, _STATUS_DELETE_PENDING = 2, 0xC0000056
 _INVALID_HANDLE = HANDLE(-1).value
 _RETRY_DELAYS_MS = [2**power for power in range(10)]
 
@@ -24,6 +25,8 @@ _kernel.CreateFileW.argtypes = LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HAND
 _kernel.CreateMutexW.argtypes = LPVOID, BOOL, LPCWSTR
 _kernel.CreateFileW.restype = _kernel.CreateMutexW.restype = HANDLE
 _kernel.CloseHandle.argtypes = _kernel.FlushFileBuffers.argtypes = (HANDLE,)
+_last_status = ctypes.WinDLL("ntdll").RtlGetLastNtStatus
+_last_status.restype = DWORD
 _sockets = ctypes.WinDLL("ws2_32", use_last_error=True)
 _sockets.send.argtypes = HANDLE, ctypes.c_char_p, ctypes.c_int, ctypes.c_int
 
@@ -98,7 +101,11 @@ def _open(path: str, access: int, sharing: int, disposition: int, options: int) 
         handle = _kernel.CreateFileW(path, access | _FILE_READ_ATTRIBUTES, sharing, None, disposition, options, None)
         if handle != _INVALID_HANDLE:
             break
-        if (code := ctypes.get_last_error()) != _SHARING_VIOLATION or delay_ms is None:
+        # Where a removed file keeps its name until its last close, Windows says only that access is denied.
+        code = ctypes.get_last_error()
+        if code == _ACCESS_DENIED and _last_status() == _STATUS_DELETE_PENDING:
+            code = _FILE_NOT_FOUND
+        if code != _SHARING_VIOLATION or delay_ms is None:
             raise OSError(None, ctypes.FormatError(code), path, code)
         _kernel.Sleep(delay_ms)
     try:

@@ -51,12 +51,11 @@ _changing_names = RLock()
 
 def long_path(path: str | os.PathLike[str]) -> str:
     """In this form it may be longer than 260 characters, and a name such as `con.x-0` is no device."""
-    path = os.fspath(path)
     # Not `abspath`, which would already take `con.x-0` for one.
-    path = os.path.normpath(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
-    if path.startswith(_LONG):
-        return path
-    return f"{_LONG}UNC{path[1:]}" if path.startswith("\\\\") else _LONG + path
+    whole = os.path.normpath(os.path.join(os.getcwd(), path).replace("/", "\\"))
+    if whole.startswith(_LONG):
+        return whole
+    return f"{_LONG}UNC{whole[1:]}" if whole.startswith("\\\\") else _LONG + whole
 
 
 def open_file(path: str, flags: int, mode: int = 0, *, dir_fd: int | None) -> int:
@@ -195,7 +194,9 @@ def _register(file: _OpenFile) -> int:
 
 
 def _follow(path: str, start: int | None) -> str:
-    return long_path(path if start is None else os.path.join(_files[start].path, path))
+    if start is None:
+        return long_path(path)
+    return _files[start].path if path == "." else "\\".join([_files[start].path, *path.split("/")])
 
 
 def _open_at(path: str) -> list[_OpenFile]:
