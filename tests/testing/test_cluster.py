@@ -1,3 +1,4 @@
+import errno
 import pickle
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ import pytest
 from confluent_kafka import Producer
 
 from kbroker.control.reset import reset
+from kbroker.system import BOUND_PORT_REFUSES
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -224,8 +226,9 @@ def test_the_whole_cluster_restarts_on_its_ports_and_data(kafka_cluster, orders,
     getattr(kafka_cluster, how)()
     for node in orders:
         host, port = node.address.split(":")
-        with socket.socket() as other, pytest.raises(OSError, match="in use"):
-            other.bind((host, int(port)))
+        if BOUND_PORT_REFUSES:  # or it is not held
+            with socket.socket() as other, pytest.raises(OSError, check=lambda error: error.errno == errno.EADDRINUSE):
+                other.bind((host, int(port)))
         assert not node.is_running
     kafka_cluster.start()
     assert sorted(kafka_cluster.bootstrap_servers.split(",")) == sorted(addresses)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kbroker.config import BrokerConfig
+from kbroker.network.binding import held_port
 from kbroker.server import StartupError
 from kbroker.zookeeper.claim import check_is_ours, take
 from kbroker.zookeeper.errors import ForeignZooKeeper
@@ -47,10 +48,9 @@ def test_a_bad_connect_string_is_refused(tmp_path, connect):
 
 
 def test_kafkas_stock_file_starts_with_one_warning_when_no_zookeeper_runs(tmp_path):
-    with socket.socket() as not_listening:
-        not_listening.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
-        [port] = free_ports(1)
+    port, unheard_port = free_ports(2)
+    with held_port("127.0.0.1", unheard_port):
+        address = f"127.0.0.1:{unheard_port}"
         with BrokerProcess(tmp_path, {"zookeeper.connect": address}, port=port, arguments=[STOCK_FILE]) as broker:
             assert node_id_of(broker) == 0
             [warning] = wait_until(lambda: re.findall("warning: (.*)", broker.log), "the warning")

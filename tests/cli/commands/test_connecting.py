@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from kbroker.cli import main
 from kbroker.cli.commands import ready
 from kbroker.client.connection import Address
+from kbroker.network.binding import held_port
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S
@@ -37,9 +38,9 @@ def test_ready_waits_for_a_broker_that_starts_later(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", ["ready --timeout 0", "topics list", "groups list", "produce t", "consume t"])
 def test_an_unreachable_broker_gets_one_line(commands_at, command):
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+    [port] = free_ports(1)
+    with held_port("127.0.0.1", port):
+        address = f"127.0.0.1:{port}"
         result = commands_at(address).attempt(*command.split())
     assert result.exit_code == 1
     assert result.output == (
