@@ -12,6 +12,7 @@ from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.support.batches import batch_of, values_in
 from tests.support.embedded import BrokerThread
 from tests.support.security import STORE_PASSWORD, Authority, trusting
+from tests.support.systems import IS_WINDOWS
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire, fetch_request, produce_request
 
@@ -202,4 +203,5 @@ def test_the_local_ca_is_private_and_outlasts_a_restart(broker):
     broker.stop()
     broker.start()
     assert broker.connect(tls=context).call(MetadataRequest([])).brokers
-    assert (broker.data_dir / "tls-ca-key.pem").stat().st_mode & 0o777 == 0o600
+    if not IS_WINDOWS:  # there it has its folder's permissions
+        assert (broker.data_dir / "tls-ca-key.pem").stat().st_mode & 0o777 == 0o600

@@ -68,7 +68,7 @@ def replicas(wire, topics=None, version=None):
 
 def wait_for_folders(broker, *expected):
     def found():
-        return sorted(str(path.relative_to(broker.data_dir)) for path in broker.data_dir.glob("?/orders*"))
+        return sorted(path.relative_to(broker.data_dir).as_posix() for path in broker.data_dir.glob("?/orders*"))
 
     wait_until(lambda: not broker.server.cluster.links.running()[0].mover.moves and found() == list(expected), found)
 
