@@ -1,7 +1,8 @@
 """A topology laid over the topics as they are now: its tasks and internal topics, or why it cannot run."""
 
 import enum
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -69,12 +70,26 @@ def _count(topology: Topology, existing: dict[str, int]) -> tuple[dict[str, int]
     def count_of(name: str) -> int:
         return existing.get(name) or decided[name]
 
-    fixed = {info.name for info in topology.repartitions if info.partitions != ANY_COUNT}
+    @cache
+    def common_count(names: frozenset[str]) -> int:
+        if len(counts := set(map(count_of, names))) > 1:
+            found = summary([f"{name} has {count_of(name)}" for name in names])
+            raise _Mismatch(f"Topics that are joined must have the same number of partitions, but {found}.")
+        return counts.pop()
+
+    # Topics that are joined must have each key in the same partition.
+    fixed = frozenset(info.name for info in topology.repartitions if info.partitions != ANY_COUNT)
     for each in topology.subtopologies:
         for group in each.copartition_groups:
             sources = [each.source_topics[index] for index in group.source_topics]
             repartitions = [each.repartition_source_topics[index].name for index in group.repartition_source_topics]
-            decided |= dict.fromkeys(repartitions, _common_count(sources, repartitions, fixed, count_of))
+            if sources:
+                count = common_count(fixed.intersection(repartitions).union(sources))
+            elif fixed and repartitions:
+                count = common_count(fixed)  # as in Kafka, even those that are not in this join
+            else:
+                count = max(map(count_of, repartitions), default=0)
+            decided |= dict.fromkeys(repartitions, count)
     task_counts = {reader: max(map(count_of, names)) for reader, names in topology.inputs.items()}
     for each in topology.subtopologies:
         decided |= {info.name: task_counts[each.subtopology_id] for info in each.state_changelog_topics}
@@ -87,17 +102,3 @@ def _count(topology: Topology, existing: dict[str, int]) -> tuple[dict[str, int]
                 "Reset the application with kafka-streams-application-reset."
             )
     return task_counts, needed
-
-
-def _common_count(sources: list[str], repartitions: list[str], fixed: set[str], count_of: Callable[[str], int]) -> int:
-    """Of topics that are joined, and so must have each key in the same partition."""
-    if sources:
-        leading = {*sources, *fixed.intersection(repartitions)}
-    elif fixed and repartitions:
-        leading = fixed  # as in Kafka, even those that are not in this join
-    else:
-        return max(map(count_of, repartitions), default=0)
-    if len(counts := set(map(count_of, leading))) > 1:
-        found = ", ".join(f"{name} has {count_of(name)}" for name in sorted(leading))
-        raise _Mismatch(f"Topics that are joined must have the same number of partitions, but {found}."[:1000])
-    return counts.pop()

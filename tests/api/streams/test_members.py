@@ -4,6 +4,7 @@ import pytest
 
 from kbroker.groups.streams.layout import StatusCode
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.api_versions import ApiVersionsRequest, FinalizedFeatureKey
 from kbroker_protocol.messages.streams_group_heartbeat import Endpoint, TaskOffset
 from tests.groups.consumers import REBALANCE_MS, WireConsumer
 from tests.groups.members import GROUP, Member, form_group
@@ -19,6 +20,10 @@ HALVES = [["0_0", "1_0"], ["0_1", "1_1"]]
 def set_for_group(wire, name, value):
     [result] = wire.call(admin.edit(admin.GROUP, GROUP, (name, admin.SET, value))).responses
     return result
+
+
+def test_streams_version_1_is_announced(wire):
+    assert FinalizedFeatureKey("streams.version", 1, 1) in wire.call(ApiVersionsRequest("test", "1")).finalized_features
 
 
 def test_a_task_is_given_only_once_its_owner_has_let_it_go(a, b):

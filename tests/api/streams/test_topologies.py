@@ -68,6 +68,13 @@ def test_counts_pass_down_a_chain_in_any_order_and_a_join_overrules_them(wire):
     assert partition_counts(wire) == {"orders": 2, "customers": 3, **created}
 
 
+def test_joined_topics_of_different_sizes_are_named(wire):
+    wire.create_topic("customers", 3)
+    member, joined = WireStreams(wire, "a"), [CopartitionGroup([0, 1])]
+    member.join(Topology(0, [Subtopology("0", ["orders", "customers"], copartition_groups=joined)]))
+    assert member.statuses[StatusCode.INCORRECTLY_PARTITIONED_TOPICS].endswith("customers has 3, orders has 2.")
+
+
 def test_a_source_that_outgrows_its_internal_topics_stops_the_group_until_they_are_deleted(wire, a):
     wire.call(admin.grow("orders", 3))
     a.beat()
