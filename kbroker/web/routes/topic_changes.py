@@ -16,7 +16,7 @@ from kbroker.config.edits import Edit, EditOperation, edited
 from kbroker.config.entry import as_text
 from kbroker.config.topic import TOPIC_SETTINGS
 from kbroker.control.pacing import Pace
-from kbroker.control.wording import counted, joined
+from kbroker.control.wording import counted, joined, listed_in_order
 from kbroker.web.http.exchange import (
     AboutTopic,
     Input,
@@ -82,6 +82,8 @@ async def change_settings(request: web.Request) -> web.Response:
     wanted = await body_of(request, _NewSettings)
     cluster, topic = request.app[CONSOLE].cluster, _users_topic(request, wanted)
     require_running_broker(request.app[CONSOLE])
+    if unknown := wanted.settings.keys() - TOPIC_SETTINGS.keys() - topic.record.configs.keys():
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"A topic has no setting named {listed_in_order(unknown)}.")
     edits = (
         Edit(name, EditOperation.DELETE, "") if value is None else Edit(name, EditOperation.SET, as_text(value))
         for name, value in wanted.settings.items()

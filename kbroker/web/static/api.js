@@ -38,11 +38,11 @@ async function send(path, { method = "GET", query = {}, body, signal, token = lo
   throw Object.assign(new Error(inScreenWords(JSON.parse(await answer.text()).error)), { status: response.status });
 }
 
-// The API names its parameters and their types, which the user has never seen.
+// The API speaks of its parameters, their types and batches, which the user has never seen.
 function inScreenWords(cause) {
   if (cause.startsWith("Give either offset or time_ms")) return "Fill in From offset or From time, but not both.";
   const [, fault, name] = cause.match(/^The \w+ is not valid: (.*) - at `\$\.(\w+)`/) ?? [];
-  if (!LABELS[name]) return cause;
+  if (!LABELS[name]) return cause.replace(/^1 of the batch's .*? The first: /, "").replace(/^The batch /, "The message ");
   if (name === "time_ms") return "The time must be a date in 1970 or later.";
   const [, sign, bound] = fault.match(/([<>])= (\d+)/) ?? [];
   return `${LABELS[name]} must be ${bound ? `at ${sign === ">" ? "least" : "most"} ${bound}` : "a whole number"}.`;

@@ -19,7 +19,7 @@ from tests.support.console import Console
 from tests.support.processes import BrokerProcess
 from tests.support.waiting import wait_until
 from tests.support.wire import Wire
-from tests.web.browser.steps import assert_fits_a_narrow_window, press, rows_of
+from tests.web.browser.steps import assert_fits_a_narrow_window, press, rows_of, send_message
 
 pytestmark = pytest.mark.full
 
@@ -163,7 +163,7 @@ def test_a_search_ignores_any_case_and_takes_a_key_as_it_is_shown(page, wire):
 
 
 def test_errors_use_the_words_of_the_screen(page, wire):
-    wire.create_topic("t")
+    wire.create_topic("t", configs={"cleanup.policy": "compact"})
     wire.produce("t", batch_of(b"v"))
     for query, words in [
         ("offset=1&time_ms=1", "Fill in From offset or From time, but not both."),
@@ -173,3 +173,7 @@ def test_errors_use_the_words_of_the_screen(page, wire):
     ]:
         page.goto(f"/#/topics/t?{query}")
         expect(page.locator("main .bad")).to_have_text(words)
+    send_message(page, "without a key")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text(
+        "A compacted topic needs a key on every record."
+    )

@@ -67,8 +67,7 @@ def test_a_search_from_a_time_finds_what_is_written_later(page, console, wire):
 
 
 def test_no_address_is_shown_before_the_real_one(page, console):
-    held = []
-    page.route("**/api/broker", lambda route: held.append(route) if held else (held.append(None), route.abort()))
+    page.route("**/api/broker", lambda route: route.abort())
     page.goto("/#/connections")
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     assert "bootstrap.servers" not in page.locator("body").inner_text()

@@ -48,8 +48,9 @@ def test_a_compacted_topic_is_purged_only_by_force(console, wire):
 
 def test_settings_change_all_together_or_not_at_all(console, wire):
     wire.create_topic("t", configs={"segment.ms": 60_000, "retention.bytes": 5})
-    status, cause = refusal(console, "PATCH", f"{TOPIC}/settings", settings={"segment.ms": None, "retnetion.ms": 1})
-    assert (status, "retnetion.ms" in cause) == (400, True)
+    for name, value in ("retnetion.ms", None), ("retention.ms", "soon"):
+        status, cause = refusal(console, "PATCH", f"{TOPIC}/settings", settings={"segment.ms": None, name: value})
+        assert (status, name in cause) == (400, True)
     rows = console.call("PATCH", f"{TOPIC}/settings", {"settings": {"retention.bytes": None, "retention.ms": 7}})
     overridden = {each["name"]: each["value"] for each in rows["settings"] if each["is_overridden"]}
     assert overridden == {"retention.ms": "7", "segment.ms": "60000"}
