@@ -4,6 +4,7 @@ import { count } from "../format.js";
 
 export function stateBadge(state) {
   if (state === "Stable") return badge("Stable", "good");
+  if (state === "NotReady") return badge("Not ready", "warn");
   return state === "Empty" ? badge("No members") : badge("Rebalancing", "warn");
 }
 
