@@ -4,6 +4,7 @@ import enum
 from typing import NamedTuple
 
 from kbroker.events import Event
+from kbroker.groups.records import GroupKind
 from kbroker_protocol.topic_partition import TopicPartition
 
 
@@ -21,6 +22,7 @@ class Cause(enum.Enum):
     SETTINGS_CHANGED = "the settings of the assignor changed"
     LEADER_REJOINED = "the leader rejoined"
     STATIC_MEMBER_RETURNED = "a static member returned and cannot keep its assignment"
+    DOWNGRADED = "no member uses group.protocol=consumer any more"
     GROUP_TOO_LARGE = "the group has more members than group.max.size"
     WRITE_FAILED = "the group could not be written to disk"
     FORCED = "a rebalance was forced"
@@ -69,6 +71,12 @@ class RebalanceCompleted(GroupEvent, frozen=True):
 
     generation: int
     member_ids: tuple[str, ...]
+
+
+class GroupConverted(GroupEvent, frozen=True):
+    """A group has changed its kind, and kept its members."""
+
+    kind: GroupKind
 
 
 class TopicsChecked(GroupEvent, frozen=True):

@@ -81,6 +81,9 @@ class Group(Protocol):
     def protocol_name(self) -> str | None:
         """The assignor."""
 
+    def protocol_of(self, member_id: str) -> GroupKind:
+        """The member's group.protocol. It is the group's kind, except for a classic member of a consumer group."""
+
     def subscribed_topics(self) -> Container[str]:
         """A set, if they are known."""
 

@@ -16,9 +16,9 @@ def load_rules(kind: GroupKind) -> type[GroupRules[Any]]:
 
             return ClassicRules
         case GroupKind.CONSUMER:
-            from kbroker.groups.consumer.rules import ConsumerRules
+            from kbroker.groups.migration.rules import MixedRules
 
-            return ConsumerRules
+            return MixedRules
         case GroupKind.SHARE:
             from kbroker.groups.share.rules import ShareRules
 

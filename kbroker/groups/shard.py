@@ -64,6 +64,13 @@ class GroupShard:
             case _:
                 self._apply_to_group(record)
 
+    def apply_step(self, step: Step) -> None:
+        """Follows the storing of its records."""
+        for record in step.records:
+            self.apply(record, step.producer)
+        for group_id, hand_over in step.once_applied.items():
+            hand_over(self.groups[group_id])
+
     def resume(self, step: Step) -> None:
         """Follows the replay of the log."""
         for group in self.groups.values():
@@ -79,7 +86,7 @@ class GroupShard:
 
     def abandon(self, step: Step) -> None:
         """Rewrites a step whose records could not be stored: nothing is acknowledged."""
-        lost, step.records, step.events_once_stored = step.records, [], []
+        lost, step.records, step.events_once_stored, step.once_applied = step.records, [], [], {}
         for ticket, response in step.replies.items():
             if response.error_code == ErrorCode.NONE:
                 step.replies[ticket] = type(response)(error_code=ErrorCode.NOT_COORDINATOR)

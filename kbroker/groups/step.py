@@ -6,7 +6,8 @@ the step, and has at most created its group, empty, as it would in Kafka.
 """
 
 import enum
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -46,6 +47,8 @@ class Step(msgspec.Struct):
     events: list[Event] = []
     events_once_stored: list[Event] = []
     """Events that are true only if the records reach the log."""
+    once_applied: dict[str, Callable[[Any], None]] = {}
+    """By the id of a group that changes its kind. Each is given the new group, and may add any effect but a record."""
     producer: Producer | None = None
     """Whose transaction the records belong to, if anyone's."""
     is_best_effort: bool = False

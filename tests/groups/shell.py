@@ -46,8 +46,7 @@ class Broker:
         if failed := step.records and self.rng.random() < self.failure_rate:
             self.shard.abandon(step)
         self.log += map(encode_record, step.records)
-        for record in step.records:
-            self.shard.apply(record)
+        self.shard.apply_step(step)
         self.timers = {timer: due_ms for timer, due_ms in (self.timers | step.timers).items() if due_ms is not None}
         self.events += step.events_once_stored
         if failed:

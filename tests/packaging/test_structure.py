@@ -51,7 +51,7 @@ SEAMS = {
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
     "Each kind of group is loaded by its first group": [
         "kbroker.groups.classic.rules",
-        "kbroker.groups.consumer.rules",
+        "kbroker.groups.migration.rules",
         "kbroker.groups.share.rules",
         "kbroker.groups.streams.rules",
         "kbroker.broker.coordinators.share",

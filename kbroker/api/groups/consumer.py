@@ -12,10 +12,10 @@ from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.api.groups.descriptions import describe_each, heartbeat_needs, require_visible_topics
 from kbroker.broker.runtime.safe_writes import Steps
-from kbroker.groups.consumer.commands import heartbeat
 from kbroker.groups.consumer.group import ConsumerGroup
 from kbroker.groups.consumer.member import Member
 from kbroker.groups.consumer.membership import Heartbeat
+from kbroker.groups.migration.upgrade import heartbeat
 from kbroker.security.resources import Operation, ResourceType
 from kbroker_protocol.errors import KafkaError
 from kbroker_protocol.messages.consumer_group_describe import (
@@ -33,7 +33,7 @@ from kbroker_protocol.messages.consumer_group_heartbeat import (
 from kbroker_protocol.topic_partition import TopicIdPartition, by_topic
 
 _CLIENT_NAMES_ITSELF_SINCE = 1
-_USES_CONSUMER_PROTOCOL = 1
+_USES_CLASSIC_PROTOCOL, _USES_CONSUMER_PROTOCOL = 0, 1
 
 
 def _refuse_heartbeat(
@@ -108,7 +108,7 @@ def _describe_member(call: Call, member: Member) -> DescribedMember:
         subscribed_topic_regex=metadata.subscribed_topic_regex,
         assignment=_with_names(call, member.current.held),
         target_assignment=_with_names(call, member.target),
-        member_type=_USES_CONSUMER_PROTOCOL,
+        member_type=_USES_CLASSIC_PROTOCOL if member.is_classic else _USES_CONSUMER_PROTOCOL,
     )
 
 

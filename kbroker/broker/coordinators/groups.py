@@ -192,8 +192,7 @@ class GroupCoordinator:
             shard.abandon(step)
             raise
         else:
-            for record in step.records:
-                shard.apply(record, step.producer)
+            shard.apply_step(step)
         finally:
             self._release(index, step)
         return result

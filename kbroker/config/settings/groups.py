@@ -13,6 +13,26 @@ class Assignor(StrEnum):
     RANGE = "range"
 
 
+class MigrationPolicy(StrEnum):
+    DISABLED = "disabled"
+    UPGRADE = "upgrade"
+    DOWNGRADE = "downgrade"
+    BIDIRECTIONAL = "bidirectional"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "MigrationPolicy | None":
+        """Kafka takes it in any case."""
+        return cls.__members__.get(str(value).upper())
+
+    @property
+    def allows_upgrade(self) -> bool:
+        return self in (self.UPGRADE, self.BIDIRECTIONAL)
+
+    @property
+    def allows_downgrade(self) -> bool:
+        return self in (self.DOWNGRADE, self.BIDIRECTIONAL)
+
+
 class GroupSettings:
     """Groups and offsets"""
 
@@ -44,6 +64,13 @@ class GroupSettings:
     )
     group_consumer_max_size = Setting(
         "group.consumer.max.size", Int(at_least=1), INT_MAX, "The most members in one consumer group."
+    )
+    group_consumer_migration_policy = Setting(
+        "group.consumer.migration.policy",
+        Choice(MigrationPolicy),
+        "bidirectional",
+        "Whether a group with members may change from the classic protocol to the consumer protocol (`upgrade`), "
+        "change back (`downgrade`), do both, or do neither.",
     )
     group_consumer_regex_refresh_interval_ms = Setting(
         "group.consumer.regex.refresh.interval.ms",

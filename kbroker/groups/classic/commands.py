@@ -1,16 +1,32 @@
 """JoinGroup, SyncGroup and Heartbeat as commands: each checks its request, finds its group, and runs its step."""
 
+from abc import ABC, abstractmethod
 from functools import partial
+from typing import Any, Generic
 
 from kbroker.config import BrokerConfig
 from kbroker.groups.classic import joining, membership
 from kbroker.groups.classic.group import ClassicGroup
+from kbroker.groups.group import Group, GroupT
 from kbroker.groups.records import GroupKind
 from kbroker.groups.shard import GroupShard, Then, require_group_id
 from kbroker.groups.step import Step, Ticket
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.heartbeat import HeartbeatRequest
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
+
+
+class ClassicHost(ABC, Generic[GroupT]):
+    """The rules of another kind of group, if classic members may be in it."""
+
+    @abstractmethod
+    def join(self, step: Step, group: GroupT, command: joining.Join) -> Then[Ticket] | Ticket: ...
+
+    @abstractmethod
+    def sync(self, step: Step, group: GroupT, request: SyncGroupRequest) -> Ticket: ...
+
+    @abstractmethod
+    def heartbeat(self, step: Step, group: GroupT, request: HeartbeatRequest) -> Then[ErrorCode] | ErrorCode: ...
 
 
 def join(command: joining.Join, shard: GroupShard, step: Step) -> Then[Ticket] | Ticket:
@@ -26,20 +42,26 @@ def join(command: joining.Join, shard: GroupShard, step: Step) -> Then[Ticket] |
         shard.rules_of(group.KIND).erase(step, group)
         return Then(partial(join, command))
     if not isinstance(group, ClassicGroup):
-        raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, f"{group.group_id} is a {group.KIND} group")
+        return _host_of(shard, group, ErrorCode.INCONSISTENT_GROUP_PROTOCOL).join(step, group, command)
     ticket = Ticket()
     joining.join(step, group, command, ticket, shard.context.config)
     return ticket
 
 
 def sync(request: SyncGroupRequest, shard: GroupShard, step: Step) -> Ticket:
+    group = _group_of_member(shard, request.group_id)
+    if not isinstance(group, ClassicGroup):
+        return _host_of(shard, group, ErrorCode.UNKNOWN_MEMBER_ID).sync(step, group, request)
     ticket = Ticket()
-    membership.sync(step, _group_of_member(shard, request.group_id), request, ticket)
+    membership.sync(step, group, request, ticket)
     return ticket
 
 
-def heartbeat(request: HeartbeatRequest, shard: GroupShard, step: Step) -> ErrorCode:
-    return membership.heartbeat(step, _group_of_member(shard, request.group_id), request)
+def heartbeat(request: HeartbeatRequest, shard: GroupShard, step: Step) -> Then[ErrorCode] | ErrorCode:
+    group = _group_of_member(shard, request.group_id)
+    if not isinstance(group, ClassicGroup):
+        return _host_of(shard, group, ErrorCode.UNKNOWN_MEMBER_ID).heartbeat(step, group, request)
+    return membership.heartbeat(step, group, request)
 
 
 def _check_session_timeout(timeout_ms: int, config: BrokerConfig) -> None:
@@ -52,9 +74,15 @@ def _check_session_timeout(timeout_ms: int, config: BrokerConfig) -> None:
         )
 
 
-def _group_of_member(shard: GroupShard, group_id: str) -> ClassicGroup:
+def _group_of_member(shard: GroupShard, group_id: str) -> Group:
     require_group_id(group_id)
-    group = shard.groups.get(group_id)
-    if not isinstance(group, ClassicGroup):
+    if group_id not in shard.groups:
         raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
-    return group
+    return shard.groups[group_id]
+
+
+def _host_of(shard: GroupShard, group: Group, code_if_none: ErrorCode) -> ClassicHost[Any]:
+    rules = shard.rules_of(group.KIND)
+    if not isinstance(rules, ClassicHost):
+        raise KafkaError(code_if_none, f"{group.group_id} is a {group.KIND} group")
+    return rules

@@ -1,6 +1,7 @@
 """The state of a classic group, and its stored form.
 
-A group has a leader exactly when it has members, and its members always share at least one protocol.
+A group has a leader exactly when it has members, and its members always share at least one protocol. Only a
+downgrade stores members without a leader, which says that the group has yet to rebalance.
 """
 
 import enum
@@ -77,6 +78,9 @@ class ClassicGroup(msgspec.Struct, gc=False):
     @property
     def is_settled(self) -> bool:
         return self.state in (GroupState.STABLE, GroupState.EMPTY)
+
+    def protocol_of(self, member_id: str) -> GroupKind:
+        return self.KIND
 
     def subscribed_topics(self) -> Container[str]:
         """As of the current generation."""

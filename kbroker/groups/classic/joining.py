@@ -37,6 +37,12 @@ class Join(msgspec.Struct, frozen=True):
     id_suffix: str
     """Ends the member id, if this request needs a new one."""
 
+    @property
+    def needs_member_id(self) -> bool:
+        """Whether it is only given an id, and must join again with that."""
+        is_unknown = not self.request.member_id and self.request.group_instance_id is None
+        return is_unknown and self.version >= _MEMBER_ID_REQUIRED_SINCE
+
     def new_member_id(self) -> str:
         instance_id = self.request.group_instance_id
         prefix = self.client_id if instance_id is None else instance_id
@@ -70,7 +76,7 @@ def join(step: Step, group: ClassicGroup, command: Join, ticket: Ticket, config:
         _rejoin(step, group, command, ticket)
     elif predecessor := group.static_member(request.group_instance_id):
         _replace_static_member(step, group, command, predecessor, ticket)
-    elif request.group_instance_id is None and command.version >= _MEMBER_ID_REQUIRED_SINCE:
+    elif command.needs_member_id:
         _add_pending_member(step, group, command, ticket)
     else:
         _admit(step, group, command, command.new_member_id(), ticket, config)

@@ -56,7 +56,10 @@ def resume(step: Step, group: ClassicGroup, config: BrokerConfig) -> None:
     """Gives each member of a group that was just loaded a whole session in which to find the broker again."""
     for member in group.members.values():
         renew_session(step, group, member)
-    if len(group.members) > config.group_max_size:
+    if group.members and group.leader_id is None:
+        group.leader_id = next(iter(group.members))
+        rebalance(step, group, Cause.DOWNGRADED)
+    elif len(group.members) > config.group_max_size:
         rebalance(step, group, Cause.GROUP_TOO_LARGE)
 
 

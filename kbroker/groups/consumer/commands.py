@@ -10,7 +10,6 @@ from kbroker.groups.consumer.membership import Heartbeat
 from kbroker.groups.deletion import is_empty
 from kbroker.groups.epochs.member import AWAY_EPOCH, JOINING_EPOCH, LEAVING_EPOCH
 from kbroker.groups.epochs.membership import fault_in, leave_temporarily, store_new_group
-from kbroker.groups.events import Cause
 from kbroker.groups.records import GroupKind
 from kbroker.groups.shard import GroupShard, Then
 from kbroker.groups.step import Step
@@ -25,15 +24,15 @@ def heartbeat(
     beat: Heartbeat, shard: GroupShard, step: Step
 ) -> Then[ConsumerGroupHeartbeatResponse] | ConsumerGroupHeartbeatResponse:
     request = beat.request
-    _check(request, shard.context.config)
+    check(request, shard.context.config)
     if request.member_epoch in (LEAVING_EPOCH, AWAY_EPOCH):
         _leave(request, shard, step)
         return ConsumerGroupHeartbeatResponse(member_id=request.member_id, member_epoch=request.member_epoch)
     has_resubscribed = _admit(beat, shard, step)
-    return Then(partial(_assign, request, has_resubscribed))
+    return Then(partial(assign_and_reconcile, request, has_resubscribed))
 
 
-def _assign(
+def assign_and_reconcile(
     request: ConsumerGroupHeartbeatRequest, has_resubscribed: bool, shard: GroupShard, step: Step
 ) -> Then[ConsumerGroupHeartbeatResponse]:
     assigning.assign(step, shard.get_as(ConsumerGroup, request.group_id), shard.context)
@@ -53,27 +52,22 @@ def _leave(request: ConsumerGroupHeartbeatRequest, shard: GroupShard, step: Step
     if request.member_epoch == AWAY_EPOCH:
         leave_temporarily(step, group, member)
     else:
-        membership.remove(step, group, [member], Cause.MEMBER_LEFT, shard.context.topics)
+        shard.dismiss_member(step, group.group_id, member.member_id)
 
 
 def _admit(beat: Heartbeat, shard: GroupShard, step: Step) -> bool:
     request, context = beat.request, shard.context
     existing = shard.groups.get(request.group_id)
-    if request.member_epoch != JOINING_EPOCH or (existing and existing.KIND is not GroupKind.CLASSIC):
+    is_vacant = existing is None or (existing.KIND is GroupKind.CLASSIC and is_empty(existing))
+    if request.member_epoch != JOINING_EPOCH or not is_vacant:
         return membership.admit(step, shard.get_as(ConsumerGroup, request.group_id), beat, context)
-    if existing and not is_empty(existing):
-        message = (
-            f"Group {request.group_id} has members that use group.protocol=classic, and the protocols cannot mix here. "
-            "Stop those first; the group keeps its offsets."
-        )
-        raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, message)
     group = ConsumerGroup(request.group_id, offered_assignors=context.config.group_consumer_assignors)
     has_subscribed = membership.admit(step, group, beat, context)
     store_new_group(step, group, shard)
     return has_subscribed
 
 
-def _check(request: ConsumerGroupHeartbeatRequest, config: BrokerConfig) -> None:
+def check(request: ConsumerGroupHeartbeatRequest, config: BrokerConfig) -> None:
     if fault := fault_in(request) or _fault_in_join(request):
         raise KafkaError(ErrorCode.INVALID_REQUEST, fault)
     if request.server_assignor not in (None, *config.group_consumer_assignors):

@@ -51,11 +51,14 @@ class ConsumerGroup(EpochGroup[Member], kw_only=True):
     holders: dict[TopicIdPartition, str] = {}
     subscriptions: Counter[Subscription] = msgspec.field(default_factory=Counter)
     assignor_votes: Counter[str | None] = msgspec.field(default_factory=Counter)
+    classic_count: int = 0
 
     # These are not stored.
     outdated: set[str] = set()
     """The expressions whose topics have changed since the last heartbeat. The empty one stands for named topics."""
     matched_until_ms: dict[str, int] = {}
+    told_to_rejoin: set[str] = set()
+    """The classic members whose time to do so is running."""
 
     @property
     def protocol_type(self) -> str:
@@ -72,6 +75,9 @@ class ConsumerGroup(EpochGroup[Member], kw_only=True):
     def elect_assignor(self, votes: Counter[str | None]) -> Assignor:
         """The broker's order breaks a tie."""
         return max(self.offered_assignors, key=lambda assignor: votes[assignor])
+
+    def protocol_of(self, member_id: str) -> GroupKind:
+        return GroupKind.CLASSIC if self.members[member_id].is_classic else self.KIND
 
     def topics_of(self, subscription: Subscription) -> frozenset[str]:
         return subscription.names.union(self.matches.get(subscription.regex, ()))
@@ -121,6 +127,7 @@ class ConsumerGroup(EpochGroup[Member], kw_only=True):
                     member.metadata, member.subscription = metadata, subscription_in(metadata)
             case ConsumerGroupMemberMetadataKey(_, member_id), None if member_id in self.members:
                 self._index(self.members.pop(member_id), -1)
+                self.told_to_rejoin.discard(member_id)
             case ConsumerGroupRegularExpressionKey(_, regex), ConsumerGroupRegularExpressionValue(names):
                 self.matches[regex] = frozenset(names)
             case ConsumerGroupRegularExpressionKey(_, regex), None:
@@ -139,6 +146,7 @@ class ConsumerGroup(EpochGroup[Member], kw_only=True):
         super()._index(member, change)
         count(self.subscriptions, member.subscription, change)
         count(self.assignor_votes, member.metadata.server_assignor, change)
+        self.classic_count += change * member.is_classic
         for partition in member.current.held:
             if change > 0:
                 self.holders[partition] = member.member_id

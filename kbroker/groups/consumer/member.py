@@ -22,6 +22,10 @@ class Subscription(NamedTuple):
 class Member(EpochMember[ConsumerGroupMemberMetadataValue, TopicIdPartition]):
     subscription: Subscription = Subscription()
 
+    @property
+    def is_classic(self) -> bool:
+        return self.metadata.classic_member_metadata is not None
+
 
 class _OfOneTopic(Protocol):
     @property

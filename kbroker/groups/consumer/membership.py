@@ -13,7 +13,7 @@ from kbroker.groups.events import Cause, TopicsChecked
 from kbroker.groups.group import GroupContext, KnownTopics
 from kbroker.groups.step import Step
 from kbroker_protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
-from kbroker_protocol.messages.consumer_group_records import ConsumerGroupMemberMetadataValue
+from kbroker_protocol.messages.consumer_group_records import ClassicMemberMetadata, ConsumerGroupMemberMetadataValue
 
 
 class Heartbeat(msgspec.Struct, frozen=True):
@@ -22,12 +22,18 @@ class Heartbeat(msgspec.Struct, frozen=True):
     client_host: str
     may_describe: Callable[[str], bool]
     """An expression matches only the topics that its sender may know of."""
+    classic: ClassicMemberMetadata | None = None
+    """If it stands for the request of a classic member."""
 
 
 def admit(step: Step, group: ConsumerGroup, beat: Heartbeat, context: GroupContext) -> bool:
     """Returns whether the sender's subscription has changed."""
+    return update(step, group, _sender(group, beat.request, context.config.group_consumer_max_size), beat, context)
+
+
+def update(step: Step, group: ConsumerGroup, known: Member | None, beat: Heartbeat, context: GroupContext) -> bool:
+    """As `admit`, given the member that the sender is or succeeds."""
     request = beat.request
-    known = _sender(group, request, context.config.group_consumer_max_size)
     old_metadata, before = (known.metadata, known.subscription) if known else (NO_METADATA, Subscription())
     metadata = _updated(old_metadata, beat)
     after = before if metadata == old_metadata else subscription_in(metadata)
@@ -71,7 +77,7 @@ def _sender(group: ConsumerGroup, request: ConsumerGroupHeartbeatRequest, max_si
 def _updated(metadata: ConsumerGroupMemberMetadataValue, beat: Heartbeat) -> ConsumerGroupMemberMetadataValue:
     request, names = beat.request, beat.request.subscribed_topic_names
     return membership.updated(
-        metadata,
+        msgspec.structs.replace(metadata, classic_member_metadata=beat.classic),
         request,
         client_id=beat.client_id,
         client_host=beat.client_host,

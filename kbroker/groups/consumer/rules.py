@@ -53,18 +53,18 @@ class ConsumerRules(EpochRules[ConsumerGroup]):
         group.outdated.update(regex for regex in group.matches if matcher(regex)(name))
 
     def leave(self, step: Step, group: ConsumerGroup, leavers: list[MemberIdentity]) -> list[ErrorCode]:
-        outcomes, found = [], {}
+        outcomes, found = [], []
         for leaver in leavers:
             # An admin tool removes a static member by its instance id alone.
             member = None if leaver.member_id else group.static_members.get(leaver.group_instance_id or "")
             try:
                 member = member or group.identify(leaver.member_id, leaver.group_instance_id)
-                found[member.member_id] = member
+                found.append(member.member_id)
                 outcomes.append(ErrorCode.NONE)
             except KafkaError as error:
                 outcomes.append(error.code)
         if found:
-            membership.remove(step, group, found.values(), Cause.MEMBER_LEFT, self.context.topics)
+            self.remove(step, group, dict.fromkeys(found), Cause.MEMBER_LEFT)
         return outcomes
 
     def erase(self, step: Step, group: ConsumerGroup) -> None:

@@ -100,6 +100,9 @@ class EpochGroup(msgspec.Struct, Generic[MemberT]):
     def is_settled(self) -> bool:
         raise NotImplementedError
 
+    def protocol_of(self, member_id: str) -> GroupKind:
+        return self.KIND
+
     def subscribed_topics(self) -> Container[str]:
         raise NotImplementedError
 

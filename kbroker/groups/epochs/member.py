@@ -56,6 +56,11 @@ class EpochMember(msgspec.Struct, Generic[MetadataT, UnitT]):
     current: CurrentAssignment[UnitT] = CurrentAssignment()
 
     @property
+    def is_classic(self) -> bool:
+        """Whether it speaks the classic protocol, as a member of a consumer group may."""
+        return False
+
+    @property
     def instance_id(self) -> str | None:
         return self.metadata.instance_id
 

@@ -65,7 +65,8 @@ def find_sender(group: EpochGroup[MemberT], request: HeartbeatRequest) -> Member
         return group.members.get(member_id)
     # A join that could not be stored whole has left its member in the joining epoch, and may be tried again.
     is_retry = static.member_id == member_id and static.current.epoch == JOINING_EPOCH
-    if static.current.epoch != AWAY_EPOCH and not is_retry:
+    # A classic member does not say when it stops, so its successor need not wait.
+    if static.current.epoch != AWAY_EPOCH and not is_retry and not static.is_classic:
         message = f"Instance id {instance_id} is in use by member {static.member_id}; stop that one first."
         raise KafkaError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
     if group.members.get(member_id, static) is not static:
@@ -96,18 +97,21 @@ def updated(metadata: MetadataT, request: HeartbeatRequest, **given: object) -> 
 def store_sender(
     step: Step, group: EpochGroup[MemberT], request: HeartbeatRequest, known: MemberT | None, metadata: Metadata
 ) -> None:
-    """As a new member, as the successor of a static member that is away, or with whatever has changed."""
+    """As a new member, as the successor of a static member, or with whatever has changed."""
     member_id, record = request.member_id, group.metadata_record
     if known is None:
         step.records.append(record(member_id, metadata))
         step.events_once_stored.append(
             MemberJoined(group.group_id, member_id, metadata.client_id, metadata.client_host)
         )
-    elif known.current.epoch == AWAY_EPOCH and request.instance_id is not None:
-        _erase_member(step, group, known)
+    elif request.instance_id is not None and (known.current.epoch == AWAY_EPOCH or known.member_id != member_id):
+        inherited = known.current
+        if inherited.epoch != AWAY_EPOCH:
+            inherited = replace(inherited, epoch=JOINING_EPOCH, previous_epoch=JOINING_EPOCH)
+        erase_member(step, group, known)
         step.records.append(record(member_id, metadata))
         step.records.append(group.target_record(member_id, known.target))
-        step.records.append(group.current_record(member_id, known.current))
+        step.records.append(group.current_record(member_id, inherited))
         replaced = StaticMemberReplaced(group.group_id, request.instance_id, known.member_id, member_id)
         step.events_once_stored.append(replaced)
     elif metadata != known.metadata:
@@ -142,17 +146,21 @@ def remove(
     step: Step, group: EpochGroup[MemberT], leavers: Collection[MemberT], cause: Cause, epoch_record: GroupRecord
 ) -> None:
     for member in leavers:
-        _erase_member(step, group, member)
-        step.events_once_stored.append(
-            MemberRemoved(group.group_id, member.member_id, member.client_id, member.client_host, cause)
-        )
+        erase_member(step, group, member)
+    announce_removal(step, group, leavers, cause)
     raise_epoch(step, group, epoch_record, cause, next(iter(leavers)).member_id)
     if len(leavers) == len(group.members):
         step.records.append(group.assignment_record(group.generation + 1, 0))
         step.events_once_stored.append(RebalanceCompleted(group.group_id, group.generation + 1, ()))
 
 
-def _erase_member(step: Step, group: EpochGroup[MemberT], member: MemberT) -> None:
+def announce_removal(step: Step, group: EpochGroup[MemberT], leavers: Collection[MemberT], cause: Cause) -> None:
+    step.events_once_stored += [
+        MemberRemoved(group.group_id, each.member_id, each.client_id, each.client_host, cause) for each in leavers
+    ]
+
+
+def erase_member(step: Step, group: EpochGroup[MemberT], member: MemberT) -> None:
     step.records.append(group.current_record(member.member_id, None))
     step.records.append(group.target_record(member.member_id, None))
     step.records.append(group.metadata_record(member.member_id, None))

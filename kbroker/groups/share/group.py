@@ -79,6 +79,9 @@ class ShareGroup:
     def assignment_epoch(self) -> int:
         return max((member.epoch for member in self.members.values()), default=self.generation)
 
+    def protocol_of(self, member_id: str) -> GroupKind:
+        return self.KIND
+
     def subscribed_topics(self) -> set[str]:
         return {name for member in self.members.values() for name in member.metadata.subscribed_topic_names}
 
