@@ -33,6 +33,7 @@ from kbroker_protocol.messages.streams_group_describe import StreamsGroupDescrib
 from kbroker_protocol.topic_partition import TopicPartition
 
 _ASSIGNMENT_VERSION_BYTES = 2
+_CLASSIC_MEMBER_TYPE = 0
 _OFFSETS_TOPIC = "__consumer_offsets"
 
 
@@ -42,6 +43,8 @@ class Member(Struct):
     client_id: str
     host: str
     assignment: dict[str, list[int]]
+    protocol: str
+    """That of its group, except for a classic member of a consumer group."""
 
 
 class Group(Struct):
@@ -163,6 +166,10 @@ def _describe(connection: ClusterConnection, listed: ListedGroup) -> Group:
 
 def _describe_classic(connection: ClusterConnection, name: str) -> Group:
     [group] = connection.coordinator(name).call(DescribeGroupsRequest([name])).groups
+    if group.error_code == ErrorCode.GROUP_ID_NOT_FOUND:
+        listed = _list_on(connection.coordinator(name)).get(name)
+        if listed and listed.group_type.lower() != "classic":  # it has been upgraded since it was listed
+            return _describe(connection, listed)
     check(group.error_code, f"describe group '{name}'", group.error_message)
     members = [
         Member(
@@ -171,6 +178,7 @@ def _describe_classic(connection: ClusterConnection, name: str) -> Group:
             member.client_id,
             member.client_host.removeprefix("/"),
             read_assignment(member.member_assignment) if group.protocol_type == "consumer" else {},
+            "classic",
         )
         for member in group.members
     ]
@@ -190,6 +198,7 @@ def _describe_consumer(connection: ClusterConnection, name: str) -> Group:
             member.client_id,
             member.client_host.removeprefix("/"),
             {owned.topic_name: sorted(owned.partitions) for owned in member.assignment.topic_partitions},
+            "classic" if member.member_type == _CLASSIC_MEMBER_TYPE else "consumer",
         )
         for member in group.members
     ]
@@ -206,6 +215,7 @@ def _describe_share(connection: ClusterConnection, name: str) -> Group:
             member.client_id,
             member.client_host.removeprefix("/"),
             {owned.topic_name: sorted(owned.partitions) for owned in member.assignment.topic_partitions},
+            "share",
         )
         for member in group.members
     ]
@@ -240,6 +250,7 @@ def _describe_streams(connection: ClusterConnection, name: str) -> Group:
             member.client_id,
             member.client_host.removeprefix("/"),
             partitions_of(member.assignment.active_tasks),
+            "streams",
         )
         for member in group.members
     ]

@@ -56,6 +56,11 @@ def assignment(cluster: Cluster, group: Group, member_id: str) -> dict[str, list
     return {name: indexes for name, indexes in found.items() if indexes}
 
 
+def count_classic_members(group: Group) -> int:
+    """A consumer group has some while it migrates."""
+    return sum(group.protocol_of(member_id) is GroupKind.CLASSIC for member_id in group.members)
+
+
 def shares_of(cluster: Cluster, group_id: str) -> Mapping[TopicIdPartition, "SharePartition"]:
     """Empty unless it is a share group."""
     group = cluster.groups.find(group_id)

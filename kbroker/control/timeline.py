@@ -238,6 +238,8 @@ def _describe_group_event(event: groups.GroupEvent) -> str | None:
             return f"began to rebalance, because {event.cause.value}"
         case groups.RebalanceCompleted():
             return f"settled with {counted(len(event.member_ids), 'member')} in generation {event.generation}"
+        case groups.GroupConverted():
+            return f"changed to the {event.kind} protocol, and kept its members"
         case groups.OffsetsCommitted():
             return f"committed {joined([f'{each.topic}-{each.partition} at {each.offset}' for each in event.offsets])}"
         case groups.OffsetsDeleted():

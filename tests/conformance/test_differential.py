@@ -12,6 +12,7 @@ import pytest
 from kbroker_protocol.errors import ErrorCode
 from tests.conformance.differential.consumer_groups import ConsumerGroups
 from tests.conformance.differential.groups import Groups
+from tests.conformance.differential.mixed_groups import MixedGroups, RollingRestart
 from tests.conformance.differential.peers import KAFKA_SETTINGS, KBROKER_SETTINGS, Peer, common_versions, error_codes
 from tests.conformance.differential.records import Records
 from tests.conformance.differential.search import compare
@@ -28,6 +29,8 @@ SEED_COUNTS = {
     Records: 24,
     Groups: 24,
     ConsumerGroups: 24,
+    MixedGroups: 16,
+    RollingRestart: 1,
     ShareGroups: 10,
     ShareGroupsThatReadCommitted: 5,
     StreamsGroups: 20,

@@ -33,7 +33,7 @@ class Broker:
         self.context = GroupContext(config, self.topics, lambda _: group_config)
         self.shard = GroupShard(self.context, load_rules)
         self.now_ms, self.failure_rate = 10**6, 0.04
-        self.log, self.timers, self.events = [], {}, []
+        self.log, self.timers, self.events, self.replies = [], {}, [], {}
         self.stored_fields = f"generation assignment_epoch state members static_members stable_counts {stored_fields}"
 
     @property
@@ -48,7 +48,8 @@ class Broker:
         self.log += map(encode_record, step.records)
         self.shard.apply_step(step)
         self.timers = {timer: due_ms for timer, due_ms in (self.timers | step.timers).items() if due_ms is not None}
-        self.events += step.events_once_stored
+        self.events += step.events + step.events_once_stored
+        self.replies |= step.replies
         if failed:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
         return self.run(result.command) if isinstance(result, Then) else result
@@ -92,4 +93,5 @@ class Broker:
         self.attempt(GroupShard.resume)
 
     def stored_state(self):
-        return self.group and [attrgetter(name)(self.group) for name in self.stored_fields.split()]
+        is_stored_whole = self.group and self.group.KIND != "classic"
+        return [attrgetter(name)(self.group) for name in self.stored_fields.split()] if is_stored_whole else None

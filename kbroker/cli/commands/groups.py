@@ -77,7 +77,10 @@ def list_groups(quiet: bool, address: str, as_json: bool) -> None:
             say(group.name)
     elif found:
         headings = ["GROUP", "PROTOCOL", "STATE", "MEMBERS", "LAG", "TOPICS"]
-        print_table(headings, [(*r[:-1], ", ".join(r[-1]) or None) for r in rows])
+        print_table(
+            headings,
+            [(g.name, _protocol_of(g), *r[2:-1], ", ".join(r[-1]) or None) for g, r in zip(found, rows, strict=True)],
+        )
     else:
         remark("There are no groups. One appears when a consumer joins it.")
 
@@ -97,7 +100,7 @@ def describe(name: str, address: str, as_json: bool) -> None:
         facts = {"name": name, "state": group.state, "protocol": group.protocol, "assignor": group.assignor or None}
         print_json(facts | {"lag": lag, "members": members, "offsets": lags})
         return
-    protocol = f"{group.protocol}, {group.assignor} assignor" if group.assignor else group.protocol
+    protocol = _protocol_of(group) + (f", {group.assignor} assignor" if group.assignor else "")
     print_fields([("Group", name), ("State", group.state), ("Protocol", protocol), ("Lag", lag)])
     if lags:
         click.echo()
@@ -107,10 +110,9 @@ def describe(name: str, address: str, as_json: bool) -> None:
         )
     if members:
         click.echo()
-        print_table(
-            ["CLIENT", "HOST", "ASSIGNMENT", "MEMBER"],
-            [(m.client_id, m.host, _in_brief(m.assignment), m.member_id) for m in members],
-        )
+        headings = ["CLIENT", "HOST", "ASSIGNMENT", "MEMBER", "PROTOCOL"][: None if _count_migrating(group) else -1]
+        rows = [(m.client_id, m.host, _in_brief(m.assignment), m.member_id, m.protocol) for m in members]
+        print_table(headings, [row[: len(headings)] for row in rows])
 
 
 @groups.command()
@@ -257,6 +259,16 @@ def _partition_lags(group: Group, ends: Mapping[TopicPartition, int | None]) -> 
 def _total_lag(lags: Sequence[_PartitionLag]) -> int | None:
     known = [each.lag for each in lags if each.lag is not None]
     return sum(known) if known else None
+
+
+def _count_migrating(group: Group) -> int:
+    """The classic members of a consumer group."""
+    return sum(member.protocol != group.protocol for member in group.members)
+
+
+def _protocol_of(group: Group) -> str:
+    count = _count_migrating(group)
+    return f"{group.protocol} ({count} classic)" if count else group.protocol
 
 
 def _in_brief(assignment: Mapping[str, Sequence[int]]) -> str | None:

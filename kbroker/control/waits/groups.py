@@ -121,7 +121,9 @@ async def _describe_group(cluster: Cluster, group_id: str) -> str:
     if group is None:
         return f"there is no such group; {groups.describe_groups(cluster)}"
     clients = f" ({listed([member.client_id for member in group.members.values()])})" if group.members else ""
-    return f"it is {group.state.value} with {counted(len(group.members), 'member')}{clients}"
+    classic_count = groups.count_classic_members(group) if group.KIND is GroupKind.CONSUMER else 0
+    mixture = f", {classic_count} of them with group.protocol=classic" if classic_count else ""
+    return f"it is {group.state.value} with {counted(len(group.members), 'member')}{clients}{mixture}"
 
 
 async def _describe_progress(cluster: Cluster, group_id: str) -> str:

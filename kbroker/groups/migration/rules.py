@@ -9,7 +9,7 @@ from kbroker.groups.consumer.rules import ConsumerRules
 from kbroker.groups.epochs.member import MemberState
 from kbroker.groups.epochs.membership import announce_removal
 from kbroker.groups.events import Cause
-from kbroker.groups.migration import classic_members, downgrade
+from kbroker.groups.migration import classic_members, downgrade, joining
 from kbroker.groups.shard import Then
 from kbroker.groups.step import Step, Ticket, Timer, TimerKind
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -20,7 +20,7 @@ from kbroker_protocol.messages.sync_group import SyncGroupRequest
 
 class MixedRules(ConsumerRules, ClassicHost[ConsumerGroup]):
     def join(self, step: Step, group: ConsumerGroup, command: Join) -> Then[Ticket] | Ticket:
-        return classic_members.join(step, group, command, self.context)
+        return joining.join(step, group, command, self.context)
 
     def sync(self, step: Step, group: ConsumerGroup, request: SyncGroupRequest) -> Ticket:
         return classic_members.sync(step, group, request, self.context)

@@ -31,7 +31,9 @@ _MEANINGS = {
     ErrorCode.ILLEGAL_GENERATION: "The group has rebalanced without this member, which must join again.",
     ErrorCode.UNKNOWN_MEMBER_ID: "The group has dropped this member, often for missing heartbeats or polls.",
     ErrorCode.FENCED_INSTANCE_ID: "Another consumer has joined with the same group.instance.id.",
-    ErrorCode.INCONSISTENT_GROUP_PROTOCOL: "The member shares no partition.assignment.strategy with its group.",
+    ErrorCode.INCONSISTENT_GROUP_PROTOCOL: (
+        "The member shares no partition.assignment.strategy with its group, or the group takes no classic members."
+    ),
     ErrorCode.INVALID_SESSION_TIMEOUT: "Its session.timeout.ms is outside the range that the broker allows.",
     ErrorCode.GROUP_MAX_SIZE_REACHED: "The group has group.max.size members already.",
     ErrorCode.GROUP_ID_NOT_FOUND: "The group does not exist.",

@@ -34,6 +34,7 @@ class GroupSummary(Struct):
     kind: str
     state: str
     member_count: int
+    classic_member_count: int
     topics: list[str]
     lag: int
     behind: int | None
@@ -45,6 +46,7 @@ class MemberView(Struct):
     client_id: str
     host: str
     assignment: dict[str, list[int]]
+    protocol: str
 
 
 class PositionView(Struct, kw_only=True):
@@ -115,6 +117,7 @@ async def describe_group(request: web.Request) -> web.Response:
             each.client_id,
             each.client_host,
             groups.assignment(console.cluster, group, each.member_id),
+            group.protocol_of(each.member_id),
         )
         for each in group.members.values()
     ]
@@ -149,7 +152,8 @@ async def _summary(cluster: Cluster, pace: Pace, group: Group, fetched: FetchOff
         lag += position.offset_lag
         if (more := position.behind(fetched.get((group.group_id, position.place)))) is not None:
             behind = (behind or 0) + more
-    return GroupSummary(group.group_id, group.KIND, group.state.value, len(group.members), sorted(topics), lag, behind)
+    counts = len(group.members), groups.count_classic_members(group)
+    return GroupSummary(group.group_id, group.KIND, group.state.value, *counts, sorted(topics), lag, behind)
 
 
 def _positions(

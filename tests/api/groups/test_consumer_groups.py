@@ -225,7 +225,10 @@ def test_a_transaction_cannot_commit_for_a_partition_that_has_moved(wire, a, b):
     assert committed(wire) == {"orders": 9}
 
 
-def test_a_live_group_refuses_the_other_protocol_and_an_empty_one_changes_with_its_offsets(broker, wire):
+@pytest.mark.parametrize("settings", [{"group.consumer.migration.policy": "disabled"}])
+def test_without_migration_a_live_group_refuses_the_other_protocol_and_an_empty_one_changes_with_its_offsets(
+    broker, wire
+):
     [classic], consumer = form_group(Member(broker, "classic")), WireConsumer(wire, "a")
     classic.commit("orders", 5)
     assert consumer.join("orders") == describe(wire).error_code == ErrorCode.GROUP_ID_NOT_FOUND

@@ -18,6 +18,7 @@ from tests.conformance.differential.batches import Batch
 FIRST_PRODUCER_ALIAS = 10**12
 MADE_UP_TOPIC_ID = b"no such topic id"
 _MEMBER_ID = re.compile(r"(.*)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_RANDOM_ID = re.compile(r"[\w-]{22}")
 _IGNORED = {
     "host",
     "port",
@@ -86,6 +87,8 @@ class Dialect:
             return self._alias(value, getattr(struct, "name", None), "id {1} of {0}".format)
         if name in ("member_id", "leader") and (found := _MEMBER_ID.fullmatch(value)):
             return self._alias(value, found[1], "member {1} of {0}".format)
+        if name in ("member_id", "leader") and _RANDOM_ID.fullmatch(value):
+            return self._alias(value, _RANDOM_ID, lambda _, count: f"member {count}")
         return value
 
     def _is_foreign(self, name, element):

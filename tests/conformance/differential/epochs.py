@@ -64,7 +64,7 @@ class MembersWithEpochs(Administering):
     def speak_the_classic_protocol(self, draw):
         epoch, member_id, instance_id = self.sender(draw)
         protocols = [JoinGroupRequestProtocol("range", b"\0" * 10)]
-        join = JoinGroupRequest(self.group, LONG_MS, LONG_MS, "", None, "consumer", protocols)
+        join = JoinGroupRequest(self.group, LONG_MS, LONG_MS, "", None, "connect", protocols)
         has_members = any(known.instance_id is None for known in self.members.values())
         return join if has_members and draw.flip() else HeartbeatRequest(self.group, epoch, member_id, instance_id)
 

@@ -59,7 +59,6 @@ KAFKA_SETTINGS = _SHARED_SETTINGS | {
     "group.share.assignment.interval.ms": 0,
     "group.streams.assignment.interval.ms": 0,
     "group.streams.initial.rebalance.delay.ms": 0,
-    "group.consumer.migration.policy": "disabled",
     # Kafka assigns no warm-up tasks either way, but otherwise a refused static member takes the target of the real one.
     "group.streams.num.warmup.replicas": 0,
     # The first retention check comes after this, whatever the interval. At 0 it is over before any sequence.

@@ -60,8 +60,12 @@ def _is_static(hit: Hit) -> bool:
 
 def _member_of(*kinds: GroupKind) -> Occasion:
     def holds(hit: Hit) -> bool:
-        groups = (hit.call.cluster.groups.find(group_id) for group_id, _ in hit.members)
-        return any(group and group.KIND in kinds for group in groups)
+        groups = ((hit.call.cluster.groups.find(group_id), member_id) for group_id, member_id in hit.members)
+        return any(
+            (group.protocol_of(member_id) if member_id in group.members else group.KIND) in kinds
+            for group, member_id in groups
+            if group
+        )
 
     return Occasion(f"a member with group.protocol={' or '.join(kinds)}", holds)
 

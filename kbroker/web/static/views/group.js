@@ -9,6 +9,7 @@ import { lag, stateBadge } from "./groups.js";
 
 const MEMBER_COLUMNS = [
   ["Client", (member) => [member.client_id, member.instance_id && muted(` (static: ${member.instance_id})`)], "wide"],
+  ["Protocol", (member) => member.protocol],
   ["Assignment", assignment, "wide"],
   ["Host", (member) => member.host.replace(/^\//, "")],
   ["Member id", (member) => h("code", { class: "muted" }, member.member_id), "wide"],
@@ -40,13 +41,15 @@ function render(group) {
   const { members, partitions, behind, events, dropped_event_count } = group;
   const distance = behind === null ? h("span", {}, "no position yet") : fact(count(behind), `${plural(behind, "message")} behind`);
   const facts = [distance, fact(members.length, plural(members.length, "member"))];
+  const isMixed = members.some((member) => member.protocol !== group.kind);
+  const memberColumns = MEMBER_COLUMNS.filter(([heading]) => isMixed || heading !== "Protocol");
   return [
     h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `${group.kind} protocol`), h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
     group.warnings.map((warning) => h("p", { class: "notice" }, warning)),
     h("h2", {}, "Lag"),
     partitions.length ? [lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
     h("h2", {}, "Members"),
-    members.length ? table("Members", MEMBER_COLUMNS, members, (each) => each.member_id) : empty("No members", "No consumer is subscribed with this group.id now."),
+    members.length ? table("Members", memberColumns, members, (each) => each.member_id) : empty("No members", "No consumer is subscribed with this group.id now."),
     h("h2", {}, "Recent rebalances"),
     events.length > 0 && table("Rebalances", EVENT_COLUMNS, events, (each) => [each.started_ms, each.member_id]),
     dropped_event_count > 0

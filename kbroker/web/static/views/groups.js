@@ -12,7 +12,7 @@ export const lag = (offsets) => h("span", { class: offsets ? "warn" : "muted" },
 
 const COLUMNS = [
   ["Group", (group) => h("a", { href: groupUrl(group.id) }, group.id || "(no name)"), "wide"],
-  ["Protocol", (group) => group.kind],
+  ["Protocol", (group) => (group.kind === "consumer" && group.classic_member_count ? `consumer (${count(group.classic_member_count)} classic)` : group.kind)],
   ["State", (group) => stateBadge(group.state)],
   ["Lag", (group) => lag(group.behind), "number"],
   ["Members", (group) => group.member_count, "number"],
