@@ -7,6 +7,7 @@ import pytest
 from tests.clients.waves import values, wait_for_values, wave
 from tests.groups.consumers import describe
 from tests.support.clients import Client
+from tests.support.libraries import CONFLUENT_KAFKA
 from tests.support.members import Member, wait_for_split
 from tests.support.processes import BrokerProcess
 from tests.support.wire import Wire
@@ -14,23 +15,21 @@ from tests.support.wire import Wire
 pytestmark = [pytest.mark.needs("consumer protocol"), pytest.mark.full]
 
 CLASSIC, CONSUMER = 0, 1
-COOPERATIVE = {
-    "confluent-kafka": "cooperative-sticky",
-    "java-4": "org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
-}
 
 
-@pytest.mark.parametrize("style", ["eager", "cooperative", "static"])
-def test_a_rolling_restart_in_each_direction_delivers_every_record_once(library, driver, tmp_path, topic, group, style):
+@pytest.mark.parametrize("is_static", [False, True], ids=["dynamic", "static"])
+def test_a_rolling_restart_in_each_direction_delivers_every_record_once(library, driver, tmp_path, topic, group, is_static):
+    # As on Kafka, a group with librdkafka's cooperative assignor cannot be upgraded.
+    is_cooperative = library is not CONFLUENT_KAFKA and not is_static
     everyone, running, sent, numbers = [], {}, [], itertools.count()
 
     def start(name, protocol):
         settings = {"enable.auto.commit": False, "reconnect.backoff.max.ms": 100, "retry.backoff.ms": 20}
         if protocol == CONSUMER:
             settings["group.protocol"] = "consumer"
-        elif style == "cooperative":
-            settings["partition.assignment.strategy"] = COOPERATIVE[library.name]
-        if style == "static":
+        elif is_cooperative:
+            settings["partition.assignment.strategy"] = "cooperative-sticky"
+        if is_static:
             settings["group.instance.id"] = name
         running[name] = Member(client, topic, group, settings)
         everyone.append(running[name])

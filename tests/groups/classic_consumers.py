@@ -13,6 +13,8 @@ from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequ
 from kbroker_protocol.messages.leave_group import LeaveGroupRequest, MemberIdentity
 from kbroker_protocol.messages.sync_group import SyncGroupRequest, SyncGroupRequestAssignment, SyncGroupResponse
 from kbroker_protocol.topic_partition import by_topic
+from tests.groups.consumers import WireConsumer
+from tests.groups.members import GROUP, SESSION_MS
 
 
 def assignment_bytes(partitions, user_data=None):
@@ -93,3 +95,35 @@ class ClassicConsumer:
                 if owners.get((topic, index), reader) == reader:
                     shares[reader].append((topic, index))
         return [SyncGroupRequestAssignment(name, assignment_bytes(shares[name], self.user_data)) for name in members]
+
+
+class WireClassicConsumer(ClassicConsumer):
+    """It reads `orders`, which has four partitions. No request of its may be parked."""
+
+    def __init__(self, wire, is_cooperative=False):
+        super().__init__(GROUP, ["orders"], SESSION_MS, is_cooperative=is_cooperative)
+        self.wire = wire
+
+    def turn(self, partition_count=4):
+        reply = self.wire.call(self.request({"orders": partition_count}))
+        self.follow(reply)
+        return ErrorCode(reply.error_code)
+
+    def rejoin(self, partition_count):
+        self.next = JoinGroupRequest
+        assert [self.turn(partition_count) for _ in range(2)] == [ErrorCode.NONE] * 2
+
+    def settle(self):
+        """Enough turns to be told, to let go, and to be given."""
+        codes = [self.turn() for _ in range(6)]
+        assert codes[-1] == ErrorCode.NONE
+        return self.owned
+
+
+def mix(wire):
+    """A stable group in which a classic and a consumer member have two partitions each."""
+    classic, consumer = WireClassicConsumer(wire), WireConsumer(wire, "new")
+    classic.settle()
+    consumer.join("orders")
+    assert (len(classic.settle()), consumer.beat(), len(consumer.partitions)) == (2, ErrorCode.NONE, 2)
+    return classic, consumer

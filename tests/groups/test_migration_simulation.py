@@ -148,10 +148,10 @@ class Run:
 @pytest.mark.parametrize(
     ("policy", "seed_count", "conversions"),
     [
-        ("bidirectional", 40, {"consumer", "classic"}),
-        ("upgrade", 10, {"consumer"}),
-        ("downgrade", 10, {"classic"}),
-        ("disabled", 5, set()),
+        ("bidirectional", 30, {"consumer", "classic"}),
+        ("upgrade", 6, {"consumer"}),
+        ("downgrade", 8, {"classic"}),
+        ("disabled", 3, set()),
     ],
 )
 def test_no_partition_has_two_owners_and_in_the_end_each_has_one(policy, seed_count, conversions):

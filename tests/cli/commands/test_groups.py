@@ -1,8 +1,10 @@
+import re
 from contextlib import closing, contextmanager
 
 import confluent_kafka
 import pytest
 
+from tests.groups.consumers import WireConsumer
 from tests.groups.streams import WireStreams, counting, settle
 from tests.support.share import ACCEPT, ShareMember, configure_group
 from tests.support.waiting import wait_until
@@ -135,3 +137,12 @@ def test_a_group_name_or_client_id_is_never_a_control_sequence(kbroker, orders, 
 
 def test_an_empty_variable_in_a_script_creates_no_group(kbroker, orders):
     assert kbroker.error("groups", "reset", "", "-t", orders, "--to", "end") == "Error: the group's name is empty"
+
+
+def test_a_mixed_group_is_shown_with_the_protocol_of_each_member(kbroker, orders, group):
+    with member(kbroker.address, group, orders, {"client.id": "old"}), Wire(kbroker.address) as wire:
+        WireConsumer(wire, "new", group).join(orders)
+        members = kbroker.json("groups", "describe", group)["members"]
+        assert {each["client_id"] == "old": each["protocol"] for each in members} == {True: "classic", False: "consumer"}
+        assert "consumer (1 classic)" in kbroker.attempt("groups", "list").output
+        assert re.search(r"^old .* classic$", kbroker.attempt("groups", "describe", group).output, re.MULTILINE)
