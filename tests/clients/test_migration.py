@@ -18,7 +18,9 @@ CLASSIC, CONSUMER = 0, 1
 
 
 @pytest.mark.parametrize("is_static", [False, True], ids=["dynamic", "static"])
-def test_a_rolling_restart_in_each_direction_delivers_every_record_once(library, driver, tmp_path, topic, group, is_static):
+def test_a_rolling_restart_in_each_direction_delivers_every_record_once(
+    library, driver, tmp_path, topic, group, is_static
+):
     # As on Kafka, a group with librdkafka's cooperative assignor cannot be upgraded.
     is_cooperative = library is not CONFLUENT_KAFKA and not is_static
     everyone, running, sent, numbers = [], {}, [], itertools.count()

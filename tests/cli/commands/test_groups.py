@@ -143,6 +143,9 @@ def test_a_mixed_group_is_shown_with_the_protocol_of_each_member(kbroker, orders
     with member(kbroker.address, group, orders, {"client.id": "old"}), Wire(kbroker.address) as wire:
         WireConsumer(wire, "new", group).join(orders)
         members = kbroker.json("groups", "describe", group)["members"]
-        assert {each["client_id"] == "old": each["protocol"] for each in members} == {True: "classic", False: "consumer"}
+        assert {each["client_id"] == "old": each["protocol"] for each in members} == {
+            True: "classic",
+            False: "consumer",
+        }
         assert "consumer (1 classic)" in kbroker.attempt("groups", "list").output
         assert re.search(r"^old .* classic$", kbroker.attempt("groups", "describe", group).output, re.MULTILINE)
