@@ -4,7 +4,7 @@ import errno
 import importlib
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,8 +13,24 @@ from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
 from kbroker.system import is_broken_pipe, prepare_terminal
 from kbroker_protocol.compiled import describe_build
 
-# Each is the function of that name, in the module of that name under `commands`. `serve` has a package of its own.
-_COMMANDS = ("serve", "topics", "produce", "consume", "groups", "schemas", "brokers", "ready", "dump")
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# Each is the function of that name, in this module.
+_COMMANDS = {
+    "serve": "serve.command",
+    "topics": "commands.topics",
+    "produce": "commands.records.produce",
+    "consume": "commands.records.consume",
+    "groups": "commands.groups",
+    "config": "commands.admin.config",
+    "acls": "commands.admin.acls",
+    "users": "commands.admin.users",
+    "schemas": "commands.schemas",
+    "brokers": "commands.brokers",
+    "ready": "commands.ready",
+    "dump": "commands.dump",
+}
 _DEFAULT_COMMAND = "serve"
 _ADDRESS_FLAGS = ("-b", "--bootstrap-server")
 _HELP_FLAGS = ("-h", "--help")
@@ -44,12 +60,21 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:
+            args = _rejoined(args)
+            if not args or (len(args) == 2 and args[0] in _ADDRESS_FLAGS):
+                return super().parse_args(ctx, [])  # the command is still to be typed
         if len(args) > 2 and args[0] in _ADDRESS_FLAGS:
             # Kafka's own tools take the address first.
             args = [*args[2:], *args[:2]]
         if not args or _is_for_default_command(args[0]):
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        if incomplete.startswith("-"):
+            return _load(_DEFAULT_COMMAND).shell_complete(ctx, incomplete)
+        return super().shell_complete(ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -78,9 +103,19 @@ def _replace_closed_streams() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as long as the process)
 
 
+def _rejoined(words: list[str]) -> list[str]:
+    """For completion, bash makes three words of `HOST:PORT`, and of `--flag=value`."""
+    joined: list[str] = []
+    for before, word in zip(["", *words], words, strict=False):
+        if joined and {before, word} & {":", "="}:
+            joined[-1] += word
+        else:
+            joined.append(word)
+    return joined
+
+
 def _load(name: str) -> click.Command:
-    module = "serve.command" if name == _DEFAULT_COMMAND else f"commands.{name}"
-    command: click.Command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{_COMMANDS[name]}"), name)
     return command
 
 

@@ -7,6 +7,8 @@ from io import BufferedIOBase
 MAX_LINE_BYTES = 128 * 2**20
 _CHUNK_BYTES = 256 * 1024
 
+Chunks = Iterator[Iterator[tuple[int, bytes]]]
+
 
 class BadLine(Exception):
     def __init__(self, number: int, reason: str) -> None:
@@ -14,7 +16,7 @@ class BadLine(Exception):
         super().__init__(reason)
 
 
-def read_lines(source: BufferedIOBase) -> Iterator[Iterator[tuple[int, bytes]]]:
+def read_lines(source: BufferedIOBase) -> Chunks:
     """Yields the lines that each read completes, without their endings. Blank ones are counted and left out."""
     next_number = 1
     unfinished = bytearray()
@@ -32,6 +34,14 @@ def read_lines(source: BufferedIOBase) -> Iterator[Iterator[tuple[int, bytes]]]:
         next_number += len(lines)
         if not chunk:
             return
+
+
+def read_whole(source: BufferedIOBase) -> Chunks:
+    """As if it were one line, whatever its bytes."""
+    data = source.read(MAX_LINE_BYTES + 1)
+    if len(data) > MAX_LINE_BYTES:
+        raise BadLine(1, f"it is longer than {MAX_LINE_BYTES // 2**20} MiB")
+    yield iter([(1, data)])
 
 
 def _checked(lines: list[bytes], first_number: int) -> Iterator[tuple[int, bytes]]:

@@ -141,11 +141,23 @@ class ClusterConnection:
             raise NoLeader(place, replicas)
         return self.broker(leader_id)
 
-    def by_leader(self, places: Iterable[TopicPartition]) -> dict[Connection, list[TopicPartition]]:
+    def is_leaderless(self, place: TopicPartition) -> bool:
+        """As of the last look at its topic."""
+        return place in self._leaders and self._leaders[place][0] < 0
+
+    def by_leader(
+        self, places: Iterable[TopicPartition], *, skip_leaderless: bool = False
+    ) -> dict[Connection, list[TopicPartition]]:
         """Each leader's partitions keep their order."""
         led = defaultdict(list)
         for place in places:
-            led[self.leader(place)].append(place)
+            try:
+                leader = self.leader(place)
+            except NoLeader:
+                if not skip_leaderless:
+                    raise
+            else:
+                led[leader].append(place)
         return led
 
     def coordinator(self, group: str) -> Connection:

@@ -4,7 +4,9 @@ Each partition's records come in offset order, and partitions are interleaved by
 """
 
 import heapq
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from kbroker.client import topics
 from kbroker.client.cluster import ClusterConnection
@@ -24,7 +26,15 @@ _FETCH_BUDGET_BYTES = 16 * 2**20
 _MAX_PARTITION_BYTES = 2**20
 _POLL_WAIT_MS = 500
 # Leaders are asked in turn, so a wait at one holds up the others' records.
-_WAIT_AT_ONE_OF_SEVERAL_MS = 50
+SHORT_WAIT_MS = 50
+
+
+class _EpochRun(NamedTuple):
+    """The latest offsets that were read of a partition, all written under one leader."""
+
+    epoch: int
+    start: int
+    stop: int
 
 
 class Consumer:
@@ -35,15 +45,19 @@ class Consumer:
         *,
         committed: bool,
         on_reconnect: Callable[[ClientError], None] | None = None,
+        on_truncation: Callable[[str], None] | None = None,
     ) -> None:
         """With `committed`, records of aborted and open transactions are left out.
 
         With `on_reconnect`, a fetch that loses its connection tells it why, and waits for the broker to come back.
+        With `on_truncation`, a poll tells it of records that an unclean election has lost, and reads their successors.
         """
         self._connection = connection
         self._topic = topic
         self._committed = committed
         self._on_reconnect = on_reconnect
+        self._on_truncation = on_truncation
+        self._runs: dict[int, _EpochRun] = {}
         self._is_flowing = False
         self._known_ends: dict[int, int] = {}
         self.partition_count = len(topic.partitions)
@@ -67,7 +81,10 @@ class Consumer:
         return _interleave(self._read_span(partition, span, size_bytes) for partition, span in spans.items())
 
     def poll(self, positions: dict[int, int], wait_ms: int = _POLL_WAIT_MS) -> Iterator[Received]:
-        """Waits a moment for records, and moves `positions` on as they are taken."""
+        """Waits a moment for records, and moves `positions` on as they are taken.
+
+        A partition without a leader is left out until it has one.
+        """
         answers = self._fetch(positions, _share_of_budget(len(positions)), 0 if self._is_flowing else wait_ms)
         self._is_flowing = self._connection.has_several_brokers and any(answer.records for answer in answers)
         # A batch above its partition's share comes only if it is first in the reply, so those served go to the back.
@@ -75,6 +92,11 @@ class Consumer:
             if answer.records:
                 positions[answer.partition_index] = positions.pop(answer.partition_index)
         return _interleave(self._unpack(answer, positions) for answer in answers)
+
+    def note_epochs(self, spans: Mapping[int, range]) -> None:
+        """For polling from the ends of these spans. Only the batch before a position shows a replaced log."""
+        for partition, span in spans.items():
+            list(self.read({partition: span[-1:]}))
 
     def _read_span(self, partition: int, span: range, size_bytes: int) -> Iterator[Received]:
         positions = {partition: span.start}
@@ -91,31 +113,56 @@ class Consumer:
                 return
 
     def _fetch(self, positions: dict[int, int], size_bytes: int, wait_ms: int, stop: int = 0) -> list[PartitionData]:
-        """`stop` is an offset that the partitions are known to have reached."""
+        """`stop` is an offset that the partitions are known to have reached. A poll has none."""
         action = f"read topic '{self._topic.name}'"
 
         def attempt() -> list[PartitionData]:
-            leaders = self._connection.by_leader(TopicPartition(self._topic.name, each) for each in positions)
-            each_ms = wait_ms if len(leaders) == 1 else min(wait_ms, _WAIT_AT_ONE_OF_SEVERAL_MS)
+            asked = [TopicPartition(self._topic.name, each) for each in positions]
+            leaders = self._connection.by_leader(asked, skip_leaderless=not stop)
+            if not leaders:
+                time.sleep(wait_ms / 1000)
+            each_ms = wait_ms if len(leaders) == 1 else min(wait_ms, SHORT_WAIT_MS)
             answers = []
             for leader, places in leaders.items():
-                wanted = [
-                    FetchPartition(partition, fetch_offset=positions[partition], partition_max_bytes=size_bytes)
-                    for _, partition in places
-                ]
+                wanted = [self._wanted(partition, positions[partition], size_bytes) for _, partition in places]
                 answers += self._fetch_from(leader, wanted, each_ms, action)
             # A fetch names its topic, and that may by now be another of the same name.
             self.partition_count = topics.partition_count(self._connection, self._topic)
             for answer in answers:
                 if answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
+                    self._runs.pop(answer.partition_index, None)
                     positions[answer.partition_index] = self._back_in_range(answer.partition_index, positions, action)
                     return attempt()
                 check(answer.error_code, action)
+                if answer.diverging_epoch.end_offset >= 0:
+                    self._go_back(answer, positions, action, may_go_on=not stop)
+                    return attempt()
                 if not answer.records and self._lags(answer, stop):
                     raise Refused(ErrorCode.OFFSET_NOT_AVAILABLE, action, "a new leader has not caught up yet")
             return answers
 
         return self._connection.retrying(attempt, self._on_reconnect)
+
+    def _wanted(self, partition: int, position: int, size_bytes: int) -> FetchPartition:
+        """With the epoch of the last batch, a leader says if its log differs from what was read."""
+        wanted = FetchPartition(partition, fetch_offset=position, partition_max_bytes=size_bytes)
+        run = self._runs.get(partition)
+        if run and run.stop == position and self._connection.has_several_brokers:
+            wanted.last_fetched_epoch = run.epoch
+        return wanted
+
+    def _go_back(self, answer: PartitionData, positions: dict[int, int], action: str, *, may_go_on: bool) -> None:
+        partition, diverging = answer.partition_index, answer.diverging_epoch
+        run = self._runs.pop(partition)
+        shared_end = min(diverging.end_offset, run.stop if diverging.epoch == run.epoch else run.start)
+        loss = (
+            f"partition {partition} has lost its records from offset {shared_end} to {run.stop - 1}, "
+            "because a replica that was not in sync has become its leader"
+        )
+        if not (may_go_on and self._on_truncation):
+            raise ClientError(f"cannot {action}: {loss}")
+        self._on_truncation(f"In topic '{self._topic.name}', {loss}. Reading goes on from offset {shared_end}.")
+        positions[partition] = shared_end
 
     def _fetch_from(
         self, leader: Connection, wanted: list[FetchPartition], wait_ms: int, action: str
@@ -159,6 +206,9 @@ class Consumer:
             for header, batch in split_batches(answer.records if isinstance(answer.records, memoryview) else b""):
                 if checksum(batch) != header.crc:
                     raise ValueError("a batch fails its checksum")
+                run = self._runs.get(partition)
+                start = run.start if run and run.epoch == header.leader_epoch else header.base_offset
+                self._runs[partition] = _EpochRun(header.leader_epoch, start, header.last_offset + 1)
                 if not aborted.include(header) and not header.is_control:
                     # The first batch may begin before the offset that was asked for.
                     first_wanted = positions[partition]

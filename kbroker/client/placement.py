@@ -23,7 +23,7 @@ Numbered = tuple[int, Record]
 class Placement:
     def __init__(self, topic: str, partition_count: int, *, max_message_bytes: int, compacted: bool) -> None:
         self._topic = topic
-        self._partition_count = partition_count
+        self.partition_count = partition_count
         self._max_message_bytes = max_message_bytes
         self._compacted = compacted
         self._waiting: defaultdict[int, list[Numbered]] = defaultdict(list)
@@ -40,16 +40,16 @@ class Placement:
             )
         if partition is None:
             key = record.key
-            partition = self._keyless_partition if key is None else partition_for_key(key, self._partition_count)
-        elif partition >= self._partition_count:
-            raise NoSuchPartition(self._topic, partition, self._partition_count)
+            partition = self._keyless_partition if key is None else partition_for_key(key, self.partition_count)
+        elif partition >= self.partition_count:
+            raise NoSuchPartition(self._topic, partition, self.partition_count)
         self._waiting[partition].append((number, record))
 
     def drain(self) -> Iterator[tuple[int, Sequence[Numbered]]]:
         """All that was added, as a partition and the records of one batch at a time."""
         waiting, self._waiting = self._waiting, defaultdict(list)
         # As with Java's producer, records without keys stay together for a while, and so in order.
-        self._keyless_partition = (self._keyless_partition + 1) % self._partition_count
+        self._keyless_partition = (self._keyless_partition + 1) % self.partition_count
         room_bytes = min(_TARGET_BATCH_BYTES, self._max_message_bytes - HEADER_BYTES)
         for partition, records in waiting.items():
             first, used_bytes = 0, 0

@@ -83,12 +83,33 @@ def resolve(position: Position, consumer: Consumer, spans: Mapping[int, range]) 
         case Offset(offset):
             if offset > (end := max(span.stop for span in spans.values())):
                 raise ClientError(f"offset {offset} is past the end, which is {end}; for a time, give a date or 10m")
-            return {partition: min(max(offset, span.start), span.stop) for partition, span in spans.items()}
+            return nearest(position, consumer, spans)
         case Time(timestamp_ms):
             found = consumer.offsets_at(spans, timestamp_ms)
             return {p: span.stop if found[p] < 0 else min(found[p], span.stop) for p, span in spans.items()}
         case Last(count):
             return _before_the_last(count, consumer, spans)
+
+
+def nearest(position: Position, consumer: Consumer, spans: Mapping[int, range]) -> dict[int, int]:
+    """As `resolve`, but an offset past every end stands for the ends."""
+    if isinstance(position, Offset):
+        return {partition: _within(span, position.offset) for partition, span in spans.items()}
+    return resolve(position, consumer, spans)
+
+
+def shifted(offset: int, count: int, consumer: Consumer, partition: int, span: range) -> int:
+    """`count` records on, or back if it is negative. A shift by offsets might skip only a transaction's marker."""
+    offset = _within(span, offset)
+    if count < 0:
+        return _before_the_last(-count, consumer, {partition: range(span.start, offset)})[partition]
+    for _, record in itertools.islice(consumer.read({partition: range(offset, span.stop)}), count):
+        offset = record.offset + 1
+    return offset
+
+
+def _within(span: range, offset: int) -> int:
+    return min(max(offset, span.start), span.stop)
 
 
 def _before_the_last(count: int, consumer: Consumer, spans: Mapping[int, range]) -> dict[int, int]:

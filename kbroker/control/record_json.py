@@ -101,12 +101,12 @@ def parse_record(text: bytes, now_ms: int, encoders: Encoders) -> tuple[Record, 
 
 def build_record(given: RecordFields, now_ms: int, encoders: Encoders) -> Record:
     """Raises ValueError, with the reason."""
-    key = _to_bytes("key", given.key, given.key_base64, given.key_hex)
-    value = _to_bytes("value", given.value, given.value_base64, given.value_hex)
+    key = to_bytes("key", given.key, given.key_base64, given.key_hex)
+    value = to_bytes("value", given.value, given.value_base64, given.value_hex)
     if key is None and value is None and not (given.key or given.value):
         raise ValueError("a record needs a key or a value")
     if isinstance(given.headers, dict):
-        headers = [(name, _to_bytes("value", json)) for name, json in given.headers.items()]
+        headers = [(name, to_bytes("value", json)) for name, json in given.headers.items()]
     else:
         headers = [_to_header(each) for each in given.headers or ()]
     record = Record(key, value, headers, _to_timestamp_ms(given, now_ms))
@@ -133,10 +133,10 @@ def _to_header(given: HeaderFields) -> tuple[str, bytes | None]:
     names = [name for name in (given.key, given.name) if name is not None]
     if len(names) != 1:
         raise ValueError("a header needs a key or a name, and not both")
-    return names[0], _to_bytes("value", given.value, given.value_base64, given.value_hex)
+    return names[0], to_bytes("value", given.value, given.value_base64, given.value_hex)
 
 
-def _to_bytes(part: str, json: Raw, as_base64: str | None = None, as_hex: str | None = None) -> bytes | None:
+def to_bytes(part: str, json: Raw, as_base64: str | None = None, as_hex: str | None = None) -> bytes | None:
     """A string is its text. A number, object or array is its JSON, spelled as it was given."""
     text = bytes(json) or _NULL
     if as_base64 is not None:

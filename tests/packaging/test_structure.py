@@ -49,6 +49,7 @@ SEAMS = {
     "Faults are loaded by the first request that meets one": ["kbroker.api.dispatch.faults.injection"],
     "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
+    "Completing a topic's name needs nothing about groups": ["kbroker.client.groups"],
     "Each kind of group is loaded by its first group": [
         "kbroker.groups.classic.rules",
         "kbroker.groups.migration.rules",
@@ -66,7 +67,7 @@ SEAMS = {
         "kbroker.cli.rendering.schema_files",
         "kbroker.cli.rendering.decoded_records",
         "kbroker.cli.serve.registry_port",
-        "kbroker.cli.serve.seed_schemas",
+        "kbroker.cli.serve.seed.schemas",
         "kbroker.client.registry",
         "kbroker.schemas.avro",
         "kbroker.schemas.coding",

@@ -2,8 +2,8 @@
 
 from msgspec.structs import astuple
 
-from kbroker.control.acls import pattern_of
 from kbroker.security.acls import Acl, AclFilter, Permission
+from kbroker.security.grants import pattern_of
 from kbroker_protocol.messages.create_acls import AclCreation, CreateAclsRequest
 from kbroker_protocol.messages.delete_acls import DeleteAclsFilter, DeleteAclsRequest
 from kbroker_protocol.messages.describe_acls import DescribeAclsRequest

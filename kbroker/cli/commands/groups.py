@@ -5,29 +5,24 @@ from collections.abc import Mapping, Sequence
 import click
 from msgspec import Struct
 
+from kbroker.cli.commands.completion import complete_group
+from kbroker.cli.commands.group_reset import check_is_stopped, reset
 from kbroker.cli.commands.remote import (
     bootstrap_option,
     confirm,
     connected,
     json_option,
-    partitions_of,
-    partitions_option,
     protocol_string,
     remark_on_leaderless,
     yes_option,
 )
 from kbroker.cli.rendering.output import counted, print_fields, print_json, print_table, remark, say
-from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type
 from kbroker.client import groups as client
-from kbroker.client import share_offsets, topics
+from kbroker.client import topics
 from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
 from kbroker.client.errors import after
 from kbroker.client.groups import Group
-from kbroker.client.positions import FORMS, Position, parse_position, resolve
 from kbroker_protocol.topic_partition import TopicPartition
-
-_name_argument = click.argument("name", type=protocol_string, metavar="GROUP")
 
 
 class _PartitionLag(Struct):
@@ -40,15 +35,7 @@ class _PartitionLag(Struct):
     member_id: str | None
 
 
-class _Move(Struct):
-    topic: str
-    partition: int
-    old_offset: int | None
-    new_offset: int
-    lag: int
-
-
-@click.group()
+@click.group(commands=[reset])
 def groups() -> None:
     """List, describe, reset or delete consumer and share groups."""
 
@@ -86,7 +73,7 @@ def list_groups(quiet: bool, address: str, as_json: bool) -> None:
 
 
 @groups.command()
-@_name_argument
+@click.argument("name", type=protocol_string, metavar="GROUP", shell_complete=complete_group)
 @bootstrap_option
 @json_option
 def describe(name: str, address: str, as_json: bool) -> None:
@@ -116,63 +103,9 @@ def describe(name: str, address: str, as_json: bool) -> None:
 
 
 @groups.command()
-@_name_argument
-@click.option(
-    "--to", "position", type=argument_type(parse_position), required=True, metavar="WHERE", help=f"One of: {FORMS}."
+@click.argument(
+    "names", type=protocol_string, nargs=-1, required=True, metavar="GROUP...", shell_complete=complete_group
 )
-@click.option(
-    "-t",
-    "--topic",
-    "topic_names",
-    type=protocol_string,
-    multiple=True,
-    metavar="TOPIC",
-    help="By default, every topic that the group has offsets for. May be repeated.",
-)
-@partitions_option
-@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-@bootstrap_option
-@json_option
-def reset(
-    name: str,
-    position: Position,
-    topic_names: Sequence[str],
-    partitions: Sequence[int],
-    dry_run: bool,
-    address: str,
-    as_json: bool,
-) -> None:
-    """Move a group's offsets, so that it reads again or skips ahead.
-
-    Stop its consumers first. With --topic, the group need not exist yet.
-    """
-    with connected(address) as connection:
-        group = client.find(connection, name) if topic_names else client.get(connection, name)
-        if not group and not name:
-            raise BadInput("the group's name is empty")
-        if group and not dry_run:
-            _check_is_stopped(group, "reset")
-        old = group.offsets if group else {}
-        if topic_names:
-            chosen = [topics.get(connection, topic) for topic in dict.fromkeys(topic_names)]
-        elif not (chosen := topics.find(connection, [place.topic for place in old])):
-            raise BadInput(f"group '{name}' has no offsets yet; name a topic with --topic")
-        moves = [move for topic in chosen for move in _plan(connection, topic, partitions, position, old)]
-        if not dry_run:
-            store = share_offsets.alter if group and group.protocol == "share" else client.commit
-            store(connection, name, {TopicPartition(m.topic, m.partition): m.new_offset for m in moves})
-    if as_json:
-        print_json(moves)
-        return
-    print_table(
-        ["TOPIC", "PARTITION", "OLD", "NEW", "LAG"],
-        [(move.topic, move.partition, move.old_offset, move.new_offset, move.lag) for move in moves],
-    )
-    remark("Nothing was changed." if dry_run else f"{'Reset' if group else 'Created'} group '{name}'.")
-
-
-@groups.command()
-@click.argument("names", type=protocol_string, nargs=-1, required=True, metavar="GROUP...")
 @yes_option
 @bootstrap_option
 @json_option
@@ -182,7 +115,7 @@ def delete(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None
     with connected(address) as connection, after(done):
         doomed = [client.get(connection, name) for name in dict.fromkeys(names)]
         for group in doomed:
-            _check_is_stopped(group, "delete")
+            check_is_stopped(group, "delete")
         listed = ", ".join(f"'{group.name}' ({counted(len(group.offsets), 'committed offset')})" for group in doomed)
         confirm(f"Delete {listed}?", yes=yes)
         for group in doomed:
@@ -192,36 +125,6 @@ def delete(names: Sequence[str], yes: bool, address: str, as_json: bool) -> None
                 say(f"Deleted group '{group.name}'.")
     if as_json:
         print_json([{"name": group.name} for group in doomed])
-
-
-def _check_is_stopped(group: Group, verb: str) -> None:
-    if group.members:
-        clients = ", ".join(sorted({f"{member.client_id} on {member.host}" for member in group.members}))
-        members = counted(len(group.members), "member")
-        raise Failure(f"cannot {verb} group '{group.name}' while it has {members} ({clients}); stop them first")
-
-
-def _plan(
-    connection: ClusterConnection,
-    topic: topics.Topic,
-    partitions: Sequence[int],
-    position: Position,
-    old: Mapping[TopicPartition, int],
-) -> list[_Move]:
-    if topic.leaderless:
-        topic = topics.get_with_leaders(connection, topic.name, partitions)
-    spans = {p.partition: range(p.start_offset, p.end_offset) for p in partitions_of(topic, partitions)}
-    new = resolve(position, Consumer(connection, topic, committed=True), spans)
-    return [
-        _Move(
-            topic.name,
-            partition,
-            old.get(TopicPartition(topic.name, partition)),
-            offset,
-            spans[partition].stop - offset,
-        )
-        for partition, offset in new.items()
-    ]
 
 
 def _owners(group: Group) -> dict[TopicPartition, client.Member]:

@@ -23,6 +23,7 @@ CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
 COMMAND_CONFIG_VARIABLE = "KBROKER_COMMAND_CONFIG"
 _SECURITY = f"{__name__}.security"
+_COMMAND_CONFIG = f"{__name__}.command_config"
 _USER = f"{__name__}.user"
 _MAX_STRING_BYTES = 2**15 - 1
 
@@ -84,6 +85,7 @@ def _name_and_password(user: str) -> tuple[str, str]:
 
 
 def _read_command_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    context.meta[_COMMAND_CONFIG] = path
     if not context.resilient_parsing:
         context.meta[_SECURITY] = security_of(context.meta.get(_USER), path)
 
@@ -110,6 +112,7 @@ def bootstrap_option(command: CommandT) -> CommandT:
 
 _user_option = click.option(
     "--user",
+    "login",
     envvar="KBROKER_USER",
     show_envvar=True,
     expose_value=False,
@@ -154,6 +157,14 @@ def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> ClusterConnec
     """With the running command's --user and --command-config. Raises ClientError."""
     context = click.get_current_context(silent=True)
     return ClusterConnection(address, timeout_s, context.meta.get(_SECURITY) if context else None)
+
+
+def connect_without_asking(context: click.Context, timeout_s: float) -> ClusterConnection:
+    """For a command line that is still being typed. Raises ClientError or BadInput."""
+    user, address = context.meta.get(_USER), context.params.get("address")
+    if not isinstance(address, str) or (user and ":" not in user):
+        raise BadInput("the address or the password is not known yet")
+    return ClusterConnection(address, timeout_s, security_of(user, context.meta.get(_COMMAND_CONFIG)))
 
 
 @contextmanager

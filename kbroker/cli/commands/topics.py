@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import click
 
+from kbroker.cli.commands.completion import complete_topic
 from kbroker.cli.commands.remote import (
     bootstrap_option,
     confirm,
@@ -25,8 +26,10 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.errors import Refused, after, did_you_mean
 from kbroker_protocol.errors import ErrorCode
 
-_name_argument = click.argument("name", type=protocol_string, metavar="TOPIC")
-_names_argument = click.argument("names", type=protocol_string, nargs=-1, required=True, metavar="TOPIC...")
+_name_argument = click.argument("name", type=protocol_string, metavar="TOPIC", shell_complete=complete_topic)
+_names_argument = click.argument(
+    "names", type=protocol_string, nargs=-1, required=True, metavar="TOPIC...", shell_complete=complete_topic
+)
 _config_option = click.option(
     "-c",
     "--config",

@@ -6,11 +6,10 @@ import msgspec
 from msgspec import Raw
 
 from kbroker.cli.rendering.output import encode_json
-from kbroker.cli.rendering.record_printers import Printer
+from kbroker.cli.rendering.record_printers import Found, Printer
 from kbroker.client.coding import Decoder, Encoder
-from kbroker.client.consumer import Received
 from kbroker.client.registry import RegistryClient
-from kbroker.control.record_json import Encoders, to_document
+from kbroker.control.record_json import Encoders, to_bytes, to_document
 from kbroker.schemas.coding import Undecoded, is_first_message
 from kbroker.schemas.model import SchemaType
 from kbroker_protocol.records import Record
@@ -19,50 +18,59 @@ _PARTS = "key", "value"
 
 
 class DecodingPrinters:
-    def __init__(self, registry: RegistryClient, topic: str) -> None:
+    def __init__(self, registry: RegistryClient, topics: Sequence[str]) -> None:
         registry.check_access()
-        self._topic = topic
-        self._decoders = {part: Decoder(registry, topic, is_key=part == "key") for part in _PARTS}
+        self._decoders = {
+            (topic, part): Decoder(registry, topic, is_key=part == "key") for topic in topics for part in _PARTS
+        }
 
-    def json_lines(self, records: Sequence[Received]) -> bytes:
+    def json_lines(self, records: Sequence[Found]) -> bytes:
         lines = []
-        for partition, record in records:
-            document = {"topic": self._topic, "partition": partition, **to_document(record)}
+        for topic, partition, record in records:
+            document = {"topic": topic, "partition": partition, **to_document(record)}
             for part in _PARTS:
-                if fields := self._fields(record, part):
+                if fields := self._fields(topic, record, part):
                     if part in fields:
                         document.pop(f"{part}_base64", None)
                     document |= fields
             lines.append(encode_json(document) + b"\n")
         return b"".join(lines)
 
-    def values(self, records: Sequence[Received]) -> bytes:
+    def values(self, records: Sequence[Found]) -> bytes:
         """Each line is JSON, or empty for a null, whatever the bytes were."""
-        return b"".join(self._value_line(record) + b"\n" for _, record in records)
+        return b"".join(self._value_line(topic, record) + b"\n" for topic, _, record in records)
 
     def in_table(self, table: Printer) -> Printer:
-        def as_shown(record: Record) -> Record:
-            key, value = self._cell(record, "key", record.key), self._cell(record, "value", record.value)
-            return msgspec.structs.replace(record, key=key, value=value)
+        return lambda records: table(
+            [(topic, index, self._as_shown(topic, record)) for topic, index, record in records]
+        )
 
-        return lambda records: table([(partition, as_shown(record)) for partition, record in records])
+    def _as_shown(self, topic: str, record: Record) -> Record:
+        key, value = self._cell(topic, record, "key", record.key), self._cell(topic, record, "value", record.value)
+        return msgspec.structs.replace(record, key=key, value=value)
 
-    def _value_line(self, record: Record) -> bytes:
-        fields = self._fields(record, "value")
+    def decoded(self, topic: str, record: Record) -> Record:
+        """For searching: JSON in place of what decodes, and a string without its quotes."""
+        parts = {part: self._fields(topic, record, part).get(part) for part in _PARTS}
+        texts = {part: to_bytes(part, json) for part, json in parts.items() if isinstance(json, Raw)}
+        return msgspec.structs.replace(record, **texts)
+
+    def _value_line(self, topic: str, record: Record) -> bytes:
+        fields = self._fields(topic, record, "value")
         if "value_error" in fields:
             as_bytes = {name: each for name, each in to_document(record).items() if name.startswith("value")}
             return encode_json(as_bytes | fields)
         return encode_json(fields["value"]) if fields else b""
 
-    def _cell(self, record: Record, part: str, data: bytes | None) -> bytes | None:
-        fields = self._fields(record, part)
+    def _cell(self, topic: str, record: Record, part: str, data: bytes | None) -> bytes | None:
+        fields = self._fields(topic, record, part)
         if reason := fields.get(f"{part}_error"):
             return (data or b"") + f" (not decoded: {reason})".encode()
         return encode_json(fields[part]) if fields else data
 
-    def _fields(self, record: Record, part: str) -> dict[str, object]:
+    def _fields(self, topic: str, record: Record, part: str) -> dict[str, object]:
         """Empty for a null, and for a key with no schema id: most keys are plain."""
-        decoded = self._decoders[part](record)
+        decoded = self._decoders[topic, part](record)
         if isinstance(decoded, Undecoded):
             # Ids start from 1, and every small 64-bit number would seem to carry 0.
             is_plain = not decoded.schema_id and (part == "key" or record.value is None)

@@ -1,3 +1,4 @@
+import subprocess
 import time
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.consumer import Consumer
 from kbroker.client.errors import ClientError
 from kbroker.client.positions import Edge, Last, Offset, Time, parse_position
+from tests.cli.running import KBROKER
 from tests.support.waiting import PATIENCE_S, wait_until
 
 MINUTE_MS = 60_000
@@ -133,3 +135,57 @@ def test_a_busy_partition_does_not_keep_anothers_large_batch_waiting(kbroker, to
             kbroker("produce", topic, "-p", 0, input="busy\n")
             served |= {partition for partition, _ in consumer.poll(positions)}
     assert served == {0, 1}
+
+
+def test_until_stops_before_a_position(kbroker, topic, hour_of_records):
+    expected = {"2": "0123", "99": "012345", "20m": "0123", "-1": "01234", "beginning": "", "2999-01-01": "012345"}
+    assert {stop: "".join(kbroker.values(topic, "--until", stop)) for stop in expected} == expected
+    assert kbroker.values(topic, "--from", "40m", "--until", "20m") == ["2", "3"]
+    assert kbroker.values(topic, "--from", 2, "--until", 1) == []
+    assert "pass only one" in kbroker.error("consume", topic, "--until", 2, "--follow")
+
+
+def test_records_are_chosen_by_key_and_by_text(kbroker, topic):
+    records = [
+        {"key": "ann", "value": "Frau MÜLLER"},
+        {"key": "anna", "value": {"name": "Müller"}},
+        {"key_hex": "ff00", "value": "binary", "headers": {"trace": "Timeout"}},
+        {"value": "null"},
+        {"key": "ann", "value": None},
+    ]
+    kbroker.produce(topic, records)
+
+    def offsets(*flags):
+        return [record["offset"] for record in kbroker.records(topic, *flags)]
+
+    assert offsets("-k", "ann") == [0, 4]
+    assert offsets("-k", "anna", "-k", r"\xff\x00", "-k", "null") == [1, 2]
+    assert offsets("--contains", "müller") == [0, 1]
+    assert offsets("--contains", "müller", "-k", "ann") == [0]
+    assert offsets("--contains", "timeout", "-n", 1, "--follow") == [2]
+
+
+def test_several_topics_are_merged_by_time_and_named(kbroker, topic, hour_of_records):
+    other = f"{topic}-other"
+    kbroker.produce(other, [{"value": "x", "timestamp": hour_of_records[1] + 1}])
+    assert "".join(kbroker.values(topic, other, topic)) == "01x2345"
+    assert [record["topic"] for record in kbroker.records(topic, other, "--from", "-1")] == [other, topic]
+    heading, *rows = kbroker.rows("consume", topic, other, "--table")
+    assert (heading[:2], rows[2][:3]) == (["TOPIC", "PARTITION"], [other, "0", "0"])
+    assert "does not exist" in kbroker.error("consume", topic, "never-made")
+
+
+def test_several_topics_are_followed_through_a_filter(kbroker, topic):
+    names = topic, f"{topic}-other"
+    kbroker("produce", topic, input="wanted first\n")
+    kbroker("topics", "create", names[1])
+    command = [*KBROKER, "consume", *names, "-f", "-n", "3", "--contains", "wanted", "-b", kbroker.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "wanted first\n"
+            for name in reversed(names):
+                kbroker("produce", name, input=f"other\nwanted in {name}\n")
+                assert process.stdout.readline() == f"wanted in {name}\n"
+            assert process.wait(PATIENCE_S) == 0
+        finally:
+            process.kill()

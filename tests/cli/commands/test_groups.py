@@ -7,7 +7,7 @@ import pytest
 from tests.groups.consumers import WireConsumer
 from tests.groups.streams import WireStreams, counting, settle
 from tests.support.share import ACCEPT, ShareMember, configure_group
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
 
 
@@ -149,3 +149,24 @@ def test_a_mixed_group_is_shown_with_the_protocol_of_each_member(kbroker, orders
         }
         assert "consumer (1 classic)" in kbroker.attempt("groups", "list").output
         assert re.search(r"^old .* classic$", kbroker.attempt("groups", "describe", group).output, re.MULTILINE)
+
+
+def test_a_shift_counts_records_and_stays_within_the_log(kbroker, topic, group):
+    def shift(count, *flags):
+        moves = kbroker.json("groups", "reset", group, "--shift", count, *flags)
+        return {move["partition"]: move["new_offset"] for move in moves}
+
+    kbroker("topics", "create", topic, "-p", 2)
+    producer = confluent_kafka.Producer({"bootstrap.servers": kbroker.address, "transactional.id": topic})
+    producer.init_transactions(PATIENCE_S)
+    for value in "abc":  # at offsets 0, 2 and 4, each before a marker
+        producer.begin_transaction()
+        producer.produce(topic, value, partition=0)
+        producer.commit_transaction(PATIENCE_S)
+    wait_until(lambda: len(kbroker.values(topic)) == 3, "the last commit to show")
+    kbroker("groups", "reset", group, "-t", topic, "-p", 0, "--to", 1)  # where a consumer commits after "a"
+    assert [shift(count) for count in (1, "+99", -2, 0, -99)] == [{0: 3}, {0: 5}, {0: 1}, {0: 1}, {0: 0}]
+    assert (shift(1, "--dry-run"), shift(0)) == ({0: 1}, {0: 0})
+    assert "no offsets there to shift" in kbroker.error("groups", "reset", group, "--shift", 1, "-p", 1)
+    for flags in [], ["--shift", 1, "--to", "end"]:
+        assert "either --to or --shift" in kbroker.error("groups", "reset", group, *flags)

@@ -169,3 +169,49 @@ def test_records_that_are_already_past_retention_get_a_warning(kbroker, topic, s
     assert result.exit_code == 0
     assert ("Warning" in result.stderr) == warns
     assert ("2 records are already older than retention.ms=86400000" in result.stderr) == warns
+
+
+@pytest.mark.parametrize("data", [b"\x0a\x03ann\r\n\xff\n", b"\xef\xbb\xbfa", b""])
+def test_a_whole_file_is_one_record_byte_for_byte(kbroker, topic, data):
+    kbroker("produce", topic, "--whole-file", "-k", "ann", input=data)
+    assert kbroker.attempt("consume", topic).stdout_bytes == data + b"\n"
+    assert [record["key"] for record in kbroker.records(topic)] == ["ann"]
+
+
+def test_a_whole_file_may_be_json_on_several_lines_and_has_a_limit(kbroker, topic, monkeypatch):
+    text = '\ufeff{\r\n  "key": "k",\r\n  "value": 1\r\n}\r\n'.encode()
+    kbroker("produce", topic, "--whole-file", "--json", input=text)
+    kbroker("produce", topic, "--whole-file", "--key-field", "value", input=text)
+    assert [record["key"] for record in kbroker.records(topic)] == ["k", "1"]
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 2**20)
+    assert "the file: it is longer than 1 MiB" in kbroker.error("produce", topic, "--whole-file", input=b"x" * 2**21)
+
+
+def test_a_key_is_taken_from_a_json_field(kbroker, topic):
+    texts = ['{"user": {"id": "é"}}', '{"user": {"id": 1.10}}', '{"user.id": "flat"}', '{"user": {"id": null}}']
+    kbroker("produce", topic, "--key-field", "user.id", input="\n".join(texts))
+    found = [(record["key"], record["value"]) for record in kbroker.records(topic)]
+    assert found == list(zip(["é", "1.10", "flat", None], texts, strict=True))
+    for line, reason in ('{"user": {"ID": 1}}', "did you mean 'ID'?"), ('{"user": 7}', "JSON object"), ("x", "JSON"):
+        assert reason in kbroker.error("produce", topic, "--key-field", "user.id", input=line)
+
+
+@pytest.mark.parametrize(("source", "count"), [("here", 4), ("elsewhere", 3)])
+def test_a_missing_topic_gets_the_partitions_that_a_copy_needs(kbroker, topic, source, count):
+    kbroker("topics", "create", topic, "-p", 4)
+    kbroker.produce(topic, [{"value": str(n), "partition": n} for n in range(3)])
+    printed = kbroker("consume", topic, "--json")
+    if source == "elsewhere":
+        printed = printed.replace(topic, "on-another-cluster")
+    result = kbroker.attempt("produce", f"{topic}-copy", "--json", input=printed)
+    assert contents(kbroker.records(f"{topic}-copy")) == contents(kbroker.records(topic))
+    assert kbroker.json("topics", "describe", f"{topic}-copy")["partitions"] == count
+    assert ("If their source has more" in result.stderr) == (source == "elsewhere")
+
+
+def test_input_that_writes_nothing_leaves_no_topic_behind(kbroker, topic):
+    assert "did not create it" in kbroker.attempt("produce", topic, "--json", input="").stderr
+    assert "line 1" in kbroker.error("produce", topic, "--json", input="not JSON")
+    assert "create it first" in kbroker.error("produce", topic, "--json", input='{"value": "a", "partition": 2}')
+    assert "create it first" in kbroker.error("produce", topic, "-p", 2, input="a")
+    assert topic not in kbroker("topics", "list", "-q")

@@ -200,3 +200,12 @@ def test_a_copy_keeps_the_protobuf_message(kbroker, kafka_broker):
 def test_a_key_that_is_a_small_long_is_plain(kbroker, kafka_broker):
     kafka_broker.produce("t", None, key=(7).to_bytes(8))
     assert kbroker.records("t", "--decode") == kbroker.records("t")
+
+
+def test_a_key_field_is_encoded_and_filters_see_what_is_decoded(kbroker):
+    register(kbroker, "t-key", '"string"')
+    register(kbroker, "t-value", ORDER | {"fields": [*ORDER["fields"], {"name": "by", "type": "string"}]})
+    flags = "--subject", "t-value", "--key-subject", "t-key", "--key-field", "by"
+    kbroker("produce", "t", *flags, input='{"id": 1234, "by": "ann"}\n{"id": 5, "by": "bob"}')
+    assert kbroker.values("t", "--decode", "--contains", "1234") == [{"id": 1234, "by": "ann"}]
+    assert kbroker.values("t", "--decode", "--key", "bob") == [{"id": 5, "by": "bob"}]

@@ -91,3 +91,8 @@ def test_what_consume_decodes_can_be_sent_over_http_and_seeded(registry_console,
     )
     [topic] = read_seed(tmp_path / "seed.toml", BrokerConfig([]), has_registry=True).topics
     assert [(each.key, each.value) for _, batch in topic.batches for each in read_records(batch)] == stored
+
+
+def test_a_record_that_is_already_past_retention_gets_a_warning(console):
+    assert "already older than retention.ms" in console.post(RECORDS, value="a", timestamp="2020-01-01")["warning"]
+    assert console.post(RECORDS, value="a")["warning"] is None

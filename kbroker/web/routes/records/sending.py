@@ -4,8 +4,10 @@ from functools import partial
 from http import HTTPStatus
 
 from aiohttp import web
+from msgspec.structs import asdict
 
 from kbroker.control.decoding import TopicDecoder
+from kbroker.control.overdue import OverdueRecords
 from kbroker.control.waits import WaitTimedOut
 from kbroker.control.writes import write_safely
 from kbroker.web.http.exchange import (
@@ -37,8 +39,12 @@ class _Copy(AboutTopic, frozen=True):
     timeout_ms: TimeoutMs = 30_000
 
 
+class WrittenRecordView(RecordView, kw_only=True):
+    warning: str | None
+
+
 @routes.post("/api/topics/{topic}/records")
-@answers(RecordView, HTTPStatus.CREATED)
+@answers(WrittenRecordView, HTTPStatus.CREATED)
 async def send_record(request: web.Request) -> web.Response:
     """Answers once every in-sync replica has the record. Without `topic_id`, it may create the topic."""
     console, sent = request.app[CONSOLE], await body_of(request, NewRecord)
@@ -48,7 +54,7 @@ async def send_record(request: web.Request) -> web.Response:
 
 
 @routes.post(RECORD_PATH + "/copies")
-@answers(RecordView, HTTPStatus.CREATED)
+@answers(WrittenRecordView, HTTPStatus.CREATED)
 async def send_record_again(request: web.Request) -> web.Response:
     """Writes its key, value and headers to a topic that exists, with the present time."""
     console, wanted = request.app[CONSOLE], await body_of(request, _Copy)
@@ -69,4 +75,15 @@ async def _write(console: Console, name: str, new: Record, index: int | None, ti
     except WaitTimedOut as timed_out:
         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(timed_out)) from None
     await acknowledge(console.cluster.metadata.when_safe())
-    return reply(await decoded_view(TopicDecoder(console.coding, name), record, record.partition), HTTPStatus.CREATED)
+    view = await decoded_view(TopicDecoder(console.coding, name), record, record.partition)
+    return reply(
+        WrittenRecordView(**asdict(view), warning=_warning(console, name, record.timestamp_ms)), HTTPStatus.CREATED
+    )
+
+
+def _warning(console: Console, name: str, timestamp_ms: int) -> str | None:
+    if (topic := console.cluster.topics.find(name)) is None:
+        return None
+    overdue = OverdueRecords.by_config(name, topic.config)
+    overdue.note(timestamp_ms, console.cluster.clock.wall_ms())
+    return overdue.warning

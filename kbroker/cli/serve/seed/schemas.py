@@ -1,8 +1,7 @@
 """The [[schemas]] of a seed file. Only a file that has some imports this."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +48,22 @@ def read_schemas(path: Path, tables: Sequence[dict[str, Any]]) -> Rehearsal:
 
 
 async def seed_with_schemas(
-    path: Path, schemas: Rehearsal, topics_for: Callable[[Rehearsal], list[TopicSeed]], cluster: Cluster
+    path: Path,
+    schemas: Rehearsal,
+    topics_for: Callable[[Rehearsal], list[TopicSeed]],
+    add_the_rest: Callable[[], Awaitable[None]],
+    cluster: Cluster,
 ) -> None:
     """The topics count as whole only once their schemas are stored. Raises KafkaError for a topic."""
     with closing(Registry(cluster)) as registry:
         try:
-            schemas = await schemas.repeat_on(registry)
-            await cluster.seeder.seed(topics_for(schemas), last_step=partial(schemas.store, registry))
+            rehearsal = await schemas.repeat_on(registry)
+
+            async def finish() -> None:
+                await add_the_rest()
+                await rehearsal.store(registry)
+
+            await cluster.seeder.seed(topics_for(rehearsal), last_step=finish)
         except RegistryError as error:
             failure = Failure if error.code is RegistryErrorCode.STORE_ERROR else BadInput
             raise failure(f"{path}, {error.message}") from None

@@ -1,11 +1,7 @@
-"""The file behind `kbroker serve --seed`. All of it is read and checked before the broker opens its data.
-
-Only the schemas' ids and compatibility have to wait for the registry's topic.
-"""
+"""The [[topics]] of a seed file, as batches that their logs will take."""
 
 import mmap
 import time
-import tomllib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,26 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.lines import BadLine, read_lines
-from kbroker.cli.rendering.terminal import BadInput, Failure
+from kbroker.cli.serve.seed.tables import Table, blaming, flatten
 from kbroker.client.placement import Placement
 from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.entry import as_text
+from kbroker.control.overdue import OverdueRecords
 from kbroker.control.record_json import Encoders, parse_record
 from kbroker.topics.names import INTERNAL_TOPICS, SCHEMAS, check_topic_name, collision_key
 from kbroker_protocol.batch import NO_TIMESTAMP
-from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.records import build_batch
 
 if TYPE_CHECKING:
     from kbroker.control.seed_schemas import Rehearsal
 
-_KEYS = (
-    "name, partitions, replication_factor, config, records, records_file, key_subject, value_subject, key_message and "
-    "value_message"
-)
 _PACK_BYTES = 2 * 2**20
 
 
@@ -50,97 +41,35 @@ class _Topic(Struct, forbid_unknown_fields=True):
     value_message: str | None = None
 
 
-class Seed(Struct):
-    path: Path
-    topics: list[TopicSeed]
-    topic_tables: list[dict[str, Any]]
-    schemas: "Rehearsal | None"
-
-
-def read_seed(path: Path, config: BrokerConfig, *, has_registry: bool = False) -> Seed:
-    """Raises BadInput, naming the line or the key."""
-    topic_tables, schema_tables = _tables(path)
-    schemas = None
-    if schema_tables:
-        if not has_registry:
-            raise BadInput(f"{path} has schemas, but the Schema Registry is off; pass --registry")
-        from kbroker.cli.serve.seed_schemas import read_schemas
-
-        schemas = read_schemas(path, schema_tables)
-    return Seed(path, _read_topics(path, topic_tables, config, schemas), topic_tables, schemas)
-
-
-def _read_topics(
-    path: Path, tables: Sequence[dict[str, Any]], config: BrokerConfig, schemas: "Rehearsal | None"
-) -> list[TopicSeed]:
+def read_topics(
+    path: Path, tables: Sequence[Table], config: BrokerConfig, schemas: "Rehearsal | None"
+) -> tuple[list[TopicSeed], dict[str, str]]:
+    """Also gives the warnings, by topic. Raises BadInput."""
     seeds: dict[str, TopicSeed] = {}
+    warnings = {}
     for number, table in enumerate(tables, 1):
-        name = table.get("name")
-        place = f"{path}, topic " + (f"'{name}'" if name and isinstance(name, str) else str(number))
-        try:
+        with blaming(path, "topic", number, table.get("name"), _Topic):
             topic = msgspec.convert(table, _Topic, strict=False)
             if other := seeds.get(collision_key(topic.name)):
                 raise ValueError(f"the file already has topic '{other.name}'")
-            seeds[collision_key(topic.name)] = _prepare(topic, path.parent, config, schemas)
-        except msgspec.ValidationError as error:
-            hint = f"; a topic has {_KEYS}" if "unknown field" in str(error) else ""
-            raise BadInput(f"{place}: {str(error).replace('`$.', '`')}{hint}") from None
-        except KafkaError as error:
-            raise BadInput(f"{place}: {error.message}") from None
-        except ValueError as error:
-            raise BadInput(f"{place}: {error}") from None
-    return list(seeds.values())
+            seeds[collision_key(topic.name)], warning = _prepare(topic, path.parent, config, schemas)
+            if warning:
+                warnings[topic.name] = warning
+    return list(seeds.values()), warnings
 
 
-async def apply_seed(seed: Seed, cluster: Cluster) -> None:
-    def topics_for(schemas: "Rehearsal") -> list[TopicSeed]:
-        if seed.schemas and schemas.ids == seed.schemas.ids:
-            return seed.topics
-        # The records were encoded with the ids that an empty registry gives.
-        return _read_topics(seed.path, seed.topic_tables, cluster.config, schemas)
-
-    try:
-        if seed.schemas:
-            from kbroker.cli.serve.seed_schemas import seed_with_schemas
-
-            await seed_with_schemas(seed.path, seed.schemas, topics_for, cluster)
-        else:
-            await cluster.seeder.seed(seed.topics)
-    except KafkaError as error:
-        failure = Failure if error.code is ErrorCode.KAFKA_STORAGE_ERROR else BadInput
-        raise failure(f"{seed.path}, {error.message}") from None
-
-
-def _tables(path: Path) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """The topics and the schemas."""
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}, line {line}: it is not UTF-8; save the file as UTF-8") from None
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
-    topics, schemas = document.pop("topics", []), document.pop("schemas", [])
-    if document:
-        way_out = "begin each topic with a line [[topics]], and each schema with [[schemas]]"
-        raise BadInput(f"{path}: unknown key '{next(iter(document))}'; {way_out}")
-    for kind, key, tables in ("topic", "name", topics), ("schema", "subject", schemas):
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise BadInput(f'{path}: begin each {kind} with a line [[{kind}s]], followed by {key} = "..."')
-    return topics, schemas
-
-
-def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: "Rehearsal | None") -> TopicSeed:
+def _prepare(
+    topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: "Rehearsal | None"
+) -> tuple[TopicSeed, str | None]:
     check_topic_name(topic.name)
     if topic.name in INTERNAL_TOPICS:
         raise ValueError("only the broker creates its internal topics")
     if schemas and topic.name == SCHEMAS:
         raise ValueError("the Schema Registry writes this topic; remove it, or the [[schemas]]")
     encoders = _encoders(topic, schemas)
-    configs = dict(_flatten(topic.config))
-    rules = TopicConfig(broker_config, configs).log_config()
+    configs = {name: as_text(value) for name, value in flatten(topic.config)}
+    config = TopicConfig(broker_config, configs)
+    rules, overdue = config.log_config(), OverdueRecords.by_config(topic.name, config)
     partition_count = topic.partitions or broker_config.num_partitions
     placement = Placement(
         topic.name, partition_count, max_message_bytes=rules.max_message_bytes, compacted=rules.compact
@@ -162,11 +91,13 @@ def _prepare(topic: _Topic, folder: Path, broker_config: BrokerConfig, schemas: 
             placement.add(number, record, 0 if partition is None and record.key is None else partition)
         except ValueError as error:
             raise ValueError(f"{place}: {error}") from None
+        overdue.note(record.timestamp_ms, now_ms)
         unpacked_bytes += len(text)
         if unpacked_bytes >= _PACK_BYTES:
             batches += _pack(placement)
             unpacked_bytes = 0
-    return TopicSeed(topic.name, partition_count, configs, [*batches, *_pack(placement)], topic.replication_factor)
+    batches += _pack(placement)
+    return TopicSeed(topic.name, partition_count, configs, batches, topic.replication_factor), overdue.warning
 
 
 def _encoders(topic: _Topic, schemas: "Rehearsal | None") -> Encoders:
@@ -202,15 +133,6 @@ def _pack(placement: Placement) -> Iterator[tuple[int, memoryview]]:
         start = memory.tell()
         memory.write(batch)
         yield partition, memoryview(memory)[start : memory.tell()]
-
-
-def _flatten(table: dict[str, Any], prefix: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
-    """To TOML, an unquoted `retention.ms` is a table inside a table."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, [*prefix, key])
-        else:
-            yield ".".join([*prefix, key]), as_text(value)
 
 
 def _record_texts(topic: _Topic, folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -8,59 +8,29 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 
 import click
-from msgspec import Struct
 
+from kbroker.cli.commands.completion import complete_topic
+from kbroker.cli.commands.records.destination import Destination
+from kbroker.cli.commands.records.line_format import LineFormat
 from kbroker.cli.commands.remote import (
     bootstrap_option,
     connected,
     key_and_value,
     open_registry,
-    partitions_of,
     protocol_string,
     refuse_unused_registry_url,
     registry_option,
     whole_number,
 )
-from kbroker.cli.lines import BadLine, read_lines
-from kbroker.cli.rendering.output import counted, remark, warn
+from kbroker.cli.lines import BadLine, Chunks, read_lines, read_whole
+from kbroker.cli.rendering.output import counted, remark
 from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
-from kbroker.client import configs, topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.errors import ClientError, NoSuchPartition, Refused, did_you_mean
-from kbroker.client.producer import Producer, RecordRefused
-from kbroker.control.record_json import Encoders, UnknownField, parse_record
+from kbroker.client.errors import ClientError, NoSuchPartition
+from kbroker.client.producer import RecordRefused
+from kbroker.control.record_json import Encoders, UnknownField
 from kbroker.system import is_file_on_disk
 from kbroker.topics.names import INTERNAL_TOPICS
-from kbroker_protocol.errors import ErrorCode
-from kbroker_protocol.records import Record
-
-
-class _LineFormat(Struct, frozen=True):
-    as_json: bool
-    key: bytes | None
-    key_separator: bytes | None
-    headers: list[tuple[str, bytes]]
-    partition: int | None
-    ignore_partitions: bool
-    encoders: Encoders
-
-    def parse(self, line: bytes, now_ms: int) -> tuple[Record, int | None]:
-        """Raises ValueError, with the reason."""
-        if self.as_json:
-            record, partition = parse_record(line, now_ms, self.encoders)
-            record.headers = [*record.headers, *self.headers]
-            return record, self.partition if self.partition is not None or self.ignore_partitions else partition
-        key = self.key
-        if self.key_separator:
-            key, separator, line = line.partition(self.key_separator)
-            if not separator:
-                raise ValueError(f"it has no {os.fsdecode(self.key_separator)!r} between a key and a value")
-        if key is not None and (encode := self.encoders.get("key")):
-            key = encode(key, None)
-        if encode := self.encoders.get("value"):
-            line = encode(line, None)
-        return Record(key, line, self.headers, now_ms), self.partition
 
 
 @argument_type
@@ -71,7 +41,7 @@ def _separator(text: str) -> bytes:
 
 
 @click.command()
-@click.argument("topic", type=protocol_string)
+@click.argument("topic", type=protocol_string, shell_complete=complete_topic)
 @click.argument("file", type=click.File("rb"), default="-")
 @click.option(
     "--json", "as_json", is_flag=True, help="Read JSON Lines, with key, value, headers, partition, timestamp."
@@ -80,6 +50,10 @@ def _separator(text: str) -> bytes:
 @click.option(
     "-K", "--key-separator", type=_separator, metavar="TEXT", help=r"Each line is a key, this text (or \t), a value."
 )
+@click.option(
+    "--key-field", metavar="NAME", help="Each line is a JSON object, and this field, such as user.id, is its key."
+)
+@click.option("--whole-file", is_flag=True, help="Write all of the input as one record, byte for byte.")
 @click.option(
     "-H",
     "--header",
@@ -104,6 +78,8 @@ def produce(
     as_json: bool,
     key: bytes | None,
     key_separator: bytes | None,
+    key_field: str | None,
+    whole_file: bool,
     headers: Sequence[tuple[str, str]],
     partition: int | None,
     ignore_partitions: bool,
@@ -120,9 +96,14 @@ def produce(
     \b
       echo hello | kbroker produce greetings
       echo '{"key": "a", "value": {"total": 3}}' | kbroker produce orders --json
+      kbroker produce orders order.bin --whole-file --key ann
     """
-    if as_json + (key is not None) + (key_separator is not None) > 1:
-        raise BadInput("--json, --key and --key-separator each give the key; pass only one of them")
+    if as_json + (key is not None) + (key_separator is not None) + (key_field is not None) > 1:
+        raise BadInput("--json, --key, --key-separator and --key-field each give the key; pass only one of them")
+    if key_field == "":
+        raise BadInput("--key-field needs the name of a field")
+    if whole_file and key_separator:
+        raise BadInput("--key-separator splits lines; with --whole-file, give the key with --key or --key-field")
     if topic in INTERNAL_TOPICS:
         # Apache Kafka would let it be created, with the wrong settings.
         raise BadInput(f"topic '{topic}' holds the broker's own state, and only the broker writes to it")
@@ -139,54 +120,56 @@ def produce(
             from kbroker.cli.rendering.decoded_records import registry_encoders
 
             encoders = registry_encoders(open_registry(registry_url, connection), key_subject, subject, message)
-        line_format = _LineFormat(as_json, key, key_separator, encoded_headers, partition, ignore_partitions, encoders)
-        found = _find_or_create(connection, topic)
-        if partition is not None:
-            partitions_of(found, [partition])
-        producer = Producer(connection, found)
+        line_format = LineFormat(
+            as_json=as_json,
+            key=key,
+            key_separator=key_separator,
+            key_field=key_field,
+            headers=encoded_headers,
+            partition=partition,
+            ignore_partitions=ignore_partitions,
+            encoders=encoders,
+        )
+        destination = Destination(connection, topic)
+        # Only JSON lines can tell how many partitions a new topic needs.
+        if not line_format.names_partitions:
+            try:
+                destination.producer_for(partition)
+            except ValueError as error:
+                raise BadInput(str(error)) from None
         if file.isatty():
-            remark(f"Type one record a line, and Ctrl-D to finish. They go to topic '{topic}'.")
+            what = "the record" if whole_file else "one record a line"
+            remark(f"Type {what}, and Ctrl-D to finish. It goes to topic '{topic}'.")
         try:
-            _write_lines(file, line_format, producer)
+            _write(file, read_whole(file) if whole_file else read_lines(file), line_format, destination)
         except (BadLine, RecordRefused) as error:
-            later = ", some of them from later lines" if producer.highest_written_number > error.number else ""
-            raise Failure(f"line {error.number}: {_as_sentence(error)} {_tally(producer)}{later}.") from None
+            place = "cannot write the file" if whole_file else f"line {error.number}"
+            is_overtaken = destination.producer and destination.producer.highest_written_number > error.number
+            later = ", some of them from later lines" if is_overtaken else ""
+            raise Failure(f"{place}: {_as_sentence(error)} {_tally(destination)}{later}.") from None
         except (ClientError, OSError) as error:
-            raise Failure(f"{_as_sentence(error)} {_tally(producer)}.") from None
+            raise Failure(f"{_as_sentence(error)} {_tally(destination)}.") from None
         except KeyboardInterrupt:
-            raise Interrupted(f"Stopped. {_tally(producer)}.") from None
+            raise Interrupted(f"Stopped. {_tally(destination)}.") from None
         finally:
-            warn(producer.overdue.warning)
-    remark(f"Wrote {counted(producer.written_count, 'record')} to '{topic}'.")
+            destination.report()
+    unmade = "" if destination.producer else ", and so did not create it"
+    remark(f"Wrote {counted(destination.written_count, 'record')} to '{topic}'{unmade}.")
 
 
-def _find_or_create(connection: ClusterConnection, name: str) -> topics.Topic:
-    if topics.find(connection, [name]) or not configs.creates_topics_on_demand(connection):
-        return topics.get(connection, name)
-    suggestion = did_you_mean(name, topics.names(connection))
-    try:
-        topic = topics.create(connection, name)
-    except Refused as error:
-        if error.code != ErrorCode.TOPIC_ALREADY_EXISTS:
-            raise
-        return topics.get(connection, name)
-    aside = f"; {suggestion}" if suggestion else "."
-    remark(f"Created topic '{name}' with {counted(len(topic.partitions), 'partition')}{aside}")
-    return topic
-
-
-def _write_lines(file: BufferedIOBase, line_format: _LineFormat, producer: Producer) -> None:
+def _write(file: BufferedIOBase, chunks: Chunks, line_format: LineFormat, destination: Destination) -> None:
     size_bytes = _size_of(file)
     with Progress(size_bytes, wanted=not file.isatty()) as progress:
-        for lines in read_lines(file):
+        for lines in chunks:
             now_ms = time.time_ns() // 1_000_000
             try:
                 for number, line in lines:
-                    _add(producer, number, line, line_format, now_ms)
+                    _add(destination, number, line, line_format, now_ms)
             finally:
-                with _ctrl_c_deferred():
-                    producer.flush()
-            progress.update(file.tell() if size_bytes else 0, counted(producer.written_count, "record"))
+                if destination.producer:
+                    with _ctrl_c_deferred():
+                        destination.producer.flush()
+            progress.update(file.tell() if size_bytes else 0, counted(destination.written_count, "record"))
 
 
 @contextmanager
@@ -208,9 +191,10 @@ def _ctrl_c_deferred() -> Iterator[None]:
         signal.raise_signal(signal.SIGINT)
 
 
-def _add(producer: Producer, number: int, line: bytes, line_format: _LineFormat, now_ms: int) -> None:
+def _add(destination: Destination, number: int, line: bytes, line_format: LineFormat, now_ms: int) -> None:
     try:
-        producer.placement.add(number, *line_format.parse(line, now_ms))
+        record, partition = line_format.parse(line, now_ms)
+        destination.producer_for(partition, lambda: line_format.origin(line)).placement.add(number, record, partition)
     except UnknownField as error:
         raise BadLine(number, f"{error}; to write each line as it is, leave out --json") from None
     except NoSuchPartition as error:
@@ -233,7 +217,7 @@ def _as_sentence(error: Exception) -> str:
     return str(error) if str(error).endswith((".", "?")) else f"{error}."
 
 
-def _tally(producer: Producer) -> str:
-    count = producer.written_count
-    doubt = f", and perhaps {producer.unanswered_count:,} more" if producer.unanswered_count else ""
+def _tally(destination: Destination) -> str:
+    count, producer = destination.written_count, destination.producer
+    doubt = f", and perhaps {producer.unanswered_count:,} more" if producer and producer.unanswered_count else ""
     return f"{counted(count, 'record')} {'was' if count == 1 else 'were'} written{doubt}"

@@ -1,0 +1,1 @@
+"""The commands that change who may do what, and settings."""
