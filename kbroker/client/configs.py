@@ -118,8 +118,7 @@ def change(connection: ClusterConnection, owner: Owner, changes: Mapping[str, st
 
     def is_visible() -> bool:
         now = overrides(connection, owner)
-        hidden = {name for name, value in now.items() if value is None and changes.get(name) is not None}
-        return now != before or all(name in hidden or _same(now.get(name), changes[name]) for name in changes)
+        return now != before or all(_shows(now, *change) for change in changes.items())
 
     connection.retrying(attempt)
     connection.wait_for(is_visible, "the new settings to show")
@@ -163,10 +162,10 @@ def _broker_of(connection: ClusterConnection, owner: Owner) -> Connection:
     return connection.broker(int(owner.name))
 
 
-def _same(reported: str | None, given: str | None) -> bool:
-    """The broker reports a value in its own spelling: `1.0` for `1`, and `true` for `True`."""
-    if reported is None or given is None:
-        return reported == given
+def _shows(now: Mapping[str, str | None], name: str, given: str | None) -> bool:
+    """The broker hides a secret's value, and reports others in its own spelling: `1.0` for `1`, `true` for `True`."""
+    if given is None or (reported := now.get(name)) is None:
+        return (name in now) == (given is not None)
     try:
         return float(reported) == float(given)
     except ValueError:
