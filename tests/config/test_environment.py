@@ -165,6 +165,9 @@ def test_a_node_that_is_only_a_controller_serves_that_port(config_of):
     assert config_of(**variables).listeners == (Listener("C", "", 1),)
     with pytest.raises(ConfigError, match="asks for SSL"):
         config_of(**variables, KAFKA_LISTENER_SECURITY_PROTOCOL_MAP="C:SSL")
+    login = {"KAFKA_CONTROLLER_USER": "c", "KAFKA_CONTROLLER_PASSWORD": "p", "KAFKA_CLIENT_USERS": "other"}
+    config = config_of(**variables, **login, KAFKA_LISTENER_SECURITY_PROTOCOL_MAP="C:SASL_PLAINTEXT")
+    assert config.listener_security["C"].mechanisms["PLAIN"].passwords == {"c": "p"}
 
 
 def test_bitnamis_logins_come_from_its_defaults_its_files_and_its_variables_for_brokers(config_of, tmp_path):

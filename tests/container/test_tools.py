@@ -206,6 +206,15 @@ def test_the_spellings_of_older_tools_work_too(broker):
     )
 
 
+def test_a_single_brokers_advertised_address_is_changed_and_taken_back(broker):
+    alter = "configs --broker 1 --alter"
+    assert "is not among the listeners" in on(broker, f"{alter} --add-config advertised.listeners=OTHER://elsewhere:1")[2]
+    assert on(broker, f"{alter} --add-config advertised.listeners=PLAINTEXT://elsewhere:1")[0] == 0
+    assert on(broker, "broker-api-versions")[1].startswith("elsewhere:1 (id: 1 ")
+    assert on(broker, f"{alter} --delete-config advertised.listeners")[0] == 0
+    assert on(broker, "broker-api-versions")[1].startswith(f"{broker.bootstrap_servers} (id: 1 ")
+
+
 def test_a_console_consumer_shares_its_group_with_a_real_consumer(broker):
     on(broker, "topics --create --topic t --partitions 2")
     on(broker, r"console-producer --topic t --property parse.key=true <<< " + "".join(rf"{n}\tv\n" for n in range(9)))
@@ -238,6 +247,8 @@ def test_a_console_consumer_shares_its_group_with_a_real_consumer(broker):
         ("topics --list --unheard-of", "unheard-of is not a recognized option"),
         ("topics --create --topic t --partitions many", "--partitions must be a whole number"),
         ("topics --list --topic '('", "invalid regex"),
+        ("topics --create --topic caf\udce9", "not UTF-8"),
+        pytest.param(f"topics --create --topic {'t' * 40_000}", "longer than", id="a long name"),
         ("topics --list --command-config /absent", "cannot read /absent"),
         ("console-consumer --topic t --formatter com.example.Mine", "has no Java"),
         ("console-producer --topic t --line-reader com.example.Mine", "not a recognized option"),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+from kbroker.cli.commands.remote import COMMAND_CONFIG_VARIABLE
 from kbroker.cli.kafka_tools.options import Options, ToolError, whole_number
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
@@ -31,7 +32,7 @@ _SHORTEST_ATTEMPT_S = 2.0
 
 
 def client_properties(options: Options) -> dict[str, Entry]:
-    return options.properties("command-property", "command-config")
+    return options.properties("command-property", "command-config", os.environ.get(COMMAND_CONFIG_VARIABLE))
 
 
 def connect(options: Options, timeout_s: float | None = None) -> ClusterConnection:

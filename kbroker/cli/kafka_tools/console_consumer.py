@@ -117,8 +117,8 @@ class _Reader:
             starts |= self._membership.committed()
             starts = {place: at for place, at in starts.items() if place in self._membership.assigned}
             self._positions.clear()
-        self._positions = starts | self._positions
         self._consumers = {each.name: Consumer(self._connection, each, committed=self._is_committed) for each in found}
+        self._positions = starts | {at: self._positions[at] for at in self._positions if at.topic in self._consumers}
 
     def _find_topics(self) -> list[topics.Topic]:
         if "include" in self._options:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-from kbroker.cli.kafka_tools.connecting import connect
+from kbroker.cli.kafka_tools.connecting import client_properties, connect
 from kbroker.cli.kafka_tools.options import Options, ToolError
 from kbroker.cli.lines import MAX_LINE_BYTES
 from kbroker.client import topics
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _compression(options: Options) -> Compression:
-    entry = options.properties("command-property", "command-config").get("compression.type")
+    entry = client_properties(options).get("compression.type")
     name = str(entry.value) if entry else "none"
     if "compression-codec" in options:
         name = options.one("compression-codec") or "gzip"
@@ -73,7 +73,7 @@ class _LineReader:
 
     def __init__(self, properties: Mapping[str, str]) -> None:
         def text(name: str, default: str) -> bytes:
-            return properties.get(name, default).encode(errors="surrogateescape")
+            return properties.get(name, default).encode()
 
         def is_on(name: str) -> bool:
             return text(name, "").strip().lower() == b"true"

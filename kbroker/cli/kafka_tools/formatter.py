@@ -53,7 +53,7 @@ class Formatter:
         return self._properties.get(f"print.{field}", default).strip().lower() == "true"
 
     def _text(self, name: str, default: str) -> bytes:
-        return self._properties.get(name, default).encode(errors="surrogateescape")
+        return self._properties.get(name, default).encode()
 
     def _layout(self, options: Options, part: str) -> str | None:
         """That of the number which its deserializer reads. None is for text."""

@@ -1,5 +1,6 @@
 """The tools that scripts run to wait for a broker, or to check on it."""
 
+import re
 import socket
 from collections.abc import Sequence
 from contextlib import closing
@@ -88,16 +89,16 @@ def cub(arguments: Sequence[str]) -> None:
     match options.words:
         case ["kafka-ready", count, seconds]:
             expected = whole_number(count, "The number of brokers")
-            with connect(options, whole_number(seconds, "The time-out")) as connection:
+            with connect(options, _seconds(seconds)) as connection:
                 found = len(connection.metadata.brokers)
             if found < expected:
                 advice = f"a cluster is one container, with KBROKER_BROKERS={expected}"
                 raise ToolError(f"expected {expected} brokers and found {found}; {advice}")
         case ["zk-ready", servers, seconds]:
             host, _, port = servers.partition("/")[0].partition(",")[0].partition(":")
-            keep_trying(lambda: _knock(host, port or str(_ZOOKEEPER_PORT)), whole_number(seconds, "The time-out"))
+            keep_trying(lambda: _knock(host, port or str(_ZOOKEEPER_PORT)), _seconds(seconds))
         case ["sr-ready", host, port, seconds]:
-            keep_trying(lambda: _ask_registry(host, port), whole_number(seconds, "The time-out"))
+            keep_trying(lambda: _ask_registry(host, port), _seconds(seconds))
         case _:
             raise ToolError(
                 "expected kafka-ready -b HOST:PORT BROKERS SECONDS, zk-ready HOST:PORT SECONDS or "
@@ -111,6 +112,12 @@ def wait_for_port(arguments: Sequence[str]) -> None:
     if len(options.words) != 1 or options.one("state") not in (None, "inuse"):
         raise ToolError("expected [--host HOST] [--state inuse] [--timeout SECONDS] PORT")
     keep_trying(lambda: _knock(options.one("host") or "localhost", options.words[0]), options.number("timeout", 30))
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", text):
+        raise ToolError(f"the time-out is a number of seconds, and not {text!r}")
+    return float(text)
 
 
 def _knock(host: str, port: str) -> None:

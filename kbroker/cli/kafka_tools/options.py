@@ -13,6 +13,7 @@ from kbroker import __version__
 from kbroker.cli.kafka_tools.output import say
 from kbroker.config.entry import Entry, shorten
 from kbroker.config.properties import read_properties
+from kbroker_protocol.schema import MAX_STRING_BYTES
 
 # Scripts choose their options by the first word of --version.
 _KAFKA_VERSION = "4.4.0"
@@ -86,9 +87,9 @@ class Options:
         if given := [name for name in names.split() if name in self]:
             raise ToolError(f'Option "[{given[0]}]" can\'t be used with option "[{action}]"')
 
-    def properties(self, name: str, file_name: str) -> dict[str, Entry]:
+    def properties(self, name: str, file_name: str, usual_path: str | None = None) -> dict[str, Entry]:
         """Those in the file that one option names, and over them each KEY=VALUE of the other."""
-        path = self.one(file_name)
+        path = self.one(file_name) or usual_path
         pairs = (text.partition("=") for text in self.all(name))
         entries = [*(read_properties(Path(path)) if path else ()), *(Entry(k, v, f"--{name}") for k, _, v in pairs)]
         return {entry.name: entry for entry in entries}
@@ -102,6 +103,11 @@ class Options:
                 value = rest.popleft()
             elif not is_optional:
                 raise ToolError(f"Option {spelling} requires an argument")
+        try:
+            if len(value.encode()) > MAX_STRING_BYTES:
+                raise ToolError(f"the value of {spelling} is longer than {MAX_STRING_BYTES} bytes")
+        except UnicodeEncodeError:
+            raise ToolError(f"the value of {spelling} is not UTF-8") from None
         self.in_order.append((names.partition("|")[0], value if has_value else None))
 
     def _find(self, spelling: str) -> str:

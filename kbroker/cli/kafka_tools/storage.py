@@ -68,14 +68,15 @@ def main(arguments: Sequence[str]) -> None:
 
 def _format(options: Options) -> None:
     passwords = [Password.parse(*text.partition("=")[::2]) for text in options.all("add-scram")]
-    folder = _data_folder(Path(options.required("config")))
+    properties = Path(options.one("config") or "")
+    folder = _data_folder(properties if properties.is_file() else None)
     if stored_cluster_id(folder) is None:
-        _keep(folder, passwords, options.required("cluster-id"))
+        _keep(folder, passwords, options.one("cluster-id"))
         say(f"Formatting {folder} for kbroker.")
-    elif "ignore-formatted" in options:
+    elif "ignore-formatted" in options or not passwords:
         say("All of the log directories are already formatted.")
     else:
-        raise ToolError(f"Log directory {folder} is already formatted. Use --ignore-formatted to ignore this.")
+        raise ToolError(f"Log directory {folder} is already formatted, so no user is added. Use kafka-configs.")
 
 
 def starts_a_broker() -> bool:

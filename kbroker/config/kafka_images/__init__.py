@@ -67,8 +67,8 @@ def read_image_environment(
     defaults = [default_listeners(from_variables), Entry("published.host", "localhost", FLAG), *_default_data(root)]
     entries = _entries_in_file(root, properties) | from_variables
     replace_old_listener_settings(entries)
-    add_security(entries, variables, root, warnings)
     tolerate(entries, warnings)
+    add_security(entries, variables, root, warnings)
     # Blanks are what `variables` leaves out, and a blank is a usual separator.
     separators = environment.get("KAFKA_CREATE_TOPICS_SEPARATOR") or ","
     return ImageEnvironment(

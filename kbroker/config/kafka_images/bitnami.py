@@ -11,8 +11,9 @@ from kbroker.config.text_file import read_text
 
 PREFIX = "KAFKA_CFG_"
 
-_USERS, _PASSWORDS = "KAFKA_CLIENT_USERS", "KAFKA_CLIENT_PASSWORDS"
-_DEFAULT_LOGIN = {_USERS: "user", _PASSWORDS: "bitnami"}
+# The variables for the users and for their passwords, with that image's defaults.
+_CLIENT_LOGIN = {"KAFKA_CLIENT_USERS": "user", "KAFKA_CLIENT_PASSWORDS": "bitnami"}
+_CONTROLLER_LOGIN = {"KAFKA_CONTROLLER_USER": "controller_user", "KAFKA_CONTROLLER_PASSWORD": "bitnami"}
 _FILE_VARIABLE = r"""(KAFKA_(?:CLIENT_(?:USERS|PASSWORDS) | (?:INTER_BROKER|CONTROLLER|ZOOKEEPER)_(?:USER|PASSWORD)
     | CERTIFICATE_PASSWORD | TLS_(?:TYPE|CLIENT_AUTH) | KRAFT_CLUSTER_ID | OPTS | CFG_SASL_ENABLED_MECHANISMS))_FILE"""
 _CONFIG_FOLDERS = ("bitnami/kafka/config", "opt/bitnami/kafka/config")
@@ -33,17 +34,20 @@ def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Pat
     """For a broker that has a SASL listener. Raises ConfigError."""
     if jaas_file := find_config(root, "kafka_jaas.conf"):
         entries.setdefault(BrokerConfig.jaas_file.name, Entry(BrokerConfig.jaas_file.name, jaas_file, str(jaas_file)))
-    missing = [variable for variable in _DEFAULT_LOGIN if variable not in variables]
-    if len(missing) == len(_DEFAULT_LOGIN) and not _counts_on_default_user(entries):
+    roles = entries.get("process.roles")
+    login = _CONTROLLER_LOGIN if roles and as_text(roles.value).lower() == "controller" else _CLIENT_LOGIN
+    of_users, of_passwords = login
+    missing = [variable for variable in login if variable not in variables]
+    if len(missing) == len(login) and not _counts_on_default_user(entries):
         return
-    warnings += [f"{name} is not set, so it is {_DEFAULT_LOGIN[name]!r}, as in bitnami's image" for name in missing]
-    users, passwords = (re.findall(r"[^,;\s]+", variables.get(*pair)) for pair in _DEFAULT_LOGIN.items())
+    warnings += [f"{name} is not set, so it is {login[name]!r}, as in bitnami's image" for name in missing]
+    users, passwords = (re.findall(r"[^,;\s]+", variables.get(*pair)) for pair in login.items())
     if len(users) != len(passwords):
         raise ConfigError(
-            f"{_USERS} lists {len(users)} and {_PASSWORDS} lists {len(passwords)}; give one for each user"
+            f"{of_users} lists {len(users)} and {of_passwords} lists {len(passwords)}; give one for each user"
         )
     logins = dict(zip(users, passwords, strict=True))
-    entries["sasl.users"] = Entry("sasl.users", logins, _USERS)
+    entries["sasl.users"] = Entry("sasl.users", logins, of_users)
     user, password = (variables.get(f"KAFKA_INTER_BROKER_{part}") for part in ("USER", "PASSWORD"))
     if user and password:
         listener = entries.get("inter.broker.listener.name")
