@@ -206,9 +206,26 @@ def test_the_spellings_of_older_tools_work_too(broker):
     )
 
 
+@pytest.mark.parametrize(
+    ("plan", "outcome"),
+    [
+        ('\ufeff"t", 0 ,1,\r\n\r\n', "t,0,1\n"),
+        ("other,t,0,0\ng,t,0,1", "t,0,1\n"),
+        ("t,0,1\nt,0,1,500", "line 2: expected TOPIC,PARTITION,OFFSET"),
+        ("other,t,0,0", "has no offsets for group 'g'"),
+    ],
+)
+def test_a_file_of_offsets_is_read_as_it_was_meant_or_refused(broker, tmp_path, plan, outcome):
+    on(broker, "console-producer --topic t <<< v")
+    (path := tmp_path / "plan.csv").write_bytes(plan.encode())
+    assert outcome in "".join(on(broker, f"consumer-groups --reset-offsets --group g --from-file {path} --export")[1:])
+
+
 def test_a_single_brokers_advertised_address_is_changed_and_taken_back(broker):
     alter = "configs --broker 1 --alter"
-    assert "is not among the listeners" in on(broker, f"{alter} --add-config advertised.listeners=OTHER://elsewhere:1")[2]
+    assert (
+        "is not among the listeners" in on(broker, f"{alter} --add-config advertised.listeners=OTHER://elsewhere:1")[2]
+    )
     assert on(broker, f"{alter} --add-config advertised.listeners=PLAINTEXT://elsewhere:1")[0] == 0
     assert on(broker, "broker-api-versions")[1].startswith("elsewhere:1 (id: 1 ")
     assert on(broker, f"{alter} --delete-config advertised.listeners")[0] == 0

@@ -10,7 +10,6 @@ from kbroker.cli.rendering.terminal import Failure
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.connection import Address
 from kbroker.client.errors import AuthenticationFailed, ClientError
-from kbroker_protocol.messages.metadata import MetadataResponse
 
 _PAUSE_S = 0.05
 _SHORTEST_ATTEMPT_S = 2.0
@@ -35,7 +34,7 @@ def ready(timeout_s: float, quiet: bool, address: str, as_json: bool) -> None:
 
     The exit status is 0 once it does, and 1 if the time runs out.
     """
-    connection = _first_answer(address, timeout_s)
+    connection = wait_until_ready(address, timeout_s)
     if quiet:
         return
     cluster, dialled = connection.metadata, connection.address
@@ -57,12 +56,8 @@ def _node_at(dialled: Address, brokers: dict[int, Address]) -> int | None:
     return next((found[0] for found in (same_address, same_port, list(brokers)) if len(found) == 1), None)
 
 
-def wait_until_ready(address: str, timeout_s: float) -> MetadataResponse:
-    """Raises Failure, with what went wrong last."""
-    return _first_answer(address, timeout_s).metadata
-
-
-def _first_answer(address: str, timeout_s: float) -> ClusterConnection:
+def wait_until_ready(address: str, timeout_s: float) -> ClusterConnection:
+    """Returns the connection, closed. Raises Failure, with what went wrong last."""
     deadline = time.monotonic() + timeout_s
     while True:
         try:

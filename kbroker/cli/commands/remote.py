@@ -90,26 +90,21 @@ def _read_command_config(context: click.Context, _option: click.Parameter, path:
         context.meta[_SECURITY] = security_of(context.meta.get(_USER), path)
 
 
-def command_config_option(*other_names: str) -> Callable[[CommandT], CommandT]:
-    return click.option(
-        "--command-config",
-        *other_names,
-        "command_config",
-        type=click.Path(path_type=Path),
-        envvar=COMMAND_CONFIG_VARIABLE,
-        show_envvar=True,
-        expose_value=False,
-        callback=_read_command_config,
-        metavar="FILE",
-        help="A client's properties, Java's or librdkafka's, for TLS and SASL.",
-    )
-
-
 def bootstrap_option(command: CommandT) -> CommandT:
     """Where the broker is, and how to get in."""
-    return _address_option(_user_option(command_config_option()(command)))
+    return _address_option(_user_option(_command_config_option(command)))
 
 
+_command_config_option = click.option(
+    "--command-config",
+    type=click.Path(path_type=Path),
+    envvar=COMMAND_CONFIG_VARIABLE,
+    show_envvar=True,
+    expose_value=False,
+    callback=_read_command_config,
+    metavar="FILE",
+    help="A client's properties, Java's or librdkafka's, for TLS and SASL.",
+)
 _user_option = click.option(
     "--user",
     "login",

@@ -121,15 +121,19 @@ def plan_reset(
 
 def _read_plan(path: Path, group: str) -> Offsets:
     """Lines as --export prints them, which begin with the group if there were several."""
+    lines = enumerate((line.strip().rstrip(",") for line in read_text(path).splitlines()), 1)
+    rows = {number: [field.strip().strip('"') for field in line.split(",")] for number, line in lines if line}
     offsets = {}
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        fields = [field.strip().strip('"') for field in line.split(",")]
-        if any(fields) and len(fields) not in (3, 4):
-            raise ToolError(f"{path}, line {number}: expected TOPIC,PARTITION,OFFSET, with or without GROUP before it")
-        if any(fields) and fields[:-3] in ([], [group]):
-            partition = whole_number(fields[-2], f"{path}, line {number}: the partition")
-            offset = whole_number(fields[-1], f"{path}, line {number}: the offset", bits=63)
-            offsets[TopicPartition(fields[-3], partition)] = offset
+    for number, fields in rows.items():
+        place = f"{path}, line {number}"
+        if len(fields) not in (3, 4) or len(fields) != len(rows[min(rows)]):
+            raise ToolError(f"{place}: expected TOPIC,PARTITION,OFFSET, with GROUP before it on every line or on none")
+        *groups, topic, partition, offset = fields
+        if groups in ([], [group]):
+            key = TopicPartition(topic, whole_number(partition, f"{place}: the partition"))
+            offsets[key] = whole_number(offset, f"{place}: the offset", bits=63)
+    if not offsets:
+        raise ToolError(f"{path} has no offsets for group '{group}'")
     return offsets
 
 

@@ -33,7 +33,7 @@ def test_ready_waits_for_a_broker_that_starts_later(tmp_path, monkeypatch):
         waiting = executor.submit(ready.wait_until_ready, address, PATIENCE_S)
         assert all(attempts.acquire(timeout=PATIENCE_S) for _ in range(2))
         with BrokerThread(tmp_path, {"listeners": f"PLAINTEXT://{address}"}):
-            assert len(waiting.result().brokers) == 1
+            assert len(waiting.result().metadata.brokers) == 1
 
 
 @pytest.mark.parametrize("command", ["ready --timeout 0", "topics list", "groups list", "produce t", "consume t"])
