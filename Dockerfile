@@ -6,6 +6,7 @@ FROM ${BASE} AS build
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
         $(python -c 'import sys; print("python3-dev" if sys.base_prefix == "/usr" else "")')
+ARG CFLAGS
 WORKDIR /source
 COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY protocol protocol

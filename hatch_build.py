@@ -6,6 +6,7 @@ again. `kbroker_protocol/compiled.py` says where the binaries go, and decides wh
 
 import os
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -84,7 +85,8 @@ def _copy_sources(target: Path) -> list[str]:
 def _translate(sources: Path, module: Path) -> Extension:
     subprocess.run([sys.executable, "-m", "cython", "--directive", DIRECTIVES, module], cwd=sources, check=True)
     name = ".".join(module.with_suffix("").parts)
-    return Extension(name, [str(sources / module.with_suffix(".c"))], extra_compile_args=["-O2", "-g0"])
+    flags = ["-O2", "-g0", *shlex.split(os.environ.get("CFLAGS", ""))]  # the last -O wins
+    return Extension(name, [str(sources / module.with_suffix(".c"))], extra_compile_args=flags)
 
 
 def _has_compiler(scratch: Path) -> bool:

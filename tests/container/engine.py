@@ -71,6 +71,7 @@ class Podman:
             *("build", "--pull=never", "--network=host", f"--build-arg=BASE={_BASE}", f"--tag={IMAGE}"),
             "--format=docker",  # the other format has no HEALTHCHECK
             "--layers=false",
+            "--build-arg=CFLAGS=-O0",  # optimising is most of the build's time
             "--jobs=2",  # the two stages begin side by side
             f"--volume={_CERTIFICATES}:{_CERTIFICATES}:ro",
             f"--volume={self._folder / 'pip.conf'}:/etc/pip.conf:ro",
