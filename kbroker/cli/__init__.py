@@ -22,6 +22,7 @@ _COMMANDS = {
     "topics": "commands.topics",
     "produce": "commands.records.produce",
     "consume": "commands.records.consume",
+    "copy": "commands.copy.command",
     "groups": "commands.groups",
     "config": "commands.admin.config",
     "acls": "commands.admin.acls",

@@ -136,6 +136,17 @@ def alter(connection: ClusterConnection, topic: str, changes: Mapping[str, str |
     change(connection, Owner(Kind.TOPIC, topic), changes)
 
 
+def wait_until_everywhere(connection: ClusterConnection, topic: str, settings: Mapping[str, str]) -> None:
+    """Each broker learns of a change in its own time, and `alter` waits for only one of them."""
+    request = DescribeConfigsRequest([DescribeConfigsResource(Kind.TOPIC, topic, list(settings))])
+
+    def all_have_them() -> bool:
+        results = [broker.call(request).results[0] for broker in connection.every_broker()]
+        return all(settings.items() <= {row.name: row.value for row in each.configs}.items() for each in results)
+
+    connection.wait_for(lambda: connection.retrying(all_have_them), f"every broker to have the settings of '{topic}'")
+
+
 def creates_topics_on_demand(connection: ClusterConnection) -> bool:
     return of_broker(connection, "auto.create.topics.enable") == "true"
 

@@ -1,7 +1,7 @@
 """Looking at groups of any protocol, and changing those that have no members."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -60,8 +60,10 @@ class Group(Struct):
     """A share group's, which leave out the records that it has finished out of turn."""
 
 
-def find_all(connection: ClusterConnection) -> list[Group]:
-    return [_describe(connection, listed) for _, listed in sorted(list_all(connection).items())]
+def find_all(connection: ClusterConnection, wanted: Container[str] | None = None) -> list[Group]:
+    """Those of the wanted groups that exist, or all."""
+    listed = sorted(list_all(connection).items())
+    return [_describe(connection, group) for name, group in listed if wanted is None or name in wanted]
 
 
 def are_all_listed(connection: ClusterConnection) -> bool:

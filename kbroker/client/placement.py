@@ -11,7 +11,7 @@ from kbroker_protocol.batch import HEADER_BYTES
 from kbroker_protocol.partitioner import partition_for_key
 from kbroker_protocol.records import Record, build_batch
 
-_TARGET_BATCH_BYTES = 256 * 1024
+TARGET_BATCH_BYTES = 256 * 1024
 # The most that lengths and deltas add.
 _RECORD_OVERHEAD_BYTES = 36
 _HEADER_OVERHEAD_BYTES = 10
@@ -34,7 +34,7 @@ class Placement:
         if record.key is None and self._compacted:
             raise ValueError(f"topic '{self._topic}' is compacted, so every record needs a key")
         limit_bytes = self._max_message_bytes
-        if HEADER_BYTES + _size_at_most(record) > limit_bytes and (size := len(build_batch([record]))) > limit_bytes:
+        if HEADER_BYTES + size_at_most(record) > limit_bytes and (size := len(build_batch([record]))) > limit_bytes:
             raise ValueError(
                 f"the record takes {size:,} bytes, and topic '{self._topic}' has max.message.bytes={limit_bytes}"
             )
@@ -50,11 +50,11 @@ class Placement:
         waiting, self._waiting = self._waiting, defaultdict(list)
         # As with Java's producer, records without keys stay together for a while, and so in order.
         self._keyless_partition = (self._keyless_partition + 1) % self.partition_count
-        room_bytes = min(_TARGET_BATCH_BYTES, self._max_message_bytes - HEADER_BYTES)
+        room_bytes = min(TARGET_BATCH_BYTES, self._max_message_bytes - HEADER_BYTES)
         for partition, records in waiting.items():
             first, used_bytes = 0, 0
             for index, (_, record) in enumerate(records):
-                size_bytes = _size_at_most(record)
+                size_bytes = size_at_most(record)
                 if used_bytes + size_bytes > room_bytes and index > first:
                     yield partition, records[first:index]
                     first, used_bytes = index, 0
@@ -62,7 +62,7 @@ class Placement:
             yield partition, records[first:]
 
 
-def _size_at_most(record: Record) -> int:
+def size_at_most(record: Record) -> int:
     size_bytes = _RECORD_OVERHEAD_BYTES + len(record.key or b"") + len(record.value or b"")
     for name, value in record.headers:
         size_bytes += _HEADER_OVERHEAD_BYTES + len(name.encode()) + len(value or b"")

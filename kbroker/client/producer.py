@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from kbroker.client import configs
 from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
@@ -17,7 +18,12 @@ from kbroker.control.overdue import OverdueRecords
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse
-from kbroker_protocol.messages.produce import PartitionProduceData, ProduceRequest, TopicProduceData
+from kbroker_protocol.messages.produce import (
+    PartitionProduceData,
+    PartitionProduceResponse,
+    ProduceRequest,
+    TopicProduceData,
+)
 from kbroker_protocol.records import build_batch
 from kbroker_protocol.topic_partition import TopicPartition
 
@@ -38,6 +44,15 @@ class RecordRefused(ClientError):
     def __init__(self, number: int, reason: str) -> None:
         self.number = number
         super().__init__(reason)
+
+
+def produce_batch(
+    leader: Connection, place: TopicPartition, batch: bytearray, timeout_ms: int
+) -> PartitionProduceResponse:
+    """A single attempt, whose error code is the caller's to check."""
+    data = TopicProduceData(place.topic, partition_data=[PartitionProduceData(place.partition, batch)])
+    response = leader.call(ProduceRequest(acks=_ALL_ACKS, timeout_ms=timeout_ms, topic_data=[data]))
+    return response.responses[0].partition_responses[0]
 
 
 class Producer:
@@ -139,16 +154,11 @@ class Producer:
         )
 
     def _send(self, partition: int, records: Sequence[Numbered]) -> None:
-        data = PartitionProduceData(partition, self._build(partition, records))
-        request = ProduceRequest(
-            acks=_ALL_ACKS,
-            timeout_ms=self._connection.timeout_ms,
-            topic_data=[TopicProduceData(self._topic, partition_data=[data])],
-        )
-        leader = self._connection.leader(TopicPartition(self._topic, partition))
+        place, batch = TopicPartition(self._topic, partition), self._build(partition, records)
+        leader = self._connection.leader(place)
         leader.reopen_if_closed()  # a failure here leaves no record in doubt
         earlier_doubt, self.unanswered_count = self.unanswered_count, len(records)
-        [answer] = leader.call(request).responses[0].partition_responses
+        answer = produce_batch(leader, place, batch, self._connection.timeout_ms)
         code = answer.error_code
         is_doubtful = code == ErrorCode.REQUEST_TIMED_OUT or answer.error_message == NOT_SYNCED
         if not (is_doubtful or (self._is_in_a_cluster and code in _PERHAPS_REPLICATED)):

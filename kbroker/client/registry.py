@@ -16,7 +16,8 @@ from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused
 from kbroker.config.descriptions import REGISTRY_ENDPOINT
 from kbroker.config.environment import CONSOLE_TOKEN_VARIABLE, variables_with
-from kbroker.schemas.model import Reference, Schema, SchemaType
+from kbroker.schemas.model import JsonObject, Mode, Reference, Schema, SchemaType
+from kbroker.schemas.names import qualify
 from kbroker.schemas.parser import Source
 from kbroker.schemas.sources import gather
 
@@ -42,6 +43,30 @@ class Stored(msgspec.Struct, rename="camel"):
 
     def as_schema(self) -> Schema:
         return Schema(self.schema, self.schema_type or SchemaType.AVRO, self.references or ())
+
+
+class Exported(Stored):
+    """A version with all that another registry needs to hold the same."""
+
+    metadata: JsonObject | None = None
+    rule_set: JsonObject | None = None
+    deleted: bool = False
+
+    def as_schema(self) -> Schema:
+        return msgspec.structs.replace(super().as_schema(), metadata=self.metadata, rule_set=self.rule_set)
+
+
+class NotInRegistry(ClientError):
+    """The registry has no such subject, version, schema or mode."""
+
+
+class NoRegistry(ClientError):
+    """The broker has none of its own, or does not say."""
+
+
+class _IdInContext(msgspec.Struct):
+    context: str
+    id: int
 
 
 class Verdict(msgspec.Struct):
@@ -111,12 +136,13 @@ class RegistryClient:
         )
 
     def register(self, subject: str, schema: Schema) -> Stored:
-        stored = self._call("POST", ["subjects", subject, "versions"], Stored, schema)
+        stored = self._call("POST", ["subjects", subject, "versions"], Stored, _body_of(schema))
         # Before 8.0, Confluent's registry answers with the id alone.
-        return stored if stored.version else self._call("POST", ["subjects", subject], Stored, schema)
+        return stored if stored.version else self._call("POST", ["subjects", subject], Stored, _body_of(schema))
 
     def check(self, subject: str, schema: Schema) -> Verdict:
-        return self._call("POST", ["compatibility", "subjects", subject, "versions"], Verdict, schema, verbose="true")
+        path = ["compatibility", "subjects", subject, "versions"]
+        return self._call("POST", path, Verdict, _body_of(schema), verbose="true")
 
     def delete(self, subject: str, version: int | None, *, permanent: bool) -> list[int]:
         flag = str(permanent).lower()
@@ -124,21 +150,58 @@ class RegistryClient:
             return self._call("DELETE", ["subjects", subject], list[int], permanent=flag)
         return [self._call("DELETE", ["subjects", subject, "versions", str(version)], int, permanent=flag)]
 
+    def places_of(self, schema_id: int | str, subject: str) -> list[tuple[str, int]]:
+        """The subjects and versions that have this id or GUID, even soft-deleted. The subject picks an id's context."""
+        if isinstance(schema_id, str):
+            ids = self._call("GET", ["schemas", "guids", schema_id, "ids"], list[_IdInContext])
+            return [place for each in ids for place in self.places_of(each.id, qualify("", each.context))]
+        path = ["schemas", "ids", str(schema_id), "versions"]
+        found = self._call("GET", path, list[Stored], subject=subject, deleted="true")
+        return [(each.subject, each.version) for each in found]
+
+    def export(self, subject: str, version: int) -> Exported:
+        return self._call("GET", ["subjects", subject, "versions", str(version)], Exported, deleted="true")
+
+    def import_version(self, version: Exported) -> None:
+        """Its subject must be in IMPORT mode."""
+        body = _body_of(version.as_schema()) | {"id": version.id, "version": version.version}
+        self._call("POST", ["subjects", version.subject, "versions"], Stored, body)
+
+    def id_in(self, subject: str, stored: Stored) -> int | None:
+        """The id under which the subject has this schema, however it is printed."""
+        try:
+            return self._call("POST", ["subjects", subject], Stored, _body_of(stored.as_schema()), deleted="true").id
+        except ConnectionFailed:
+            raise
+        except ClientError:  # also if it refers to what this registry lacks
+            return None
+
+    def mode(self, subject: str, *, inherited: bool = False) -> Mode | None:
+        try:
+            return self._call("GET", ["mode", subject], dict[str, Mode], defaultToGlobal=str(inherited).lower())["mode"]
+        except NotInRegistry:
+            return None
+
+    def set_mode(self, subject: str, mode: Mode | None) -> None:
+        """None takes the subject back to the mode that it inherits."""
+        if mode is None:
+            self._call("DELETE", ["mode", subject], object)
+        else:
+            self._call("PUT", ["mode", subject], object, {"mode": mode}, force="true")
+
     def _call(
-        self, method: str, path: list[str], shape: type[T], schema: Schema | None = None, /, **query: object
+        self, method: str, path: list[str], shape: type[T], body: JsonObject | None = None, /, **query: object
     ) -> T:
         target = "".join(f"/{quote(part, safe='')}" for part in path)
         flags = urlencode({name: value for name, value in query.items() if value})
-        body = None
-        if schema:
-            body = msgspec.json.encode(
-                {"schema": schema.text, "schemaType": schema.type, "references": schema.references}
-            )
-        status, answer = self._exchange(method, f"{target}?{flags}".rstrip("?"), body)
+        status, answer = self._exchange(
+            method, f"{target}?{flags}".rstrip("?"), msgspec.json.encode(body) if body else None
+        )
         try:
             if status == http.client.OK:
                 return msgspec.json.decode(answer, type=shape)
-            raise ClientError(msgspec.json.decode(answer, type=_Refusal).message)
+            kind = NotInRegistry if status == http.client.NOT_FOUND else ClientError
+            raise kind(msgspec.json.decode(answer, type=_Refusal).message)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise ConnectionFailed(f"what answers at {self._place} is not a Schema Registry (HTTP {status})") from None
 
@@ -165,6 +228,12 @@ class RegistryClient:
         return http.client.HTTPConnection(self._place, timeout=DEFAULT_TIMEOUT_S)
 
 
+def _body_of(schema: Schema) -> JsonObject:
+    body = {"schema": schema.text, "schemaType": schema.type, "references": schema.references}
+    contract = {"metadata": schema.metadata, "ruleSet": schema.rule_set}
+    return body | {name: value for name, value in contract.items() if value}
+
+
 def token_login() -> tuple[str, str] | None:
     """The broker's own registry takes the console's token as the password of any name."""
     token = variables_with(CONSOLE_TOKEN_VARIABLE, os.environ).get(CONSOLE_TOKEN_VARIABLE)
@@ -176,7 +245,7 @@ def own_registry_url(connection: ClusterConnection) -> str:
     try:
         scheme, _, port = (configs.of_broker(connection, REGISTRY_ENDPOINT) or "").partition(":")
     except Refused as error:
-        raise ClientError(f"cannot ask the broker for its Schema Registry ({error.reason}); {_NAME_ONE}") from None
+        raise NoRegistry(f"cannot ask the broker for its Schema Registry ({error.reason}); {_NAME_ONE}") from None
     if scheme not in ("http", "https") or not port.isdecimal():
-        raise ClientError(f"the broker has no Schema Registry; start it with `kbroker --registry`, or {_NAME_ONE}")
+        raise NoRegistry(f"the broker has no Schema Registry; start it with `kbroker --registry`, or {_NAME_ONE}")
     return f"{scheme}://{Address(connection.address.host, int(port))}"

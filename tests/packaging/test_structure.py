@@ -46,6 +46,7 @@ SEAMS = {
         "kbroker.testing.acls",
         "kbroker.tls",
     ],
+    "`--help` loads nothing of the registry for `copy`": ["kbroker.cli.commands.copy.run"],
     "Faults are loaded by the first request that meets one": ["kbroker.api.dispatch.faults.injection"],
     "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],

@@ -173,14 +173,21 @@ def connected(address: str) -> Iterator[ClusterConnection]:
 
 
 def open_registry(url: str | None, connection: ClusterConnection | None) -> "RegistryClient":
-    """The one at the URL, or else the broker's own. Only that one gets the broker's credentials."""
+    """With the running command's --user and --command-config."""
+    return registry_of(url, connection, click.get_current_context().meta.get(_SECURITY), with_token=True)
+
+
+def registry_of(
+    url: str | None, connection: ClusterConnection | None, security: "ClientSecurity | None", *, with_token: bool
+) -> "RegistryClient":
+    """The one at the URL, or else the broker's own. Only that one gets the broker's credentials or console token."""
     from kbroker.client.registry import RegistryClient, own_registry_url, token_login
 
-    security = click.get_current_context().meta.get(_SECURITY)
-    tls = security and security.tls_context
+    tls = security.tls_context if security else None
     if url is None and connection:
         url = own_registry_url(connection)
-        return RegistryClient(url, tls, token_login() or (security and security.http_login(url)))
+        token = token_login() if with_token else None
+        return RegistryClient(url, tls, token or (security.http_login(url) if security else None))
     try:
         return RegistryClient(url or "", tls)
     except ClientError as error:

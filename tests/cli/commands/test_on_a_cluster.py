@@ -1,5 +1,6 @@
 """The commands on three brokers, some of which stop, die or hang."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -29,6 +30,7 @@ from kbroker_protocol.topic_partition import TopicPartition
 from tests.cli.running import KBROKER
 from tests.support.apache_kafka_cluster import QUICK_FAILOVER, ApacheKafkaCluster
 from tests.support.cluster import ClusterThread
+from tests.support.copying import Copier, contents, settings_of
 from tests.support.processes import free_ports
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
@@ -38,6 +40,7 @@ pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SETTINGS = {
     "default.replication.factor": 3,
+    "log.cleaner.backoff.ms": 200,
     "sasl.enabled.mechanisms": "PLAIN",
     "listener.name.sasl_plaintext.plain.sasl.jaas.config": f'{PLAIN} user_alice="secret";',
 }
@@ -335,3 +338,60 @@ def test_a_leader_that_hangs_leaves_time_to_ask_its_successor(apache_kafka_clust
         finally:
             leader.process.send_signal(signal.SIGCONT)
     assert (partition.end_offset, partition.leader != leader.id) == (1, True)
+
+
+def test_copy_to_and_from_a_cluster(cluster, kbroker, kafka_broker, topic, group, request):
+    def write(keys, *, committed=True):
+        producer.begin_transaction()
+        for partition, key in itertools.product(range(3), keys):
+            producer.produce(topic, None if key == "t" else f"{key}{partition}", key, partition, headers={"h": key})
+        producer.flush()
+        (producer.commit_transaction if committed else producer.abort_transaction)(PATIENCE_S)
+
+    def held(name):
+        found = [(each["partition"], each["key"], each["value"], each["timestamp"]) for each in kbroker.records(name)]
+        return sorted(found, key=lambda each: each[0])
+
+    def copied(name):
+        found = contents(kafka_broker, name)
+        return [(number, key.decode(), value and value.decode(), time) for number, key, value, _, time in found]
+
+    def is_compacted():
+        write("z")  # only a segment that has been rolled is compacted
+        return [key for partition, key, _, _ in held(topic) if partition == 0][:3] == ["b", "a", "t"]
+
+    sent = f"{topic}-sent"
+    kafka_broker.create_topic(sent, 3)
+    for _ in range(2):
+        for partition in range(3):
+            kafka_broker.produce(sent, "v", "k", partition=partition, timestamp_ms=1000)
+        Copier(kafka_broker.bootstrap_servers, kbroker.address)(sent)
+        assert held(sent) == copied(sent)
+
+    kept = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
+    eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.0", "min.insync.replicas": "2"}
+    kbroker("topics", "create", topic, "-p", 3, *(f"--config={name}={value}" for name, value in (kept | eager).items()))
+    settings = {"bootstrap.servers": kbroker.address, "transactional.id": topic, "compression.type": "zstd"}
+    producer = confluent_kafka.Producer(settings)
+    request.addfinalizer(producer.close)
+    producer.init_transactions(PATIENCE_S)
+    write("ab")
+    write("xy", committed=False)
+    write("at")
+    wait_until(is_compacted, "compaction", interval_s=0.3)
+    kbroker("topics", "alter", topic, "--config", "min.compaction.lag.ms=3600000")
+    [tombstone] = [each for each in kbroker.records(topic, "-p", 0) if each["key"] == "t"]
+    with ClusterConnection(kbroker.address) as connection:
+        groups.commit(connection, group, {TopicPartition(topic, 0): tombstone["offset"]})
+
+    copy = Copier(cluster.sasl_address, kafka_broker.bootstrap_servers, "--from-user", "alice:secret")
+    assert "Left out min.insync.replicas=2" in copy(topic)
+    assert kafka_broker.committed(group) == {(topic, 0): 2} != {(topic, 0): tombstone["offset"]}
+    write("c")
+    wait_until(lambda: sum(key == "c" for _, key, _, _ in held(topic)) == 3, "the transaction's markers")
+    cluster.nodes[2].stop()
+    assert "Copied 3 records" in copy(topic)
+    # A compaction that was under way may have removed more of the filler since.
+    assert [each for each in copied(topic) if each[1] != "z"] == [each for each in held(topic) if each[1] != "z"]
+    assert all(each.headers == (("h", each.key),) for each in kafka_broker.records(topic))
+    assert kept.items() <= settings_of(kafka_broker, topic).items()

@@ -1,0 +1,85 @@
+"""One run of a copy. All that can refuse it comes before the first write, and the source is only ever read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from kbroker.client.cluster import ClusterConnection
+from kbroker.client.groups import Group
+from kbroker.client.registry import RegistryClient
+from kbroker.copying import offsets
+from kbroker.copying.journal import Journal
+from kbroker.copying.plan import Plan, Selection, make_plan, read_span
+from kbroker.copying.schemas import SchemaImport, UsedSchemas
+from kbroker.copying.settings import read_settings
+from kbroker.copying.transfer import Advance, Transfer
+from kbroker_protocol.records import Record
+
+
+class Registries(NamedTuple):
+    source: RegistryClient
+    open_target: Callable[[], RegistryClient]
+    """The target needs one only if the records use schemas."""
+
+
+class Observer(Protocol):
+    def remark(self, text: str) -> None: ...
+    def progress(self, description: str, offset_count: int) -> AbstractContextManager[Advance]: ...
+    def copied_schemas(self, version_count: int) -> None: ...
+    def copied_topic(self, transfer: Transfer) -> None: ...
+    def copied_group(self, name: str, topic: str) -> None: ...
+
+
+class Job:
+    def __init__(self, source: ClusterConnection, target: ClusterConnection, observer: Observer) -> None:
+        self._source = source
+        self._target = target
+        self._observer = observer
+
+    def run(
+        self, names: Sequence[str], selection: Selection, groups: Sequence[Group], registries: Registries | None
+    ) -> None:
+        """`groups` are read before this, so that none is ahead of the records. Raises ClientError."""
+        remark = self._observer.remark
+        plans = [make_plan(self._source, self._target, name, selection, remark) for name in names]
+        settings = {name: read_settings(self._source, name, remark) for name in names}
+        offsets.check_idle(self._target, groups)
+        if registries:
+            self._copy_schemas(plans, registries)
+        for plan in plans:
+            transfer = Transfer(self._target, plan, selection.wording, settings[plan.name], remark)
+            with self._observer.progress(f"Copying {plan.name}", sum(map(len, plan.spans.values()))) as advance:
+                transfer.run(self._source, advance)
+            self._observer.copied_topic(transfer)
+            self._copy_offsets(transfer, groups)
+
+    def _copy_schemas(self, plans: Sequence[Plan], registries: Registries) -> None:
+        used = UsedSchemas(registries.source, self._observer.remark)
+        for plan in plans:
+            used.gather(plan.name, self._records_of(plan))
+        if used.versions:
+            self._observer.copied_schemas(SchemaImport(registries.open_target(), used).run(self._observer.remark))
+
+    def _records_of(self, plan: Plan) -> Iterator[Record]:
+        """Also those that are in the target already, since they may have been copied without their schemas."""
+        stretches = [(self._source, plan.source, partition, span) for partition, span in plan.spans.items()]
+        if copy := plan.target:
+            stretches += [
+                (self._target, copy, p.partition, range(p.start_offset, p.end_offset)) for p in copy.partitions
+            ]
+        offset_count = sum(len(span) for *_, span in stretches)
+        with self._observer.progress(f"Finding the schemas of {plan.name}", offset_count) as advance:
+            for connection, topic, partition, span in stretches:
+                position = span.start
+                for record in read_span(connection, topic, partition, span):
+                    advance(record.offset - position)
+                    position = record.offset
+                    yield record
+
+    def _copy_offsets(self, transfer: Transfer, groups: Sequence[Group]) -> None:
+        entries = Journal(self._target).written(transfer.topic, transfer.claim, transfer.ends)
+        translated = offsets.translate(groups, transfer.topic.name, entries, transfer.ends)
+        for group in groups:
+            if group.name in translated:
+                offsets.store(self._target, group, translated[group.name])
+                self._observer.copied_group(group.name, transfer.topic.name)
