@@ -1,11 +1,11 @@
 module orders
 
-go 1.26.0
+go 1.19
 
-require github.com/twmb/franz-go v1.22.5
+require github.com/twmb/franz-go v1.16.1
 
 require (
-	github.com/klauspost/compress v1.20.5 // indirect
-	github.com/pierrec/lz4/v4 v4.1.34 // indirect
-	github.com/twmb/franz-go/pkg/kmsg v1.15.3 // indirect
+	github.com/klauspost/compress v1.17.4 // indirect
+	github.com/pierrec/lz4/v4 v4.1.19 // indirect
+	github.com/twmb/franz-go/pkg/kmsg v1.7.0 // indirect
 )
