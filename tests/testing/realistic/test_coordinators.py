@@ -161,9 +161,31 @@ def test_a_group_that_was_not_found_is_gone(kafka_broker, inject, commit, settin
     assert kafka_broker.committed("billing") == {}
 
 
-def test_a_coordinator_that_is_loading_lets_a_heartbeat_pass(inject, connect):
-    inject("Heartbeat", "COORDINATOR_LOAD_IN_PROGRESS")
+def test_a_coordinator_that_is_loading_lets_only_a_heartbeat_pass(inject, connect):
+    for api in "Heartbeat", "SyncGroup":
+        inject(api, "COORDINATOR_LOAD_IN_PROGRESS")
     assert connect().call(HeartbeatRequest("billing")).error_code == ErrorCode.NONE
+    assert connect().call(SyncGroupRequest("billing")).error_code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+
+
+def test_an_old_commit_is_never_told_that_its_group_was_not_found(inject, connect):
+    fault, wire = inject("OffsetCommit", "GROUP_ID_NOT_FOUND"), connect()
+    topics = [OffsetCommitRequestTopic("orders", partitions=[OffsetCommitRequestPartition(0, 1)])]
+    for version, fired in (8, 0), (9, 1):
+        wire.call(OffsetCommitRequest("billing", 1, "someone", topics=topics), version)
+        assert fault.fired == fired
+
+
+def test_a_stale_epoch_in_a_transaction_costs_no_membership(kafka_broker, inject, member, transactional):
+    kafka_broker.produce("orders", b"a")
+    consumer = member({"group.protocol": "consumer"})
+    consumer.poll(PATIENCE_S)
+    inject("TxnOffsetCommit", "ILLEGAL_GENERATION")
+    transactional.begin_transaction()
+    offsets = [TopicPartition("orders", 0, 1)]
+    with pytest.raises(KafkaException, match="ILLEGAL_GENERATION"):
+        transactional.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), PATIENCE_S)
+    kafka_broker.wait_for_group("billing", members=1, timeout=0)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,7 @@ from kbroker_protocol.messages import ApiKey
 from tests.security.requests import NOTHING_SHOWN, rows
 
 # What a coordinator that is loading really says.
-TOLD_OTHERWISE = {
-    (ApiKey.HEARTBEAT, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS): ErrorCode.NONE,
-    (ApiKey.SYNC_GROUP, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS): ErrorCode.REBALANCE_IN_PROGRESS,
-}
+TOLD_OTHERWISE = {(ApiKey.HEARTBEAT, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS): ErrorCode.NONE}
 # Or the whole request would fail, for want of its group or its session.
 PRELUDES = {
     ApiKey.OFFSET_DELETE: ApiKey.OFFSET_COMMIT,

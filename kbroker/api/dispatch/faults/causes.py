@@ -5,7 +5,13 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from kbroker.api.dispatch.faults.hits import Hit
-from kbroker.api.dispatch.faults.occasions import acknowledged, is_joining, next_records, sequenced_batches
+from kbroker.api.dispatch.faults.occasions import (
+    CLASSIC_MEMBER,
+    acknowledged,
+    is_joining,
+    next_records,
+    sequenced_batches,
+)
 from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.faults import Effect, FaultRule, Target
 from kbroker.transactions.events import AbortCause
@@ -52,6 +58,12 @@ def evict_fetch_session(hit: Hit) -> None:
 def remove_member(hit: Hit) -> None:
     for group_id, member_id in hit.members:
         hit.call.cluster.groups.dismiss_member(group_id, member_id)
+
+
+def remove_classic_member(hit: Hit) -> None:
+    """To a member of another kind, an illegal generation says only that its epoch is stale."""
+    if CLASSIC_MEMBER.holds(hit):
+        remove_member(hit)
 
 
 def remove_share_member(hit: Hit) -> None:

@@ -66,7 +66,10 @@ _MEMBER: _Events = {
     "FENCED_INSTANCE_ID": _only(occasions.STATIC_MEMBER, after=causes.remove_member),
 }
 _GENERATION: _Events = _MEMBER | {"ILLEGAL_GENERATION": _EVICTED, "REBALANCE_IN_PROGRESS": _REBALANCING}
-_COMMIT: _Events = _GENERATION | {"GROUP_ID_NOT_FOUND": _only(occasions.MEMBER, after=causes.delete_group)}
+_COMMIT: _Events = _GENERATION | {
+    "ILLEGAL_GENERATION": _only(occasions.MEMBER, after=causes.remove_classic_member),
+    "GROUP_ID_NOT_FOUND": _only(occasions.MEMBER, since(6), after=causes.delete_group),
+}
 _HEARTBEAT: _Events = {
     "FENCED_MEMBER_EPOCH": _only(occasions.MEMBER),  # it stays, and joins again under the same id
     "GROUP_MAX_SIZE_REACHED": _only(occasions.NEWCOMER),
@@ -123,8 +126,7 @@ REAL_EVENTS: dict[ApiKey, _Events] = {
     ApiKey.METADATA: {"LISTENER_NOT_FOUND": _always(since(6)), "UNKNOWN_TOPIC_ID": _only(since(12))},
     ApiKey.JOIN_GROUP: _MEMBER
     | {"REBALANCE_IN_PROGRESS": _REBALANCING, "GROUP_MAX_SIZE_REACHED": _only(after=causes.remove_member)},
-    ApiKey.SYNC_GROUP: _GENERATION
-    | {"COORDINATOR_LOAD_IN_PROGRESS": _REBALANCING._replace(told_as=ErrorCode.REBALANCE_IN_PROGRESS)},
+    ApiKey.SYNC_GROUP: _GENERATION,
     ApiKey.HEARTBEAT: _GENERATION | {"COORDINATOR_LOAD_IN_PROGRESS": RealEvent(told_as=ErrorCode.NONE)},
     ApiKey.LEAVE_GROUP: _MEMBER,
     ApiKey.CONSUMER_GROUP_HEARTBEAT: _CONSUMER_HEARTBEAT,
@@ -133,6 +135,7 @@ REAL_EVENTS: dict[ApiKey, _Events] = {
     | {"UNKNOWN_MEMBER_ID": _only(occasions.MEMBER, after=causes.remove_share_member)},
     ApiKey.OFFSET_COMMIT: _COMMIT
     | {
+        "GROUP_ID_NOT_FOUND": _only(occasions.MEMBER, since(9), after=causes.delete_group),
         "ILLEGAL_GENERATION": _only(occasions.CLASSIC_MEMBER, after=causes.remove_member),
         "REBALANCE_IN_PROGRESS": _only(occasions.CLASSIC_MEMBER, after=causes.overtake_commit),
         "STALE_MEMBER_EPOCH": _only(occasions.CONSUMER_MEMBER),
