@@ -14,7 +14,7 @@ from kbroker.schemas.errors import CodingError, RegistryError
 from kbroker.schemas.json_text import read_json, write_json
 from kbroker.schemas.model import SchemaType, Version
 from kbroker.schemas.parser import Source
-from kbroker.schemas.queries import get_by_guid, get_by_id, get_version
+from kbroker.schemas.queries import get_by_id_or_guid, get_version
 from kbroker.schemas.settings import resolve_alias
 from kbroker.schemas.sources import source_of
 from kbroker.schemas.state import RegistryState
@@ -110,9 +110,7 @@ class TopicDecoder:
         subject = f"{self._topic}-{'key' if is_key else 'value'}"
 
         def find(state: RegistryState) -> Version:
-            found = (
-                get_by_id(state, schema_id, subject) if isinstance(schema_id, int) else get_by_guid(state, schema_id)
-            )
+            found = get_by_id_or_guid(state, schema_id, subject)
             # Subjects share a schema's id, and the topic's own is the one that a reader expects.
             return next((each for each in state.versions(subject) if each.guid == found.guid), found)
 

@@ -101,6 +101,11 @@ def get_by_guid(state: RegistryState, guid: str) -> Version:
     raise RegistryError(RegistryErrorCode.SCHEMA_NOT_FOUND, f"Schema {guid[:80]!r} not found.")
 
 
+def get_by_id_or_guid(state: RegistryState, schema_id: int | str, subject: str | None) -> Version:
+    """For what a message carries. The subject picks the context."""
+    return get_by_id(state, schema_id, subject) if isinstance(schema_id, int) else get_by_guid(state, schema_id)
+
+
 def ids_with_guid(state: RegistryState, guid: str) -> list[tuple[str, int]]:
     """Pairs of a context and an id."""
     guid = get_by_guid(state, guid).guid

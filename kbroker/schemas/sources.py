@@ -7,7 +7,7 @@ from kbroker.schemas.limits import MAX_REFERENCED_CHARACTERS, MAX_REFERENCES
 from kbroker.schemas.model import Schema, Version
 from kbroker.schemas.names import context_of, qualify
 from kbroker.schemas.parser import Source
-from kbroker.schemas.queries import get_by_guid, get_by_id
+from kbroker.schemas.queries import get_by_id_or_guid
 from kbroker.schemas.state import RegistryState
 
 
@@ -52,6 +52,4 @@ def source_of(state: RegistryState, version: Version) -> Source:
 
 
 def source_by_id(state: RegistryState, schema_id: int | str, subject: str | None = None) -> Source:
-    """For the id or GUID that a message carries. The subject picks the context."""
-    found = get_by_id(state, schema_id, subject) if isinstance(schema_id, int) else get_by_guid(state, schema_id)
-    return source_of(state, found)
+    return source_of(state, get_by_id_or_guid(state, schema_id, subject))
