@@ -120,6 +120,9 @@ class EventBus:
         self.request_watches += (watch,)
         self.publish(WatchAdded())
 
+    def unwatch(self, watch: RequestWatch) -> None:
+        self.request_watches = tuple(other for other in self.request_watches if other is not watch)
+
 
 class ScopedEvents(EventBus):
     """The same bus, for a part that may stop before the rest. Closing it ends the subscriptions made through it."""

@@ -28,11 +28,19 @@ async def clear(cluster: Cluster) -> None:
     syncs = await pace.collect(
         partition.clear_before(end)
         for partition, end in ends.items()
-        if end > partition.log.log_start_offset and not partition.is_deleted
+        if end > partition.cleared_offset and end >= partition.log.log_start_offset and not partition.is_deleted
     )
     await wait_until_safe(*syncs)
     await pace.collect(cluster.seeder.append_again())
     await _until_safe(cluster, pace)
+
+
+def recall_clears(stopped: Cluster, started: Cluster) -> None:
+    """Open consumers outlast a restart, and may still ask for an offset that was cleared."""
+    for partition in stopped.topics.partitions():
+        same = started.topics.find_partition(partition.name)
+        if same and same.topic.topic_id == partition.topic.topic_id:
+            same.cleared_offset = min(partition.cleared_offset, same.log.log_start_offset)  # a snapshot goes back
 
 
 def _is_cleared(topic: Topic) -> bool:

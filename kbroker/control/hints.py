@@ -299,4 +299,4 @@ def _has_records_before(topic: Topic, index: int, offset: int) -> bool:
 
 
 def _has_records(topic: Topic | None) -> bool:
-    return topic is not None and any(partition.high_watermark for partition in topic.partitions)
+    return topic is not None and any(each.high_watermark > each.log.log_start_offset for each in topic.partitions)

@@ -19,6 +19,7 @@ from kbroker.control import groups
 from kbroker.control.appends import AppendFeed
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
+from kbroker.control.clear import recall_clears
 from kbroker.control.waits import Fetches
 from kbroker.control.wording import counted
 from kbroker.events import RequestAnswered, RequestWatch
@@ -65,6 +66,7 @@ class Host:
         self._snapshot = snapshot
         self._is_inherited = False
         self._folder: TemporaryFolder | None = None
+        self._last_cluster: Cluster | None = None
         self._thread: LoopThread | None = None
         self._ports: dict[tuple[int, str], int] = {}
         self._placeholder = contextlib.ExitStack()
@@ -232,6 +234,9 @@ class Host:
         self.diary.listen(self._server.events)
         cluster = self._server.open()
         await cluster.replicator.catch_up()  # or what was written before would pass for new
+        if self._last_cluster:
+            recall_clears(self._last_cluster, cluster)
+        self._last_cluster = cluster
         if self._snapshot:
             groups.dismiss_members(cluster)
             self._snapshot = None

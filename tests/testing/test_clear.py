@@ -1,6 +1,8 @@
+from datetime import timedelta
+
 import pytest
 from confluent_kafka import Consumer, KafkaException, Producer, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.clients import Client, Record
 from tests.support.waiting import PATIENCE_S, wait_until
@@ -54,11 +56,14 @@ def test_a_group_is_committed_at_the_old_end_and_that_survives_a_crash(kafka_bro
     assert values == values_in(kafka_broker, "orders") == [b"new"]
 
 
-@pytest.mark.parametrize("offset_reset", ["latest", "error"])
-def test_a_consumer_that_was_behind_misses_nothing_new(kafka_broker, offset_reset):
+@pytest.mark.parametrize(("offset_reset", "restarts"), [("latest", False), ("error", False), ("error", True)])
+def test_a_consumer_that_was_behind_misses_nothing_new(kafka_broker, offset_reset, restarts):
     kafka_broker.produce("orders", b"old")
     settings = {"group.id": "billing", "auto.offset.reset": offset_reset, "fetch.wait.max.ms": 20}
     kafka_broker.clear()
+    if restarts:
+        kafka_broker.crash()
+        kafka_broker.start()
     kafka_broker.produce("orders", b"new")
     with Consumer({"bootstrap.servers": kafka_broker.bootstrap_servers, **settings}) as consumer:
         consumer.assign([TopicPartition("orders", 0, 0)])
@@ -109,3 +114,37 @@ def test_a_cluster_is_mended_and_no_failover_brings_a_record_back(kafka_cluster)
     kafka_cluster.leader("orders").crash()
     assert send(producer, "orders", b"new") == 1
     assert values_in(kafka_cluster, "orders") == [b"new"]
+
+
+@pytest.mark.kafka_config({"authorizer.class.name": "StandardAuthorizer", "sasl.users": "shop:secret"})
+def test_acls_and_settings_stay_and_a_restart_changes_nothing(kafka_broker):
+    def setting(kind, name, key):
+        [described] = admin.describe_configs([ConfigResource(kind, name)]).values()
+        return described.result(PATIENCE_S)[key].value
+
+    kafka_broker.create_topic("orders", config={"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0})
+    kafka_broker.allow("shop", "Write", "DescribeConfigs", topic="orders")
+    kafka_broker.allow("shop", "AlterConfigs", "DescribeConfigs")
+    settings = kafka_broker.client_settings("confluent-kafka") | {"reconnect.backoff.max.ms": 100, "log_level": 0}
+    admin, producer = AdminClient(settings), Producer(settings | {"enable.idempotence": True})
+    entry = ConfigEntry("message.max.bytes", "5000", incremental_operation=AlterConfigOpType.SET)
+    [altered] = admin.incremental_alter_configs([ConfigResource("broker", "1", incremental_configs=[entry])]).values()
+    altered.result(PATIENCE_S)
+    send(producer, "orders", b"old")
+    kafka_broker.clear()
+    kafka_broker.advance_time(timedelta(days=1))
+    kafka_broker.crash()
+    kafka_broker.start()
+    assert send(producer, "orders", b"new") == 1
+    kafka_broker.advance_time(timedelta(days=1))
+    assert values_in(kafka_broker, "orders") == [b"new"]
+    assert setting("topic", "orders", "cleanup.policy") == "compact"
+    assert setting("broker", "1", "message.max.bytes") == "5000"
+
+
+def test_a_topic_that_was_cleared_is_not_said_to_have_records(kafka_broker):
+    kafka_broker.produce("orders", b"old")
+    kafka_broker.clear()
+    with pytest.raises(AssertionError) as failure:
+        kafka_broker.wait_for_records("order", timeout=0)
+    assert "has records" not in str(failure.value)

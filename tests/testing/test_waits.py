@@ -6,14 +6,15 @@ from contextlib import contextmanager
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from confluent_kafka import Consumer, TopicPartition
 
 from kbroker_protocol.messages.fetch import FetchRequest
 from tests.groups.consumers import WireConsumer
 from tests.support.clients import Client
 from tests.support.share import ShareMember
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import fetch_request
-from tests.testing.applications import send_all
+from tests.testing.applications import polling, send_all
 
 LATEST = {"group.id": "billing", "auto.offset.reset": "latest", "enable.auto.commit": False}
 
@@ -29,12 +30,12 @@ def reading(consumer):
 
     consumer.subscribe()
     with ThreadPoolExecutor(1) as executor:
-        polling = executor.submit(poll)
+        polled = executor.submit(poll)
         try:
             yield values
         finally:
             stopping.set()
-            polling.result()
+            polled.result()
 
 
 def check_that_nothing_is_missed(broker, driver, settings):
@@ -115,6 +116,31 @@ def test_another_reader_with_the_same_client_id_does_not_stand_in(kafka_broker, 
     auditor.fetch("orders")
     assert_not_consuming(kafka_broker, "billing", "may be those of group 'audit'")
     connect().fetch("orders")
+    kafka_broker.wait_until_consuming("billing", timeout=0)
+
+
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_consumer_that_assigned_itself_before_it_subscribed_counts(kafka_broker, commits):
+    kafka_broker.produce("orders", b"early")
+    consumer = Consumer(LATEST | {"bootstrap.servers": kafka_broker.bootstrap_servers, "fetch.wait.max.ms": 20})
+    consumer.assign([TopicPartition("orders", 0, 0)])
+    assert consumer.poll(PATIENCE_S).value() == b"early"
+    if commits:
+        consumer.commit(asynchronous=False)
+    consumer.unassign()
+    consumer.subscribe(["orders"])
+    records = []
+    with polling(consumer, records.extend):
+        kafka_broker.wait_until_consuming("billing")
+        kafka_broker.produce("orders", b"late")
+        assert wait_until(lambda: records, "the record")[0].value() == b"late"
+
+
+def test_a_fetch_from_an_offset_that_was_cleared_counts(kafka_broker, connect):
+    kafka_broker.produce("orders", b"old")
+    settled_member(connect(), "billing")
+    kafka_broker.clear()
+    connect().fetch("orders", 0)
     kafka_broker.wait_until_consuming("billing", timeout=0)
 
 

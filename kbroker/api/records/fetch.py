@@ -171,7 +171,8 @@ class _Reading:
 
     def _was_cleared(self, replica: Replica, wanted: FetchPartition) -> bool:
         partition = self._call.cluster.topics.find_partition(replica.name)
-        return bool(partition and 0 <= wanted.fetch_offset < replica.log.log_start_offset == partition.cleared_offset)
+        is_too_early = wanted.fetch_offset < replica.log.log_start_offset
+        return is_too_early and partition is not None and partition.was_cleared(wanted.fetch_offset)
 
     def _read(self, replica: Replica, wanted: FetchPartition) -> PartitionData:
         if wanted.current_leader_epoch >= 0:

@@ -67,6 +67,9 @@ class Partition:
         self.cleared_offset = offset
         return self.leader.raise_log_start(offset)
 
+    def was_cleared(self, offset: int) -> bool:
+        return 0 <= offset < self.cleared_offset == self.log.log_start_offset
+
     def mark_deleted(self) -> None:
         self.is_deleted = True
         self._tell_watchers(self.latest)

@@ -3,6 +3,9 @@
 A fetch names no group, and comes over another connection than the group's requests. So it is matched to a member by
 its client id, which many clients share. A connection can be a group's only if that group had a member with its client
 id when it began on the partition. Where that leaves several groups, there must be a connection for each.
+
+A consumer that used `assign()` and then subscribes keeps its connection. It begins anew by looking up an offset, or by
+fetching from the group's commit.
 """
 
 from collections.abc import Hashable, Iterator
@@ -18,6 +21,8 @@ from kbroker.events import ConnectionClosed, Event, Peer, RequestAnswered, Reque
 from kbroker.groups.group import Group
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.fetch import FetchRequest
+from kbroker_protocol.messages.list_offsets import ListOffsetsRequest
+from kbroker_protocol.topic_partition import TopicPartition
 
 
 class FetchingBegan(Event, frozen=True):
@@ -36,7 +41,12 @@ class Fetches:
         self._readers: dict[Peer, _Reader] = {}
         cluster.events.subscribe(ConnectionClosed, self._on_disconnection)
         # An idle consumer's fetch may be parked for seconds.
-        cluster.events.watch(RequestWatch(self._on_fetch, {ApiKey.FETCH}, on_arrival=True))
+        self._watch = RequestWatch(self._on_request, {ApiKey.FETCH, ApiKey.LIST_OFFSETS}, on_arrival=True)
+        cluster.events.watch(self._watch)
+
+    def close(self) -> None:
+        self._cluster.events.unsubscribe(ConnectionClosed, self._on_disconnection)
+        self._cluster.events.unwatch(self._watch)
 
     def doubt(self, group: Group, client_id: str, partition: Partition) -> str | None:
         """Why the settled group's member may not have its position. Many clients give it up at each rebalance."""
@@ -70,32 +80,47 @@ class Fetches:
     def _on_disconnection(self, event: ConnectionClosed) -> None:
         self._readers.pop(event.peer, None)
 
-    def _on_fetch(self, event: RequestAnswered) -> None:
+    def _on_request(self, event: RequestAnswered) -> None:
         reader = self._readers.setdefault(event.peer, _Reader(event.client_id))
+        match event.request:
+            case FetchRequest() as request:
+                self._on_fetch(reader, dict(self._positions(event.peer, request)))
+            case ListOffsetsRequest(topics=topics):
+                asked = {TopicPartition(t.name, each.partition_index) for t in topics for each in t.partitions}
+                reader.memberships = {each: old for each, old in reader.memberships.items() if each.name not in asked}
+
+    def _on_fetch(self, reader: _Reader, positions: dict[Partition, int]) -> None:
         present = {
             group.group_id: _membership(group)
             for group in self._cluster.groups.all_groups()
             if any(member.client_id == reader.client_id for member in group.members.values())
         }
         is_news = False
-        for partition in self._positioned(event):
+        for partition, offset in positions.items():
             before = reader.memberships.get(partition)
-            after = present if before is None else {group_id: present.get(group_id) for group_id in before}
+            known = present if before is None else before
+            resumed = [each for each in present if each not in known and self._commit(each, partition) == offset]
+            after = {group_id: present.get(group_id) for group_id in (*known, *resumed)}
             reader.memberships[partition] = after
             is_news |= after != before
         if is_news:
             self._cluster.events.publish(FetchingBegan())
 
-    def _positioned(self, event: RequestAnswered) -> Iterator[Partition]:
-        """Those that it reads from an offset that exists. From any other, the client is about to be reset."""
-        request = event.request
-        assert isinstance(request, FetchRequest)
-        offsets = offsets_asked(self._cluster.links.running(), event.peer, request)
+    def _commit(self, group_id: str, partition: Partition) -> int | None:
+        return groups.commit_finder(self._cluster, group_id, partition.topic)(partition.name.partition)
+
+    def _positions(self, peer: Peer, request: FetchRequest) -> Iterator[tuple[Partition, int]]:
+        """The offsets that will be served. At any other, the client is about to be reset."""
+        offsets = offsets_asked(self._cluster.links.running(), peer, request)
         for (name_or_id, index), offset in offsets.items():
             if (topic := self._cluster.topics.find(name_or_id)) and 0 <= index < len(topic.partitions):
                 partition = topic.partitions[index]
-                if partition.has_leader and partition.log.log_start_offset <= offset <= partition.log.log_end_offset:
-                    yield partition
+                if partition.has_leader and _is_served(partition, offset):
+                    yield partition, offset
+
+
+def _is_served(partition: Partition, offset: int) -> bool:
+    return partition.log.log_start_offset <= offset <= partition.log.log_end_offset or partition.was_cleared(offset)
 
 
 def _membership(group: Group) -> Hashable:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from kbroker.control import groups
+from kbroker.control.clear import recall_clears
 from kbroker.control.snapshots import Files, replace_folder
 from kbroker.web.http.exchange import Refusal
 from kbroker.web.state.broker_host import BrokerHost
@@ -103,6 +104,7 @@ class Restarts:
             await cluster.replicator.catch_up()  # or what was written before would pass for new
             if is_copy:
                 groups.dismiss_members(cluster)
+            recall_clears(console.cluster, cluster)
             console.follow(cluster)
             await host.start()
         except Exception:

@@ -150,9 +150,9 @@ async def _start_afresh(request: web.Request, empty: Callable[[Console, int], Aw
 
 
 async def _clear(console: Console, _fault_count: int) -> None:
+    await clear(console.cluster)
     console.history.forget()
     console.hints.forget()
-    await clear(console.cluster)
 
 
 async def _reset(console: Console, fault_count: int) -> None:

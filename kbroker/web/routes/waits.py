@@ -109,8 +109,9 @@ async def wait_until_in_sync(request: web.Request) -> web.Response:
 async def wait_until_consuming(request: web.Request) -> web.Response:
     """Until the group has its position in every partition of its topics, and so misses no later record."""
     console, wanted = request.app[CONSOLE], query_of(request, _ConsumingWait)
-    wait = partial(waits.wait_until_consuming, console.cluster, console.fetches, wanted.group, wanted.members)
-    await _wait(console, wanted, wait)
+    with console.watching_fetches() as fetches:
+        wait = partial(waits.wait_until_consuming, console.cluster, fetches, wanted.group, wanted.members)
+        await _wait(console, wanted, wait)
     return reply({})
 
 

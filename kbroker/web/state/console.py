@@ -1,8 +1,8 @@
 """What every HTTP handler works with."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 from typing import Any, TypeVar
 
@@ -45,6 +45,7 @@ class Console:
         self.fault_ids = count(1)
         self.trial = Trial()
         self._feed_users = 0
+        self._fetches_users = 0
         self._changes: set[asyncio.Future[Any]] = set()
         self._last_hints: list[Hint] = []
         self._has_had_clients = False
@@ -57,7 +58,7 @@ class Console:
         self.history = history or History(cluster)
         self.trends = Trends(cluster, self.fetch_offsets)
         self.traffic = Traffic(cluster)
-        self._fetches: Fetches | None = None
+        self._fetches = Fetches(cluster) if self.trial.timeline else None
         self._feed = AppendFeed(cluster) if self.trial.timeline else None
         for rule in self.faults.values():
             cluster.faults.add(rule)
@@ -93,12 +94,6 @@ class Console:
         await self.trial.node_changes.finish()
         return await self.trial.node_changes.begin(change())
 
-    @property
-    def fetches(self) -> Fetches:
-        """Consumers pay for it, so it begins with the first wait that needs it."""
-        self._fetches = self._fetches or Fetches(self.cluster)
-        return self._fetches
-
     async def run_shielded(self, change: Awaitable[ResultT]) -> ResultT:
         """For a change with pauses, which must not be left half made when its caller hangs up."""
         task = asyncio.ensure_future(change)
@@ -113,6 +108,19 @@ class Console:
             if each.commits_to is not None
         )
         return await fetch_offsets(self.cluster, self_assigned)
+
+    @contextmanager
+    def watching_fetches(self) -> Iterator[Fetches]:
+        """Consumers pay for it. Only a test's broker goes on after the wait, so that its next wait needs no fetch."""
+        fetches = self._fetches = self._fetches or Fetches(self.cluster)
+        self._fetches_users += 1
+        try:
+            yield fetches
+        finally:
+            self._fetches_users -= 1
+            if not (self._fetches_users or self.options.test_controls):
+                fetches.close()
+                self._fetches = None
 
     @asynccontextmanager
     async def watching_appends(self) -> AsyncIterator[None]:

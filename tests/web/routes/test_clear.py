@@ -1,4 +1,4 @@
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.support.console import Console
 from tests.support.processes import BrokerProcess
@@ -47,3 +47,14 @@ def test_a_clear_keeps_topics_and_schemas_and_appends_the_seed_again_under_open_
                 assert [len(records(topic)) for topic in ("orders", "users", "prices")] == [0, 1, 1]
         assert records("_schemas") == schemas != []
         broker.assert_no_traceback()
+
+
+def test_a_cleared_offset_is_still_served_after_a_restart(temporary):
+    temporary.post("/api/topics/recalled/records", value="old")
+    for action in "clear", "crash", "start":
+        temporary.post(f"/api/{action}")
+    temporary.post("/api/topics/recalled/records", value="new")
+    settings = {"group.id": "recalling", "auto.offset.reset": "error", "fetch.wait.max.ms": 20}
+    with Consumer({"bootstrap.servers": temporary.ready["bootstrap_servers"], **settings}) as consumer:
+        consumer.assign([TopicPartition("recalled", 0, 0)])
+        assert consumer.poll(PATIENCE_S).value() == b"new"

@@ -3,7 +3,11 @@ import json
 import pytest
 from confluent_kafka import Consumer
 
+from tests.groups.consumers import WireConsumer
+from tests.support.console import Console
+from tests.support.processes import BrokerProcess
 from tests.support.waiting import wait_until
+from tests.support.wire import Wire
 from tests.testing.applications import polling
 
 
@@ -26,6 +30,19 @@ def test_a_consumer_at_its_defaults_misses_nothing_after_the_wait(console):
         412,
         "waited 0 s for group 'g' to consume with 2 members, and it is Stable with 1 member",
     )
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 412), (["--test-controls"], 200)])
+def test_only_a_broker_for_tests_watches_fetches_between_waits(tmp_path, arguments, status):
+    with BrokerProcess(tmp_path, arguments=["--console", *arguments]) as broker, Wire(broker.address) as wire:
+        console = Console(broker)
+        wire.create_topic("t")
+        member = WireConsumer(wire, "one", "g")
+        member.join("t")
+        member.beat()
+        assert "has not fetched" in refusal(console, "consuming?group=g&timeout_ms=0")[1]
+        wire.fetch("t")
+        assert console.send("GET", "/api/wait/consuming?group=g&timeout_ms=0")[0] == status
 
 
 def test_a_record_is_found_by_its_key_or_by_text_in_its_value(console):

@@ -51,8 +51,9 @@ async def begin_timeline(request: web.Request) -> web.Response:
     """Records the latest events from now on, which slows every request. A clear or a reset begins it anew."""
     console = controlled(request)
     await body_of(request, Input)
-    async with console.watching_appends():  # which then stays open
-        console.trial.begin_timeline()
+    with console.watching_fetches():  # or the first wait for an idle consumer would last until its next fetch
+        async with console.watching_appends():  # both then stay open
+            console.trial.begin_timeline()
     return reply({})
 
 
