@@ -88,3 +88,11 @@ class AccessDenied(Event, frozen=True):
     def __str__(self) -> str:
         who = f"{self.principal[:_MAX_NAME_CHARS]!r} at {self.host} (client {shorten(self.client_id)!r})"
         return f"denied: {who} lacks {self.operation} on {self.resource.type} {self.resource.name[:_MAX_NAME_CHARS]!r}"
+
+
+class DroppedVersionUsed(Event, frozen=True):
+    """A request was served in a version that Kafka 4 refuses."""
+
+    client_id: str
+    api_key: int
+    version: int

@@ -1,4 +1,4 @@
-"""Likely causes of "my consumer gets nothing", each given only on evidence.
+"""Likely causes of "my consumer gets nothing", and of failures to come on Kafka 4, each given only on evidence.
 
 Only the first few requests of each kind on a connection are watched, which is when a consumer chooses its topics and
 its place in them. After that, fetches cost what they always do, and produce requests are never looked at.
@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.events import PartitionChanged
+from kbroker.broker.events import DroppedVersionUsed, PartitionChanged
 from kbroker.broker.topics.topic import Topic
 from kbroker.control import groups
 from kbroker.control.cluster_hints import describe_loss, find_trouble
@@ -19,6 +19,7 @@ from kbroker.control.near_misses import is_near, normalized
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch
+from kbroker.faults import api_name
 from kbroker.groups.events import RebalanceCompleted
 from kbroker.groups.share.events import StartedAtEnd
 from kbroker_protocol.errors import ErrorCode
@@ -74,6 +75,8 @@ class Hints:
         """By client id, the group and topics of a member that has joined again and has never fetched."""
         self._fresh_since_ms: dict[Hint, int | None] = {}
         """When each hint that holds was first gathered, or None once it has been dismissed."""
+        self._dropped_version: DroppedVersionUsed | None = None
+        cluster.events.subscribe(DroppedVersionUsed, self._on_dropped_version)
         cluster.events.subscribe(ConnectionOpened, self._on_connection)
         cluster.events.subscribe(ConnectionClosed, self._on_disconnection)
         cluster.events.subscribe(RebalanceCompleted, self._on_rebalance)
@@ -103,6 +106,7 @@ class Hints:
         self._fresh_since_ms.clear()
         for evidence in (self._late_starts, self._losses, self._askers, self._committed_readers, self._idle_members):
             evidence.clear()
+        self._dropped_version = None
 
     def note_reader(self, topic_name: str, who: str, *, uncommitted: bool = False) -> None:
         """For whoever reads without a connection."""
@@ -118,6 +122,15 @@ class Hints:
         yield from self._near_misses()
         yield from self._open_transactions()
         yield from self._lost_assignments()
+        if used := self._dropped_version:
+            text = (
+                f"client {quoted(used.client_id)} sent {api_name(used.api_key)} v{used.version}, which works here but "
+                "which Kafka 4 refuses; upgrade the client, or set kafka.release to the release that you run"
+            )
+            yield Hint("dropped version", text)
+
+    def _on_dropped_version(self, event: DroppedVersionUsed) -> None:
+        self._dropped_version = self._dropped_version or event
 
     def _on_connection(self, event: ConnectionOpened) -> None:
         self.has_had_clients = True

@@ -125,7 +125,7 @@ class GroupShard:
         self, step: Step, request: OffsetCommitRequest, producer: Producer, topic_ids: Mapping[str, bytes]
     ) -> list[ErrorCode]:
         """As `commit`, but the offsets are hidden until `complete_transaction`."""
-        group = self._group_to_commit_in(request, ErrorCode.ILLEGAL_GENERATION)
+        group = self._group_to_commit_in(request, ErrorCode.GROUP_ID_NOT_FOUND)
         self.rules_of(group.KIND).allow_commit(step, group, request, None)
         step.producer = producer
         return write_offsets(step, request, topic_ids, self.context.config.offset_metadata_max_bytes)

@@ -9,6 +9,7 @@ from kafka import KafkaConsumer
 from kbroker.control.hints import HintLog
 from kbroker.events import RequestWatch
 from kbroker_protocol.messages import ApiKey
+from kbroker_protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic
 from tests.support.batches import batch_of
 from tests.support.processes import BrokerProcess
@@ -123,3 +124,12 @@ def test_the_command_logs_a_hint(tmp_path):
         wire.produce("orders", batch_of(b"a"))
         wire.fetch("orders", wire.list_offset("orders", LATEST).offset)
         wait_until(lambda: "hint: client 'wire' began to read 'orders' at its end" in process.log, "the hint")
+
+
+@pytest.mark.parametrize(("settings", "count"), [({}, 1), ({"kafka.release": "3.9"}, 0)])
+def test_a_version_that_kafka_4_refuses_is_told_of_once_unless_the_release_is_named(wire, hints, count):
+    assert hints() == []
+    for name, version in [("a", 1), ("b", 1), ("c", 0)]:
+        wire.call(CreateTopicsRequest([CreatableTopic(name, 1, 1)]), version)
+        told = hints()
+    assert ["client 'wire' sent CreateTopics v1, which works here" in hint for hint in told] == [True] * count

@@ -20,6 +20,7 @@ SEAMS = {
         "kbroker.cli.serve.http_access",
     ],
     "Only a flag or a setting calls for it": [
+        "kbroker.api.dispatch.releases",
         "kbroker.cli.serve.formatting",
         "kbroker.cli.serve.parent",
         "kbroker.cli.serve.ready_json",

@@ -53,7 +53,7 @@ def rows(name, topic_id):
         *_records(name, topic_id),
         *_groups(name, topic_id),
         *_share_groups(name, topic_id),
-        *_transactions(name),
+        *_transactions(name, topic_id),
         *_cluster(name),
         *_topics(name, topic_id),
         row(ApiKey.DELETE_GROUPS, GROUP, groups_names=[name]),
@@ -82,6 +82,7 @@ def _records(name, topic_id):
 def _groups(name, topic_id):
     partition = [{"name": name, "partitions": [{}]}]
     asked = [{"name": name, "partition_indexes": [0]}]
+    committed, batched = ([each | {"topic_id": topic_id}] for [each] in (partition, asked))
     joining = {"session_timeout_ms": 9000, "protocol_type": "consumer", "protocols": [{"name": "range"}]}
     subscribing = {"rebalance_timeout_ms": 9000, "subscribed_topic_names": [name], "topic_partitions": []}
     streaming = {"rebalance_timeout_ms": 9000, "topology": {"subtopologies": [{"source_topics": [name]}]}}
@@ -92,8 +93,8 @@ def _groups(name, topic_id):
         row(ApiKey.SYNC_GROUP, GROUP, group_id=name, member_id="m", protocol_type="consumer", protocol_name="range"),
         row(ApiKey.HEARTBEAT, GROUP, group_id=name, member_id="m"),
         row(ApiKey.LEAVE_GROUP, GROUP, group_id=name, member_id="m", members=[{"member_id": "m"}]),
-        row(ApiKey.OFFSET_COMMIT, GROUP, group_id=name, topics=partition),
-        row(ApiKey.OFFSET_FETCH, GROUP, group_id=name, topics=asked, groups=[{"group_id": name, "topics": asked}]),
+        row(ApiKey.OFFSET_COMMIT, GROUP, group_id=name, topics=committed),
+        row(ApiKey.OFFSET_FETCH, GROUP, group_id=name, topics=asked, groups=[{"group_id": name, "topics": batched}]),
         row(ApiKey.OFFSET_FETCH, GROUP, 2, group_id=name, topics=None, groups=[{"group_id": name, "topics": None}]),
         row(ApiKey.DESCRIBE_GROUPS, GROUP, groups=[name], include_authorized_operations=True),
         row(ApiKey.LIST_GROUPS, NOTHING_SHOWN),
@@ -122,7 +123,7 @@ def _share_groups(name, topic_id):
     ]
 
 
-def _transactions(name):
+def _transactions(name, topic_id):
     producer = {"transactional_id": name, "producer_id": 999}
     adding = {"v3_and_below_transactional_id": name, "v3_and_below_topics": [{"name": name, "partitions": [0]}]}
     return [
@@ -135,7 +136,7 @@ def _transactions(name):
             ApiKey.TXN_OFFSET_COMMIT,
             TRANSACTION,
             group_id=name,
-            topics=[{"name": name, "partitions": [{}]}],
+            topics=[{"name": name, "topic_id": topic_id, "partitions": [{}]}],
             **producer,
         ),
         row(ApiKey.END_TXN, TRANSACTION, **producer),

@@ -17,11 +17,12 @@ from typing import Any
 import msgspec
 
 from kbroker.api.dispatch.call import Call, Session
-from kbroker.api.dispatch.catalog import SERVED_VERSIONS, handler_for
+from kbroker.api.dispatch.catalog import OLDEST_IN_KAFKA_4, handler_for, versions_served_as
 from kbroker.api.dispatch.error_detection import error_detector
 from kbroker.api.dispatch.handler import Answer, Disconnect, Handler, Parked, Reply
 from kbroker.api.dispatch.safe_replies import with_safe_reply
 from kbroker.broker.cluster import Cluster
+from kbroker.broker.events import DroppedVersionUsed
 from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, RequestAnswered, RequestWatch, WatchAdded
 from kbroker_protocol.codec import Chunk, reader, writer
 from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
@@ -91,6 +92,7 @@ class Dispatcher:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._routes: dict[tuple[int, int], _Route] = {}
+        self._versions = versions_served_as(cluster.config.kafka_release)
         self._max_elements = cluster.config.request_max_elements
         self._sessions: set[Session] = set()
         self._enforcer = None
@@ -120,8 +122,8 @@ class Dispatcher:
         api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
         route = plain_route = session.plain_routes.get((api_key, version))
         if route is None:
-            if api_key == ApiKey.API_VERSIONS and version not in SERVED_VERSIONS[api_key]:
-                return self._route(api_key, 0).frame(correlation_id, _unsupported_api_versions())
+            if api_key == ApiKey.API_VERSIONS and version not in self._versions[api_key]:
+                return self._route(api_key, 0).frame(correlation_id, _unsupported_api_versions(self._versions[api_key]))
             route = self._route(api_key, version)
         position = _HEADER_BYTES + (client_id_size if client_id_size > 0 else 0)
         id_bytes = frame[_HEADER_BYTES:position]
@@ -149,6 +151,8 @@ class Dispatcher:
     def _intercept(self, exchange: _Exchange) -> Reply:
         route, call, request = exchange.route, exchange.call, exchange.request
         api_key, session = request.API_KEY, call.session
+        if call.version < OLDEST_IN_KAFKA_4.get(api_key, 0) and not call.config.kafka_release:
+            self._cluster.events.publish(DroppedVersionUsed(call.client_id, api_key, call.version))
         earlier_requests = session.watched_counts.get(api_key, 0)
         if watches := [each for each in self._cluster.events.request_watches if each.wants(api_key, earlier_requests)]:
             session.watched_counts[api_key] = earlier_requests + 1
@@ -169,13 +173,15 @@ class Dispatcher:
     def _route(self, api_key: int, version: int) -> _Route:
         if route := self._routes.get((api_key, version)):
             return route
-        if api_key not in SERVED_VERSIONS:
-            raise MalformedRequest(f"it asked for API key {api_key}, which this broker does not serve")
+        release = self._cluster.config.kafka_release
+        broker = f"this broker, with kafka.release={release}," if release else "this broker"
+        if api_key not in self._versions:
+            raise MalformedRequest(f"it asked for API key {api_key}, which {broker} does not serve")
         handler = with_safe_reply(handler_for(api_key))
-        request_type, versions = handler.request_type, handler.versions
+        request_type, versions = handler.request_type, self._versions[api_key]
         if version not in versions:
             raise MalformedRequest(
-                f"it sent {request_type.__name__} v{version}, and this broker serves v{versions[0]} to v{versions[-1]}"
+                f"it sent {request_type.__name__} v{version}, and {broker} serves v{versions[0]} to v{versions[-1]}"
             )
         route = self._routes[api_key, version] = _Route(
             self._enforcer.guard(handler) if self._enforcer else handler,
@@ -205,9 +211,8 @@ class Dispatcher:
         return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
 
 
-def _unsupported_api_versions() -> ApiVersionsResponse:
+def _unsupported_api_versions(versions: range) -> ApiVersionsResponse:
     """Sent as v0 to a client from the future, which then tries again within this range."""
-    versions = SERVED_VERSIONS[ApiKey.API_VERSIONS]
     own_range = ApiVersion(ApiKey.API_VERSIONS, versions[0], versions[-1])
     return ApiVersionsResponse(error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own_range])
 

@@ -116,7 +116,7 @@ def _distinct_groups(request: DeleteGroupsRequest) -> list[str]:
 
 @handles(
     DeleteGroupsRequest,
-    versions=range(3),
+    versions=range(4),
     uses=Stored.GROUPS | Stored.SHARES,
     access=each_group(Operation.DELETE, _distinct_groups),
     refuse=_refuse_delete,
@@ -131,7 +131,7 @@ def delete_groups(call: Call, request: DeleteGroupsRequest) -> Steps[DeleteGroup
             call.check(ResourceType.GROUP, result.group_id)
             call.cluster.groups.delete(result.group_id)
         except KafkaError as error:
-            result.error_code = error.code
+            result.error_code, result.error_message = error.code, error.message
     return DeleteGroupsResponse(results=results)
 
 

@@ -23,7 +23,8 @@ from kbroker_protocol.messages.offset_commit import (
 Commit = Callable[[OffsetCommitRequest, Mapping[str, bytes]], list[ErrorCode]]
 """Takes a request whose partitions all exist, and its topics' ids. Gives each one's outcome, or raises KafkaError."""
 
-TOPICS_ACCESS = each_topic(Operation.READ, lambda request: [topic.name for topic in request.topics])
+TOPICS_ACCESS = each_topic(Operation.READ, lambda request: [topic.name or topic.topic_id for topic in request.topics])
+_TOPIC_IDS_SINCE = 10
 
 
 def _commit_outcomes(
@@ -32,6 +33,7 @@ def _commit_outcomes(
     return [
         OffsetCommitResponseTopic(
             name=topic.name,
+            topic_id=topic.topic_id,
             partitions=[OffsetCommitResponsePartition(each.partition_index, next(codes)) for each in topic.partitions],
         )
         for topic in topics
@@ -44,7 +46,7 @@ def refuse_commit(call: Call, request: OffsetCommitRequest, error: KafkaError) -
 
 @handles(
     OffsetCommitRequest,
-    versions=range(10),
+    versions=range(11),
     uses=Stored.GROUPS,
     access=all_of(on_group(Operation.READ), TOPICS_ACCESS),
     refuse=refuse_commit,
@@ -55,48 +57,48 @@ def offset_commit(call: Call, request: OffsetCommitRequest) -> OffsetCommitRespo
             known.group_id, lambda shard, step: shard.commit(step, known, call.version, topic_ids)
         )
 
-    return answer_commit(call, request, commit)
+    return answer_commit(call, request, commit, by_id=call.version >= _TOPIC_IDS_SINCE)
 
 
-def answer_commit(call: Call, request: OffsetCommitRequest, commit: Commit) -> OffsetCommitResponse:
+def answer_commit(call: Call, request: OffsetCommitRequest, commit: Commit, *, by_id: bool) -> OffsetCommitResponse:
     """Partitions that are forbidden or do not exist fail first. The group then accepts or refuses the rest together."""
-    check_repeats(call, ((topic.name, each.partition_index) for topic in request.topics for each in topic.partitions))
-    known, failed = _split_by_existence(call, request.topics)
+    check_repeats(call, ((t.name, t.topic_id, each.partition_index) for t in request.topics for each in t.partitions))
+    known, failed = _split_by_existence(call, request.topics, by_id)
     outcomes = _commit_known(call, msgspec.structs.replace(request, topics=known), commit) if known else []
     if not failed:
         return OffsetCommitResponse(topics=outcomes)
-    merged: dict[str, OffsetCommitResponseTopic] = {}
+    merged: dict[str | bytes, OffsetCommitResponseTopic] = {}
     for topic in failed + outcomes:
-        merged.setdefault(topic.name, OffsetCommitResponseTopic(name=topic.name)).partitions += topic.partitions
+        key = topic.topic_id if by_id else topic.name
+        merged.setdefault(key, OffsetCommitResponseTopic(topic.name, topic.topic_id)).partitions += topic.partitions
     return OffsetCommitResponse(topics=list(merged.values()))
 
 
 def _split_by_existence(
-    call: Call, topics: list[OffsetCommitRequestTopic]
+    call: Call, topics: list[OffsetCommitRequestTopic], by_id: bool
 ) -> tuple[list[OffsetCommitRequestTopic], list[OffsetCommitResponseTopic]]:
+    """The topics that exist come back with both their names and their ids."""
     known, failed = [], []
     for asked in topics:
         try:
-            call.topic(asked.name)
+            topic = call.topic(asked.topic_id if by_id else asked.name)
         except KafkaError as error:
             failed += _commit_outcomes([asked], repeat(error.code))
             continue
         found = []
         for each in asked.partitions:
             try:
-                call.partition(asked.name, each.partition_index)
+                call.partition(topic.name, each.partition_index)
                 found.append(each)
             except KafkaError as error:
-                failed += _commit_outcomes(
-                    [OffsetCommitRequestTopic(asked.name, partitions=[each])], repeat(error.code)
-                )
+                failed += _commit_outcomes([msgspec.structs.replace(asked, partitions=[each])], repeat(error.code))
         if found:
-            known.append(OffsetCommitRequestTopic(name=asked.name, partitions=found))
+            known.append(OffsetCommitRequestTopic(topic.name, topic.topic_id, found))
     return known, failed
 
 
 def _commit_known(call: Call, request: OffsetCommitRequest, commit: Commit) -> list[OffsetCommitResponseTopic]:
-    topic_ids = {topic.name: call.topic(topic.name).topic_id for topic in request.topics}
+    topic_ids = {topic.name: topic.topic_id for topic in request.topics}
     try:
         return _commit_outcomes(request.topics, iter(commit(request, topic_ids)))
     except KafkaError as error:

@@ -70,7 +70,7 @@ def _add_hints(call: Call, response: FetchResponse) -> None:
         response.node_endpoints = [NodeEndpoint(*each) for each in hint_at_leaders(call, parts)]
 
 
-@handles(FetchRequest, versions=range(18), add_hints=_add_hints, access=_access, refuse=_refuse, access_key=_topic_keys)
+@handles(FetchRequest, versions=range(19), add_hints=_add_hints, access=_access, refuse=_refuse, access_key=_topic_keys)
 def fetch(call: Call, request: FetchRequest) -> Answer:
     call.node.latest_fetches[call.session] = call.client_id, request
     if (request.session_id, request.session_epoch) != _NO_SESSION:

@@ -30,6 +30,9 @@ from kbroker_protocol.topic_partition import TopicPartition
 
 _ABORTABLE_SINCE = 4
 _JOINS_TRANSACTION_SINCE = 5
+_TOPIC_IDS_SINCE = 6
+# Before topic ids, a producer knew only the classic protocol's code for these.
+_NEWER_CODES = (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH)
 
 _ACCESS = all_of(on_transactional_id(Operation.WRITE), on_group(Operation.READ), TOPICS_ACCESS)
 
@@ -38,21 +41,27 @@ def _refuse(call: Call, request: TxnOffsetCommitRequest, error: KafkaError) -> T
     return _as_transactional(refuse_commit(call, _as_plain(request), error))
 
 
-@handles(TxnOffsetCommitRequest, versions=range(6), uses=Stored.GROUPS, access=_ACCESS, refuse=_refuse)
+@handles(TxnOffsetCommitRequest, versions=range(7), uses=Stored.GROUPS, access=_ACCESS, refuse=_refuse)
 @paced
 def txn_offset_commit(call: Call, request: TxnOffsetCommitRequest) -> Steps[TxnOffsetCommitResponse]:
     producer = Producer(request.producer_id, request.producer_epoch)
+    by_id = call.version >= _TOPIC_IDS_SINCE
 
     def commit(known: OffsetCommitRequest, topic_ids: Mapping[str, bytes]) -> list[ErrorCode]:
         require_group_id(known.group_id)
         _admit(call, request, producer)
-        return call.cluster.groups.run(
-            known.group_id, lambda shard, step: shard.commit_in_transaction(step, known, producer, topic_ids)
-        )
+        try:
+            return call.cluster.groups.run(
+                known.group_id, lambda shard, step: shard.commit_in_transaction(step, known, producer, topic_ids)
+            )
+        except KafkaError as error:
+            if error.code in _NEWER_CODES and not by_id:
+                raise KafkaError(ErrorCode.ILLEGAL_GENERATION) from error
+            raise
 
     while True:
         try:
-            return _as_transactional(answer_commit(call, _as_plain(request), commit))
+            return _as_transactional(answer_commit(call, _as_plain(request), commit, by_id=by_id))
         except NotYetAdmitted as waiting:
             yield waiting.admission
             if error := waiting.admission.result():
@@ -80,6 +89,7 @@ def _as_plain(request: TxnOffsetCommitRequest) -> OffsetCommitRequest:
     topics = [
         OffsetCommitRequestTopic(
             topic.name,
+            topic.topic_id,
             partitions=[
                 OffsetCommitRequestPartition(
                     each.partition_index,
@@ -102,6 +112,7 @@ def _as_transactional(response: OffsetCommitResponse) -> TxnOffsetCommitResponse
     topics = [
         TxnOffsetCommitResponseTopic(
             topic.name,
+            topic.topic_id,
             partitions=[TxnOffsetCommitResponsePartition(p.partition_index, p.error_code) for p in topic.partitions],
         )
         for topic in response.topics

@@ -1,10 +1,18 @@
 """Who the broker is, and where it keeps its data."""
 
+from enum import StrEnum
+
 from kbroker.config.setting import Setting
-from kbroker.config.value_types import Folder, Int, ListOf, OrUnset, Text
+from kbroker.config.value_types import Choice, Folder, Int, ListOf, OrUnset, Text
 
 _NODE_ID = OrUnset(Int(at_least=-1))
 _FOLDERS = ListOf(Folder(), may_be_empty=False, skips_blanks=True)
+
+
+class Release(StrEnum):
+    KAFKA_2_8 = "2.8"
+    KAFKA_3_9 = "3.9"
+    KAFKA_4_4 = "4.4"
 
 
 class NodeSettings:
@@ -19,6 +27,13 @@ class NodeSettings:
         OrUnset(Text()),
         None,
         "The cluster id that clients see. If unset, an id is generated and stored. kbroker only.",
+    )
+    kafka_release = Setting(
+        "kafka.release",
+        OrUnset(Choice(Release)),
+        None,
+        "The release of Kafka to answer as: no API version or feature that it lacks is served. If unset, 4.4 together "
+        "with the old versions that it dropped. kbroker only.",
     )
     broker_rack = Setting("broker.rack", OrUnset(Text()), None, "The rack that clients see.")
     log_dir = Setting("log.dir", _FOLDERS, "kbroker-data", "The data folder, if `log.dirs` is not set.")

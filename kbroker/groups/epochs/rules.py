@@ -65,8 +65,7 @@ class EpochRules(GroupRules[GroupT]):
         if version is not None and version < _COMMIT_HAS_EPOCH_SINCE:
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
         if epoch > current_epoch or (epoch < current_epoch and not self._held_since(group, request)):
-            # A producer knows only the classic protocol's codes.
-            raise KafkaError(ErrorCode.ILLEGAL_GENERATION if version is None else ErrorCode.STALE_MEMBER_EPOCH)
+            raise KafkaError(ErrorCode.STALE_MEMBER_EPOCH)
 
     def allow_offset_fetch(self, group: GroupT, member_id: str | None, member_epoch: int) -> None:
         is_anonymous = member_id is None and member_epoch < 0

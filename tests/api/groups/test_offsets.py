@@ -23,7 +23,7 @@ def topics(wire):
     wire.create_topic("refunds")
 
 
-def commit(wire, topics, version=None, group=GROUP, **fields):
+def commit(wire, topics, version=9, group=GROUP, **fields):
     asked = [OffsetCommitRequestTopic(name, partitions=partitions) for name, partitions in topics.items()]
     response = wire.call(OffsetCommitRequest(group, topics=asked, **fields), version)
     return [(t.name, p.partition_index, p.error_code) for t in response.topics for p in t.partitions]
@@ -124,3 +124,19 @@ def test_a_topic_made_anew_has_no_offsets(broker, wire):
     wire.call(DeleteTopicsRequest(topic_names=["orders"]), 5)
     wire.create_topic("orders")
     assert fetch(wire) == fetch(broker.restart()) == {("refunds", 0): (2, -1, "")}
+
+
+def test_the_newest_versions_name_topics_by_id_and_an_unknown_id_fails_alone(wire):
+    known, unknown = wire.create_topic("invoices").topic_id, b"no such topic id"
+    topics = [OffsetCommitRequestTopic("", each, [Commit(0, 7)]) for each in (known, unknown)]
+    answered = wire.call(OffsetCommitRequest(GROUP, topics=topics), 10).topics
+    assert {t.topic_id: t.partitions[0].error_code for t in answered} == {known: 0, unknown: ErrorCode.UNKNOWN_TOPIC_ID}
+    assert fetch(wire) == {("invoices", 0): (7, -1, "")}
+
+    def fetch_by_id(asked):
+        [group] = wire.call(OffsetFetchRequest(groups=[OffsetFetchRequestGroup(GROUP, topics=asked)]), 10).groups
+        return {t.topic_id: (p.committed_offset, p.error_code) for t in group.topics for p in t.partitions}
+
+    assert fetch_by_id(None) == {known: (7, ErrorCode.NONE)}
+    asked = [OffsetFetchRequestTopics("", each, [0]) for each in (known, unknown)]
+    assert fetch_by_id(asked) == {known: (7, ErrorCode.NONE), unknown: (-1, ErrorCode.UNKNOWN_TOPIC_ID)}

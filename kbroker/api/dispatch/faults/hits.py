@@ -75,6 +75,11 @@ def name_of(call: Call, name_or_id: str | bytes) -> str:
     return topic.name if topic else ""
 
 
+def name_or_id_of(topic: Any) -> str | bytes:
+    """For a topic in a request, whose later versions may have an id in place of the name."""
+    return topic.name or getattr(topic, "topic_id", "")
+
+
 def _names(needs: list[Need], wanted: ResourceType) -> set[str]:
     return {need.resource.name for need in needs if need.resource.type is wanted}
 
@@ -115,11 +120,11 @@ def _in_metadata(call: Call, request: Any) -> _Mentions:
 
 def _in_offset_fetch(call: Call, request: Any) -> _Mentions:
     topics = (topic for asker in (request, *request.groups) for topic in asker.topics or ())
-    return ((topic.name, index, None) for topic in topics for index in topic.partition_indexes)
+    return ((name_or_id_of(topic), index, None) for topic in topics for index in topic.partition_indexes)
 
 
 def _in_topics(call: Call, request: Any) -> _Mentions:
-    return ((t.name, part.partition_index, part) for t in request.topics for part in t.partitions)
+    return ((name_or_id_of(t), part.partition_index, part) for t in request.topics for part in t.partitions)
 
 
 _MENTIONS: dict[int, Callable[[Call, Any], _Mentions]] = {

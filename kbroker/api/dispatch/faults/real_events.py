@@ -139,8 +139,10 @@ REAL_EVENTS: dict[ApiKey, _Events] = {
         "ILLEGAL_GENERATION": _only(occasions.CLASSIC_MEMBER, after=causes.remove_member),
         "REBALANCE_IN_PROGRESS": _only(occasions.CLASSIC_MEMBER, after=causes.overtake_commit),
         "STALE_MEMBER_EPOCH": _only(occasions.CONSUMER_MEMBER),
+        "UNKNOWN_TOPIC_ID": _only(since(10)),
     },
     ApiKey.OFFSET_FETCH: {
+        "UNKNOWN_TOPIC_ID": _only(since(10)),
         "UNKNOWN_MEMBER_ID": _only(occasions.CONSUMER_MEMBER, after=causes.remove_member),
         "STALE_MEMBER_EPOCH": _only(occasions.CONSUMER_MEMBER),
         "UNSTABLE_OFFSET_COMMIT": _only(occasions.WANTS_STABLE_OFFSETS),
@@ -168,7 +170,9 @@ REAL_EVENTS: dict[ApiKey, _Events] = {
     },
     ApiKey.ADD_PARTITIONS_TO_TXN: _TRANSACTION | {"TRANSACTION_ABORTABLE": _only(since(5))},
     ApiKey.ADD_OFFSETS_TO_TXN: _TRANSACTION,
-    ApiKey.TXN_OFFSET_COMMIT: _COMMIT | _TRANSACTION,
+    ApiKey.TXN_OFFSET_COMMIT: _COMMIT
+    | _TRANSACTION
+    | {"STALE_MEMBER_EPOCH": _only(occasions.CONSUMER_MEMBER, since(6)), "UNKNOWN_TOPIC_ID": _only(since(6))},
     ApiKey.END_TXN: _TRANSACTION | {"INVALID_TXN_STATE": _only(occasions.COMMITTING, after=causes.abort_transaction)},
     # Programs take these for success, so what they claim must be true.
     ApiKey.CREATE_TOPICS: {"TOPIC_ALREADY_EXISTS": _DONE},

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from kbroker.api.dispatch.call import RestrictedCall
-from kbroker.api.dispatch.faults.hits import Hit, name_of
+from kbroker.api.dispatch.faults.hits import Hit, name_of, name_or_id_of
 from kbroker.api.dispatch.faults.occasions import acknowledged
 from kbroker.api.dispatch.handler import Answer
 from kbroker.api.dispatch.pacing import once_answered
@@ -52,6 +52,7 @@ _CUT_BY_TOPIC = {
 _TOPIC_ERRORS = frozenset(
     {
         ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.UNKNOWN_TOPIC_ID,
         ErrorCode.TOPIC_AUTHORIZATION_FAILED,
         ErrorCode.OFFSET_METADATA_TOO_LARGE,
         ErrorCode.UNSTABLE_OFFSET_COMMIT,
@@ -134,8 +135,7 @@ def _cut(hit: Hit) -> tuple[Any, Any]:
     """A request for the fault's topic, and one for the others."""
 
     def is_hit(asked: Any) -> bool:
-        name = asked if isinstance(asked, str) else asked.name
-        return name_of(hit.call, asked.topic_id if name is None else name) == hit.rule.topic
+        return name_of(hit.call, asked if isinstance(asked, str) else name_or_id_of(asked)) == hit.rule.topic
 
     def part(*, wanted: bool) -> Any:
         fields = [field for field in ("topics", "topic_names") if hasattr(hit.request, field)]
