@@ -22,6 +22,8 @@ class Effect(enum.Enum):
     """The request is refused with a code."""
     DELAY = enum.auto()
     """The work is done at once, and the reply is held back."""
+    THROTTLE = enum.auto()
+    """The reply tells the client to wait, and the connection's next request is not served until then."""
     DISCONNECT = enum.auto()
     """The connection is closed before the work is done."""
     DROP_RESPONSE = enum.auto()
@@ -90,6 +92,7 @@ class FaultRule(msgspec.Struct, eq=False):
         what = {
             Effect.ERROR: self.code.name,
             Effect.DELAY: f"a delay of {self.delay_ms} ms",
+            Effect.THROTTLE: f"a throttle of {self.delay_ms} ms",
             Effect.DISCONNECT: "a disconnection",
             Effect.DROP_RESPONSE: "a dropped response",
             Effect.REBALANCE: "a rebalance",

@@ -20,6 +20,7 @@ from kbroker.config.settings.log import RecordSettings, SegmentSettings
 from kbroker.config.settings.network import NetworkSettings
 from kbroker.config.settings.node import NodeSettings
 from kbroker.config.settings.oauth import OAuthSettings
+from kbroker.config.settings.quotas import QuotaSettings
 from kbroker.config.settings.sasl import SaslSettings
 from kbroker.config.settings.security import SecuritySettings
 from kbroker.config.settings.share import ShareSettings
@@ -40,6 +41,7 @@ class BrokerConfig(
     NodeSettings,
     NetworkSettings,
     LimitSettings,
+    QuotaSettings,
     SaslSettings,
     OAuthSettings,
     TlsSettings,

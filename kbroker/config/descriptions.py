@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from kbroker.config.broker import BROKER_SETTINGS, BrokerConfig
-from kbroker.config.dynamic import dynamic_types
+from kbroker.config.dynamic import dynamic_settings, find_dynamic
 from kbroker.config.entry import as_text
 from kbroker.config.group import GROUP_SETTINGS, GroupConfig
 from kbroker.config.setting import Setting
+from kbroker.config.settings.node import Release
 from kbroker.config.topic import TOPIC_SETTINGS, TopicConfig
 
 _KAFKA_TYPES = ("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT", "LONG", "DOUBLE", "LIST", "CLASS", "PASSWORD")
@@ -85,15 +86,17 @@ def describe_broker(config: BrokerConfig, generated: Mapping[str, object]) -> It
         # As in Kafka, a setting in milliseconds is null while one in minutes or hours stands in for it.
         is_stood_in_for = row.synonyms and name not in dynamic and name not in config.entries
         value = generated.get(name, None if is_stood_in_for else getattr(config, row.attribute))
-        yield _describe_for_broker(config, name, _text(value))
-    for name, text in dynamic.items():
+        is_unset_list = row is BrokerConfig.advertised_endpoints and not value
+        yield _describe_for_broker(config, name, None if is_unset_list else _text(value))
+    with_defaults = (name for name, each in dynamic_settings().items() if each.default is not None)
+    for name in dict.fromkeys([*with_defaults, *dynamic]):
         if name not in BROKER_SETTINGS:
-            yield _describe_for_broker(config, name, text)
+            yield _describe_for_broker(config, name, _synonyms(config, name)[0].value)
 
 
 def describe_cluster_defaults(config: BrokerConfig) -> Iterator[Description]:
     """Only what has been set."""
-    for name, text in config.dynamic_defaults.items():
+    for name, text in _cluster_defaults(config).items():
         described = _describe_for_broker(config, name, text)
         synonyms = [Synonym(name, described.value, ConfigSource.DYNAMIC_DEFAULT)]
         yield msgspec.structs.replace(described, source=ConfigSource.DYNAMIC_DEFAULT, synonyms=synonyms)
@@ -107,33 +110,43 @@ def _describe_default(config: BrokerConfig, row: Setting[Any]) -> Description:
 
 def _describe_for_broker(config: BrokerConfig, name: str, value: str | None) -> Description:
     row = BROKER_SETTINGS.get(name)
-    kafka_type = row.value_type.kafka_type if row else dynamic_types().get(name, "UNKNOWN")
+    dynamic = find_dynamic(name)
+    kafka_type = row.value_type.kafka_type if row else dynamic.kafka_type if dynamic else "UNKNOWN"
     synonyms = _synonyms(config, name)
     if is_sensitive := kafka_type in ("PASSWORD", "UNKNOWN"):  # a plug-in's setting may be a secret
         value, synonyms = None, [msgspec.structs.replace(synonym, value=None) for synonym in synonyms]
     documentation = row.help if row else _NO_EFFECT
-    is_read_only = name not in dynamic_types()
+    is_read_only = dynamic is None
     return Description(name, value, _source(synonyms), synonyms, kafka_type, documentation, is_read_only, is_sensitive)
 
 
 def _synonyms(config: BrokerConfig, name: str) -> list[Synonym]:
     family = _family(name)
     names = [row.name for row in family] or [name]
+    dynamic = find_dynamic(name)
     layers: dict[ConfigSource, Mapping[str, object]] = {
         ConfigSource.DYNAMIC_BROKER: config.dynamic_overrides,
-        ConfigSource.DYNAMIC_DEFAULT: config.dynamic_defaults,
+        ConfigSource.DYNAMIC_DEFAULT: _cluster_defaults(config),
         ConfigSource.STATIC_BROKER: {each: config.entries[each].value for each in names if each in config.entries},
-        ConfigSource.DEFAULT: {row.name: row.default for row in family if row.default is not None},
+        ConfigSource.DEFAULT: {row.name: row.default for row in family} or {name: dynamic and dynamic.default},
     }
     found = [
         Synonym(each, as_text(layer[each]), source)
         for source, layer in layers.items()
         for each in names
-        if each in layer
+        if layer.get(each) is not None
     ]
     # Kafka starts at the first mention of the name itself. So `retention.ms` from `log.retention.hours` has none.
     first = next((index for index, synonym in enumerate(found) if synonym.name == name), len(found))
     return found[first:]
+
+
+def _cluster_defaults(config: BrokerConfig) -> Mapping[str, str]:
+    """Kafka 4 makes one of its `min.insync.replicas` as it first starts. Here that is only reported, and not stored."""
+    row = BrokerConfig.min_insync_replicas
+    if config.kafka_release not in (None, Release.KAFKA_4_4):
+        return config.dynamic_defaults
+    return {row.name: as_text(row.resolve(config.entries)), **config.dynamic_defaults}
 
 
 def _family(name: str) -> list[Setting[Any]]:

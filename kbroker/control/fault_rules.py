@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
+from kbroker.config.value_types import INT_MAX
 from kbroker.control.carried_errors import carried_errors
-from kbroker.faults import FaultRule, api_name
+from kbroker.faults import Effect, FaultRule, api_name
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 
@@ -16,6 +17,7 @@ NAME_PARTITIONS = frozenset(
         OFFSET_COMMIT OFFSET_FETCH OFFSET_DELETE TXN_OFFSET_COMMIT ADD_PARTITIONS_TO_TXN SHARE_FETCH
         SHARE_ACKNOWLEDGE""".split()  # noqa: SIM905 (a list would take a line for each)
 )
+_NEVER_THROTTLED = frozenset({ApiKey.SASL_HANDSHAKE, ApiKey.SASL_AUTHENTICATE, ApiKey.DESCRIBE_QUORUM})
 
 
 def find_api(name: str, served: Collection[int]) -> ApiKey:
@@ -31,6 +33,10 @@ def check_rule(rule: FaultRule) -> None:
     if rule.code and rule.code not in carried:
         choices = ", ".join(sorted(code.name for code in carried))
         raise ValueError(f"Kafka never answers {api} with {rule.code.name}; choose one of {choices}")
+    if rule.effect is Effect.THROTTLE and rule.api_key in _NEVER_THROTTLED:
+        raise ValueError(f"a reply to {api} has no throttle time; delay it instead")
+    if rule.effect is Effect.THROTTLE and not 1 <= rule.delay_ms <= INT_MAX:
+        raise ValueError(f"a throttle lasts from 1 to {INT_MAX} ms, not {rule.delay_ms}")
     # A request can be refused for a topic or a group when it names one.
     if rule.topic is not None and ErrorCode.TOPIC_AUTHORIZATION_FAILED not in carried:
         raise ValueError(f"{api} requests cannot be filtered by topic; leave it out, or filter by client id")

@@ -77,6 +77,13 @@ class Faults:
         """Does the work at once, and holds back the reply, and those behind it, for so many seconds or a timedelta."""
         return self._set(api, Effect.DELAY, narrowing, delay_ms=round(seconds("a delay", duration) * 1000))
 
+    def throttle(self, api: str, duration: Duration, **narrowing: Unpack[Narrowing]) -> Fault:
+        """Acts as a quota does: replies at once with this throttle time, and serves the connection no more until then.
+
+        A throttled fetch gets no records.
+        """
+        return self._set(api, Effect.THROTTLE, narrowing, delay_ms=round(seconds("a throttle", duration) * 1000))
+
     def disconnect(self, api: str, **narrowing: Unpack[Narrowing]) -> Fault:
         """Closes the connection in place of doing the work."""
         return self._set(api, Effect.DISCONNECT, narrowing)

@@ -30,7 +30,18 @@ class AtMost(Struct, frozen=True, tag=True):
         return f"{self.bound:g} or less"
 
 
-Target = AtLeast | AtMost
+class Between(Struct, frozen=True, tag=True):
+    lowest: float
+    highest: float
+
+    def is_met_by(self, figure: float) -> bool:
+        return self.lowest <= figure <= self.highest
+
+    def __str__(self) -> str:
+        return f"{self.lowest:g} to {self.highest:g}"
+
+
+Target = AtLeast | AtMost | Between
 
 
 class Figure(Struct, frozen=True, kw_only=True):

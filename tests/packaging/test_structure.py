@@ -21,6 +21,7 @@ SEAMS = {
     ],
     "Only a flag or a setting calls for it": [
         "kbroker.api.dispatch.releases",
+        "kbroker.api.dispatch.throttling",
         "kbroker.cli.serve.formatting",
         "kbroker.cli.serve.parent",
         "kbroker.cli.serve.ready_json",

@@ -125,7 +125,7 @@ def test_a_groups_offsets_are_committed_and_shown_only_for_the_topics_allowed(ro
     def commit(wire, offset):
         partitions = [OffsetCommitRequestPartition(0, offset)]
         topics = [OffsetCommitRequestTopic(name, partitions=partitions) for name in ("salaries", "orders")]
-        return list(error_codes(wire.call(OffsetCommitRequest("billing", topics=topics), 9)))
+        return list(error_codes(wire.call(OffsetCommitRequest("billing", topics=topics))))
 
     def committed(wire):
         topics = wire.call(OffsetFetchRequest("billing", None), 7).topics

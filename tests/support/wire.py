@@ -5,6 +5,7 @@ from collections import deque
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.framing import SIZE_PREFIX, decode_response, encode_request
+from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreatableTopicConfig, CreateTopicsRequest
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic
@@ -14,10 +15,11 @@ from kbroker_protocol.messages.sasl_authenticate import SaslAuthenticateRequest
 from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest
 
 TIMEOUT_S = 30
+_LAST_WITH_TOPIC_NAMES = {ApiKey.OFFSET_COMMIT: 9, ApiKey.OFFSET_FETCH: 9, ApiKey.TXN_OFFSET_COMMIT: 5}
 
 
 class Wire:
-    """A request goes at the broker's highest version unless one is given. `tls` is an SSLContext."""
+    """By default a request goes at the highest version, but offsets go by topic name. `tls` is an SSLContext."""
 
     def __init__(self, address, client_id="wire", tls=None):
         host, _, port = address.rpartition(":")
@@ -45,7 +47,9 @@ class Wire:
         return self.receive()
 
     def send(self, request, version=None, *, expect_reply=True):
-        version = self.versions[request.API_KEY][-1] if version is None else version
+        if version is None:
+            highest = self.versions[request.API_KEY][-1]
+            version = min(highest, _LAST_WITH_TOPIC_NAMES.get(request.API_KEY, highest))
         self._correlation_id += 1
         self.socket.sendall(encode_request(request, version, self._correlation_id, self.client_id))
         if expect_reply:

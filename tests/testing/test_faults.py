@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Consumer
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
+from kbroker.api.dispatch.catalog import all_handlers
 from kbroker.control.carried_errors import carried_errors
 from kbroker.testing import EmbeddedBroker
 from kbroker_protocol.errors import ErrorCode
@@ -65,6 +66,16 @@ def test_a_topic_that_is_fetched_by_its_id_is_narrowed_by_its_name(kafka_broker,
     assert wire.call(request, 15).responses[0].partitions[0].error_code == ErrorCode.OFFSET_OUT_OF_RANGE
 
 
+@pytest.mark.parametrize("narrowing", [{}, {"partition": 0}], ids=str)
+def test_offsets_that_are_committed_by_topic_id_are_narrowed_by_name(kafka_broker, wire, narrowing):
+    ids = [wire.create_topic(name).topic_id for name in ("hit", "spared")]
+    topics = [OffsetCommitRequestTopic("", each, [OffsetCommitRequestPartition(0, 1)]) for each in ids]
+    kafka_broker.faults.error("OffsetCommit", "UNKNOWN_TOPIC_ID", topic="hit", **narrowing)
+    answered = wire.call(OffsetCommitRequest("billing", topics=topics), 10).topics
+    assert {t.topic_id: t.partitions[0].error_code for t in answered} == {ids[0]: ErrorCode.UNKNOWN_TOPIC_ID, ids[1]: 0}
+    assert kafka_broker.committed("billing") == {("spared", 0): 1}
+
+
 def test_an_error_for_metadata_waits_for_a_request_that_names_a_topic(kafka_broker, wire):
     kafka_broker.faults.error("Metadata", "LEADER_NOT_AVAILABLE")
     wire.call(MetadataRequest([]))
@@ -91,6 +102,35 @@ def test_a_connection_breaks_before_or_after_the_work(kafka_broker, wire, caplog
         send(wire)
     assert len(kafka_broker.records("orders")) == stored
     assert not caplog.records
+
+
+def test_a_throttle_is_told_at_once_and_holds_back_the_connections_next_request(kafka_broker, wire, connect):
+    kafka_broker.faults.throttle("Produce", timedelta(hours=1), topic="orders")
+    assert wire.call(produce_request("orders", batch_of(b"first")), 11).throttle_time_ms == 3_600_000
+    wire.send(produce_request("orders", batch_of(b"muted")), 11)
+    assert send(connect()) == "NONE"
+    assert [record.value for record in kafka_broker.records("orders")] == [b"first", b"a"]
+
+
+def test_a_throttled_fetch_is_empty_and_a_refusal_is_throttled_too(kafka_broker, wire):
+    send(wire)
+    kafka_broker.faults.throttle("Fetch", 0.01)
+    kafka_broker.faults.throttle("Heartbeat", 0.02)
+    replies = [wire.call(fetch_request("orders"), 12) for _ in range(2)]
+    assert [(reply.throttle_time_ms, len(reply.responses)) for reply in replies] == [(10, 0), (0, 1)]
+    refusal = wire.call(HeartbeatRequest("nobody"))
+    assert (refusal.throttle_time_ms, refusal.error_code) == (20, ErrorCode.UNKNOWN_MEMBER_ID)
+
+
+def test_a_throttle_is_refused_where_it_could_not_be_told(kafka_broker):
+    for api_key, handler in all_handlers().items():
+        if "throttle_time_ms" in handler.request_type.RESPONSE.__struct_fields__:
+            kafka_broker.faults.throttle(ApiKey(api_key).name, 1).cancel()
+        else:
+            with pytest.raises(ValueError, match="has no throttle time"):
+                kafka_broker.faults.throttle(ApiKey(api_key).name, 1)
+    with pytest.raises(ValueError, match="a throttle lasts from 1 to"):
+        kafka_broker.faults.throttle("Produce", timedelta(days=30))
 
 
 def test_a_delay_holds_back_one_connection_and_not_the_work(kafka_broker, wire, connect):

@@ -51,6 +51,8 @@ class Session(Peer):
     """The dispatcher's: the API versions for which this connection meets no fault and no watch."""
     watched_counts: dict[int, int] = msgspec.field(default_factory=dict)
     """The dispatcher's: how many requests of each API have been watched."""
+    muted_until_ms: int = 0
+    """If it has been throttled, when its next request may be served."""
     steps: Generator[Any, None, Any] | None = None
     """What is left of a long request that is giving way to others."""
 

@@ -30,11 +30,14 @@ OLDEST_IN_KAFKA_4: Mapping[int, int] = {
 
 
 def versions_served_as(release: Release | None) -> Mapping[int, range]:
+    """By API key, those that the release has too."""
     if release is None:
         return SERVED_VERSIONS
-    from kbroker.api.dispatch.releases import versions_in
+    from kbroker.api.dispatch.releases import NEWEST_VERSIONS
 
-    return versions_in(release)
+    oldest, newest = OLDEST_IN_KAFKA_4 if release is Release.KAFKA_4_4 else {}, NEWEST_VERSIONS.get(release, {})
+    shared = {key: range(oldest.get(key, own[0]), newest.get(key, own[-1]) + 1) for key, own in SERVED_VERSIONS.items()}
+    return {key: versions for key, versions in shared.items() if versions}
 
 
 def handler_for(api_key: int) -> Handler:

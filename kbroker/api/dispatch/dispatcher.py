@@ -4,7 +4,8 @@ A route's handler is wrapped so that its reply waits until the state that it use
 also wrapped in its ACL check. Without one, no request pays for that.
 
 Each connection remembers the routes on which it meets no fault and no watch, and forgets them when one is added. So
-a request looks for either only when it misses that cache.
+a request looks for either only when it misses that cache. A muted connection and an enforced quota are found in the
+same way.
 """
 
 import asyncio
@@ -100,6 +101,11 @@ class Dispatcher:
             from kbroker.api.dispatch.enforcement import Enforcer
 
             self._enforcer = Enforcer(cluster.events)
+        self._quotas = None
+        if cluster.config.quotas_enforced:
+            from kbroker.api.dispatch.throttling.quotas import Quotas
+
+            self._quotas = Quotas(cluster)
         cluster.events.subscribe(WatchAdded, lambda _: self._forget_plain_routes())
         cluster.faults.on_added = self._forget_plain_routes
 
@@ -133,7 +139,7 @@ class Dispatcher:
         request = route.read(frame, position, self._max_elements)
         call = Call(self._cluster, session.node, session, version, client_id)
         if plain_route is None:
-            return self._intercept(_Exchange(route, correlation_id, call, request))
+            return self._intercept(_Exchange(route, correlation_id, call, request), len(frame))
         try:
             answer = route.handler.handle(call, request)
             if isinstance(answer, Message) and not route.has_error(answer):
@@ -148,9 +154,16 @@ class Dispatcher:
         for session in self._sessions:
             session.plain_routes.clear()
 
-    def _intercept(self, exchange: _Exchange) -> Reply:
+    def _intercept(self, exchange: _Exchange, size_bytes: int) -> Reply:
         route, call, request = exchange.route, exchange.call, exchange.request
-        api_key, session = request.API_KEY, call.session
+        api_key, session, handler = request.API_KEY, call.session, route.handler
+        if session.muted_until_ms:
+            from kbroker.api.dispatch.throttling.muting import once_unmuted
+
+            return once_unmuted(handler, call, request, partial(self._intercept, exchange, size_bytes))
+        quotas = self._quotas if self._quotas and self._quotas.concern(api_key) else None
+        if quotas:
+            handler = quotas.meter(handler, call, size_bytes)
         if call.version < OLDEST_IN_KAFKA_4.get(api_key, 0) and not call.config.kafka_release:
             self._cluster.events.publish(DroppedVersionUsed(call.client_id, api_key, call.version))
         earlier_requests = session.watched_counts.get(api_key, 0)
@@ -165,10 +178,10 @@ class Dispatcher:
         if self._cluster.faults.has_rules_for(api_key):
             from kbroker.api.dispatch.faults.injection import reply_with_faults
 
-            return reply_with_faults(route.handler, call, request, partial(self._reply, exchange))
-        if not watches:
+            return reply_with_faults(handler, call, request, partial(self._reply, exchange))
+        if not (watches or quotas):
             session.plain_routes[api_key, call.version] = route
-        return self._reply(exchange, route.handler.handle, call, request)
+        return self._reply(exchange, handler.handle, call, request)
 
     def _route(self, api_key: int, version: int) -> _Route:
         if route := self._routes.get((api_key, version)):

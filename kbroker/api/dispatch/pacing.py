@@ -48,6 +48,18 @@ def next_turn() -> asyncio.Future[None]:
     return asyncio.ensure_future(asyncio.sleep(0))
 
 
+def sleep_until(call: Call, deadline_ms: int) -> asyncio.Future[None]:
+    ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def release() -> None:
+        if not ready.cancelled():
+            ready.set_result(None)
+
+    call.cluster.timers.set(ready, deadline_ms, release)
+    ready.add_done_callback(call.cluster.timers.cancel)
+    return ready
+
+
 def once_answered(answer: object, amend: Callable[[Any], Answer]) -> Answer:
     """Amends a handler's response, now or after its last turn."""
     if isinstance(answer, asyncio.Future):

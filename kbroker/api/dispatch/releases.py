@@ -1,8 +1,8 @@
-"""What each release of Kafka lacks of the APIs that are served here, as the definitions in its own jars have it."""
+"""What earlier releases of Kafka lack of the APIs that are served here, by the definitions in their own jars."""
 
 from collections.abc import Mapping
 
-from kbroker.api.dispatch.catalog import OLDEST_IN_KAFKA_4, SERVED_VERSIONS
+from kbroker.api.dispatch.served import SERVED
 from kbroker.config.settings.node import Release
 from kbroker_protocol.messages import ApiKey
 
@@ -28,7 +28,7 @@ _NEWEST_IN_3_9: Mapping[int, int] = {
     # It has these two only as a preview, and refuses them unless that is turned on.
     ApiKey.CONSUMER_GROUP_HEARTBEAT: _ABSENT,
     ApiKey.CONSUMER_GROUP_DESCRIBE: _ABSENT,
-    **{key: _ABSENT for key in SERVED_VERSIONS if key > ApiKey.DESCRIBE_TOPIC_PARTITIONS},
+    **{key: _ABSENT for key in SERVED if key > ApiKey.DESCRIBE_TOPIC_PARTITIONS},
 }
 _NEWEST_IN_2_8: Mapping[int, int] = {
     **_NEWEST_IN_3_9,
@@ -53,16 +53,7 @@ _NEWEST_IN_2_8: Mapping[int, int] = {
     ApiKey.DESCRIBE_LOG_DIRS: 2,
     ApiKey.DESCRIBE_CLUSTER: 0,
     ApiKey.DESCRIBE_QUORUM: _ABSENT,  # it runs with ZooKeeper
-    **{key: _ABSENT for key in SERVED_VERSIONS if key > ApiKey.DESCRIBE_PRODUCERS},
+    **{key: _ABSENT for key in SERVED if key > ApiKey.DESCRIBE_PRODUCERS},
 }
-_NEWEST = {Release.KAFKA_2_8: _NEWEST_IN_2_8, Release.KAFKA_3_9: _NEWEST_IN_3_9}
-
-
-def versions_in(release: Release) -> dict[int, range]:
-    """By API key, those that are served here and that the release has too."""
-    oldest, newest = OLDEST_IN_KAFKA_4 if release is Release.KAFKA_4_4 else {}, _NEWEST.get(release, {})
-    shared = {
-        key: range(oldest.get(key, served[0]), newest.get(key, served[-1]) + 1)
-        for key, served in SERVED_VERSIONS.items()
-    }
-    return {key: versions for key, versions in shared.items() if versions}
+NEWEST_VERSIONS = {Release.KAFKA_2_8: _NEWEST_IN_2_8, Release.KAFKA_3_9: _NEWEST_IN_3_9}
+"""By API key, where the release lacks the newest version that is served here."""

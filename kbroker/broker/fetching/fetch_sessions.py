@@ -107,6 +107,15 @@ class FetchSession:
             ]
         return FetchResponse(session_id=self.id, responses=[topic for topic in response.responses if topic.partitions])
 
+    def take_back(self, response: FetchResponse) -> None:
+        """For a settled response that will not be sent after all."""
+        for topic in response.responses:
+            for data in topic.partitions:
+                entry = self._entries[(topic.topic, topic.topic_id), data.partition_index]
+                entry.told_offsets = self._due[entry] = None
+        # What was read keeps its turn, as in Kafka.
+        self._due = dict.fromkeys(sorted(self._due, key=lambda entry: entry.told_offsets is not None))
+
     def close(self) -> None:
         for replica in self._watched:
             replica.watchers.discard(self._on_change)

@@ -1,6 +1,6 @@
-"""Client quotas, kept in the metadata log so that tools can read back what they set. Nothing enforces them."""
+"""Client quotas, kept in the metadata log. The dispatcher enforces the byte rates, if `quotas.enforced` is set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import msgspec
 
@@ -18,14 +18,18 @@ class QuotaRecord(msgspec.Struct, frozen=True):
 class ClientQuotas:
     def __init__(self, metadata: MetadataLog) -> None:
         self._table, self._records = metadata.open_table("quota", QuotaRecord)
+        self.on_emptied: Callable[[], None] | None = None
 
     def __iter__(self) -> Iterator[QuotaRecord]:
         return iter(self._records.values())
 
+    def of(self, entity: Entity) -> Mapping[str, float]:
+        record = self._records.get(_key_of(entity))
+        return record.quotas if record else {}
+
     def alter(self, entity: Entity, changes: Mapping[str, float | None]) -> None:
         """None removes a quota, and an entity goes with its last."""
-        key = msgspec.json.encode(entity, order="sorted").decode()
-        current = self._records[key].quotas if key in self._records else {}
+        key, current = _key_of(entity), self.of(entity)
         quotas = {name: value for name, value in {**current, **changes}.items() if value is not None}
         if quotas:
             record = QuotaRecord(dict(entity), quotas)
@@ -34,3 +38,9 @@ class ClientQuotas:
         elif current:
             self._table.store(key, None)
             del self._records[key]
+            if not self._records and self.on_emptied:
+                self.on_emptied()
+
+
+def _key_of(entity: Entity) -> str:
+    return msgspec.json.encode(entity, order="sorted").decode()

@@ -10,7 +10,7 @@ import msgspec
 from kbroker.broker.events import BrokerConfigChanged
 from kbroker.broker.metadata.metadata_log import MetadataLog
 from kbroker.config import BrokerConfig, ConfigError
-from kbroker.config.dynamic import check_dynamic_values, is_read_only
+from kbroker.config.dynamic import check_dynamic_values, is_per_broker, is_read_only
 from kbroker.events import EventBus
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -44,6 +44,9 @@ class DynamicConfig:
         names = values.keys() - ({"advertised.listeners"} if may_readvertise else set())
         if read_only := sorted(filter(is_read_only, names)):
             message = f"Cannot update these configs dynamically: {', '.join(read_only)}. Set them at start-up."
+            raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+        if node_id is None and (per_broker := sorted(filter(is_per_broker, values))):
+            message = f"These configs cannot be defaults for the cluster: {', '.join(per_broker)}. Name a broker."
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
         if node_id is not None and len(self._node_configs) > 1 and "min.insync.replicas" in values:
             # As in Kafka: the controller and a leader must agree on when the high watermark stands still.

@@ -39,9 +39,10 @@ _DAY_MS = 86_400_000
 
 class _NewFault(Input, frozen=True):
     api: str
-    effect: Literal["error", "delay", "disconnect", "drop_response"] = "error"
+    effect: Literal["error", "delay", "throttle", "disconnect", "drop_response"] = "error"
     error: str | None = None
     delay_ms: Annotated[int, Meta(ge=1, le=_DAY_MS)] | None = None
+    throttle_ms: Annotated[int, Meta(ge=1, le=_DAY_MS)] | None = None
     realistic: bool = False
     topic: str | None = None
     partition: Natural | None = None
@@ -186,14 +187,14 @@ def _contents(cluster: Cluster) -> Counter[str]:
 
 
 def _rule(wanted: _NewFault) -> FaultRule:
-    for effect, field, value in (("error", "error", wanted.error), ("delay", "delay_ms", wanted.delay_ms)):
-        if (wanted.effect == effect) != (value is not None):
+    for effect, field in (("error", "error"), ("delay", "delay_ms"), ("throttle", "throttle_ms")):
+        if (wanted.effect == effect) != (getattr(wanted, field) is not None):
             raise ValueError(f'give "{field}" when "effect" is "{effect}", and only then')
     rule = FaultRule(
         find_api(wanted.api, SERVED_VERSIONS),
         Effect[wanted.effect.upper()],
         ErrorCode.NONE if wanted.error is None else find_error(wanted.error),
-        wanted.delay_ms or 0,
+        wanted.delay_ms or wanted.throttle_ms or 0,
         topic=wanted.topic,
         partition=wanted.partition,
         group=wanted.group,

@@ -166,3 +166,21 @@ def test_quotas_last_until_they_are_removed(broker, wire):
     [entry] = broker.restart(crash=True).call(find_quotas()).entries
     assert {part.entity_type: part.entity_name for part in entry.entity} == {"user": "a/b", "client-id": None}
     assert [(quota.key, quota.value) for quota in entry.values] == [("consumer_byte_rate", 2)]
+
+
+@pytest.mark.parametrize("settings", [{"min.insync.replicas": 2}])
+def test_min_insync_replicas_is_reported_as_a_default_of_the_cluster_and_still_follows_the_start_up(broker, wire):
+    wire.create_topic("orders")
+    for place in [(TOPIC, "orders"), (BROKER, "1"), (BROKER, "")]:
+        assert setting(wire, *place, "min.insync.replicas") == ("2", ConfigSource.DYNAMIC_DEFAULT)
+    wire = broker.restart({"min.insync.replicas": 3})
+    assert setting(wire, TOPIC, "orders", "min.insync.replicas") == ("3", ConfigSource.DYNAMIC_DEFAULT)
+    wire = broker.restart({"kafka.release": "3.9"})
+    assert setting(wire, TOPIC, "orders", "min.insync.replicas") == ("3", ConfigSource.STATIC_BROKER)
+
+
+def test_a_login_setting_that_claims_no_security_is_stored(broker, wire):
+    name = "sasl.kerberos.min.time.before.relogin"
+    assert setting(wire, BROKER, "1", name) == ("60000", ConfigSource.DEFAULT)
+    alter(wire, edit(BROKER, "1", (name, SET, "58000")))
+    assert setting(broker.restart(), BROKER, "1", name) == ("58000", ConfigSource.DYNAMIC_BROKER)

@@ -53,8 +53,7 @@ def comparable(value, field=None):
         return {k: comparable(v, k) for k, v in msgspec.structs.asdict(value).items() if k not in OWN_TO_EACH}
     if not isinstance(value, list):
         return value
-    # Kafka's controller sets this one for the whole cluster as it starts.
-    items = [comparable(item) for item in value if getattr(item, "name", None) != "min.insync.replicas"]
+    items = list(map(comparable, value))
     return sorted(items, key=repr) if field in UNORDERED else items
 
 
@@ -166,6 +165,20 @@ def test_broker_settings_are_altered_and_inherited_as_in_kafka(compare, topic):
         edit(BROKER, "2"), edit(BROKER, "x"), edit(GROUP, "g", ("nonsense", SET, "1")), replace(BROKER, "1", {}), *show
     )
     compare(edit(BROKER, "", *((name, DELETE, None) for name in [*names, "log.cleaner.threads"])), *show)
+
+
+def test_settings_that_have_no_effect_here_are_accepted_and_described_as_in_kafka(compare):
+    relogin = "sasl.kerberos.min.time.before.relogin"
+    values = {relogin: "58000", "sasl.login.refresh.buffer.seconds": "200", "cordoned.log.dirs": ""}
+    prefixed = {f"listener.name.plaintext.{name}": "58000" for name in (relogin, "max.connections")}
+    compare(describe(BROKER, "1", *values, "num.io.threads", "metric.reporters", "advertised.listeners"))
+    for name, value in (values | prefixed).items():
+        compare(*(edit(BROKER, scope, (name, SET, value), validate_only=True) for scope in ("", "1")))
+    compare(
+        edit(BROKER, "1", (relogin, SET, "x")), edit(BROKER, "1", ("sasl.login.refresh.buffer.seconds", SET, "40000"))
+    )
+    for change in [(relogin, SET, "58000"), (relogin, DELETE, None)]:
+        compare(edit(BROKER, "1", change), describe(BROKER, "1", relogin))
 
 
 def test_the_cluster_of_one_answers_as_one_node_of_kafka(compare, topic):

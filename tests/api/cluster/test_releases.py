@@ -91,7 +91,7 @@ def test_a_client_that_meant_another_broker_is_told_to_bootstrap_again(wire):
     assert code("ours", -1) == code(None, 7) == ErrorCode.INVALID_REQUEST
 
 
-@pytest.mark.parametrize("settings", map(as_release, Release))
+@pytest.mark.parametrize("settings", [as_release(each) for each in Release])
 def test_a_transaction_reaches_a_group_in_each_release(broker):
     producer = Producer({"bootstrap.servers": broker.address, "transactional.id": "t", "retry.backoff.ms": 10})
     producer.init_transactions(PATIENCE_S)

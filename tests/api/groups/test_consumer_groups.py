@@ -217,7 +217,7 @@ def test_a_transaction_cannot_commit_for_a_partition_that_has_moved(wire, a, b):
 
     def send(partition):
         topics = [TxnOffsetCommitRequestTopic("orders", partitions=[TxnOffsetCommitRequestPartition(partition, 9)])]
-        return wire.call(TxnOffsetCommitRequest(*identity, 2, "a", topics=topics), 5).topics[0].partitions[0].error_code
+        return wire.call(TxnOffsetCommitRequest(*identity, 2, "a", topics=topics)).topics[0].partitions[0].error_code
 
     settle(a, b)
     assert (send(3), send(0), committed(wire)) == (ErrorCode.ILLEGAL_GENERATION, ErrorCode.NONE, {})

@@ -46,7 +46,7 @@ _SHARED_SETTINGS = {
     "log.segment.delete.delay.ms": "0",
     "log.index.size.max.bytes": "4096",
 }
-KBROKER_SETTINGS = _SHARED_SETTINGS | {"replication.enforced": "true"}
+KBROKER_SETTINGS = _SHARED_SETTINGS | {"replication.enforced": "true", "quotas.enforced": "true"}
 KAFKA_SETTINGS = _SHARED_SETTINGS | {
     # With one thread of each kind Kafka takes requests in order of arrival, even from different connections.
     "num.network.threads": 1,
@@ -68,7 +68,7 @@ KAFKA_SETTINGS = _SHARED_SETTINGS | {
     "group.coordinator.append.linger.ms": 0,
     "share.coordinator.append.linger.ms": 0,
 }
-TOPIC_RESOURCE, _BROKER_RESOURCE = 2, 4
+TOPIC_RESOURCE = 2
 CLOSED, SILENT, TAKEN = "closed the connection", "gave no reply", "took it without a reply"
 
 
@@ -117,7 +117,6 @@ class Peer:
         self._name = f"barrier-{uuid.uuid4().hex[:12]}"
         self._ticks = 0
         self.wire.create_topic(self._name)
-        self._set(_BROKER_RESOURCE, "", "min.insync.replicas", "1")  # Kafka gives itself this cluster-wide default
         self.wire.call(FindCoordinatorRequest(self._name), 0)
         WireProducer(self.wire).start()
         self.await_groups()

@@ -126,10 +126,10 @@ def test_a_refused_commit_stays_refused_until_a_failover_forgets_the_rebalance(k
         request = OffsetCommitRequest(*sender, topics=topics)
         kafka_cluster.faults.error("OffsetCommit", "REBALANCE_IN_PROGRESS", realistic=True)
         for _ in range(2):
-            assert wire.call(request, 9).topics[0].partitions[0].error_code == ErrorCode.REBALANCE_IN_PROGRESS
+            assert wire.call(request).topics[0].partitions[0].error_code == ErrorCode.REBALANCE_IN_PROGRESS
     kafka_cluster.coordinator("billing").crash()
     with Wire(kafka_cluster.coordinator("billing").address) as wire:
-        wire.call(request, 9)
+        wire.call(request)
     assert kafka_cluster.committed("billing") == {("orders", 0): 1}
 
 

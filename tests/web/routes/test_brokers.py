@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
+from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.support.batches import batch_of
 from tests.support.wire import Wire
 from tests.web.scenes import commit
@@ -108,9 +109,16 @@ def test_a_fault_aimed_at_one_broker_spares_the_others(console):
     assert [each["fired"] for each in console.get("/api/faults")["faults"]] == [0, 1]
 
 
+def test_a_throttle_reaches_the_client(console):
+    console.post("/api/faults", api="Metadata", effect="throttle", throttle_ms=25)
+    with Wire(brokers(console)[1]["address"]) as wire:
+        assert [wire.call(MetadataRequest([])).throttle_time_ms for _ in range(2)] == [25, 0]
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "words"),
     [
+        ("/api/faults", {"api": "Fetch", "effect": "throttle"}, 400, 'give "throttle_ms"'),
         ("/api/brokers/7/crash", None, 404, "the brokers are 1, 2, 3"),
         ("/api/brokers/1/explode", None, 404, "hold-replication"),
         ("/api/faults", {"api": "Fetch", "effect": "disconnect", "broker": 7}, 404, "no broker 7"),

@@ -77,7 +77,8 @@ def name_of(call: Call, name_or_id: str | bytes) -> str:
 
 def name_or_id_of(topic: Any) -> str | bytes:
     """For a topic in a request, whose later versions may have an id in place of the name."""
-    return topic.name or getattr(topic, "topic_id", "")
+    name_or_id: str | bytes = topic.name or getattr(topic, "topic_id", "")
+    return name_or_id
 
 
 def _names(needs: list[Need], wanted: ResourceType) -> set[str]:

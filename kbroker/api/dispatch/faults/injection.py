@@ -1,6 +1,5 @@
 """Carries out faults. A request meets at most one delay, and one fault of the other kinds."""
 
-import asyncio
 import contextlib
 from collections.abc import Callable
 from functools import partial
@@ -12,10 +11,10 @@ from kbroker.api.dispatch.faults.hits import Hit, target_of
 from kbroker.api.dispatch.faults.real_events import RealEvent, Work, event_behind
 from kbroker.api.dispatch.faults.refusals import REFUSE_TOPICS_ALONE, refuse, refuse_after_work
 from kbroker.api.dispatch.handler import Answer, Handler, InjectedDisconnect, Parked, Reply
-from kbroker.api.dispatch.pacing import once_answered, take_turn
+from kbroker.api.dispatch.pacing import once_answered, sleep_until, take_turn
+from kbroker.api.dispatch.throttling.muting import throttled
 from kbroker.broker.events import FaultFired
 from kbroker.broker.runtime.safe_writes import Steps
-from kbroker.broker.runtime.timers import Timers
 from kbroker.faults import Effect, FaultRule
 from kbroker_protocol.codec import Chunk
 from kbroker_protocol.errors import ErrorCode, KafkaError
@@ -44,7 +43,7 @@ def reply_with_faults(
         call.cluster.events.publish(FaultFired(rule, call.client_id))
     reply = reply_to(partial(_answer, hit_by(mishap)) if mishap else partial(handler.handle, call, request))
     if delay:
-        reply = _once_ready(reply, partial(_hold_back, call.cluster.timers, call.cluster.clock.monotonic_ms, delay))
+        reply = _once_ready(reply, partial(_hold_back, call, delay))
     if mishap and mishap.effect is Effect.DROP_RESPONSE:
         reply = _once_ready(reply, lambda _: _disconnect(mishap))
     return reply
@@ -62,11 +61,22 @@ def _loses_coordinator(rule: FaultRule) -> bool:
 def _answer(hit: Hit) -> Answer:
     if hit.rule.effect is Effect.DROP_RESPONSE:
         return hit.handle()
+    if hit.rule.effect is Effect.THROTTLE:
+        return once_answered(_outcome_of(hit, hit.handle), partial(throttled, hit.call, hit.request, hit.rule.delay_ms))
     if hit.rule.effect is Effect.DISCONNECT:
         _disconnect(hit.rule)
     event = _rebalance_before_commit(hit) if hit.rule.effect is Effect.REBALANCE else event_behind(hit.rule)
     keep_records = partial(hit.handler.keep_records, hit.request) if hit.handler.keep_records else None
     return once_answered(take_turn(hit.call, _bring_about(event, hit), keep_records), lambda _: _tell_of(event, hit))
+
+
+def _outcome_of(hit: Hit, step: Callable[[], Answer]) -> Answer:
+    """A refusal is a response like any other."""
+    try:
+        answer = step()
+    except KafkaError as error:
+        return hit.handler.refuse(hit.call, hit.request, error)
+    return Parked(answer.ready, partial(_outcome_of, hit, answer.finish)) if isinstance(answer, Parked) else answer
 
 
 def _rebalance_before_commit(hit: Hit) -> RealEvent:
@@ -98,14 +108,7 @@ def _once_ready(reply: Reply, then: Callable[[list[Chunk]], Reply]) -> Reply:
     return then(reply)
 
 
-def _hold_back(timers: Timers, monotonic_ms: Callable[[], int], rule: FaultRule, chunks: list[Chunk]) -> Reply:
+def _hold_back(call: Call, rule: FaultRule, chunks: list[Chunk]) -> Reply:
     copied: list[Chunk] = [bytes(chunk) for chunk in chunks]  # records on disk may be deleted meanwhile
-    ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-    def release() -> None:
-        if not ready.cancelled():
-            ready.set_result(None)
-
-    timers.set(ready, monotonic_ms() + rule.delay_ms + 1, release)  # the clock rounds down
-    ready.add_done_callback(timers.cancel)
-    return Parked(ready, lambda: copied)
+    deadline_ms = call.cluster.clock.monotonic_ms() + rule.delay_ms + 1  # the clock rounds down
+    return Parked(sleep_until(call, deadline_ms), lambda: copied)
