@@ -110,6 +110,8 @@ def change(connection: ClusterConnection, owner: Owner, changes: Mapping[str, st
     edits = [AlterableConfig(name, _DELETE if value is None else _SET, value) for name, value in changes.items()]
     request = IncrementalAlterConfigsRequest([AlterConfigsResource(*owner, edits)])
     before = overrides(connection, owner)
+    # The cluster's default for this one is always listed, so its removal may not show.
+    awaited = [each for each in changes.items() if (owner, *each) != (ALL_BROKERS, "min.insync.replicas", None)]
 
     def attempt() -> None:
         broker = _broker_of(connection, owner) if _is_one_broker(owner) else connection.controller()
@@ -118,7 +120,7 @@ def change(connection: ClusterConnection, owner: Owner, changes: Mapping[str, st
 
     def is_visible() -> bool:
         now = overrides(connection, owner)
-        return now != before or all(_shows(now, *change) for change in changes.items())
+        return now != before or all(_shows(now, *change) for change in awaited)
 
     connection.retrying(attempt)
     connection.wait_for(is_visible, "the new settings to show")

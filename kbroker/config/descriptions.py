@@ -86,8 +86,9 @@ def describe_broker(config: BrokerConfig, generated: Mapping[str, object]) -> It
         # As in Kafka, a setting in milliseconds is null while one in minutes or hours stands in for it.
         is_stood_in_for = row.synonyms and name not in dynamic and name not in config.entries
         value = generated.get(name, None if is_stood_in_for else getattr(config, row.attribute))
-        is_unset_list = row is BrokerConfig.advertised_endpoints and not value
-        yield _describe_for_broker(config, name, None if is_unset_list else _text(value))
+        described = _describe_for_broker(config, name, _text(value))
+        is_null = name == "advertised.listeners" and described.source is ConfigSource.DEFAULT
+        yield msgspec.structs.replace(described, value=None, synonyms=()) if is_null else described
     with_defaults = (name for name, each in dynamic_settings().items() if each.default is not None)
     for name in dict.fromkeys([*with_defaults, *dynamic]):
         if name not in BROKER_SETTINGS:

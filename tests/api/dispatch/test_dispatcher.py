@@ -25,7 +25,7 @@ def test_a_future_version_of_api_versions_is_told_our_range_and_stays_connected(
     wire.socket.sendall(struct.pack(">ihhih4s", 14, ApiKey.API_VERSIONS, 99, 7, -1, b"????"))
     correlation_id, response = decode_response(ApiVersionsRequest, 0, wire.read_frame())
     assert (correlation_id, response.error_code) == (7, ErrorCode.UNSUPPORTED_VERSION)
-    assert response.api_keys == [ApiVersion(ApiKey.API_VERSIONS, 0, 4)]
+    assert response.api_keys == [ApiVersion(ApiKey.API_VERSIONS, 0, 5)]
     assert wire.call(ApiVersionsRequest("client", "1.0")).error_code == ErrorCode.NONE
 
 

@@ -27,7 +27,7 @@ def settings():
 @pytest.fixture
 def admin(broker):
     wire = broker.connect("admin")
-    wire.create_topic("orders")
+    wire.create_topic("orders", configs={"retention.ms": -1})
     return wire
 
 
@@ -82,7 +82,7 @@ def test_a_muted_producer_without_acks_loses_nothing_when_it_leaves(broker, admi
     broker.advance(0)
     assert admin.list_offset("orders", LATEST).offset == 1
     broker.advance(10 * HOUR_MS)
-    wait_until(lambda: values_in(admin.fetch("orders", 1).records) == [b"last"], "the second write")
+    wait_until(lambda: values_in(admin.fetch("orders", 1)) == [b"last"], "the second write")
 
 
 @pytest.mark.parametrize(
