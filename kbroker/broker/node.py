@@ -14,13 +14,12 @@ from kbroker.broker.replicas.replica import ReplicaContext
 from kbroker.broker.replicas.replica_manager import ReplicaManager
 from kbroker.broker.runtime.housekeeping import Housekeeping
 from kbroker.config import BrokerConfig
-from kbroker.events import EventBus, Peer, ScopedEvents
+from kbroker.events import EventBus, ScopedEvents
 from kbroker_storage.folders.log_manager import LogManager
 
 if TYPE_CHECKING:
     from kbroker.broker.fetching.fetch_sessions import FetchSessions
     from kbroker.broker.fetching.share_sessions import ShareSessions
-    from kbroker_protocol.messages.fetch import FetchRequest
 
 _CHECKPOINT_INTERVAL_MS = 60_000
 
@@ -36,8 +35,6 @@ class Node:
         self.is_running = True
         self.ports: dict[str, int] = {}
         """What clients are told for each listener, by its name."""
-        self.latest_fetches: dict[Peer, tuple[str, FetchRequest]] = {}
-        """Each open connection's, with its client id."""
         events = self._events = ScopedEvents(events)
         self.replicas = ReplicaManager(context, logs)
         self.mover = LogMover(logs, context.flusher)

@@ -37,7 +37,7 @@ _CLASSIC_MEMBER_TYPE = 0
 _OFFSETS_TOPIC = "__consumer_offsets"
 
 
-class Member(Struct):
+class Member(Struct, omit_defaults=True):
     member_id: str
     instance_id: str | None
     client_id: str
@@ -45,6 +45,9 @@ class Member(Struct):
     assignment: dict[str, list[int]]
     protocol: str
     """That of its group, except for a classic member of a consumer group."""
+    active_tasks: list[str] | None = None
+    """Only a member of a streams group has these two."""
+    standby_tasks: list[str] | None = None
 
 
 class Group(Struct):
@@ -241,7 +244,7 @@ def _describe_streams(connection: ClusterConnection, name: str) -> Group:
         return {
             topic: sorted(indexes)
             for ids in tasks
-            for topic in inputs[ids.subtopology_id]
+            for topic in inputs.get(ids.subtopology_id, ())
             if (indexes := [index for index in ids.partitions if index < counts.get(topic, 0)])
         }
 
@@ -253,12 +256,19 @@ def _describe_streams(connection: ClusterConnection, name: str) -> Group:
             member.client_host.removeprefix("/"),
             partitions_of(member.assignment.active_tasks),
             "streams",
+            _task_names(member.assignment.active_tasks),
+            _task_names(member.assignment.standby_tasks),
         )
         for member in group.members
     ]
     return Group(
         name, "streams", group.group_state, group.assignor_name or "", members, committed_offsets(connection, name)
     )
+
+
+def _task_names(tasks: list[TaskIds]) -> list[str]:
+    places = sorted((ids.subtopology_id, index) for ids in tasks for index in ids.partitions)
+    return [f"{subtopology_id}_{index}" for subtopology_id, index in places]
 
 
 def read_assignment(data: bytes) -> dict[str, list[int]]:

@@ -1,7 +1,7 @@
 """How far a group has got, and who is in it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition, Topic
@@ -15,6 +15,7 @@ from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 
 if TYPE_CHECKING:
     from kbroker.broker.coordinators.share.state import SharePartition
+    from kbroker.groups.streams.group import StreamsGroup
 
 
 def offsets_partition(cluster: Cluster, group_id: str) -> Partition | None:
@@ -59,6 +60,17 @@ def assignment(cluster: Cluster, group: Group, member_id: str) -> dict[str, list
 def count_classic_members(group: Group) -> int:
     """A consumer group has some while it migrates."""
     return sum(group.protocol_of(member_id) is GroupKind.CLASSIC for member_id in group.members)
+
+
+def task_names(group: Group, member_id: str) -> tuple[list[str], list[str]]:
+    """The member's active and standby tasks. Only a streams group has any."""
+    return cast("StreamsGroup", group).task_names_of(member_id) if group.KIND is GroupKind.STREAMS else ([], [])
+
+
+def obstacle(group: Group) -> str | None:
+    """Why a streams group's members are given no tasks."""
+    status = cast("StreamsGroup", group).layout.obstacle if group.KIND is GroupKind.STREAMS and group.members else None
+    return status.status_detail if status else None
 
 
 def shares_of(cluster: Cluster, group_id: str) -> Mapping[TopicIdPartition, "SharePartition"]:

@@ -93,9 +93,8 @@ class Hints:
         self._fresh_since_ms = {hint: self._fresh_since_ms.get(hint, self._cluster.clock.wall_ms()) for hint in hints}
         return hints
 
-    async def gather_fresh(self) -> list[Hint]:
-        """For a page that stays open: without those that are old or have been dismissed."""
-        await self.gather()
+    def fresh(self) -> list[Hint]:
+        """For a page that stays open: those gathered last, without any that are old or have been dismissed."""
         since, age_ms = self._fresh_since_ms.items(), self._cluster.clock.age_ms
         return [hint for hint, since_ms in since if since_ms is not None and age_ms(since_ms) < _FRESH_MS]
 

@@ -65,6 +65,10 @@ SEAMS = {
         "kbroker_storage.cleaning",
         "kbroker_storage.recovery.salvage",
     ],
+    "Each part of the console's history is loaded by its first event": [
+        "kbroker.web.state.client_history",
+        "kbroker.web.state.group_history",
+    ],
     "The web server is loaded by the console's first caller": ["kbroker.web.site", "kbroker.web.state.console"],
     "The Schema Registry costs nothing until it is used, and each type of schema has heavy libraries": [
         "kbroker.cli.rendering.schema_files",

@@ -117,7 +117,6 @@ class Dispatcher:
     def close_session(self, session: Session, reason: str | None) -> None:
         self._sessions.discard(session)
         session.abandon_steps()
-        session.node.latest_fetches.pop(session, None)
         if self._cluster.events.is_heard(ConnectionClosed):
             self._cluster.events.publish(ConnectionClosed(session, reason))
 

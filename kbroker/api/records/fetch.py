@@ -72,7 +72,6 @@ def _add_hints(call: Call, response: FetchResponse) -> None:
 
 @handles(FetchRequest, versions=range(19), add_hints=_add_hints, access=_access, refuse=_refuse, access_key=_topic_keys)
 def fetch(call: Call, request: FetchRequest) -> Answer:
-    call.node.latest_fetches[call.session] = call.client_id, request
     if (request.session_id, request.session_epoch) != _NO_SESSION:
         try:
             session = call.node.fetch_sessions.take(call.session, request, call.version >= _TOPIC_IDS_SINCE)

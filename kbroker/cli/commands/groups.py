@@ -100,6 +100,15 @@ def describe(name: str, address: str, as_json: bool) -> None:
         headings = ["CLIENT", "HOST", "ASSIGNMENT", "MEMBER", "PROTOCOL"][: None if _count_migrating(group) else -1]
         rows = [(m.client_id, m.host, _in_brief(m.assignment), m.member_id, m.protocol) for m in members]
         print_table(headings, [row[: len(headings)] for row in rows])
+    if members and group.protocol == "streams":
+        click.echo()
+        print_table(
+            ["CLIENT", "ACTIVE TASKS", "STANDBY TASKS"],
+            [
+                (m.client_id, *(",".join(each or ()) or None for each in (m.active_tasks, m.standby_tasks)))
+                for m in members
+            ],
+        )
 
 
 @groups.command()

@@ -91,6 +91,15 @@ class StreamsGroup(EpochGroup[Member], kw_only=True):
     def assignment_of(self, member_id: str) -> list[tuple[str, list[int]]]:
         return self.partitions_of(self.members[member_id].current.held, Role.ACTIVE)
 
+    def task_names_of(self, member_id: str) -> tuple[list[str], list[str]]:
+        """The active and the standby ones, as Kafka Streams writes them."""
+        held = sorted(self.members[member_id].current.held)
+        active, standby = (
+            [f"{task.subtopology_id}_{task.partition}" for task in held if task.role is role]
+            for role in (Role.ACTIVE, Role.STANDBY)
+        )
+        return active, standby
+
     def partitions_of(self, tasks: Collection[Task], role: Role) -> list[tuple[str, list[int]]]:
         """What these tasks read. Of a subtopology's topics, some may have fewer partitions than it has tasks."""
         return [

@@ -7,6 +7,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.control.pacing import Pace
 from kbroker.faults import api_name
 from kbroker.web.http.error_words import explain
+from kbroker.web.http.exchange import Input, query_of
 from kbroker.web.http.long_replies import reply_listing
 from kbroker.web.http.openapi import answers
 from kbroker.web.state.client_history import Client, GivenError, Repeats
@@ -17,6 +18,10 @@ from kbroker_protocol.messages import ApiKey
 routes = web.RouteTableDef()
 
 _FADING_MS = 60_000
+
+
+class _Listing(Input, frozen=True):
+    fold: bool = False
 
 
 class ErrorView(Struct, kw_only=True):
@@ -47,9 +52,11 @@ class ConnectionView(Struct, kw_only=True):
 @routes.get("/api/connections")
 @answers(connections=list[ConnectionView])
 async def list_connections(request: web.Request) -> web.Response:
+    """With `fold`, a client's closed connections that ended alike are one entry."""
     console = request.app[CONSOLE]
     history = console.history.clients
-    clients = [*history.open.values(), *reversed(history.closed.values())]
+    closed = history.folded.values() if query_of(request, _Listing).fold else history.closed
+    clients = [*history.open.values(), *reversed(closed)]
     views = (_connection_view(console.cluster, client) for client in clients)
     return await reply_listing(Pace(console.cluster), "connections", views)
 

@@ -47,6 +47,8 @@ class MemberView(Struct):
     host: str
     assignment: dict[str, list[int]]
     protocol: str
+    active_tasks: list[str]
+    standby_tasks: list[str]
 
 
 class PositionView(Struct, kw_only=True):
@@ -96,7 +98,7 @@ class GroupDetail(Struct, kw_only=True):
 @answers(groups=list[GroupSummary])
 async def list_groups(request: web.Request) -> web.Response:
     cluster = request.app[CONSOLE].cluster
-    pace, fetched = Pace(cluster), await request.app[CONSOLE].fetch_offsets()
+    pace, fetched = Pace(cluster), await request.app[CONSOLE].trends.fetch_offsets()
     ordered = await pace.in_order(list(cluster.groups.all_groups()), lambda group: group.group_id)
     return await reply_listing(pace, "groups", (await _summary(cluster, pace, group, fetched) for group in ordered))
 
@@ -107,7 +109,7 @@ async def describe_group(request: web.Request) -> web.Response:
     console, group_id = request.app[CONSOLE], query_of(request, NamedGroup).id
     if console.cluster.groups.find(group_id):
         await console.trends.first_sample()
-    pace, fetched = Pace(console.cluster), await console.fetch_offsets()
+    pace, fetched = Pace(console.cluster), await console.trends.fetch_offsets()
     summary = await _summary(console.cluster, pace, groups.find_group(console.cluster, group_id), fetched)
     group = groups.find_group(console.cluster, group_id)
     members = [
@@ -118,6 +120,7 @@ async def describe_group(request: web.Request) -> web.Response:
             each.client_host,
             groups.assignment(console.cluster, group, each.member_id),
             group.protocol_of(each.member_id),
+            *groups.task_names(group, each.member_id),
         )
         for each in group.members.values()
     ]
@@ -140,7 +143,7 @@ async def describe_group(request: web.Request) -> web.Response:
             rebalances=[view for each, view in events if each.has_begun_rebalance],
             events=[view for _, view in events],
             dropped_event_count=history.dropped_counts[group_id],
-            warnings=list(history.warnings(group_id)),
+            warnings=list(filter(None, [groups.obstacle(group), *history.warnings(group_id)])),
         ),
     )
 

@@ -29,7 +29,15 @@ async def health(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/broker")
-@answers(version=str, bootstrap_servers=str, cluster_id=str, broker_count=int, test_controls=bool, hints=list[str])
+@answers(
+    version=str,
+    bootstrap_servers=str,
+    cluster_id=str,
+    broker_count=int,
+    test_controls=bool,
+    hints=list[str],
+    fresh_hints=list[str],
+)
 async def describe_broker(request: web.Request) -> web.Response:
     """Who the broker is, and what it suspects its clients of getting wrong."""
     console = request.app[CONSOLE]
@@ -40,7 +48,8 @@ async def describe_broker(request: web.Request) -> web.Response:
             "cluster_id": console.cluster.id,
             "broker_count": len(console.cluster.links.nodes),
             "test_controls": console.options.test_controls,
-            "hints": [hint.text for hint in await console.hints.gather_fresh()],
+            "hints": [hint.text for hint in await console.hints.gather()],
+            "fresh_hints": [hint.text for hint in console.hints.fresh()],
         }
     )
 
@@ -48,7 +57,7 @@ async def describe_broker(request: web.Request) -> web.Response:
 @routes.delete("/api/hints")
 @answers()
 async def dismiss_hint(request: web.Request) -> web.Response:
-    """The broker's description leaves the hint out from now on."""
+    """The broker's `fresh_hints` leave the hint out from now on."""
     request.app[CONSOLE].hints.dismiss((await body_of(request, _Hint)).text)
     return reply({})
 

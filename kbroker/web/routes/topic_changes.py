@@ -17,6 +17,7 @@ from kbroker.config.entry import as_text
 from kbroker.config.topic import TOPIC_SETTINGS
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import counted, joined, listed_in_order
+from kbroker.topics.names import SCHEMAS
 from kbroker.web.http.exchange import (
     AboutTopic,
     Input,
@@ -126,6 +127,9 @@ async def purge_topic(request: web.Request) -> web.Response:
     """Deletes all of the topic's records. With `force`, even if its cleanup.policy lacks delete."""
     console, wanted = request.app[CONSOLE], await body_of(request, _Purge)
     topic = _users_topic(request, wanted)
+    if wanted.force and topic.name == SCHEMAS and console.coding.registry:
+        # It would answer from memory until its next start, and then have lost every schema.
+        raise Refusal(HTTPStatus.FORBIDDEN, f"The Schema Registry uses {SCHEMAS}. To empty it, delete the topic.")
     return reply({"start_offsets": await console.run_shielded(_purge(topic, Pace(console.cluster), wanted.force))})
 
 

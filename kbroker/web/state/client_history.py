@@ -3,15 +3,16 @@
 When room runs out, what goes is routine or much repeated, so that one retrying client hides nothing else.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control.wording import cut
-from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, Peer, RequestAnswered, RequestWatch
+from kbroker.events import ConnectionClosed, ErrorAnswered, Peer, RequestAnswered, RequestWatch
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersionsRequest
@@ -88,24 +89,26 @@ class Client(msgspec.Struct):
 class ClientHistory:
     def __init__(self, cluster: Cluster) -> None:
         self.open: dict[Peer, Client] = {}
-        self.closed: dict[Hashable, Client] = {}
-        """Only those that had trouble, the latest last. A client's connections that ended alike are one entry."""
+        self.closed: deque[Client] = deque(maxlen=_MAX_CLOSED_CONNECTIONS)
+        """Only those that had trouble, the latest last."""
+        self.folded: dict[Hashable, Client] = {}
+        """The same, but a client's connections that ended alike are one entry, so it reaches further back."""
         self.error_counts: Counter[tuple[int, int]] = Counter()
         """By API and code."""
         self._clock = cluster.clock
         events = cluster.events
-        events.subscribe(ConnectionOpened, self._on_connection)
         events.subscribe(ConnectionClosed, self._on_disconnection)
         events.subscribe(ErrorAnswered, self._on_error)
         events.watch(RequestWatch(self._on_early_request, first=_WATCHED_REQUESTS))
 
     def forget(self) -> None:
         self.closed.clear()
+        self.folded.clear()
         for client in self.open.values():
             client.errors.clear()
 
-    def _on_connection(self, event: ConnectionOpened) -> None:
-        self.open[event.peer] = Client(event.peer, self._clock.wall_ms())
+    def note_opened(self, peer: Peer) -> None:
+        self.open[peer] = Client(peer, self._clock.wall_ms())
 
     def _on_disconnection(self, event: ConnectionClosed) -> None:
         client = self.open.pop(event.peer)
@@ -113,13 +116,13 @@ class ClientHistory:
             return
         client.closed_ms, client.closing_reason = self._clock.wall_ms(), cut(event.reason)
         key = client.client_id, client.peer.client_host, client.peer.listener_name, client.closing_reason
-        if earlier := self.closed.pop(key, None):
-            for error, repeats in client.errors.items():
-                earlier.note(error, repeats)
-            client.errors, client.count = earlier.errors, earlier.count + 1
-        self.closed[key] = client
-        if len(self.closed) > _MAX_CLOSED_CONNECTIONS:
-            del self.closed[_least_missed(self.closed, lambda _, each: _trouble_of(each))]
+        self.closed.append(client)
+        earlier = self.folded.pop(key, None) or replace(client, errors={}, count=0)
+        folded = self.folded[key] = replace(client, errors=earlier.errors, count=earlier.count + 1)
+        for error, repeats in client.errors.items():
+            folded.note(error, repeats)
+        if len(self.folded) > _MAX_CLOSED_CONNECTIONS:
+            del self.folded[_least_missed(self.folded, lambda _, each: _trouble_of(each))]
 
     def _on_early_request(self, event: RequestAnswered) -> None:
         if client := self.open.get(event.peer):

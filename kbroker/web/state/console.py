@@ -11,7 +11,6 @@ from aiohttp import web
 from kbroker.broker.cluster import Cluster
 from kbroker.control.appends import AppendFeed
 from kbroker.control.decoding import Coding
-from kbroker.control.fetch_offsets import Consumer, FetchOffsets, fetch_offsets
 from kbroker.control.hints import Hint, Hints, no_client_hint
 from kbroker.control.pacing import Pace
 from kbroker.control.registry import Registry
@@ -56,7 +55,7 @@ class Console:
         """For each start of the broker. All that belongs to one run of it is made here, or in `resume`."""
         self.cluster = cluster
         self.history = history or History(cluster)
-        self.trends = Trends(cluster, self.fetch_offsets)
+        self.trends = Trends(cluster, self.history)
         self.traffic = Traffic(cluster)
         self._fetches = Fetches(cluster) if self.trial.timeline else None
         self._feed = AppendFeed(cluster) if self.trial.timeline else None
@@ -100,14 +99,6 @@ class Console:
         self._changes.add(task)
         task.add_done_callback(self._changes.discard)
         return await asyncio.shield(task)
-
-    async def fetch_offsets(self) -> FetchOffsets:
-        self_assigned = (
-            (Consumer(each.client_id or "", each.peer.client_host), each.commits_to)
-            for each in list(self.history.clients.open.values())
-            if each.commits_to is not None
-        )
-        return await fetch_offsets(self.cluster, self_assigned)
 
     @contextmanager
     def watching_fetches(self) -> Iterator[Fetches]:

@@ -13,6 +13,7 @@ from kbroker.events import Peer, RequestAnswered, RequestWatch
 from kbroker.groups.events import (
     Cause,
     GroupDeleted,
+    GroupEvent,
     MemberJoined,
     MemberRemoved,
     RebalanceCompleted,
@@ -41,6 +42,8 @@ class Change(msgspec.Struct, kw_only=True):
     member_id: str | None
     client_id: str | None
     host: str | None
+    instance_id: str | None = None
+    """Of a static member that restarted."""
     client_reason: str | None = None
     has_begun_rebalance: bool = False
     duration_ms: int | None = None
@@ -62,15 +65,25 @@ class GroupHistory:
         self._cluster = cluster
         self._changes: dict[str, list[Change]] = {}  # the group that changed last is last
         self._total = 0
-        events = cluster.events
-        events.subscribe(MemberJoined, self._on_joined)
-        events.subscribe(MemberRemoved, self._on_removed)
-        events.subscribe(StaticMemberReplaced, self._on_replaced)
-        events.subscribe(RebalanceStarted, self._on_started)
-        events.subscribe(RebalanceCompleted, self._on_completed)
-        events.subscribe(GroupDeleted, self._on_deleted)
-        events.watch(RequestWatch(self._on_join_request, {ApiKey.JOIN_GROUP}))
-        events.watch(RequestWatch(self._on_leave_request, {ApiKey.LEAVE_GROUP}))
+        cluster.events.watch(RequestWatch(self._on_join_request, {ApiKey.JOIN_GROUP}))
+        cluster.events.watch(RequestWatch(self._on_leave_request, {ApiKey.LEAVE_GROUP}))
+
+    def note(self, event: GroupEvent) -> None:
+        match event:
+            case MemberJoined():
+                self._on_joined(event)
+            case MemberRemoved():
+                self._add(event.group_id, event.cause, event.member_id, event.client_id, event.client_host)
+            case StaticMemberReplaced():
+                change = self._add_for_member(event.group_id, Restart.STATIC, event.new_member_id)
+                change.instance_id = cut(event.instance_id)
+            case RebalanceStarted():
+                self._on_started(event)
+            case RebalanceCompleted():
+                self._on_completed(event)
+            case GroupDeleted():
+                self._total -= len(self._changes.pop(event.group_id, ()))
+                del self.dropped_counts[event.group_id]
 
     def of(self, group_id: str) -> Iterator[Change]:
         """Newest first."""
@@ -79,11 +92,20 @@ class GroupHistory:
     def warnings(self, group_id: str) -> Iterator[str]:
         age_ms = self._cluster.clock.age_ms
         recent = [each for each in self.of(group_id) if age_ms(each.started_ms) < _RECENT_MINUTES * 60_000]
-        for is_case, words in _PATTERNS:
-            for client_id, count in Counter(each.client_id for each in recent if is_case(each)).items():
+        for culprit_of, words in _PATTERNS:
+            counts = Counter(filter(None, map(culprit_of, recent)))
+            for culprit, count in counts.items():
                 if count >= _TIMES_BEFORE_WARNING:
-                    times = f"{count} times in the last {_RECENT_MINUTES} minutes"
-                    yield f"Client {quoted(client_id)} {words.format(times)}"
+                    yield f"{culprit} {words.format(_times(count))}"
+        # A client id may be made anew at each start, as from a pod's name.
+        seldom = [
+            count for count in Counter(filter(None, map(_vanisher, recent))).values() if count < _TIMES_BEFORE_WARNING
+        ]
+        if sum(seldom) >= _TIMES_BEFORE_WARNING:
+            yield (
+                f"Members with different client ids have stopped without leaving the group {_times(sum(seldom))}. "
+                "If one application takes a new id at each start, it may be in a crash loop; see its log."
+            )
 
     def forget(self) -> None:
         self._changes.clear()
@@ -95,12 +117,6 @@ class GroupHistory:
             # Under the newer protocols, a process keeps its member id.
             each.has_come_back |= each.member_id == event.member_id and each.cause is Cause.MEMBER_LEFT
         self._add(event.group_id, Cause.MEMBER_JOINED, event.member_id, event.client_id, event.client_host)
-
-    def _on_removed(self, event: MemberRemoved) -> None:
-        self._add(event.group_id, event.cause, event.member_id, event.client_id, event.client_host)
-
-    def _on_replaced(self, event: StaticMemberReplaced) -> None:
-        self._add_for_member(event.group_id, Restart.STATIC, event.new_member_id)
 
     def _on_started(self, event: RebalanceStarted) -> None:
         """It follows the arrival or removal that is its cause, if that is what it is."""
@@ -115,10 +131,6 @@ class GroupHistory:
             if each.is_unfinished:
                 each.duration_ms = self._cluster.clock.wall_ms() - each.started_ms
                 each.generation, each.member_count = event.generation, len(event.member_ids)
-
-    def _on_deleted(self, event: GroupDeleted) -> None:
-        self._total -= len(self._changes.pop(event.group_id, ()))
-        del self.dropped_counts[event.group_id]
 
     def _on_leave_request(self, event: RequestAnswered) -> None:
         request = cast("LeaveGroupRequest", event.request)
@@ -178,8 +190,22 @@ def _address(peer: Peer) -> tuple[str, int]:
     return peer.client_host, peer.client_port
 
 
-def _has_vanished(change: Change) -> bool:
-    return change.cause in (Cause.SESSION_TIMED_OUT, Cause.SYNC_TIMED_OUT, Restart.STATIC)
+def _times(count: int) -> str:
+    return f"{count} times in the last {_RECENT_MINUTES} minutes"
+
+
+def _vanisher(change: Change) -> str | None:
+    has_vanished = change.cause in (Cause.SESSION_TIMED_OUT, Cause.SYNC_TIMED_OUT)
+    return f"Client {quoted(change.client_id)}" if has_vanished else None
+
+
+def _restarter(change: Change) -> str | None:
+    """By its instance id, since a rolling restart of members that share a client id is no loop."""
+    return f"Static member {quoted(change.instance_id)}" if change.cause is Restart.STATIC else None
+
+
+def _overrunner(change: Change) -> str | None:
+    return f"Client {quoted(change.client_id)}" if _has_overrun(change) else None
 
 
 def _has_overrun(change: Change) -> bool:
@@ -190,9 +216,10 @@ def _has_overrun(change: Change) -> bool:
 
 
 _PATTERNS = (
-    (_has_vanished, "has stopped without leaving the group {}. It may be in a crash loop; see its log."),
+    (_vanisher, "has stopped without leaving the group {}. It may be in a crash loop; see its log."),
+    (_restarter, "has restarted {}. It may be in a crash loop; see its log."),
     (
-        _has_overrun,
+        _overrunner,
         "has dropped out of the group while running {}. It probably overruns max.poll.interval.ms: raise that, or do "
         "less between polls.",
     ),

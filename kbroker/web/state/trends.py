@@ -1,9 +1,8 @@
-"""Rates and lag over time, sampled from when somebody looks until ten minutes after the last look."""
+"""Rates, lag and consumers' positions, followed from when somebody looks until ten minutes after the last look."""
 
 import asyncio
 import sys
 from collections import deque
-from collections.abc import Awaitable, Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,9 +10,10 @@ from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Topic
-from kbroker.control.fetch_offsets import FetchOffsets
+from kbroker.control.fetch_offsets import Consumer, FetchOffsets, LatestFetches, fetch_offsets
 from kbroker.control.lag import positions
 from kbroker.control.pacing import Pace
+from kbroker.web.state.history import History
 
 _INTERVAL_MS = 2000
 _UNWATCHED_MS = 600_000
@@ -52,9 +52,10 @@ class LagSample(NamedTuple):
 
 
 class Trends:
-    def __init__(self, cluster: Cluster, fetch_offsets: Callable[[], Awaitable[FetchOffsets]]) -> None:
+    def __init__(self, cluster: Cluster, history: History) -> None:
         self._cluster = cluster
-        self._fetch_offsets = fetch_offsets
+        self._history = history
+        self._fetches: LatestFetches | None = None
         self._totals: dict[bytes, tuple[_Totals, ...]] = {}  # by topic id
         self._lags: dict[str, _Changes] = {}
         self._samples: deque[tuple[int, int]] = deque(maxlen=_LAG_SAMPLES)  # each one's number and time
@@ -66,6 +67,10 @@ class Trends:
         self._note_look()
         totals = self._totals.get(topic.topic_id, ())
         return [_rate(*pair) for pair in pairwise(totals)]
+
+    async def fetch_offsets(self) -> FetchOffsets:
+        self._note_look()
+        return await self._fetch_offsets()
 
     async def first_sample(self) -> None:
         self._note_look()
@@ -87,13 +92,16 @@ class Trends:
         self._cluster.timers.cancel(self)
         if self._sampling:
             self._sampling.cancel()
-        self._totals, self._lags, self._looked_ms, self._sampling = {}, {}, None, None
+        if self._fetches:
+            self._fetches.close()
+        self._totals, self._lags, self._looked_ms, self._sampling, self._fetches = {}, {}, None, None, None
         self._samples.clear()
 
     def _note_look(self) -> None:
         was_stopped = self._looked_ms is None
         self._looked_ms = self._cluster.clock.monotonic_ms()
         if was_stopped:
+            self._fetches = LatestFetches(self._cluster)
             self._begin_sample()
 
     def _begin_sample(self) -> None:
@@ -104,6 +112,15 @@ class Trends:
         self._cluster.timers.set(self, now_ms + _INTERVAL_MS, self._begin_sample)
         if self._sampling is None or self._sampling.done():
             self._sampling = asyncio.create_task(self._sample())
+
+    async def _fetch_offsets(self) -> FetchOffsets:
+        self_assigned = (
+            (Consumer(each.client_id or "", each.peer.client_host), each.commits_to)
+            for each in list(self._history.clients.open.values())
+            if each.commits_to is not None
+        )
+        assert self._fetches is not None
+        return await fetch_offsets(self._cluster, self._fetches, self_assigned)
 
     async def _sample(self) -> None:
         cluster, pace = self._cluster, Pace(self._cluster)

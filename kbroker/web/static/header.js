@@ -34,7 +34,7 @@ export function followBroker(onLoginChange) {
   repeat(new AbortController().signal, refresh, fail);
 }
 
-function show({ bootstrap_servers, broker_count, test_controls, hints }) {
+function show({ bootstrap_servers, broker_count, test_controls, fresh_hints }) {
   Object.assign(broker, { address: bootstrap_servers, isCluster: broker_count > 1, hasTestControls: test_controls });
   markKnown();
   answeredMs = Date.now();
@@ -42,7 +42,7 @@ function show({ bootstrap_servers, broker_count, test_controls, hints }) {
   trouble.hidden = true;
   document.querySelector("#brokers-link").hidden = !broker.isCluster;
   update(address, bootstrap_servers);
-  update(notices, hints.map(hint));
+  update(notices, fresh_hints.map(hint));
 }
 
 function showTrouble({ message }) {

@@ -82,6 +82,9 @@ def test_a_streams_group_is_shown_reset_and_deleted(commands_at, shared_broker, 
         counter.commit(topic, 0)
         assert [group, "streams", "Stable", "1", "2"] in [row[:5] for row in kbroker.rows("groups", "list")]
         assert [topic, "0", "7", "9", "2", "wire"] in kbroker.rows("groups", "describe", group)
+        assert ["wire", "0_0,1_0"] in [row[:2] for row in kbroker.rows("groups", "describe", group)]
+        [shown] = kbroker.json("groups", "describe", group)["members"]
+        assert (shown["active_tasks"], shown["standby_tasks"]) == (["0_0", "1_0"], [])
         counter.leave()
     kbroker("groups", "reset", group, "--to", "3")
     assert [topic, "0", "3", "9", "6"] in [row[:5] for row in kbroker.rows("groups", "describe", group)]

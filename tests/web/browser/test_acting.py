@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from kbroker_protocol.records import Record, build_batch
+from tests.groups.streams import WireStreams, settle
 from tests.support.batches import batch_of, records_in
+from tests.support.share import configure_group
 from tests.support.wire import Wire
 from tests.web.browser.steps import assert_fits_a_narrow_window, press, rows_of, top_of
 from tests.web.scenes import HOSTILE, commit, join_alone
@@ -131,3 +133,26 @@ def test_the_focus_and_the_scroll_position_survive_a_refresh_and_a_reload(page, 
         expect(link).to_be_focused()
         assert top_of(link) == pytest.approx(top, abs=1)
         page.reload()
+
+
+def test_a_streams_group_is_explained_shown_with_its_tasks_and_rewound(page, console, wire):
+    configure_group(wire, "g", {"streams.num.standby.replicas": "1"})
+    members = [WireStreams(wire, name, "g") for name in "ab"]
+    for member in members:
+        member.join()
+    page.goto("/#/groups?id=g")
+    expect(page.locator("main .notice")).to_have_text("These source topics are missing: orders.")
+    console.post("/api/topics/orders/records", value="order")
+    settle(*members)
+    tasks = rows_of(page, "Members").locator("[data-title=Tasks]")
+    expect(tasks).to_have_text(["0_0standby: 1_0", "1_0"])
+    expect(page.locator("main .notice")).to_have_count(0)
+    assert_fits_a_narrow_window(page)
+    members[0].commit("orders", 0)
+    for member in members:
+        member.leave()
+    press(page, "Rewind")
+    expect(page.get_by_role("dialog")).to_contain_text("keeps its state")
+    press(page, "Move offsets")
+    expect(rows_of(page, "Lag").locator("[data-title=Committed]")).to_have_text("0")
+    assert console.get("/api/group", id="g")["kind"] == "streams"

@@ -51,6 +51,20 @@ def test_records_leave_the_list_with_the_log_even_while_one_is_open(page, consol
     expect(page.get_by_role("button", name="Show older")).to_be_hidden()
 
 
+def test_records_that_compaction_removes_leave_the_list(page, console, wire):
+    wire.create_topic("t", 2, {"cleanup.policy": "compact", "segment.ms": 60_000})
+    for index, key, value in (1, "a", "kept"), (1, "b", "replaced"), (0, "c", "elsewhere"), (1, "b", "latest"):
+        console.post(f"{TOPIC}/records", key=key, value=value, partition=index)
+    page.goto("/#/topics/t")
+    rows = page.locator(".record")
+    expect(rows).to_have_count(4)
+    console.post("/api/advance-time", duration_ms=120_000)
+    console.post(f"{TOPIC}/records", key="d", value="in a new segment", partition=1)
+    console.post("/api/advance-time", duration_ms=120_000)
+    expect(rows.filter(has_text="replaced")).to_have_count(0)
+    expect(rows).to_have_count(4)
+
+
 def test_a_search_from_a_time_finds_what_is_written_later(page, console, wire):
     rows = watch(page, wire, 1, **{"retention.ms": -1})
     page.get_by_label("From time").fill("2001-01-01T00:00")

@@ -46,6 +46,12 @@ def test_a_compacted_topic_is_purged_only_by_force(console, wire):
     assert console.get(TOPIC)["size_bytes"] == 0
 
 
+def test_the_topic_of_a_running_registry_is_not_purged_under_it(registry_console):
+    registry_console.post("/api/topics", name="_schemas", settings={"cleanup.policy": "compact"})
+    status, cause = refusal(registry_console, "DELETE", "/api/topics/_schemas/records", force=True)
+    assert (status, "Schema Registry" in cause) == (403, True)
+
+
 def test_settings_change_all_together_or_not_at_all(console, wire):
     wire.create_topic("t", configs={"segment.ms": 60_000, "retention.bytes": 5})
     for name, value in ("retnetion.ms", None), ("retention.ms", "soon"):

@@ -61,6 +61,8 @@ class Page(msgspec.Struct):
     """As `since`, it asks for what has arrived after this page was begun."""
     start: str
     """Where each partition's log starts."""
+    rewrites: str
+    """For each partition, a number that changes whenever compaction may have removed records."""
     topic_id: str
 
 
@@ -72,6 +74,7 @@ async def read_page(request: web.Request) -> web.Response:
     is_backward = query.order is Order.NEWEST
     wanted = Filter(_keys(query), query.text)
     ends = [partition.high_watermark for partition in topic.partitions]
+    rewrites = [partition.log.durability.removal_count for partition in topic.partitions]
     cluster = request.app[CONSOLE].cluster
     pace = Pace(cluster)
     readers = await _readers(cluster, pace, topic, query)
@@ -88,6 +91,7 @@ async def read_page(request: web.Request) -> web.Response:
         remaining=remaining,
         end=_cursor(ends),
         start=start,
+        rewrites=_cursor(rewrites),
         topic_id=id_of(topic),
     )
     return await reply_with_list(pace, records, page)

@@ -11,7 +11,7 @@ const PREVIEW_COLUMNS = [
   ["Lag after", (each) => count(each.lag), "number"],
 ];
 
-export function askToRewind({ id, partitions, members }) {
+export function askToRewind({ id, kind, partitions, members }) {
   const topics = [...new Set(partitions.map((each) => each.topic))];
   const to = h("select", {}, Object.entries(TARGETS).map(([value, label]) => h("option", { value }, label)));
   const time = h("input", { type: "datetime-local", step: 1, required: true });
@@ -54,7 +54,8 @@ export function askToRewind({ id, partitions, members }) {
     tell(`Moved the group's offsets in ${count(moved)} ${plural(moved, "partition")}.`);
   }
   const warning = members.length > 0 && h("p", { class: "warn" }, "Stop the group's consumers first, or they would carry on from where they are.");
-  ask(`Rewind ${id}?`, [fields, preview, warning], { action: "Move offsets", tone: "danger", submit });
+  const stateWarning = kind === "streams" && h("p", { class: "warn" }, "The application keeps its state, so it counts again what it reads again. To start afresh, use kafka-streams-application-reset.");
+  ask(`Rewind ${id}?`, [fields, preview, warning, stateWarning], { action: "Move offsets", tone: "danger", submit });
 }
 
 export function askToDeleteGroup({ id }) {

@@ -33,7 +33,7 @@ export function connectionsView({ live, broker }) {
         : empty("No client is connected", "Give a Kafka client this setting.", `bootstrap.servers=${broker.address}`),
     ];
   }
-  return [title("Connections"), live("connections", render)];
+  return [title("Connections"), live("connections", render, { fold: true })];
 }
 
 function errorsOf({ errors, closing_reason, closed_ms, count, address, client_id, software, software_version }) {

@@ -11,6 +11,7 @@ const MEMBER_COLUMNS = [
   ["Client", (member) => [member.client_id, member.instance_id && muted(` (static: ${member.instance_id})`)], "wide"],
   ["Protocol", (member) => member.protocol],
   ["Assignment", assignment, "wide"],
+  ["Tasks", tasks, "wide"],
   ["Host", (member) => member.host.replace(/^\//, "")],
   ["Member id", (member) => h("code", { class: "muted" }, member.member_id), "wide"],
 ];
@@ -42,7 +43,8 @@ function render(group) {
   const distance = behind === null ? h("span", {}, "no position yet") : fact(count(behind), `${plural(behind, "message")} behind`);
   const facts = [distance, fact(members.length, plural(members.length, "member"))];
   const isMixed = members.some((member) => member.protocol !== group.kind);
-  const memberColumns = MEMBER_COLUMNS.filter(([heading]) => isMixed || heading !== "Protocol");
+  const isShown = { Protocol: isMixed, Tasks: group.kind === "streams" };
+  const memberColumns = MEMBER_COLUMNS.filter(([heading]) => isShown[heading] ?? true);
   return [
     h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `${group.kind} protocol`), h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
     group.warnings.map((warning) => h("p", { class: "notice" }, warning)),
@@ -90,6 +92,10 @@ function lagTable({ kind, partitions, members }) {
 function assignment(member) {
   const lines = Object.entries(member.assignment).map(([topic, indexes]) => h("div", {}, `${topic}: ${indexes.join(", ")}`));
   return lines.length ? lines : muted("nothing");
+}
+
+function tasks({ active_tasks, standby_tasks }) {
+  return [h("div", {}, active_tasks.join(", ") || muted("none active")), standby_tasks.length > 0 && muted(`standby: ${standby_tasks.join(", ")}`)];
 }
 
 function reason(rebalance) {

@@ -26,7 +26,8 @@ export function messagesTab({ name, query, signal }) {
   const pause = h("span");
   const more = Object.assign(button(isJump ? "Show newer" : "Show older", showMore), { id: "more", hidden: true });
   const shown = new Map(); // by "partition/offset"
-  let topic, next, end;
+  const checked = new Map(); // by partition: its count of rewrites when its rows were last known to be in the log
+  let topic, next, end, rewrites;
   let wanted = PAGE;
   let isHeld = false; // the tail cannot go on without starting the list again
   let turn = Promise.resolve();
@@ -49,6 +50,7 @@ export function messagesTab({ name, query, signal }) {
     wanted = PAGE;
     isHeld = false;
     shown.clear();
+    checked.clear();
     rows.replaceChildren();
     describe();
   }
@@ -73,13 +75,32 @@ export function messagesTab({ name, query, signal }) {
     }
     topic = { name, id: page.topic_id };
     const starts = offsetsIn(page.start);
+    drop((record) => record.offset < starts[record.partition]);
+    rewrites = offsetsIn(page.rewrites);
+    rewrites.forEach((count, partition) => checked.has(partition) || checked.set(partition, count));
+    if (next && !isJump && offsetsIn(next).every((each, index) => each <= starts[index])) next = null;
+    return true;
+  }
+
+  function drop(isGone) {
     for (const [place, { record, row }] of shown) {
-      if (record.offset >= starts[record.partition]) continue;
+      if (!isGone(record)) continue;
       row.remove();
       shown.delete(place);
     }
-    if (next && !isJump && offsetsIn(next).every((each, index) => each <= starts[index])) next = null;
-    return true;
+  }
+
+  // Compaction leaves the log's start where it is, so the stretch that is shown is read again.
+  async function dropCompacted(partition) {
+    const offsets = [...shown.values()].filter(({ record }) => record.partition === partition).map(({ record }) => record.offset);
+    const [first, last] = [Math.min(...offsets), Math.max(...offsets)];
+    const kept = new Set();
+    for (let offset = first; offset <= last; ) {
+      const page = await read({ partition, offset, shown_key: key, text, order: "oldest", limit: MAX_TAILED });
+      for (const record of page.records) kept.add(record.offset);
+      offset = page.next ? offsetsIn(page.next)[partition] : Infinity;
+    }
+    drop((record) => record.partition === partition && !kept.has(record.offset));
   }
 
   // The rows of the records that are new. One whose transaction has ended is redrawn where it is.
@@ -147,6 +168,11 @@ export function messagesTab({ name, query, signal }) {
       if (isFollowing() && !isHeld) await tail();
       else reconcile(await read({ partition, since: end, limit: 1 }));
       if (isHeld && isFollowing() && list.getBoundingClientRect().top >= 0) await restart();
+    }
+    for (const [partition, count] of checked) {
+      if (count === rewrites[partition]) continue;
+      await dropCompacted(partition);
+      checked.set(partition, rewrites[partition]);
     }
     await fill();
     describe();
