@@ -146,6 +146,7 @@ def test_a_streams_group_is_explained_shown_with_its_tasks_and_rewound(page, con
     settle(*members)
     tasks = rows_of(page, "Members").locator("[data-title=Tasks]")
     expect(tasks).to_have_text(["0_0standby: 1_0", "1_0"])
+    expect(page.get_by_role("img", name="lag")).to_have_count(0)  # no position is not a lag of zero
     expect(page.locator("main .notice")).to_have_count(0)
     assert_fits_a_narrow_window(page)
     members[0].commit("orders", 0)

@@ -49,7 +49,7 @@ function render(group) {
     h("div", { class: "facts" }, stateBadge(group.state), facts, h("span", {}, `${group.kind} protocol`), h("span", {}, `generation ${group.generation}`), group.protocol && h("span", {}, `assigned by ${group.protocol}`)),
     group.warnings.map((warning) => h("p", { class: "notice" }, warning)),
     h("h2", {}, "Lag"),
-    partitions.length ? [lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
+    partitions.length ? [behind !== null && lagFigure(group), lagTable(group)] : empty("Nothing to read", "The group reads no topic that exists."),
     h("h2", {}, "Members"),
     members.length ? table("Members", memberColumns, members, (each) => each.member_id) : empty("No members", "No consumer is subscribed with this group.id now."),
     h("h2", {}, "Recent rebalances"),
@@ -62,7 +62,7 @@ function render(group) {
 
 function lagFigure({ partitions, sample_times_ms, behind }) {
   const sampled = sample_times_ms.map((_, index) => partitions.reduce((sum, each) => sum + each.behind_history[index], 0));
-  const totals = [...sampled, behind ?? 0];
+  const totals = [...sampled, behind];
   return h(
     "figure",
     { class: "card" },
@@ -80,7 +80,7 @@ function lagTable({ kind, partitions, members }) {
   const columns = [
     ["Partition", (each) => h("a", { href: unread(each), title: "The messages that it has yet to finish" }, place(each)), "wide"],
     ["Lag", (each) => lag(each.behind), "number"],
-    ["Over time", (each) => plot("Lag", each.behind_history)],
+    ["Over time", (each) => each.behind !== null && plot("Lag", each.behind_history)],
     [kind === "share" ? "Start" : "Committed", (each) => each.committed_offset ?? muted("nothing"), "number"],
     kind !== "share" && ["Fetching from", (each) => each.fetch_offset ?? muted("not seen"), "number"],
     ["End", (each) => each.end_offset, "number"],
