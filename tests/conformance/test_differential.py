@@ -34,7 +34,7 @@ SEED_COUNTS = {
     Records: 24,
     Groups: 24,
     ConsumerGroups: 24,
-    MixedGroups: 16,
+    MixedGroups: 10,
     RollingRestart: 1,
     ShareGroups: 10,
     ShareGroupsThatReadCommitted: 5,

@@ -109,7 +109,9 @@ def apply_acknowledgements(
         if not batches:
             return ErrorCode.NONE, None
         if share is None:
-            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "The group does not read this partition.")
+            has_read = topic_partition in session.has_read
+            code = ErrorCode.UNKNOWN_SERVER_ERROR if has_read else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            raise KafkaError(code, "The group does not read this partition.")
         may_renew = call.cluster.group_configs.of(session.group_id).share_renew_acknowledge_enable
         if not may_renew and any(AcknowledgeType.RENEW in batch.acknowledge_types for batch in batches):
             raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "The group has share.renew.acknowledge.enable=false.")

@@ -109,6 +109,7 @@ class _Fetch:
         self._size_bytes = 0
         self._record_count = 0
         self._awaits_indexes = False
+        self._has_lost_state = False
 
     def part(self, topic_partition: TopicIdPartition) -> PartitionData:
         if topic_partition not in self.parts:
@@ -121,11 +122,15 @@ class _Fetch:
         while self._session.is_open:
             self._awaits_indexes = False
             shares = yield from self._readable()
-            if not (shares or self._awaits_indexes) or request.max_records <= 0 or self._max_bytes <= 0:
+            if request.max_records <= 0 or self._max_bytes <= 0:
+                return
+            if not (shares or self._awaits_indexes):
+                if self._has_lost_state:  # the reply has no error, so the client would spin
+                    yield wait_for_change((), bool, deadline_ms, cluster.timers)
                 return
             is_late = cluster.clock.monotonic_ms() >= deadline_ms
             if is_late or self._has_enough(shares):
-                shares = [share for share in shares if self._acquire(share)]
+                shares = [share for share in shares if self._acquire(share, self._max_bytes // len(shares))]
                 if is_late or self._record_count or not (shares or self._awaits_indexes):
                     return
                 yield None  # there may have been only aborted or compacted offsets
@@ -139,7 +144,7 @@ class _Fetch:
         partitions = self._session.rotated_partitions(self._request.share_session_epoch)
         for topic_partition in partitions:
             try:
-                self._delivery.start(self._find(topic_partition))
+                self._start(topic_partition)
             except KafkaError as error:
                 self._fail(topic_partition, error)
             yield None
@@ -147,11 +152,14 @@ class _Fetch:
         failed = {topic_partition for topic_partition, part in self.parts.items() if part.error_code}
         return [known[at] for at in partitions if at not in failed and at in known and known[at].has_started]
 
-    def _find(self, topic_partition: TopicIdPartition) -> SharePartition:
-        share = find_share(self._call, self._session.group_id, topic_partition)
-        if share is None:
+    def _start(self, topic_partition: TopicIdPartition) -> None:
+        if share := find_share(self._call, self._session.group_id, topic_partition):
+            self._session.has_read.add(topic_partition)
+            self._delivery.start(share)
+        elif topic_partition in self._session.has_read:  # the group, or its offsets, have been deleted
+            self._has_lost_state = True
+        else:
             raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "No member of the group has subscribed to this topic.")
-        return share
 
     def _fail(self, topic_partition: TopicIdPartition, error: KafkaError) -> None:
         if isinstance(error, IndexesNotReady):  # the partition only has nothing to give yet
@@ -159,6 +167,8 @@ class _Fetch:
             return
         part = self.part(topic_partition)
         part.error_code, part.error_message = partition_code(error), error.message
+        if error.code == ErrorCode.UNKNOWN_TOPIC_ID and topic_partition in self._session.has_read:
+            part.error_code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         topic = self._call.cluster.topics.find(topic_partition.topic_id)
         if topic is None or not 0 <= topic_partition.partition < topic.partition_count:
             self._session.update((), [topic_partition])  # so that a session is never larger than the broker
@@ -182,7 +192,7 @@ class _Fetch:
                     return True
         return False
 
-    def _acquire(self, share: SharePartition) -> bool:
+    def _acquire(self, share: SharePartition, even_share_bytes: int) -> bool:
         """Returns whether the partition could be read."""
         request = self._request
         if self._record_count >= request.max_records:
@@ -191,7 +201,7 @@ class _Fetch:
             max_records=request.max_records - self._record_count,
             is_exact=request.share_acquire_mode == _EXACT_COUNT,
             bundle_size=max(request.batch_size, 1),
-            max_bytes=self._max_bytes - self._size_bytes,
+            max_bytes=min(even_share_bytes, self._max_bytes - self._size_bytes),
             at_least_one=not self._size_bytes,  # or a member could never get past a large batch
         )
         try:

@@ -23,6 +23,8 @@ class ShareSession(msgspec.Struct, eq=False):
     member_id: str
     connection: Hashable
     partitions: dict[TopicIdPartition, None] = {}
+    has_read: set[TopicIdPartition] = set()
+    """Kafka answers differently for these, once their topic or the group is deleted."""
     next_epoch: int = 1
     is_open: bool = True
 

@@ -7,7 +7,7 @@ import msgspec
 
 from kbroker.groups.consumer.group import ConsumerGroup
 from kbroker.groups.consumer.member import NO_METADATA, Member, Subscription, flattened, subscription_in
-from kbroker.groups.consumer.subscribing import hash_topics, matcher
+from kbroker.groups.consumer.subscribing import check_escapes, hash_topics, matcher
 from kbroker.groups.epochs import membership
 from kbroker.groups.events import Cause, TopicsChecked
 from kbroker.groups.group import GroupContext, KnownTopics
@@ -37,6 +37,8 @@ def update(step: Step, group: ConsumerGroup, known: Member | None, beat: Heartbe
     old_metadata, before = (known.metadata, known.subscription) if known else (NO_METADATA, Subscription())
     metadata = _updated(old_metadata, beat)
     after = before if metadata == old_metadata else subscription_in(metadata)
+    if after.regex != before.regex:
+        check_escapes(after.regex)
     new_matches = _match_again(step, group, after.regex, beat, context)
     membership.store_sender(step, group, request, known, metadata)
 

@@ -1,11 +1,18 @@
 """Which topics a subscription stands for, and whether they have changed."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 
 from kbroker.groups.consumer.member import Subscription
 from kbroker.groups.epochs.group import hash_of_topics
 from kbroker.groups.group import KnownTopics
 from kbroker_protocol.errors import ErrorCode, KafkaError
+
+
+def check_escapes(regex: str) -> None:
+    """Refuses the one escape that RE2 has and Kafka's RE2/J has not."""
+    if r"\C" in re.findall(r"\\Q.*?(?:\\E|$)|\\.", regex, re.DOTALL):
+        raise KafkaError(ErrorCode.INVALID_REGULAR_EXPRESSION, r"Kafka's regular expressions have no \C; use a dot.")
 
 
 def matcher(regex: str) -> Callable[[str], object]:

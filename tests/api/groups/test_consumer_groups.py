@@ -170,6 +170,7 @@ def test_an_expression_that_would_backtrack_for_ever_is_answered(wire, a):
         ({"member_id": "nobody"}, ErrorCode.UNKNOWN_MEMBER_ID),
         ({"group_id": "other"}, ErrorCode.GROUP_ID_NOT_FOUND),
         ({"server_assignor": "sticky"}, ErrorCode.UNSUPPORTED_ASSIGNOR),
+        ({"subscribed_topic_regex": r"a\C"}, ErrorCode.INVALID_REGULAR_EXPRESSION),
         ({"subscribed_topic_regex": "(a"}, ErrorCode.INVALID_REGULAR_EXPRESSION),
         ({"subscribed_topic_regex": "(?=a)a"}, ErrorCode.INVALID_REGULAR_EXPRESSION),
         ({"subscribed_topic_regex": "((a{1000}){1000}){1000}"}, ErrorCode.INVALID_REGULAR_EXPRESSION),

@@ -1,10 +1,12 @@
 """Records, their locks and share sessions, on the wire. The codes and the counts are those of Apache Kafka 4.4."""
 
+import select
 import time
 
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.delete_groups import DeleteGroupsRequest
 from kbroker_protocol.messages.delete_records import DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
 from kbroker_protocol.messages.share_fetch import FetchPartition, FetchTopic, ForgottenTopic
@@ -231,9 +233,33 @@ def test_deleting_the_topic_ends_a_waiting_fetch_and_the_groups_state(broker, wi
     member.send(member.fetch_request(max_wait_ms=LONG_MS))
     broker.settle()
     wire.call(DeleteTopicsRequest(topic_names=["jobs"]), 5)
-    assert member.receive().responses[0].partitions[0].error_code == ErrorCode.UNKNOWN_TOPIC_ID
+    assert member.receive().responses[0].partitions[0].error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     assert share_offsets(wire, "g") == {}
     member.heartbeat()
     assert member.assignment == {}
     broker.advance(LOCK_MS)
     assert share_offsets(broker.restart(), "g") == {}
+
+
+def test_a_session_whose_group_is_deleted_waits_and_gets_nothing(broker, wire, join):
+    member = join()
+    produce(wire, 1)
+    member.acquire()
+    member.leave()
+    assert wire.call(DeleteGroupsRequest(["g"])).results[0].error_code == ErrorCode.NONE
+    assert member.acknowledge((0, 0, ACCEPT)) == ErrorCode.UNKNOWN_SERVER_ERROR
+    member.send(member.fetch_request(max_wait_ms=LOCK_MS))
+    broker.settle()
+    assert not select.select([member.socket], [], [], 0)[0]
+    broker.advance(LOCK_MS)
+    assert acquired_in(member.receive()) == []
+
+
+def test_the_partitions_of_a_fetch_get_even_shares_of_its_bytes(broker, wire):
+    wire.create_topic("jobs", 2)
+    configure_group(wire, "g", {"share.auto.offset.reset": "earliest"})
+    for partition in range(2):
+        produce(wire, *[1] * 4, partition=partition)
+    with ShareMember(broker.address, "g", "jobs").join() as member:
+        topics = [FetchTopic(member.topic_id, [FetchPartition(0), FetchPartition(1)])]
+        assert member.acquire(topics=topics, max_bytes=4 * len(batch_of(b"job"))) == [(0, 1, 1)] * 2

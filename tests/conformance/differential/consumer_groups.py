@@ -62,7 +62,7 @@ class ConsumerGroups(MembersWithEpochs):
             {"topic_partitions": [TopicPartitions(self.id_of(self.topics[0]), [0])]},
         ]
         if draw.version_of(ConsumerGroupHeartbeatRequest) >= 1:
-            faults += [{"member_id": ""}, {"subscribed_topic_regex": "(a"}, {"subscribed_topic_regex": r"(a)\1"}]
+            faults += [{"member_id": ""}, *({"subscribed_topic_regex": bad} for bad in ("(a", r"(a)\1", r"a\C"))]
         return msgspec.structs.replace(request, **draw.mostly({}, *faults, odds=0.2))
 
     @action(16)
