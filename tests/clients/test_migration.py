@@ -4,12 +4,14 @@ import itertools
 
 import pytest
 
+from kbroker_protocol.messages.list_groups import ListGroupsRequest
 from tests.clients.waves import values, wait_for_values, wave
 from tests.groups.consumers import describe
 from tests.support.clients import Client
 from tests.support.libraries import CONFLUENT_KAFKA
 from tests.support.members import Member, wait_for_split
 from tests.support.processes import BrokerProcess
+from tests.support.waiting import wait_until
 from tests.support.wire import Wire
 
 pytestmark = [pytest.mark.needs("consumer protocol"), pytest.mark.full]
@@ -42,6 +44,9 @@ def test_a_rolling_restart_in_each_direction_delivers_every_record_once(
 
     def read_and_commit():
         wait_for_split(list(running.values()), [2, 2])
+        # An eager member may have yet to rejoin, and would then read again what it has not committed.
+        with Wire(broker.address) as wire:
+            wait_until(lambda: wire.call(ListGroupsRequest(["Stable"])).groups, "a stable group")
         send()
         assert wait_for_values(everyone, len(sent)) == values(sent)
         for member in running.values():
