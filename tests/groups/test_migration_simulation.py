@@ -32,6 +32,8 @@ class ClassicClient(ClassicConsumer):
 
     def beat(self, loses_reply=False):
         """Sends its next request, or looks for the reply to the last."""
+        if self.owned - self.assigned:  # it is still busy with what it must give up
+            return True
         reply = self.broker.replies.pop(self.ticket, None) if self.ticket else self._send()
         if isinstance(reply, Ticket):
             self.ticket = reply
@@ -42,7 +44,7 @@ class ClassicClient(ClassicConsumer):
         return True
 
     def let_go(self):
-        """It does so as it joins."""
+        self.owned &= self.assigned
 
     def leave(self):
         self.broker.attempt(lambda shard, step: shard.leave(step, GROUP, self.leave_request().members))
@@ -100,10 +102,15 @@ class Run:
                 self.restart()
             case "force" if broker.group:
                 broker.attempt(lambda shard, step: shard.force_rebalance(step, GROUP))
+        # The worst moment for an upgrade is also a rare one.
+        if broker.group and broker.group.KIND == "classic" and any(one.owned - one.assigned for one in self.clients):
+            self.start(None, consumer_odds=1)
+            if not self.clients[-1].beat():
+                self.clients.pop()
         self.check()
 
-    def start(self, instance_id):
-        if self.rng.random() < 0.35:
+    def start(self, instance_id, consumer_odds=0.35):
+        if self.rng.random() < consumer_odds:
             self.clients.append(Client(self.broker, f"m{next(self.numbers)}", instance_id, 0))
         else:
             self.clients.append(ClassicClient(self.broker, instance_id, self.is_cooperative))

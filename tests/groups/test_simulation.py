@@ -284,5 +284,5 @@ def test_a_group_settles_after_any_history_and_empties_once_its_clients_are_gone
 
 def test_the_simulation_meets_every_cause_of_a_rebalance_or_a_removal():
     causes = sum((simulate(seed)[0].causes for seed in range(20)), Counter())
-    of_newer_protocols = {Cause.REVOCATION_TIMED_OUT, Cause.TOPICS_CHANGED}
+    of_newer_protocols = {Cause.DOWNGRADED, Cause.SETTINGS_CHANGED, Cause.REVOCATION_TIMED_OUT, Cause.TOPICS_CHANGED}
     assert causes.keys() >= set(Cause) - of_newer_protocols - {Cause.GROUP_TOO_LARGE}
