@@ -72,6 +72,7 @@ class Run:
         }
         self.broker = Broker(rng, settings, "holders subscriptions classic_count")
         self.clients, self.numbers, self.is_cooperative = [], itertools.count(), seed % 2
+        self.consumer_odds = (0.5, 0.3, 0)[seed % 3]
         for name in NAMES[:2]:
             self.broker.change_topic(name)
 
@@ -104,13 +105,13 @@ class Run:
                 broker.attempt(lambda shard, step: shard.force_rebalance(step, GROUP))
         # The worst moment for an upgrade is also a rare one.
         if broker.group and broker.group.KIND == "classic" and any(one.owned - one.assigned for one in self.clients):
-            self.start(None, consumer_odds=1)
+            self.start(None, is_consumer=True)
             if not self.clients[-1].beat():
                 self.clients.pop()
         self.check()
 
-    def start(self, instance_id, consumer_odds=0.35):
-        if self.rng.random() < consumer_odds:
+    def start(self, instance_id, is_consumer=False):
+        if is_consumer or self.rng.random() < self.consumer_odds:
             self.clients.append(Client(self.broker, f"m{next(self.numbers)}", instance_id, 0))
         else:
             self.clients.append(ClassicClient(self.broker, instance_id, self.is_cooperative))
