@@ -75,6 +75,9 @@ class Run:
         self.consumer_odds = (0.5, 0.3, 0)[seed % 3]
         for name in NAMES[:2]:
             self.broker.change_topic(name)
+        if policy == "downgrade":  # only an empty group can become a consumer group then
+            self.start(None, is_consumer=True)
+            self.clients[0].beat()
 
     def act(self):
         rng, broker = self.rng, self.broker
