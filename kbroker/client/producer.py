@@ -14,7 +14,7 @@ from kbroker.client.connection import Connection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
 from kbroker.client.placement import Numbered, Placement
 from kbroker.client.topics import Topic
-from kbroker.control.overdue import OverdueRecords
+from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode
 from kbroker_protocol.messages.init_producer_id import InitProducerIdRequest, InitProducerIdResponse

@@ -9,7 +9,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import NodeChange
 from kbroker.broker.node import Node
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.partitions import leader_of
+from kbroker.control.topics.partitions import leader_of
 from kbroker.controller import elections
 from kbroker_protocol.errors import ErrorCode, KafkaError
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.runtime.safe_writes import wait_until_safe
-from kbroker.control.partitions import find_partition, shortfalls
-from kbroker.control.records import Record, write_record
+from kbroker.control.topics.partitions import find_partition, shortfalls
+from kbroker.control.topics.records import Record, write_record
 from kbroker.control.waits import WaitTimedOut
 from kbroker.control.wakeups import Wait
 from kbroker.control.wording import joined

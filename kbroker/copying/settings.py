@@ -8,7 +8,7 @@ from kbroker.client.cluster import ClusterConnection
 from kbroker.client.configs import TopicSettings
 from kbroker.client.errors import Refused
 from kbroker.client.topics import Topic
-from kbroker.control.overdue import OverdueRecords
+from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker.copying.plan import Remark
 from kbroker_protocol.errors import ErrorCode
 

@@ -20,8 +20,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kbroker.control.records import Record
-    from kbroker.control.replicas import ReplicaOffsets
+    from kbroker.control.topics.records import Record
+    from kbroker.control.topics.replicas import ReplicaOffsets
     from kbroker.testing.cluster import EmbeddedCluster
     from kbroker.testing.embedded import EmbeddedBroker
     from kbroker.testing.factory import BrokerFactory
@@ -36,8 +36,8 @@ else:
         "Fault": "kbroker.testing.faults",
         "Faults": "kbroker.testing.faults",
         "Node": "kbroker.testing.nodes",
-        "Record": "kbroker.control.records",
-        "ReplicaOffsets": "kbroker.control.replicas",
+        "Record": "kbroker.control.topics.records",
+        "ReplicaOffsets": "kbroker.control.topics.replicas",
         "Snapshot": "kbroker.testing.snapshot",
     }
 

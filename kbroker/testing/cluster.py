@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control import brokers, waits
-from kbroker.control.partitions import coordinating_partition, leader_of
+from kbroker.control.topics.partitions import coordinating_partition, leader_of
 from kbroker.testing.arguments import Duration, check_name, check_settings, seconds
 from kbroker.testing.embedded import EmbeddedBroker
 from kbroker.testing.nodes import Node, id_of, named_partition

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from kbroker.control.records import Record
+from kbroker.control.topics.records import Record
 from kbroker.schemas.coding import MessageCoder, SchemaId, Undecoded
 from kbroker.schemas.errors import RegistryError
 from kbroker.schemas.parser import Source

@@ -7,10 +7,10 @@ from typing import Any
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import wait_until_safe
 from kbroker.config.entry import as_text
-from kbroker.control import groups
-from kbroker.control.lag import total_record_lag
-from kbroker.control.partitions import describe_topics
-from kbroker.control.records import Record, read_topic
+from kbroker.control.consumers import groups
+from kbroker.control.consumers.lag import total_record_lag
+from kbroker.control.topics.partitions import describe_topics
+from kbroker.control.topics.records import Record, read_topic
 from kbroker.control.writes import write_safely
 from kbroker.testing.arguments import (
     Data,

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
-from kbroker.control import groups
-from kbroker.control.clear import clear
+from kbroker.control.consumers import groups
+from kbroker.control.resets.clear import clear
 from kbroker.testing.arguments import (
     check_name,
     check_settings,

@@ -4,7 +4,7 @@ from types import TracebackType
 from typing import Self, TypedDict, Unpack
 
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
-from kbroker.control.fault_rules import check_rule, find_api, find_error
+from kbroker.control.faults.fault_rules import check_rule, find_api, find_error
 from kbroker.faults import Effect, FaultRule
 from kbroker.testing.arguments import Duration, at_least, check_name, seconds
 from kbroker.testing.host import Host

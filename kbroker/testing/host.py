@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
 from kbroker.config import BrokerConfig, Entry
-from kbroker.control import groups
-from kbroker.control.appends import AppendFeed
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
-from kbroker.control.clear import recall_clears
+from kbroker.control.consumers import groups
+from kbroker.control.resets.clear import recall_clears
+from kbroker.control.topics.appends import AppendFeed
 from kbroker.control.waits import Fetches
 from kbroker.control.wording import counted
 from kbroker.events import RequestAnswered, RequestWatch

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control import brokers
-from kbroker.control.partitions import find_partition
-from kbroker.control.records import Record, read_replica
-from kbroker.control.replicas import ReplicaOffsets, replicas_of
+from kbroker.control.topics.partitions import find_partition
+from kbroker.control.topics.records import Record, read_replica
+from kbroker.control.topics.replicas import ReplicaOffsets, replicas_of
 from kbroker.testing.arguments import at_least, check_name
 from kbroker.testing.host import Host
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kbroker.config.entry import Entry
-from kbroker.control.report import chaos_lines, failure_lines
+from kbroker.control.diagnosis.report import chaos_lines, failure_lines
 from kbroker.system import command_line
 from kbroker.testing.host import Host
 from kbroker.testing.snapshot import Snapshot

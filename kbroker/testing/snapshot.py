@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kbroker.control.snapshots import read_folder, write_folder
+from kbroker.control.resets.snapshots import read_folder, write_folder
 
 
 class Snapshot:

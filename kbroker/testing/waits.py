@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from kbroker.broker.cluster import Cluster
 from kbroker.control import waits
-from kbroker.control.records import Record
+from kbroker.control.topics.records import Record
 from kbroker.control.wording import quoted
 from kbroker.testing.arguments import Data, Duration, as_bytes, at_least, check_name, seconds
 from kbroker.testing.host import Host

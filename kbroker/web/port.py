@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.hints import Hints
+from kbroker.control.diagnosis.hints import Hints
 from kbroker.web.state.history import History
 from kbroker.web.state.options import ConsoleOptions, RegistryOptions
 
 if TYPE_CHECKING:
-    from kbroker.control.registry import Registry
+    from kbroker.control.schemas.registry import Registry
     from kbroker.web.http.server import HttpServer
     from kbroker.web.state.broker_host import BrokerHost
 

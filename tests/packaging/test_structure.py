@@ -29,7 +29,7 @@ SEAMS = {
         "kbroker.config.kafka_images",
         "kbroker.config.properties",
         "kbroker.config.reference",
-        "kbroker.control.activity_log",
+        "kbroker.control.diagnosis.activity_log",
         "kbroker.network.stranded_clients",
         "kbroker.zookeeper",
     ],

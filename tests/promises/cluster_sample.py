@@ -3,7 +3,7 @@
 Each partition is given its replicas and its leader, so that the sample does not depend on how they are placed.
 """
 
-from kbroker.control.partitions import coordinating_partition
+from kbroker.control.topics.partitions import coordinating_partition
 from kbroker_protocol.messages.create_topics import CreatableReplicaAssignment, CreatableTopic, CreateTopicsRequest
 from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.groups.offsets import commit_alone

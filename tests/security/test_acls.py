@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from kbroker.api.dispatch import pacing
 from kbroker.config import BrokerConfig, ConfigError
-from kbroker.control.timeline import error_codes
+from kbroker.control.diagnosis.timeline import error_codes
 from kbroker.security.acls import MATCH, PatternType
 from kbroker.security.resources import CLUSTER, Operation, ResourceType
 from kbroker_protocol.errors import ErrorCode

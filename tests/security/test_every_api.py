@@ -5,7 +5,7 @@ import uuid
 import msgspec
 import pytest
 
-from kbroker.control.timeline import error_codes
+from kbroker.control.diagnosis.timeline import error_codes
 from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, ResourceType
 from kbroker_protocol.codec import encode
 from kbroker_protocol.errors import ErrorCode

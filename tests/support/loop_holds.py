@@ -5,7 +5,7 @@ import socket
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from kbroker.control.hints import Hints
+from kbroker.control.diagnosis.hints import Hints
 from kbroker.web.port import ConsolePort
 from kbroker.web.state.options import ConsoleOptions
 from kbroker_protocol.messages.offset_commit import (

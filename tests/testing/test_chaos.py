@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kbroker.control.carried_errors import carried_errors
 from kbroker.control.chaos.rules import chaos_rules
+from kbroker.control.faults.carried_errors import carried_errors
 from tests.testing.applications import careless_producer, counting_consumer, retrying_producer
 
 SCENARIOS = [retrying_producer, careless_producer, counting_consumer]

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from confluent_kafka import Producer
 
-from kbroker.control.reset import reset
+from kbroker.control.resets.reset import reset
 from kbroker.system import BOUND_PORT_REFUSES
 from kbroker.testing import EmbeddedBroker, EmbeddedCluster
 from kbroker_protocol.errors import ErrorCode

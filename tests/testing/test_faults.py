@@ -5,7 +5,7 @@ from confluent_kafka import Consumer
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from kbroker.api.dispatch.catalog import all_handlers
-from kbroker.control.carried_errors import carried_errors
+from kbroker.control.faults.carried_errors import carried_errors
 from kbroker.testing import EmbeddedBroker
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey

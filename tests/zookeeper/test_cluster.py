@@ -5,7 +5,7 @@ import json
 import pytest
 from kazoo.exceptions import NoNodeError
 
-from kbroker.control.partitions import coordinating_partition
+from kbroker.control.topics.partitions import coordinating_partition
 from kbroker.server import StartupError
 from kbroker_protocol.messages.metadata import MetadataRequest
 from tests.groups.offsets import commit_alone

@@ -13,7 +13,7 @@ from kbroker.cli.rendering.output import counted, encode_json, local_time, remar
 from kbroker.cli.rendering.progress import Progress, prints_to_a_file
 from kbroker.cli.rendering.record_printers import as_text, headers_as_text
 from kbroker.cli.rendering.terminal import BadInput, Failure, printable
-from kbroker.control.record_json import to_document
+from kbroker.control.topics.record_json import to_document
 from kbroker_protocol.batch import COMPRESSION_MASK, NO_PRODUCER_ID
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.records import Record

@@ -9,7 +9,7 @@ from kbroker.cli.rendering.output import encode_json
 from kbroker.cli.rendering.record_printers import Found, Printer
 from kbroker.client.coding import Decoder, Encoder
 from kbroker.client.registry import RegistryClient
-from kbroker.control.record_json import Encoders, to_bytes, to_document
+from kbroker.control.topics.record_json import Encoders, to_bytes, to_document
 from kbroker.schemas.coding import Undecoded, is_first_message
 from kbroker.schemas.model import SchemaType
 from kbroker_protocol.records import Record

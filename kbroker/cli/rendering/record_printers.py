@@ -6,7 +6,7 @@ import click
 
 from kbroker.cli.rendering.output import COLUMN_GAP, encode_json, local_time, pad, width_of
 from kbroker.cli.rendering.terminal import printable
-from kbroker.control.record_json import to_document
+from kbroker.control.topics.record_json import to_document
 from kbroker_protocol.records import Record
 
 Found = tuple[str, int, Record]

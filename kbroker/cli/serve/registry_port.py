@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from kbroker.broker.cluster import Cluster
 from kbroker.cli.serve.http_access import HttpAccess, kafka_ports
 from kbroker.config import ConfigError
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
 from kbroker.network.binding import bind
 from kbroker.network.listeners import https_context
 from kbroker.server import StartupError

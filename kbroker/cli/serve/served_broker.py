@@ -12,14 +12,14 @@ from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.serve.http_access import HttpAccess
 from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
 from kbroker.config import BrokerConfig
-from kbroker.control.hints import HintLog, Hints
+from kbroker.control.diagnosis.hints import HintLog, Hints
 from kbroker.events import DataFolderLost
 from kbroker.network.binding import held_port
 from kbroker.server import Server
 from kbroker.web.port import RegistryPort
 
 if TYPE_CHECKING:
-    from kbroker.control.registry import Registry
+    from kbroker.control.schemas.registry import Registry
 
 
 class ServedBroker:
@@ -63,7 +63,7 @@ class ServedBroker:
         self._server, self._cluster, cluster.seeder.kept = server, cluster, self._seeds
         self._placeholders.close()
         if logging.getLogger("kbroker").isEnabledFor(logging.INFO):
-            from kbroker.control.activity_log import log_activity
+            from kbroker.control.diagnosis.activity_log import log_activity
 
             log_activity(cluster)
         if self._config.advertised_endpoints or self._config.published_host:

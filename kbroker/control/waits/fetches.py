@@ -14,8 +14,8 @@ import msgspec
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control import groups
-from kbroker.control.fetch_offsets import offsets_asked
+from kbroker.control.consumers import groups
+from kbroker.control.consumers.fetch_offsets import offsets_asked
 from kbroker.control.wording import listed_in_order, quoted
 from kbroker.events import ConnectionClosed, Event, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.group import Group

@@ -4,9 +4,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control import groups, lag
+from kbroker.control.consumers import groups, lag
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import describe_topics, shortfalls
+from kbroker.control.topics.partitions import describe_topics, shortfalls
 from kbroker.control.waits.failures import WaitTimedOut, or_outage
 from kbroker.control.waits.fetches import Fetches
 from kbroker.control.wakeups import Wait

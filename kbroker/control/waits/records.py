@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import describe_topics
-from kbroker.control.records import (
+from kbroker.control.topics.partitions import describe_topics
+from kbroker.control.topics.records import (
     Record,
     count_records,
     count_topic,

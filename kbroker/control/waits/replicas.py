@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import shortfalls
+from kbroker.control.topics.partitions import shortfalls
 from kbroker.control.waits.failures import WaitTimedOut
 from kbroker.control.wakeups import Wait
 

@@ -3,7 +3,7 @@
 import secrets
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.hints import Hints
+from kbroker.control.diagnosis.hints import Hints
 from kbroker.network.binding import bind
 from kbroker.web.port import ConsolePort, RegistryPort
 from kbroker.web.state.history import History

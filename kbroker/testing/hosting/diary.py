@@ -6,9 +6,9 @@ While the broker runs, its methods are for the broker's thread.
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
-from kbroker.control.hints import Hints, no_client_hint
-from kbroker.control.partitions import describe_topics
-from kbroker.control.timeline import Timeline, error_codes
+from kbroker.control.diagnosis.hints import Hints, no_client_hint
+from kbroker.control.diagnosis.timeline import Timeline, error_codes
+from kbroker.control.topics.partitions import describe_topics
 from kbroker.control.wording import quoted
 from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, ErrorAnswered, EventBus
 from kbroker.web.state.history import History

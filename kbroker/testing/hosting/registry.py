@@ -4,7 +4,7 @@ import secrets
 
 from kbroker.broker.cluster import Cluster
 from kbroker.config import BrokerConfig
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
 from kbroker.network.binding import bind
 from kbroker.network.listeners import https_context
 from kbroker.web.port import RegistryPort

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from kbroker.control import groups
-from kbroker.control.clear import recall_clears
-from kbroker.control.snapshots import Files, replace_folder
+from kbroker.control.consumers import groups
+from kbroker.control.resets.clear import recall_clears
+from kbroker.control.resets.snapshots import Files, replace_folder
 from kbroker.web.http.exchange import Refusal
 from kbroker.web.state.broker_host import BrokerHost
 from kbroker.web.state.console import Console

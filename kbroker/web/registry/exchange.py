@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
 from kbroker.control.wording import quoted
 from kbroker.schemas.lookup import schema_text
 from kbroker.schemas.model import JsonObject, Version

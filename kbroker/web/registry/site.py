@@ -5,7 +5,7 @@ from itertools import product
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
 from kbroker.schemas.errors import RegistryError
 from kbroker.web.http.exchange import Refusal
 from kbroker.web.http.guard import check_caller

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kbroker.control import brokers
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import partition_of
+from kbroker.control.topics.partitions import partition_of
 from kbroker.control.wording import quoted
 from kbroker.web.http.exchange import Input, Natural, Refusal, body_of, controlled, reply, topic_of
 from kbroker.web.http.long_replies import reply_listing

@@ -11,10 +11,11 @@ from msgspec import Meta, Struct
 from kbroker.api.dispatch.catalog import SERVED_VERSIONS
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import TimeAdvanced
-from kbroker.control import brokers, groups
-from kbroker.control.clear import clear
-from kbroker.control.fault_rules import check_rule, find_api, find_error
-from kbroker.control.reset import reset
+from kbroker.control import brokers
+from kbroker.control.consumers import groups
+from kbroker.control.faults.fault_rules import check_rule, find_api, find_error
+from kbroker.control.resets.clear import clear
+from kbroker.control.resets.reset import reset
 from kbroker.control.wording import counted, joined
 from kbroker.faults import Effect, FaultRule
 from kbroker.web.http.exchange import (

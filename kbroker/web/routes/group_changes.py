@@ -7,8 +7,8 @@ from aiohttp import web
 from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control import rewinding
-from kbroker.control.lag import offsets_beyond
+from kbroker.control.consumers import rewinding
+from kbroker.control.consumers.lag import offsets_beyond
 from kbroker.control.pacing import Pace
 from kbroker.web.http.exchange import Input, Natural, Refusal, acknowledge, body_of, query_of, reply
 from kbroker.web.http.long_replies import reply_listing

@@ -10,9 +10,9 @@ from aiohttp import web
 from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control import groups
-from kbroker.control.fetch_offsets import FetchOffsets
-from kbroker.control.lag import positions
+from kbroker.control.consumers import groups
+from kbroker.control.consumers.fetch_offsets import FetchOffsets
+from kbroker.control.consumers.lag import positions
 from kbroker.control.pacing import Pace
 from kbroker.groups.group import Group
 from kbroker.web.http.exchange import Input, query_of

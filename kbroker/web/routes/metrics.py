@@ -12,10 +12,10 @@ from prometheus_client.registry import Collector
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.groups import committed_offsets, share_partitions
-from kbroker.control.lag import offset_lags
+from kbroker.control.consumers.groups import committed_offsets, share_partitions
+from kbroker.control.consumers.lag import offset_lags
 from kbroker.control.pacing import Pace
-from kbroker.control.replicas import replicas_of
+from kbroker.control.topics.replicas import replicas_of
 from kbroker.controller.partition_state import NO_LEADER
 from kbroker.faults import api_name
 from kbroker.web.http.long_replies import Body

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kbroker.control import records as control
-from kbroker.control.decoding import Reading, TopicDecoder
+from kbroker.control.schemas.decoding import Reading, TopicDecoder
+from kbroker.control.topics import records as control
 from kbroker_protocol.records import Record
 
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")

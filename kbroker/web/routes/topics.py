@@ -6,9 +6,9 @@ from msgspec import Struct
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.config.descriptions import ConfigSource, describe_topic, describe_topic_defaults
-from kbroker.control.lag import offsets_beyond
+from kbroker.control.consumers.lag import offsets_beyond
 from kbroker.control.pacing import Pace
-from kbroker.control.replicas import ReplicaOffsets, replicas_of
+from kbroker.control.topics.replicas import ReplicaOffsets, replicas_of
 from kbroker.web.http.exchange import (
     id_of,
     reply,

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from kbroker.control import waits
 from kbroker.control.pacing import Pace
-from kbroker.control.records import Record, count_topic
+from kbroker.control.topics.records import Record, count_topic
 from kbroker.control.wording import quoted
 from kbroker.web.http.exchange import Input, Natural, Refusal, TimeoutMs, query_of, reply
 from kbroker.web.http.long_replies import reply_with_list

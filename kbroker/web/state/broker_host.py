@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Protocol
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.hints import Hints
-from kbroker.control.registry import Registry
+from kbroker.control.diagnosis.hints import Hints
+from kbroker.control.schemas.registry import Registry
 
 
 class BrokerHost(Protocol):

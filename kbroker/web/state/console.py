@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.appends import AppendFeed
-from kbroker.control.decoding import Coding
-from kbroker.control.hints import Hint, Hints, no_client_hint
+from kbroker.control.diagnosis.hints import Hint, Hints, no_client_hint
 from kbroker.control.pacing import Pace
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.decoding import Coding
+from kbroker.control.schemas.registry import Registry
+from kbroker.control.topics.appends import AppendFeed
 from kbroker.control.waits import Fetches
 from kbroker.faults import FaultRule
 from kbroker.web.state.broker_host import BrokerHost

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Topic
-from kbroker.control.fetch_offsets import Consumer, FetchOffsets, LatestFetches, fetch_offsets
-from kbroker.control.lag import positions
+from kbroker.control.consumers.fetch_offsets import Consumer, FetchOffsets, LatestFetches, fetch_offsets
+from kbroker.control.consumers.lag import positions
 from kbroker.control.pacing import Pace
 from kbroker.web.state.history import History
 

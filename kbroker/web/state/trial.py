@@ -12,7 +12,7 @@ from kbroker.broker.events import FaultFired
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
 from kbroker.control.chaos.rules import chaos_rules
-from kbroker.control.timeline import Timeline
+from kbroker.control.diagnosis.timeline import Timeline
 from kbroker.events import BugFound, RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
 

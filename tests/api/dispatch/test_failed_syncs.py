@@ -5,7 +5,7 @@ import errno
 import msgspec
 import pytest
 
-from kbroker.control.timeline import error_codes
+from kbroker.control.diagnosis.timeline import error_codes
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from kbroker_storage.disk.filesystem import FileSystem

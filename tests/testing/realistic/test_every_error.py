@@ -3,9 +3,9 @@
 import pytest
 
 from kbroker.api.dispatch.faults.real_events import REAL_EVENTS
-from kbroker.control.carried_errors import carried_errors
-from kbroker.control.fault_rules import NAME_PARTITIONS
-from kbroker.control.timeline import error_codes
+from kbroker.control.diagnosis.timeline import error_codes
+from kbroker.control.faults.carried_errors import carried_errors
+from kbroker.control.faults.fault_rules import NAME_PARTITIONS
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from tests.security.requests import NOTHING_SHOWN, rows

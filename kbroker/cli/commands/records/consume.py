@@ -34,7 +34,7 @@ from kbroker.cli.rendering.record_printers import (
 from kbroker.cli.rendering.terminal import BadInput, argument_type
 from kbroker.client.errors import ClientError
 from kbroker.client.positions import FORMS, Edge, Position, parse_position
-from kbroker.control.text_search import TextSearch
+from kbroker.control.topics.text_search import TextSearch
 
 if TYPE_CHECKING:
     from kbroker.cli.rendering.decoded_records import DecodingPrinters

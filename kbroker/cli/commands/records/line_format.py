@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from kbroker.client.errors import did_you_mean
-from kbroker.control.record_json import Encoders, parse_record, to_bytes
+from kbroker.control.topics.record_json import Encoders, parse_record, to_bytes
 from kbroker_protocol.records import Record
 
 

@@ -28,7 +28,7 @@ from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client.errors import ClientError, NoSuchPartition
 from kbroker.client.producer import RecordRefused
-from kbroker.control.record_json import Encoders, UnknownField
+from kbroker.control.topics.record_json import Encoders, UnknownField
 from kbroker.system import is_file_on_disk
 from kbroker.topics.names import INTERNAL_TOPICS
 

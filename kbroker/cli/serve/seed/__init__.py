@@ -22,7 +22,7 @@ from kbroker.security.acls import Acl
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
-    from kbroker.control.seed_schemas import Rehearsal
+    from kbroker.control.schemas.seed_schemas import Rehearsal
 
 logger = logging.getLogger(__name__)
 

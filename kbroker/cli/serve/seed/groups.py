@@ -11,7 +11,7 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.serve.seed.tables import Table, blaming, flatten
 from kbroker.client.errors import did_you_mean
-from kbroker.control.groups import committed_topics
+from kbroker.control.consumers.groups import committed_topics
 from kbroker.control.wording import counted
 from kbroker.groups.records import GroupKind
 from kbroker_protocol.batch import read_header

@@ -11,8 +11,8 @@ from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.rendering.schema_files import read_schema
 from kbroker.cli.rendering.terminal import BadInput, Failure
-from kbroker.control.registry import Registry
-from kbroker.control.seed_schemas import Rehearsal, SchemaSeed
+from kbroker.control.schemas.registry import Registry
+from kbroker.control.schemas.seed_schemas import Rehearsal, SchemaSeed
 from kbroker.schemas.errors import RegistryError, RegistryErrorCode
 from kbroker.schemas.model import Schema, SchemaType
 

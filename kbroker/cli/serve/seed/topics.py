@@ -16,14 +16,14 @@ from kbroker.cli.serve.seed.tables import Table, blaming, flatten
 from kbroker.client.placement import Placement
 from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.entry import as_text
-from kbroker.control.overdue import OverdueRecords
-from kbroker.control.record_json import Encoders, parse_record
+from kbroker.control.diagnosis.overdue import OverdueRecords
+from kbroker.control.topics.record_json import Encoders, parse_record
 from kbroker.topics.names import INTERNAL_TOPICS, SCHEMAS, check_topic_name, collision_key
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.records import build_batch
 
 if TYPE_CHECKING:
-    from kbroker.control.seed_schemas import Rehearsal
+    from kbroker.control.schemas.seed_schemas import Rehearsal
 
 _PACK_BYTES = 2 * 2**20
 

@@ -12,8 +12,8 @@ from functools import partial
 
 from kbroker.broker.topics.topic import Partition
 from kbroker.clock import Clock
-from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
+from kbroker.control.schemas.decoding import TopicDecoder
 from kbroker.web.routes.record_views import Outcome, RecordView, decoded_view
 from kbroker.web.routes.records.filters import Filter
 from kbroker_protocol.batch import BatchHeader, split_batches

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from kbroker.control.decoding import TopicDecoder
-from kbroker.control.text_search import TextSearch
+from kbroker.control.schemas.decoding import TopicDecoder
+from kbroker.control.topics.text_search import TextSearch
 from kbroker.web.routes.record_views import payload
 from kbroker_protocol.batch import HEADER_BYTES, BatchHeader
 from kbroker_protocol.compression import decompress

@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from kbroker.control.decoding import Coding
-from kbroker.control.record_json import Encode, HeaderFields, RecordFields, build_record
+from kbroker.control.schemas.decoding import Coding
+from kbroker.control.topics.record_json import Encode, HeaderFields, RecordFields, build_record
 from kbroker.schemas.errors import CodingError
 from kbroker.web.http.exchange import Input, Refusal, TimeoutMs
 from kbroker_protocol.records import Record

@@ -10,9 +10,9 @@ from aiohttp import web
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import offset_for_time, partition_of
+from kbroker.control.schemas.decoding import TopicDecoder
+from kbroker.control.topics.partitions import offset_for_time, partition_of
 from kbroker.web.http.exchange import (
     Input,
     Natural,

@@ -6,8 +6,8 @@ from http import HTTPStatus
 from aiohttp import web
 from msgspec.structs import asdict
 
-from kbroker.control.decoding import TopicDecoder
-from kbroker.control.overdue import OverdueRecords
+from kbroker.control.diagnosis.overdue import OverdueRecords
+from kbroker.control.schemas.decoding import TopicDecoder
 from kbroker.control.waits import WaitTimedOut
 from kbroker.control.writes import write_safely
 from kbroker.web.http.exchange import (

@@ -6,9 +6,9 @@ import msgspec
 from aiohttp import web
 
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control.decoding import TopicDecoder
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import partition_of
+from kbroker.control.schemas.decoding import TopicDecoder
+from kbroker.control.topics.partitions import partition_of
 from kbroker.web.http.exchange import (
     AboutTopic,
     Refusal,

@@ -7,8 +7,8 @@ from aiohttp import web
 from msgspec import Meta
 
 from kbroker.config.client_settings import settings_for_user
-from kbroker.control import lag
 from kbroker.control.acls import add_acls
+from kbroker.control.consumers import lag
 from kbroker.web.http.exchange import Input, Refusal, acknowledge, body_of, controlled, query_of, reply
 from kbroker.web.http.openapi import answers
 from kbroker.web.state.console import CONSOLE

@@ -6,8 +6,8 @@ from aiohttp import web
 
 from kbroker.control import brokers
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import coordinating_partition, leader_of, partition_of
-from kbroker.control.records import read_replica
+from kbroker.control.topics.partitions import coordinating_partition, leader_of, partition_of
+from kbroker.control.topics.records import read_replica
 from kbroker.topics.names import CONSUMER_OFFSETS, TRANSACTION_STATE
 from kbroker.web.http.exchange import Input, Natural, Refusal, body_of, controlled, query_of, reply, topic_of
 from kbroker.web.http.long_replies import reply_listing

@@ -6,7 +6,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from kbroker.control.snapshots import Files, read_folder
+from kbroker.control.resets.snapshots import Files, read_folder
 from kbroker.control.wording import quoted
 from kbroker.web.http.exchange import Input, Refusal, body_of, controlled, reply
 from kbroker.web.http.openapi import answers

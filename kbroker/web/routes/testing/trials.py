@@ -5,7 +5,7 @@ from http import HTTPStatus
 from aiohttp import web
 from msgspec import Struct
 
-from kbroker.control.report import chaos_lines, failure_lines
+from kbroker.control.diagnosis.report import chaos_lines, failure_lines
 from kbroker.web.http.exchange import Input, Refusal, body_of, controlled, reply
 from kbroker.web.http.openapi import answers
 from kbroker.web.http.restarts import works_while_stopped

@@ -17,8 +17,8 @@ from kbroker.broker.runtime.safe_writes import wait_until_safe
 from kbroker.broker.topics.topic import Partition
 from kbroker.config.settings.cleanup import CleanupPolicy
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import leader_of
-from kbroker.control.records import records_in
+from kbroker.control.topics.partitions import leader_of
+from kbroker.control.topics.records import records_in
 from kbroker.schemas.deletion import protect_ids
 from kbroker.schemas.errors import RegistryError, RegistryErrorCode
 from kbroker.schemas.parser import Parser

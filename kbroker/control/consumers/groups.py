@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control.partitions import describe_leaderless
+from kbroker.control.topics.partitions import describe_leaderless
 from kbroker.control.wording import listed_in_order, quoted
 from kbroker.groups.group import Group
 from kbroker.groups.records import GroupKind

@@ -3,7 +3,7 @@
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import PartitionChanged
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.partitions import describe_leaderless, describe_node, replica_on
+from kbroker.control.topics.partitions import describe_leaderless, describe_node, replica_on
 from kbroker.control.wording import counted, joined
 from kbroker.controller.elections import is_unclean
 from kbroker.controller.partition_state import NO_LEADER, without

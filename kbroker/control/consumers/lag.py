@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.topics.topic import Partition
-from kbroker.control.groups import (
+from kbroker.control.consumers.groups import (
     commit_finder,
     committed_topics,
     describe_groups,
@@ -20,7 +20,7 @@ from kbroker.control.groups import (
     subscriptions,
 )
 from kbroker.control.pacing import Pace
-from kbroker.control.records import count_records, records_in
+from kbroker.control.topics.records import count_records, records_in
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.topic_partition import TopicIdPartition, TopicPartition
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import AclChanged, BrokerConfigChanged, NodeChanged, PartitionChanged
-from kbroker.control.timeline import describe, error_codes
+from kbroker.control.diagnosis.timeline import describe, error_codes
 from kbroker.control.wording import joined, listed, quoted
 from kbroker.controller.partition_state import NO_LEADER, PartitionState, without
 from kbroker.events import (

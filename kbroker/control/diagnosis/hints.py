@@ -13,9 +13,9 @@ import msgspec
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import DroppedVersionUsed, PartitionChanged
 from kbroker.broker.topics.topic import Topic
-from kbroker.control import groups
-from kbroker.control.cluster_hints import describe_loss, find_trouble
-from kbroker.control.near_misses import is_near, normalized
+from kbroker.control.consumers import groups
+from kbroker.control.diagnosis.cluster_hints import describe_loss, find_trouble
+from kbroker.control.diagnosis.near_misses import is_near, normalized
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
 from kbroker.events import ConnectionClosed, ConnectionOpened, Peer, RequestAnswered, RequestWatch

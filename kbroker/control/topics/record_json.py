@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
-from kbroker.control.dates import parse_date_ms
+from kbroker.control.topics.dates import parse_date_ms
 from kbroker_protocol.batch import NO_TIMESTAMP
 from kbroker_protocol.records import Record
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.node import Node
-from kbroker.control.groups import assignment, committed_offsets
+from kbroker.control.consumers.groups import assignment, committed_offsets
 from kbroker.control.pacing import Pace
 from kbroker.events import ConnectionClosed, Peer, RequestAnswered, RequestWatch
 from kbroker.groups.records import GroupKind

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
 from kbroker.schemas.coding import MessageCoder
 from kbroker.schemas.errors import RegistryError
 from kbroker.schemas.json_text import read_json

@@ -3,9 +3,10 @@
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import wait_until_safe
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control import brokers, groups
+from kbroker.control import brokers
+from kbroker.control.consumers import groups
+from kbroker.control.consumers.rewinding import move_group
 from kbroker.control.pacing import Pace
-from kbroker.control.rewinding import move_group
 from kbroker.control.wakeups import Wait
 from kbroker.topics.names import SCHEMAS
 from kbroker.transactions.events import AbortCause

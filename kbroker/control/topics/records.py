@@ -11,7 +11,7 @@ from kbroker.broker.fetching.aborted_batches import with_outcomes
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.topics.topic import Partition, Topic
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import leader_of, partition_of, replica_on
+from kbroker.control.topics.partitions import leader_of, partition_of, replica_on
 from kbroker_protocol import records as wire
 from kbroker_protocol.batch import NO_TIMESTAMP, BatchHeader
 from kbroker_protocol.errors import ErrorCode, KafkaError

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.runtime.safe_writes import Pending
 from kbroker.broker.topics.topic import Partition, Topic
-from kbroker.control.groups import find_group, require_coordinator
-from kbroker.control.lag import Position, positions
+from kbroker.control.consumers.groups import find_group, require_coordinator
+from kbroker.control.consumers.lag import Position, positions
 from kbroker.control.pacing import Pace
-from kbroker.control.partitions import find_partition, leader_of, offset_for_time
+from kbroker.control.topics.partitions import find_partition, leader_of, offset_for_time
 from kbroker.control.wording import counted, quoted
 from kbroker.groups.deletion import is_empty
 from kbroker.groups.group import Group

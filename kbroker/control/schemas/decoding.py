@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from kbroker.control.record_json import Encode
-from kbroker.control.registry import Registry
+from kbroker.control.schemas.registry import Registry
+from kbroker.control.topics.record_json import Encode
 from kbroker.schemas.coding import Headers, MessageCoder, SchemaId, Undecoded, schema_id_of
 from kbroker.schemas.errors import CodingError, RegistryError
 from kbroker.schemas.json_text import read_json, write_json

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from kbroker.config.value_types import INT_MAX
-from kbroker.control.carried_errors import carried_errors
+from kbroker.control.faults.carried_errors import carried_errors
 from kbroker.faults import Effect, FaultRule, api_name
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey

@@ -1,0 +1,1 @@
+"""Which faults a test may set."""

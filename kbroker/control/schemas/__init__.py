@@ -1,0 +1,1 @@
+"""The Schema Registry on a running broker, and the records that it encodes."""
