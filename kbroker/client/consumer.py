@@ -62,6 +62,8 @@ class Consumer:
         self._known_ends: dict[int, int] = {}
         self.partition_count = len(topic.partitions)
         """As of the last fetch."""
+        self.overtaken: dict[int, range] = {}
+        """In each partition, the latest offsets that retention or a purge deleted before they were read."""
 
     def offsets_at(self, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
         places = [TopicPartition(self._topic.name, partition) for partition in partitions]
@@ -189,7 +191,7 @@ class Consumer:
         position = positions[partition]
         start = self.offsets_at([partition], topics.EARLIEST)[partition]
         if position < start or not self._connection.has_several_brokers:
-            # Retention or a purge has overtaken us.
+            self.overtaken[partition] = range(position, start)
             return start
         place = TopicPartition(self._topic.name, partition)
         if (end := topics.list_offsets(self._connection, [place], topics.LATEST)[place]) < position:

@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from kbroker.client.cluster import ClusterConnection
+from kbroker.client.consumer import Consumer
 from kbroker.client.groups import Group
 from kbroker.client.registry import RegistryClient
 from kbroker.copying import offsets
 from kbroker.copying.journal import Journal
-from kbroker.copying.plan import Plan, Selection, make_plan, read_span
+from kbroker.copying.plan import Plan, Selection, make_plan
 from kbroker.copying.schemas import SchemaImport, UsedSchemas
 from kbroker.copying.settings import read_settings
 from kbroker.copying.transfer import Advance, Transfer
@@ -71,7 +72,7 @@ class Job:
         with self._observer.progress(f"Finding the schemas of {plan.name}", offset_count) as advance:
             for connection, topic, partition, span in stretches:
                 position = span.start
-                for record in read_span(connection, topic, partition, span):
+                for _, record in Consumer(connection, topic, committed=True).read({partition: span}):
                     advance(record.offset - position)
                     position = record.offset
                     yield record

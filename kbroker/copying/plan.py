@@ -1,6 +1,6 @@
 """What is left to copy of one topic, or why it must not be copied. Nothing here writes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,7 +12,6 @@ from kbroker.client.errors import ClientError
 from kbroker.client.positions import Position, resolve
 from kbroker.client.topics import Topic
 from kbroker.copying.journal import JOURNAL_TOPIC, Claim, Entry, Journal, fingerprint
-from kbroker_protocol.records import Record
 
 Remark = Callable[[str], None]
 
@@ -51,16 +50,11 @@ def make_plan(
     plan = Plan(original, _origin(source, original), {}, existing)
     if existing:
         _take_over(plan, target, existing, selection)
-    starts = _where_it_stopped(plan, plan.claim, remark) if plan.claim else resolve(selection.position, reader, held)
+    starts = _where_it_stopped(plan, plan.claim) if plan.claim else resolve(selection.position, reader, held)
     plan.spans = {partition: range(start, held[partition].stop) for partition, start in starts.items()}
     if any(ends[p.partition] < p.end_offset for p in original.partitions):
         remark(f"An open transaction holds back later records of '{name}'. Copy again when it has ended.")
     return plan
-
-
-def read_span(connection: ClusterConnection, topic: Topic, partition: int, span: range) -> Iterator[Record]:
-    """The committed records at these offsets."""
-    return (record for _, record in Consumer(connection, topic, committed=True).read({partition: span}))
 
 
 def _origin(connection: ClusterConnection, topic: Topic) -> str:
@@ -106,19 +100,14 @@ def _is_in_place(entry: Entry, target: ClusterConnection, topic: Topic) -> bool:
     return all(fingerprint(record) == expected[record.offset] for _, record in found if record.offset in expected)
 
 
-def _where_it_stopped(plan: Plan, claim: Claim, remark: Remark) -> dict[int, int]:
+def _where_it_stopped(plan: Plan, claim: Claim) -> dict[int, int]:
     starts = {}
     for each in plan.source.partitions:
         last = plan.last_entries.get(each.partition)
         position = last.source_end_offset if last else claim.source_starts.get(each.partition, 0)
         if position > each.end_offset:
             raise _refusal(plan, f"holds records that partition {each.partition} of the source has since lost")
-        if position < each.start_offset:
-            remark(
-                f"The source deleted offsets {position} to {each.start_offset - 1} of '{plan.name}', "
-                f"partition {each.partition}, before they were copied."
-            )
-        starts[each.partition] = max(position, each.start_offset)
+        starts[each.partition] = position
     return starts
 
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from kbroker.client import topics
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.configs import TopicSettings
+from kbroker.client.consumer import Consumer, Received
 from kbroker.client.errors import ClientError, check
 from kbroker.client.placement import TARGET_BATCH_BYTES, size_at_most
 from kbroker.client.producer import produce_batch
 from kbroker.client.topics import Topic
 from kbroker.copying.journal import Claim, Entry, Journal
-from kbroker.copying.plan import Plan, Remark, read_span
+from kbroker.copying.plan import Plan, Remark
 from kbroker.copying.schemas import schema_ids_of
 from kbroker.copying.settings import CopiedSettings
 from kbroker_protocol.batch import SEQUENCE_MASK
@@ -32,6 +33,7 @@ class Transfer:
         """Makes the target's topic ready, and claims it."""
         self._target = target
         self._plan = plan
+        self._remark = remark
         self._journal = Journal(target)
         self.topic = self._with_all_partitions()
         self._settings = CopiedSettings(target, self.topic, original, remark)
@@ -47,14 +49,20 @@ class Transfer:
     def run(self, source: ClusterConnection, advance: Advance) -> None:
         if any(self._plan.spans.values()):
             self._settings.open()
+        reader = Consumer(source, self._plan.source, committed=True)
         for partition, span in self._plan.spans.items():
             last = self._plan.last_entries.get(partition)
             position, total_bytes = span.start, last.total_bytes if last else 0
-            for records in _in_batches(self._acceptable(read_span(source, self._plan.source, partition, span))):
+            for records in _in_batches(self._acceptable(reader.read({partition: span}))):
                 total_bytes = self._write(partition, records, total_bytes)
                 advance(records[-1].offset + 1 - position)
                 position = records[-1].offset + 1
             advance(len(range(position, span.stop)))
+            if lost := reader.overtaken.get(partition):
+                self._remark(
+                    f"The source deleted offsets {lost[0]} to {lost[-1]} of '{self.topic.name}', "
+                    f"partition {partition}, before they were copied."
+                )
         self._settings.close()
 
     def _with_all_partitions(self) -> Topic:
@@ -78,9 +86,9 @@ class Transfer:
         check(answer.error_code, f"get a producer id to write to topic '{self.topic.name}'")
         return answer.producer_id
 
-    def _acceptable(self, records: Iterable[Record]) -> Iterator[Record]:
+    def _acceptable(self, received: Iterable[Received]) -> Iterator[Record]:
         needs_key = self._settings.is_compacted
-        for record in records:
+        for _, record in received:
             if needs_key and record.key is None:
                 self.keyless_count += 1
             else:
