@@ -53,7 +53,8 @@ def kill(process):
 def _interpreter_of(process):
     """In a virtual environment on Windows, python.exe only launches the real one."""
     started = psutil.Process(process.pid)
-    return started.children()[-1] if sys.prefix != sys.base_prefix else started
+    children = started.children() if sys.prefix != sys.base_prefix else ()
+    return next((child for child in children if child.name().startswith("python")), started)
 
 
 class OutputFile:
