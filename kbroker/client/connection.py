@@ -80,6 +80,14 @@ class _NotOffered(AuthenticationFailed):
     """The broker does not take this mechanism."""
 
 
+class _LoginRefused(AuthenticationFailed):
+    """The broker does not know the user and password under this mechanism."""
+
+
+class _PasswordWithheld(AuthenticationFailed):
+    """The broker takes PLAIN, which was not asked for."""
+
+
 class Connection:
     """Raises only ClientError. It is closed until `open`, and again after any failure."""
 
@@ -124,10 +132,11 @@ class Connection:
         for mechanism in mechanisms:
             try:
                 return self._open(mechanism)
-            except AuthenticationFailed as refusal:
-                if not self.versions:  # it was TLS that failed
-                    raise
+            except (_NotOffered, _LoginRefused) as refusal:
                 refusals.append(refusal)
+            except _PasswordWithheld as advice:
+                refused = [str(each) for each in refusals if isinstance(each, _LoginRefused)]
+                raise AuthenticationFailed("; ".join([*refused[:1], str(advice)])) from None
         if refusals:
             raise next((each for each in refusals if not isinstance(each, _NotOffered)), refusals[0])
         return self._open(None)
@@ -151,14 +160,14 @@ class Connection:
             check(served.error_code, "ask which versions the broker speaks")
             self.versions = {api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys}
             if self._security and mechanism:
-                self._begin_login(mechanism)
+                self._begin_login(mechanism, is_withheld=self._security.withholds(mechanism, self.address.host))
                 self._security.log_in(mechanism, self._exchange_token)
         except BaseException:
             self.close()
             raise
         self._last_used_s = time.time()
 
-    def _begin_login(self, mechanism: str) -> None:
+    def _begin_login(self, mechanism: str, *, is_withheld: bool) -> None:
         answer = self.call(SaslHandshakeRequest(mechanism))
         if answer.error_code:
             offer = " or ".join(answer.mechanisms)
@@ -166,11 +175,16 @@ class Connection:
                 f"takes {offer}; set sasl.mechanism" if offer else "takes no login; check --user and security.protocol"
             )
             raise _NotOffered(f"the broker at {self.address} {problem}")
+        if is_withheld:
+            raise _PasswordWithheld(
+                f"PLAIN would send the password to {self.address} unencrypted; "
+                "to allow that, set sasl.mechanism=PLAIN in --command-config"
+            )
 
     def _exchange_token(self, token: bytes) -> bytes:
         answer = self.call(SaslAuthenticateRequest(token))
         if answer.error_code:
-            raise AuthenticationFailed(f"the broker at {self.address} refused the login: {answer.error_message}")
+            raise _LoginRefused(f"the broker at {self.address} refused the login: {answer.error_message}")
         return answer.auth_bytes
 
     def call(self, request: Request[ResponseT]) -> ResponseT:

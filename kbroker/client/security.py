@@ -1,11 +1,13 @@
 """How a connection secures itself: from a user, and from a client's properties in Java's or librdkafka's spelling."""
 
+import re
 import secrets
 import socket
 import ssl
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from kbroker.client.dialects import in_javas_spelling
 from kbroker.client.errors import AuthenticationFailed
@@ -46,6 +48,7 @@ class ClientSecurity(StoreSettings):
         self.mechanisms: list[Mechanism] = []
         """Those to try, in order. Once one has logged in, it is the only one."""
         self._user = user
+        self._is_guessing = False
         if user or protocol.has_sasl:
             self._prepare_login(Mechanism(self._one_of("sasl.mechanism", Mechanism)))
 
@@ -55,8 +58,14 @@ class ClientSecurity(StoreSettings):
 
     def http_login(self, url: str) -> tuple[str, str] | None:
         """The user and the password. SCRAM never shows a password to the network, so neither may HTTP."""
-        is_private = url.startswith(("https:", "http://localhost:", "http://127.0.0.1:", "http://[::1]:"))
-        return self._user if is_private or self.mechanisms == [Mechanism.PLAIN] else None
+        is_private = url.startswith("https:") or _is_loopback(urlsplit(url).hostname or "")
+        is_shown_anyway = self.mechanisms == [Mechanism.PLAIN] and not self._is_guessing
+        return self._user if is_private or is_shown_anyway else None
+
+    def withholds(self, mechanism: str, host: str) -> bool:
+        """A password crosses a network in the clear only if PLAIN was asked for."""
+        is_private = self._context is not None or _is_loopback(host)
+        return mechanism == Mechanism.PLAIN and self._is_guessing and not is_private
 
     def encrypt(self, connection: socket.socket, host: str) -> socket.socket:
         """Raises OSError."""
@@ -90,7 +99,7 @@ class ClientSecurity(StoreSettings):
         self.mechanisms = [mechanism]
         if self._user:
             if "sasl.mechanism" not in self._entries or mechanism is Mechanism.OAUTHBEARER:
-                self.mechanisms = list(_BY_PASSWORD)
+                self.mechanisms, self._is_guessing = list(_BY_PASSWORD), True
         elif mechanism is Mechanism.OAUTHBEARER:
             from kbroker.client.tokens import Tokens
 
@@ -136,6 +145,10 @@ class ClientSecurity(StoreSettings):
                 f'sasl.jaas.config={LOGIN_MODULES[mechanism]} required username="..." password="...";'
             )
         return User(name, password)
+
+
+def _is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|::1|127(\.[0-9]+){3}", host))
 
 
 def _log_in_by_scram(scram: Scram, user: User, exchange: Exchange) -> None:

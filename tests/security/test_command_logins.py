@@ -1,10 +1,15 @@
 """How the commands get in: `--user`, and librdkafka's properties."""
 
+import socket
+import sys
+
 import pytest
 from click.testing import CliRunner
 
 from kbroker.cli import main
+from kbroker.cli.commands.remote import security_of
 from kbroker.config.listener_security import LOGIN_MODULES
+from kbroker.security.sasl.scram import Scram
 from tests.support.embedded import BrokerThread
 from tests.support.security import Authority
 
@@ -35,6 +40,32 @@ def test_a_user_logs_in_by_whichever_mechanism_knows_them(tmp_path, settings):
         assert ready(broker.address, env={"KBROKER_USER": "ann:hunter:2"}).exit_code == 0
         refused = ready(broker.address, "--user", "ann:guess")
         assert (refused.exit_code, "refused the login" in refused.output) == (1, True)
+
+
+def test_a_password_crosses_a_network_in_the_clear_only_if_plain_is_asked_for(tmp_path, monkeypatch, caplog):
+    connect = socket.create_connection
+    monkeypatch.setattr(socket, "create_connection", lambda to, *more: connect(("127.0.0.1", to[1]), *more))
+    with BrokerThread(tmp_path / "data", QUICK | {"sasl.users": "ann:secret"}) as broker:
+        far = broker.address.replace("127.0.0.1", "far.test")
+        refused = ready(far, "--user", "ann:guess").output
+        assert ("refused the login" in refused, "set sasl.mechanism=PLAIN" in refused) == (True, True)
+        assert "PLAIN login failed" not in caplog.text
+        assert ready(far, "--user", "ann:secret").exit_code == 0
+        asked = {"sasl.mechanism": "PLAIN"}
+        assert ready(far, "--user", "ann:secret", folder=tmp_path, properties=asked).exit_code == 0
+
+
+def test_a_broker_that_fails_to_prove_itself_is_not_given_the_password(tmp_path, monkeypatch):
+    proofs = iter(range(100))
+    monkeypatch.setattr(Scram, "server_final", lambda *_: f"v={next(proofs)}".encode())
+    with BrokerThread(tmp_path, QUICK | {"sasl.users": "ann:secret"}) as broker:
+        assert "did not prove" in ready(broker.address, "--user", "ann:secret").output
+
+
+def test_at_a_terminal_the_password_is_asked_for(monkeypatch):
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    monkeypatch.setattr("click.termui.hidden_prompt_func", lambda _: "typed:unseen")
+    assert security_of("ann", None).http_login("https://registry.test") == ("ann", "typed:unseen")
 
 
 def test_a_user_that_cannot_be_used_is_explained(broker):
