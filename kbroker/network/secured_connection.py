@@ -59,7 +59,7 @@ class SecuredConnection(Connection):
         if self._tls_context:
             from kbroker.network.tls import TlsChannel, TlsOutbox, TlsReceiveBuffer
 
-            channel = TlsChannel(self._tls_context, settings.ssl_cipher_suites)
+            channel = TlsChannel(self._tls_context)
             self._buffer = TlsReceiveBuffer(channel, self._after_tls_handshake, self.eof_received)
             self._outbox = TlsOutbox(self._transport, self._send_more, self._give_up, channel)
         if settings.mechanisms:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 
 from kbroker.api.dispatch.handler import Disconnect
 from kbroker.broker.cluster import Cluster
@@ -16,7 +16,7 @@ from kbroker.config import Listener
 from kbroker.config.listener_security import ListenerSecurity
 from kbroker.network.outbox import SLICE_BYTES, Outbox, part_of
 from kbroker.network.receive_buffer import ReceiveBuffer
-from kbroker.tls import cipher_suites
+from kbroker.tls.cipher_suites import UnlistedSuite
 from kbroker.tls.contexts import in_words, same_subject_advice, server_context
 from kbroker.tls.local_ca import LocalCa
 from kbroker.tls.stores import read_identity, read_trusted
@@ -49,8 +49,7 @@ def _host_names(listener: Listener, published_host: str | None) -> Iterator[str]
 
 
 class TlsChannel:
-    def __init__(self, context: ssl.SSLContext, suites: Collection[str]) -> None:
-        self.suites = suites
+    def __init__(self, context: ssl.SSLContext) -> None:
         self.incoming, self.outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.cipher = context.wrap_bio(self.incoming, self.outgoing, server_side=True)
 
@@ -63,7 +62,7 @@ class TlsReceiveBuffer(ReceiveBuffer):
     ) -> None:
         """`on_handshake` is given the client's certificate."""
         super().__init__(0)
-        self._cipher, self._incoming, self._suites = channel.cipher, channel.incoming, channel.suites
+        self._cipher, self._incoming = channel.cipher, channel.incoming
         self._ciphertext = memoryview(bytearray(_READ_BYTES))
         self._on_handshake: Callable[[bytes | None], None] | None = on_handshake
         self._on_goodbye = on_goodbye
@@ -86,8 +85,6 @@ class TlsReceiveBuffer(ReceiveBuffer):
         try:
             if self._on_handshake:
                 self._cipher.do_handshake()
-                if not cipher_suites.allows(self._suites, self._cipher):
-                    raise Disconnect("the cipher suite that it got is not in ssl.cipher.suites")
                 on_handshake, self._on_handshake = self._on_handshake, None
                 on_handshake(self._cipher.getpeercert(binary_form=True))
             while (frame := super().next_frame()) is None and (self._incoming.pending or self._cipher.pending()):
@@ -101,6 +98,8 @@ class TlsReceiveBuffer(ReceiveBuffer):
         except ssl.SSLZeroReturnError:
             self._on_goodbye()
             return None
+        except UnlistedSuite as error:
+            raise Disconnect(error.args[0]) from None
         except ssl.SSLError as error:
             if self._ciphertext[: len(_EARLY_GOODBYE)] != _EARLY_GOODBYE:
                 raise Disconnect(_explain(error)) from None

@@ -5,12 +5,17 @@ import ssl
 from collections.abc import Collection
 
 
+class UnlistedSuite(ssl.SSLError):
+    pass
+
+
 def restrict(context: ssl.SSLContext, suites: Collection[str]) -> set[ssl.TLSVersion]:
     """Returns the versions of TLS that can be served with these suites.
 
     Python cannot choose among the suites of TLS 1.3. So that version is served only if the one that OpenSSL prefers is
-    listed, and a client that gets another is checked by `allows`.
+    listed, and the handshake fails for a client that gets another.
     """
+    context.sslobject_class = _connection_class({*map(_openssl_name, suites)})
     offered = context.get_ciphers()
     names = [each["name"] for each in offered if each["protocol"] != "TLSv1.3"]
     chosen = [name for name in map(_openssl_name, suites) if name in names]
@@ -23,9 +28,14 @@ def restrict(context: ssl.SSLContext, suites: Collection[str]) -> set[ssl.TLSVer
     return versions
 
 
-def allows(suites: Collection[str], connection: ssl.SSLObject) -> bool:
-    agreed = connection.cipher()
-    return not suites or (agreed is not None and agreed[0] in map(_openssl_name, suites))
+def _connection_class(allowed: Collection[str]) -> type[ssl.SSLObject]:
+    class Restricted(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            if (agreed := self.cipher()) is None or agreed[0] not in allowed:
+                raise UnlistedSuite("the cipher suite that it got is not in ssl.cipher.suites")
+
+    return Restricted
 
 
 def _openssl_name(java_name: str) -> str:

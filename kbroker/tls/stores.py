@@ -11,10 +11,8 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, l
 
 from kbroker.config import ConfigError
 from kbroker.config.settings.tls import StoreSettings
-from kbroker.system import command_line
 from kbroker.tls import jks
 
-_JCEKS_MAGIC = b"\xce\xce\xce\xce"
 _PEM_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END \1-----", re.DOTALL)
 
 
@@ -39,7 +37,7 @@ def read_identity(settings: StoreSettings) -> Identity | None:
     if isinstance(content, str):
         key = _pem_key(content, settings.ssl_key_password or settings.ssl_keystore_password, source)
         return _pair(key, _pem_certificates(content, source), source)
-    if content.startswith(jks.MAGIC):
+    if content.startswith(jks.MAGICS):
         stored_key, chain = _jks_key(content, settings, source)
     else:
         stored_key, chain = _pkcs12(content, settings.ssl_keystore_password, source, "ssl.keystore.password")
@@ -59,7 +57,7 @@ def read_trusted(settings: StoreSettings) -> list[x509.Certificate]:
     content = _read(path, source)
     if isinstance(content, str):
         return _pem_certificates(content, source)
-    if content.startswith(jks.MAGIC):
+    if content.startswith(jks.MAGICS):
         entries = _jks(content, settings.ssl_truststore_password, source, "ssl.truststore.password")
         certificates = [own for _, chain in entries for own in chain[:1]]  # Java trusts a key's own certificate too
     else:
@@ -75,14 +73,8 @@ def _read(path: Path, source: str) -> str | bytes:
         content = path.read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {source}: {error.strerror}") from None
-    if content.startswith(jks.MAGIC):
+    if content.startswith(jks.MAGICS):
         return content
-    if content.startswith(_JCEKS_MAGIC):
-        old, new = command_line([str(path)]), command_line([str(path.with_name(f"{path.stem}-pkcs12.p12"))])
-        raise ConfigError(
-            f"{source} is in Java's JCEKS format; convert it, and name the new file: "
-            f"keytool -importkeystore -srckeystore {old} -destkeystore {new} -deststoretype PKCS12"
-        )
     text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "ascii", "ignore")
     return text if "-----BEGIN " in text else content
 
@@ -95,8 +87,13 @@ def _jks(
         return [(key, [x509.load_der_x509_certificate(der) for der in chain]) for key, chain in entries]
     except jks.WrongPassword:
         raise ConfigError(f"cannot open {source}: {password_setting} is wrong, or the file was altered") from None
+    except jks.HoldsSecretKey:
+        advice = (
+            "remove it with keytool -delete, or convert the store with keytool -importkeystore -deststoretype PKCS12"
+        )
+        raise ConfigError(f"{source} holds a secret key, which only Java can read; {advice}") from None
     except (ValueError, x509.InvalidVersion):
-        raise ConfigError(f"{source} is a damaged JKS file; was it cut off, or copied as text?") from None
+        raise ConfigError(f"{source} is a damaged JKS or JCEKS file; was it cut off, or copied as text?") from None
 
 
 def _jks_key(
@@ -122,7 +119,7 @@ def _pkcs12(
         key, own, others = pkcs12.load_key_and_certificates(content, password.encode() if password else None)
     except (ValueError, UnsupportedAlgorithm):
         raise ConfigError(
-            f"cannot open {source}: {password_setting} is wrong, or it is not JKS, PKCS12 or PEM"
+            f"cannot open {source}: {password_setting} is wrong, or it is not JKS, JCEKS, PKCS12 or PEM"
         ) from None
     return key, [own, *others] if own else others
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import shlex
 import subprocess
 import time
 from functools import partial
@@ -181,10 +180,7 @@ def test_keytools_stores_serve_and_a_subject_is_spelt_as_java_spells_it(tmp_path
 
     def run(*command):
         environment = os.environ | {"LC_ALL": "C.UTF-8"}
-        typed = f"{STORE_PASSWORD}\n" * 3
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, input=typed, text=True, capture_output=True, check=True
-        ).stdout
+        return subprocess.run(command, cwd=tmp_path, env=environment, text=True, capture_output=True, check=True).stdout
 
     keytool = ["keytool", "-noprompt", "-storepass", STORE_PASSWORD, "-alias", "own"]
     run(
@@ -201,15 +197,14 @@ def test_keytools_stores_serve_and_a_subject_is_spelt_as_java_spells_it(tmp_path
         "-keypass",
         STORE_PASSWORD,
     )
-    with pytest.raises(ConfigError) as refusal:
-        read_identity(BrokerConfig.from_mapping({"ssl.keystore.location": tmp_path / "old.jceks"}))
-    run(*shlex.split(str(refusal.value).rpartition(": ")[2]))
     run(*keytool, "-exportcert", "-keystore", "old.jceks", "-file", "own.der")
     run(*keytool, "-importcert", "-keystore", "trusted.p12", "-file", "own.der")
-    stores = {"ssl.keystore.location": tmp_path / "old-pkcs12.p12", "ssl.truststore.location": tmp_path / "trusted.p12"}
+    stores = {"ssl.keystore.location": tmp_path / "old.jceks", "ssl.truststore.location": tmp_path / "trusted.p12"}
     passwords = dict.fromkeys(("ssl.keystore.password", "ssl.truststore.password"), STORE_PASSWORD)
     config = BrokerConfig.from_mapping(stores | passwords)
     assert read_identity(config).chain == read_trusted(config)
+    with pytest.raises(ConfigError, match="cannot read the key"):
+        read_identity(BrokerConfig.from_mapping(stores | passwords | {"ssl.key.password": "wrong"}))
     assert distinguished_name((tmp_path / "own.der").read_bytes()) == run(
         "java", program, "trusted.p12", STORE_PASSWORD
     )

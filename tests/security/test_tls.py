@@ -86,9 +86,11 @@ def test_every_way_to_give_the_key_serves(tmp_path, ca):
 
 
 def test_a_store_that_cannot_be_used_stops_start_up(tmp_path, ca):
-    (java_store := tmp_path / "old store.jceks").write_bytes(b"\xce\xce\xce\xce\0\0\0\2")
+    (java_store := tmp_path / "old store.jceks").write_bytes(
+        bytes.fromhex("cececece 00000002 00000001 00000003") + bytes(10)
+    )
     for store, reason in (
-        ({"ssl.keystore.location": java_store}, f"keytool -importkeystore -srckeystore '{java_store}' -destkeystore"),
+        ({"ssl.keystore.location": java_store}, "holds a secret key.*keytool -importkeystore"),
         ({"ssl.local.ca": True, "ssl.cipher.suites": "TLS_RSA_WITH_RC4_128_MD5"}, "none of them can be served"),
         ({"ssl.keystore.location": tmp_path / "absent"}, "No such file"),
         ({"ssl.keystore.location": ca.path}, "must hold one PEM private key"),
@@ -178,6 +180,16 @@ def test_a_client_that_insists_on_an_unlisted_suite_of_tls_1_3_is_turned_away(br
     command = ["openssl", "s_client", "-quiet", "-connect", broker.address, "-ciphersuites", "TLS_AES_128_GCM_SHA256"]
     subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     wait_for_warning(caplog, "is not in ssl.cipher.suites")
+
+
+@pytest.mark.full
+@pytest.mark.kafka_config({"ssl.local.ca": True, "ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"})
+def test_the_registry_serves_only_the_listed_suites_too(kafka_broker):
+    address = kafka_broker.schema_registry_url.removeprefix("https://")
+    for suite, is_served in (("TLS_AES_256_GCM_SHA384", True), ("TLS_AES_128_GCM_SHA256", False)):
+        command = ["openssl", "s_client", "-quiet", "-connect", address, "-ciphersuites", suite]
+        reply = subprocess.run(command, input=b"GET /subjects HTTP/1.0\r\n\r\n", capture_output=True).stdout
+        assert reply.startswith(b"HTTP/") == is_served, suite
 
 
 @pytest.mark.parametrize("more", [{"ssl.client.auth": "required", "ssl.truststore.location": None}])

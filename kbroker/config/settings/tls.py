@@ -14,7 +14,10 @@ class StoreSettings:
     """What a broker and a client spell alike."""
 
     ssl_keystore_location = Setting(
-        "ssl.keystore.location", OrUnset(File()), None, "A JKS, PKCS12 or PEM file with the key and its certificates."
+        "ssl.keystore.location",
+        OrUnset(File()),
+        None,
+        "A JKS, JCEKS, PKCS12 or PEM file with the key and its certificates.",
     )
     ssl_keystore_password = Setting("ssl.keystore.password", Password(), None, "The password of the key store.")
     ssl_keystore_key = Setting("ssl.keystore.key", Password(), None, "The broker's private key, as PEM text.")
@@ -22,10 +25,13 @@ class StoreSettings:
         "ssl.keystore.certificate.chain", Password(), None, "The certificates for `ssl.keystore.key`, as PEM text."
     )
     ssl_key_password = Setting(
-        "ssl.key.password", Password(), None, "The password of the key in a JKS store, or of an encrypted PEM key."
+        "ssl.key.password", Password(), None, "The password of a key in JKS or JCEKS, or of an encrypted PEM key."
     )
     ssl_truststore_location = Setting(
-        "ssl.truststore.location", OrUnset(File()), None, "A JKS, PKCS12 or PEM file with the certificates to trust."
+        "ssl.truststore.location",
+        OrUnset(File()),
+        None,
+        "A JKS, JCEKS, PKCS12 or PEM file with the certificates to trust.",
     )
     ssl_truststore_password = Setting("ssl.truststore.password", Password(), None, "The password of the trust store.")
     ssl_truststore_certificates = Setting(
