@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stderr, redirect_stdout
@@ -204,6 +205,44 @@ def test_the_spellings_of_older_tools_work_too(broker):
         "k\tv\n",
         "Processed a total of 1 messages\n",
     )
+
+
+def test_each_address_of_a_list_is_tried(broker):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        down = f"127.0.0.1:{unheard.getsockname()[1]}"
+        both = f"{down},{broker.bootstrap_servers}"
+        for line in (
+            f"kafka-topics --list --bootstrap-server {both}",
+            f"kafka-cluster cluster-id -b{both}",
+            f"cub kafka-ready -b {both} 1 30",
+            f"cub zk-ready {both}/kafka 0",
+        ):
+            assert run_stand_in(*line.split())[::2] == (0, ""), line
+        assert "nothing listens" in run_stand_in("cub", "zk-ready", f"{down},{down}", "0")[2]
+
+
+def test_a_quorum_is_one_leader_with_no_lag(broker):
+    headings, row = (line.split() for line in on(broker, "metadata-quorum describe --replication")[1].splitlines())
+    assert dict(zip(headings, row, strict=True)).items() >= {"NodeId": "1", "Lag": "0", "Status": "Leader"}.items()
+
+
+def test_a_single_broker_takes_any_replication_factor(broker):
+    assert on(broker, "topics --create --topic t --replication-factor 3")[:2] == (0, "Created topic t.\n")
+
+
+def test_dub_checks_variables_and_paths(monkeypatch, tmp_path):
+    monkeypatch.setenv("FULL", "1")
+    monkeypatch.setenv("EMPTY", "")
+    for words, status in (
+        (["ensure", "FULL"], 0),
+        (["ensure", "EMPTY"], 1),
+        (["ensure-atleast-one", "EMPTY", "FULL"], 0),
+        (["path", str(tmp_path), "writable"], 0),
+        (["path", str(tmp_path / "absent"), "exists"], 1),
+        (["template", "a", "b"], 1),
+    ):
+        assert run_stand_in("dub", *words)[0] == status, words
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ TOOLS = {
     "kafka-cluster": "health.cluster",
     "kafka-metadata-quorum": "health.metadata_quorum",
     "cub": "health.cub",
+    "dub": "health.cub",
     "ub": "health.cub",
     "wait-for-port": "health.wait_for_port",
     "kafka-storage": "storage.main",

@@ -1,9 +1,10 @@
 """The tools that scripts run to wait for a broker, or to check on it."""
 
+import os
 import re
 import socket
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect, keep_trying
@@ -16,7 +17,8 @@ from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.describe_quorum import DescribeQuorumRequest, RequestPartitionData, RequestTopicData
 
 _ATTEMPT_S = 2.0
-_ZOOKEEPER_PORT = 2181
+_ZOOKEEPER_PORT = "2181"
+_ACCESS = {"readable": os.R_OK, "writable": os.W_OK, "executable": os.X_OK, "exists": os.F_OK, "existence": os.F_OK}
 
 
 def api_versions(arguments: Sequence[str]) -> None:
@@ -82,7 +84,7 @@ def metadata_quorum(arguments: Sequence[str]) -> None:
 
 
 def cub(arguments: Sequence[str]) -> None:
-    """Confluent's readiness checks."""
+    """The checks of Confluent's `cub`, `dub` and `ub`."""
     known = """bootstrap-server|bootstrap_broker_list|bootstrap-servers|b= zookeeper|zookeeper_connect|z=
         command-config|config|c= security|s="""
     options = Options(known, arguments)
@@ -95,14 +97,21 @@ def cub(arguments: Sequence[str]) -> None:
                 advice = f"a cluster is one container, with KBROKER_BROKERS={expected}"
                 raise ToolError(f"expected {expected} brokers and found {found}; {advice}")
         case ["zk-ready", servers, seconds]:
-            host, _, port = servers.partition("/")[0].partition(",")[0].partition(":")
-            keep_trying(lambda: _knock(host, port or str(_ZOOKEEPER_PORT)), _seconds(seconds))
+            keep_trying(lambda: _knock_at_any(servers.partition("/")[0]), _seconds(seconds))
         case ["sr-ready", host, port, seconds]:
             keep_trying(lambda: _ask_registry(host, port), _seconds(seconds))
+        case ["wait", host, port, seconds]:
+            keep_trying(lambda: _knock(host, port), _seconds(seconds))
+        case ["ensure" | "ensure-atleast-one", *names] if names:
+            if not any(map(os.environ.get, names)):
+                raise ToolError(f"{' or '.join(names)} is required")
+        case ["path", path, wanted] if wanted in _ACCESS:
+            if not os.access(path, _ACCESS[wanted]):
+                raise ToolError(f"{path} fails the check '{wanted}'")
         case _:
             raise ToolError(
-                "expected kafka-ready -b HOST:PORT BROKERS SECONDS, zk-ready HOST:PORT SECONDS or "
-                "sr-ready HOST PORT SECONDS"
+                "expected kafka-ready -b HOST:PORT BROKERS SECONDS, zk-ready HOST:PORT SECONDS, "
+                f"sr-ready or wait HOST PORT SECONDS, ensure VARIABLE, or path PATH {'|'.join(_ACCESS)}"
             )
 
 
@@ -122,6 +131,14 @@ def _seconds(text: str) -> float:
 
 def _knock(host: str, port: str) -> None:
     socket.create_connection((host, whole_number(port, "The port", bits=16)), _ATTEMPT_S).close()
+
+
+def _knock_at_any(servers: str) -> None:
+    for server in filter(None, map(str.strip, servers.split(","))):
+        host, port = server.rsplit(":", 1) if re.search(r":[^\]]*$", server) else (server, _ZOOKEEPER_PORT)
+        with suppress(OSError):
+            return _knock(host.strip("[]"), port)
+    raise ConnectionFailed(f"nothing listens at {servers}")
 
 
 def _ask_registry(host: str, port: str) -> None:

@@ -95,6 +95,8 @@ class Options:
         return {entry.name: entry for entry in entries}
 
     def _take(self, word: str, rest: deque[str]) -> None:
+        if self._is_short_with_value(word):
+            word = f"{word[:2]}={word[2:]}"
         spelling, equals, value = word.removeprefix("-").removeprefix("-").partition("=")
         names, takes_value, is_optional = self._find(spelling).partition("=")
         has_value = bool(takes_value and equals)
@@ -110,8 +112,16 @@ class Options:
             raise ToolError(f"the value of {spelling} is not UTF-8") from None
         self.in_order.append((names.partition("|")[0], value if has_value else None))
 
+    def _is_short_with_value(self, word: str) -> bool:
+        """As in `-blocalhost:9092`."""
+        takes_value = any(option.endswith("=") for option in self._spelt(word[1]))
+        return takes_value and not self._spelt(word[1:].partition("=")[0])
+
+    def _spelt(self, spelling: str) -> list[str]:
+        return [option for option in self._known if spelling in option.partition("=")[0].split("|")]
+
     def _find(self, spelling: str) -> str:
-        found = [option for option in self._known if spelling in option.partition("=")[0].split("|")]
+        found = self._spelt(spelling)
         if not found and self._may_be_shortened:
             found = [option for option in self._known if option.startswith(spelling)]
         if len(found) != 1:
