@@ -64,6 +64,10 @@ class BrokerConfig(
         """Of two entries for one name, the later wins. Raises ConfigError."""
         self.entries: Mapping[str, Entry] = {entry.name: entry for entry in entries}
         """What was given, with its origin, whether or not the table knows the name."""
+        if "config.providers" in self.entries:
+            from kbroker.config.providers import fill_placeholders
+
+            self.entries = fill_placeholders(self.entries)
         self.dynamic_defaults: Mapping[str, str] = {}
         self.dynamic_overrides: Mapping[str, str] = {}
         self.readvertised: Mapping[str, Listener] = {}

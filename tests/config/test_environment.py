@@ -186,6 +186,19 @@ def test_bitnamis_logins_come_from_its_defaults_its_files_and_its_variables_for_
     ) == [{"user": "sesame"}, {"user": "sesame", "peer": "p"}]
 
 
+def test_bitnamis_default_password_is_not_added_to_other_logins(tmp_path):
+    for others in (
+        {"KBROKER_SASL_USERS": "ann:secret", "KAFKA_INTER_BROKER_USER": "peer", "KAFKA_INTER_BROKER_PASSWORD": "p"},
+        {"KAFKA_OPTS": "-Djava.security.auth.login.config=/jaas.conf", "KAFKA_CLIENT_USERS": "ann"},
+    ):
+        variables = {
+            "KAFKA_CFG_LISTENERS": "INTERNAL://:1",
+            "KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP": "INTERNAL:SASL_PLAINTEXT",
+        }
+        entries = read_image_environment(variables | others, tmp_path).entries
+        assert [entry for entry in entries if entry.name.endswith("sasl.users")] == []
+
+
 def test_the_properties_files_of_an_installed_kafka_are_read_only_in_the_image(config_of, tmp_path):
     (tmp_path / "opt/kafka/config").mkdir(parents=True)
     (tmp_path / "opt/kafka/config/server.properties").write_text("num.partitions=7")

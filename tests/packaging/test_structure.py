@@ -28,6 +28,7 @@ SEAMS = {
         "kbroker.cli.serve.seed",
         "kbroker.config.kafka_images",
         "kbroker.config.properties",
+        "kbroker.config.providers",
         "kbroker.config.reference",
         "kbroker.control.diagnosis.activity_log",
         "kbroker.network.stranded_clients",

@@ -120,6 +120,35 @@ def test_what_lets_nobody_more_in_gets_one_warning(settings, warning):
     assert warning in line
 
 
+def test_kafkas_config_providers_fill_placeholders(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANNS", "one")
+    (tmp_path / "secrets.properties").write_text("bob=two\r\n")
+    (tmp_path / "cy").write_text("three\n")
+    monkeypatch.chdir(tmp_path)
+    kinds = {"ENV": "EnvVar", "FILE": "File", "DIR": "Directory", "VAULT": "Vault"}
+    variables = {"KAFKA_LISTENERS": "SASL_PLAINTEXT://:1", "KAFKA_CONFIG_PROVIDERS": "env, file,dir,vault"}
+    for name, kind in kinds.items():
+        variables[f"KAFKA_CONFIG_PROVIDERS_{name}_CLASS"] = (
+            f"org.apache.kafka.common.config.provider.{kind}ConfigProvider"
+        )
+
+    def passwords(options):
+        config = from_image(tmp_path, **variables, KAFKA_SASL_JAAS_CONFIG=f"{PLAIN} required {options};")
+        return passwords_of(config, "SASL_PLAINTEXT")
+
+    options = 'user_ann="${env:ANNS}" user_bob="${file:secrets.properties:bob}" user_cy="x${dir:.:cy}"'
+    assert passwords(options) == {"ann": "one", "bob": "two", "cy": "xthree"}
+    for placeholder, reason in (
+        ("${env:NOT_SET_AT_ALL}", "NOT_SET_AT_ALL is not set"),
+        ("${file:secrets.properties:ann}", "has no ann"),
+        ("${dir:.:absent}", "cannot read"),
+        ("${vault:a:b}", "no Java classes"),
+        ("${unlisted:a}", "is not replaced"),
+    ):
+        with pytest.raises(ConfigError, match=f"^KAFKA_SASL_JAAS_CONFIG.*{reason}"):
+            passwords(f'user_ann="{placeholder}"')
+
+
 def test_one_listener_takes_signed_tokens_and_another_unsigned_ones():
     unsigned = SIGNED_HANDLER.replace(".OAuthBearerV", ".internals.unsecured.OAuthBearerUnsecuredV")
     handlers = {HANDLER: SIGNED_HANDLER, HANDLER.replace("sasl_ssl", "sasl_plaintext"): unsigned}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.entry import ConfigError, Entry, as_text
+from kbroker.config.environment import own_entries
 from kbroker.config.listeners import prefix_of
 from kbroker.config.text_file import read_text
 
@@ -38,7 +39,11 @@ def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Pat
     login = _CONTROLLER_LOGIN if roles and as_text(roles.value).lower() == "controller" else _CLIENT_LOGIN
     of_users, of_passwords = login
     missing = [variable for variable in login if variable not in variables]
-    if len(missing) == len(login) and not _counts_on_default_user(entries):
+    if len(missing) == len(login) and not _has_bitnamis_listeners(entries):
+        return
+    if of_passwords in missing and _has_other_logins(entries, variables):  # everybody knows the default password
+        if of_users in variables:
+            warnings.append(f"{of_users} is ignored, since {of_passwords} is not set")
         return
     warnings += [f"{name} is not set, so it is {login[name]!r}, as in bitnami's image" for name in missing]
     users, passwords = (re.findall(r"[^,;\s]+", variables.get(*pair)) for pair in login.items())
@@ -56,10 +61,13 @@ def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Pat
             entries[name] = Entry(name, logins | {user: password}, "KAFKA_INTER_BROKER_USER")
 
 
-def _counts_on_default_user(entries: Mapping[str, Entry]) -> bool:
-    is_bitnami = any(entry.origin.startswith(PREFIX) for name, entry in entries.items() if name.endswith("listeners"))
-    has_other_logins = any(name.endswith(("jaas.config", "login.config", "sasl.users")) for name in entries)
-    return is_bitnami and not has_other_logins
+def _has_bitnamis_listeners(entries: Mapping[str, Entry]) -> bool:
+    return any(entry.origin.startswith(PREFIX) for name, entry in entries.items() if name.endswith("listeners"))
+
+
+def _has_other_logins(entries: Mapping[str, Entry], variables: Mapping[str, str]) -> bool:
+    names = [*entries, *(entry.name for entry in own_entries(variables))]
+    return any(name.endswith(("jaas.config", "login.config", "sasl.users")) for name in names)
 
 
 def find_config(root: Path, name: str) -> Path | None:
