@@ -7,4 +7,4 @@ kafka-configs.sh --bootstrap-server localhost:9092 --alter --entity-type users -
   --add-config 'SCRAM-SHA-256=[iterations=8192,password=one],SCRAM-SHA-512=[password=two]'
 KAFKA_CREATE_TOPICS='one:1:1,two:2:1:compact --config=segment.ms=60000' KAFKA_PORT=9092 create-topics.sh
 kafka-topics.sh --bootstrap-server localhost:9093 --command-config "$(login SCRAM-SHA-512 emqxuser two)" --describe |
-  prints 'Topic: one' 'PartitionCount: 2' cleanup.policy=compact,segment.ms=60000
+  prints 'Topic: one' 'PartitionCount: 2' cleanup.policy=compact segment.ms=60000
