@@ -9,7 +9,7 @@ from kbroker.client.consumer import Consumer
 from kbroker.client.groups import Group
 from kbroker.client.registry import RegistryClient
 from kbroker.copying import offsets
-from kbroker.copying.journal import Journal
+from kbroker.copying.journal import Commit, Journal
 from kbroker.copying.plan import Plan, Selection, make_plan
 from kbroker.copying.schemas import SchemaImport, UsedSchemas
 from kbroker.copying.settings import read_settings
@@ -52,7 +52,7 @@ class Job:
             with self._observer.progress(f"Copying {plan.name}", sum(map(len, plan.spans.values()))) as advance:
                 transfer.run(self._source, advance)
             self._observer.copied_topic(transfer)
-            self._copy_offsets(transfer, groups)
+            self._copy_offsets(transfer, groups, is_first_run=plan.claim is None)
 
     def _copy_schemas(self, plans: Sequence[Plan], registries: Registries) -> None:
         used = UsedSchemas(registries.source, self._observer.remark)
@@ -77,10 +77,19 @@ class Job:
                     position = record.offset
                     yield record
 
-    def _copy_offsets(self, transfer: Transfer, groups: Sequence[Group]) -> None:
-        entries = Journal(self._target).written(transfer.topic, transfer.claim, transfer.ends)
-        translated = offsets.translate(groups, transfer.topic.name, entries, transfer.ends)
+    def _copy_offsets(self, transfer: Transfer, groups: Sequence[Group], *, is_first_run: bool) -> None:
+        journal, topic = Journal(self._target), transfer.topic
+        entries = journal.written(topic, transfer.claim, transfer.ends)
+        translated = offsets.translate(groups, topic.name, entries, transfer.ends)
+        # Offsets from before the first run are about records that have gone.
+        moved = offsets.moved_in_target(self._target, topic, translated) if translated and not is_first_run else ()
         for group in groups:
-            if group.name in translated:
-                offsets.store(self._target, group, translated[group.name])
-                self._observer.copied_group(group.name, transfer.topic.name)
+            if group.name in moved:
+                self._observer.remark(
+                    f"Kept the offsets of group '{group.name}' in '{topic.name}', since it has moved in the target. "
+                    "To get the source's, delete the group there and copy again."
+                )
+            elif wanted := translated.get(group.name):
+                journal.add(topic, Commit(group.name, {place.partition: offset for place, offset in wanted.items()}))
+                offsets.store(self._target, group, wanted)
+                self._observer.copied_group(group.name, topic.name)

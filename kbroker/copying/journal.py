@@ -73,6 +73,16 @@ class Entry(msgspec.Struct, tag="batch"):
         return self.base_offset + sum(min(max(source_offset - first, 0), length) for first, length in self.source_runs)
 
 
+class Commit(msgspec.Struct, tag="commit"):
+    """Is written before a group is given these offsets. Any others that it has are its own consumers' work."""
+
+    group: str
+    offsets: dict[int, int]
+
+
+Line = Claim | Entry | Commit
+
+
 def fingerprint(record: Record) -> int:
     return zlib.crc32(build_batch([record]))
 
@@ -84,7 +94,7 @@ class Journal:
         self._target = target
         self._producer: Producer | None = None
 
-    def add(self, topic: Topic, line: Claim | Entry) -> None:
+    def add(self, topic: Topic, line: Line) -> None:
         if self._producer is None:
             if not topics.find(self._target, [JOURNAL_TOPIC]):
                 topics.create(self._target, JOURNAL_TOPIC, 1, _SETTINGS)
@@ -98,6 +108,16 @@ class Journal:
             if isinstance(line, Claim):
                 latest = line
         return latest
+
+    def commits(self, topic: Topic) -> defaultdict[str, set[tuple[int, int]]]:
+        """By group, each partition and offset that it has been given since the latest claim."""
+        given: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+        for line in self._read(topic):
+            if isinstance(line, Claim):
+                given.clear()
+            elif isinstance(line, Commit):
+                given[line.group].update(line.offsets.items())
+        return given
 
     def written(self, topic: Topic, claim: Claim, ends: Mapping[int, int]) -> Iterator[Entry]:
         """The entries that came true, in each partition's order. `ends` are the end offsets of `topic`."""
@@ -115,12 +135,12 @@ class Journal:
             if ends[partition] in tries:
                 yield tries[ends[partition]]
 
-    def _read(self, topic: Topic) -> Iterator[Claim | Entry]:
+    def _read(self, topic: Topic) -> Iterator[Line]:
         if not topics.find(self._target, [JOURNAL_TOPIC]):
             return
         journal = topics.get_with_leaders(self._target, JOURNAL_TOPIC)
         span = range(journal.partitions[0].start_offset, journal.partitions[0].end_offset)
-        key, decoder = topic.topic_id.hex().encode(), msgspec.json.Decoder(Claim | Entry)
+        key, decoder = topic.topic_id.hex().encode(), msgspec.json.Decoder(Line)
         for _, record in Consumer(self._target, journal, committed=False).read({0: span}):
             if record.key == key:
                 try:

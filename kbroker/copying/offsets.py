@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from kbroker.client import groups, share_offsets
 from kbroker.client.cluster import ClusterConnection
-from kbroker.client.errors import ClientError
+from kbroker.client.errors import ClientError, Refused
 from kbroker.client.groups import Group
-from kbroker.copying.journal import Entry
+from kbroker.client.topics import Topic
+from kbroker.copying.journal import Entry, Journal
 from kbroker_protocol.topic_partition import TopicPartition
 
 
@@ -18,7 +19,10 @@ def find_groups(source: ClusterConnection, topics: Collection[str], wanted: Sequ
     if not groups.are_all_listed(source):
         raise ClientError("the source cannot list all its groups while a broker is down; try later, or --no-groups")
     # Asking for a group by name would make a source that has none create its offsets topic.
-    found = groups.find_all(source, wanted)
+    try:
+        found = groups.find_all(source, wanted)
+    except Refused as error:
+        raise ClientError(f"{str(error).rstrip('.')}; choose the groups with --group, or pass --no-groups") from None
     for group in found:
         group.offsets = {place: offset for place, offset in group.offsets.items() if place.topic in topics}
     found = [group for group in found if group.offsets]
@@ -31,6 +35,17 @@ def check_idle(target: ClusterConnection, copied: Iterable[Group]) -> None:
     for group in groups.find_all(target, [group.name for group in copied]):
         if group.members:
             raise ClientError(f"group '{group.name}' has members in the target; stop them, or pass --no-groups")
+
+
+def moved_in_target(target: ClusterConnection, topic: Topic, names: Collection[str]) -> set[str]:
+    """The groups that have an offset in the copy which no run gave them."""
+    given = Journal(target).commits(topic)
+    return {
+        group.name
+        for group in groups.find_all(target, names)
+        for place, offset in group.offsets.items()
+        if place.topic == topic.name and (place.partition, offset) not in given[group.name]
+    }
 
 
 def translate(

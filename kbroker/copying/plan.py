@@ -1,6 +1,7 @@
 """What is left to copy of one topic, or why it must not be copied. Nothing here writes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from kbroker.client import topics
 from kbroker.client.cluster import ClusterConnection
 from kbroker.client.consumer import Consumer
-from kbroker.client.errors import ClientError
+from kbroker.client.errors import ClientError, Refused
 from kbroker.client.positions import Position, resolve
 from kbroker.client.topics import Topic
 from kbroker.copying.journal import JOURNAL_TOPIC, Claim, Entry, Journal, fingerprint
@@ -49,6 +50,7 @@ def make_plan(
     existing = topics.get_with_leaders(target, name) if topics.find(target, [name]) else None
     plan = Plan(original, _origin(source, original), {}, existing)
     if existing:
+        _check_direction(source, plan, _origin(target, existing))
         _take_over(plan, target, existing, selection)
     starts = _where_it_stopped(plan, plan.claim) if plan.claim else resolve(selection.position, reader, held)
     plan.spans = {partition: range(start, held[partition].stop) for partition, start in starts.items()}
@@ -61,10 +63,17 @@ def _origin(connection: ClusterConnection, topic: Topic) -> str:
     return f"{connection.metadata.cluster_id}/{topic.topic_id.hex()}"
 
 
+def _check_direction(source: ClusterConnection, plan: Plan, destination: str) -> None:
+    """Comes first, since the other refusals advise deleting the target's topic."""
+    if destination == plan.origin:
+        raise ClientError("the source and the target are the same cluster")
+    with suppress(Refused):  # the source's user may have rights to the chosen topics alone
+        if (claim := Journal(source).claim_on(plan.source)) and claim.origin == destination:
+            raise ClientError(f"the source's topic '{plan.name}' is a copy of the target's; swap --from and --to")
+
+
 def _take_over(plan: Plan, target: ClusterConnection, existing: Topic, selection: Selection) -> None:
     """Finds the earlier copy in the target's topic, if there is one to continue."""
-    if _origin(target, existing) == plan.origin:
-        raise ClientError("the source and the target are the same cluster")
     if len(existing.partitions) > len(plan.source.partitions):
         counts = f"{len(existing.partitions)} partitions, and the source's has {len(plan.source.partitions)}"
         raise _refusal(plan, f"has {counts}")
@@ -111,5 +120,5 @@ def _where_it_stopped(plan: Plan, claim: Claim) -> dict[int, int]:
     return starts
 
 
-def _refusal(plan: Plan, fault: str, way_out: str = "delete it there, and copy again") -> ClientError:
+def _refusal(plan: Plan, fault: str, way_out: str = "if --to is right, delete it there and copy again") -> ClientError:
     return ClientError(f"the target's topic '{plan.name}' {fault}; {way_out}")

@@ -120,6 +120,31 @@ def test_groups_can_be_chosen(source, target, copy):
     assert found == [("one", "classic", {("a", 0): 1}), ("shared", "share", {("a", 0): 1})]
 
 
+def test_a_group_that_has_moved_in_the_target_keeps_its_offsets(source, target, copy):
+    for value in "0123":
+        source.produce("a", value)
+    for offset in 1, 2:
+        for group in "moved", "idle":
+            commit(source, group, "a", offset)
+        printed = copy("a")
+        commit(target, "moved", "a", 4)
+    assert "Kept the offsets of group 'moved'" in printed
+    copy("a")
+    assert (target.committed("moved"), target.committed("idle")) == ({("a", 0): 4}, {("a", 0): 2})
+    with ClusterConnection(target.bootstrap_servers) as connection:
+        groups.delete(connection, "moved")
+    copy("a")
+    assert target.committed("moved") == {("a", 0): 2}
+
+
+def test_a_copy_is_not_written_back_to_its_original(source, target, copy):
+    source.create_topic("a")
+    copy("a")
+    target.produce("a", "mine")
+    assert "swap --from and --to" in Copier(target.bootstrap_servers, source.bootstrap_servers).error("a")
+    assert (topic_names(source), values(source, "a")) == (["a"], [])
+
+
 def test_a_group_that_runs_in_the_target_is_refused(source, target, copy):
     source.produce("a", "0")
     commit(source, "busy", "a", 1)
@@ -242,6 +267,7 @@ def test_bad_requests_change_nothing(source, target, copy):
         (["orders", "--since", "1h", "--last", "1"], "pass only one"),
         (["orders", "--group", "g", "--no-groups"], "pass only one"),
         (["orders", "--to", source.bootstrap_servers], "the same cluster"),
+        (["orders", "--to", "127.0.0.1:port"], "--to"),
         (["orders", "--from-user", "ann"], "--from: expected the user as NAME:PASSWORD"),
     ]:
         assert message in copy.error(*arguments)

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.support.copying import Copier, topic_names, values
+from tests.support.copying import Copier, settings_of, topic_names, values
 from tests.support.registry import RegistryClient, record_schema
 
 ADDRESS = record_schema("Address", zip="int")
@@ -124,3 +124,19 @@ def test_each_side_has_its_own_credentials(kafka_broker_factory, tmp_path):
     login = {"KBROKER_FROM_USER": "ann:ann-secret", "KBROKER_FROM_REGISTRY_URL": url.replace("//", "//ann:ann-secret@")}
     assert "Copied 1 schema." in copy("a", env=login)
     assert values(target, "a") == values(source, "a")
+
+
+def test_a_source_under_tls_needs_only_the_right_to_read(kafka_broker_factory, target, tmp_path):
+    security = {"sasl.users": {"ann": "secret"}, "ssl.local.ca": True, "authorizer.class.name": "StandardAuthorizer"}
+    source = kafka_broker_factory(security)
+    source.create_topic("a", 2, {"segment.ms": 9000})
+    source.produce("a", "0")
+    source.allow("ann", "Read", topic="a")
+    properties = tmp_path / "source.properties"
+    properties.write_text("".join(f"{k}={v}\n" for k, v in source.client_settings("confluent-kafka").items()))
+    copy = Copier(source.bootstrap_servers, target.bootstrap_servers, "--from-command-config", str(properties))
+    assert "lacks the right to DescribeConfigs" in copy("a")
+    source.produce("a", "1")
+    assert "Copied 1 record " in copy("a")
+    assert values(target, "a") == [b"0", b"1"]
+    assert settings_of(target, "a") == {}

@@ -116,11 +116,12 @@ _user_option = click.option(
     metavar="NAME:PASSWORD",
     help="Log in with SCRAM or PLAIN. With only a name, ask for the password.",
 )
+addresses = argument_type(lambda text: ",".join(map(str, Address.parse_list(text))))
 _address_option = click.option(
     "-b",
     "--bootstrap-server",
     "address",
-    type=argument_type(lambda text: ",".join(map(str, Address.parse_list(text)))),
+    type=addresses,
     default="localhost:9092",
     envvar="KBROKER_BOOTSTRAP_SERVER",
     show_default=True,
@@ -155,11 +156,14 @@ def connect(address: str, timeout_s: float = DEFAULT_TIMEOUT_S) -> ClusterConnec
 
 
 def connect_without_asking(context: click.Context, timeout_s: float) -> ClusterConnection:
-    """For a command line that is still being typed. Raises ClientError or BadInput."""
-    user, address = context.meta.get(_USER), context.params.get("address")
-    if not isinstance(address, str) or (user and ":" not in user):
+    """For a command line that is still being typed; for `copy`, to its source. Raises ClientError or BadInput."""
+    typed = {name: value for name, value in context.params.items() if isinstance(value, str | Path)}
+    address = typed.get("address") or typed.get("from_address")
+    user = context.meta.get(_USER, typed.get("from_user"))
+    if not address or (user and ":" not in user):
         raise BadInput("the address or the password is not known yet")
-    return ClusterConnection(address, timeout_s, security_of(user, context.meta.get(_COMMAND_CONFIG)))
+    security = security_of(user, context.meta.get(_COMMAND_CONFIG, typed.get("from_command_config")))
+    return ClusterConnection(str(address), timeout_s, security)
 
 
 @contextmanager

@@ -42,6 +42,9 @@ def test_topics_and_groups_come_from_the_broker_on_the_line(kbroker, topic, grou
     for command in "consume", "consume other", "produce", "topics describe", "topics delete", "groups reset g -t":
         flags = command.replace(" -t", f" {at} -t") if "-t" in command else f"{command} {at}"
         assert offered(f"{flags} {topic[:-2]}") == [topic]
+    assert offered(f"copy --from {kbroker.address} {topic[:-2]}") == [topic]
+    assert offered(f"copy a --from {kbroker.address} --group {group[:-2]}") == [group]
+    assert offered(f"copy {topic[:-2]}", KBROKER_BOOTSTRAP_SERVER=kbroker.address) == []
     assert offered(f"config list --bootstrap-server={kbroker.address} -g {group[:-2]}") == [group]
     assert offered(f"groups describe {group[:-2]}", KBROKER_BOOTSTRAP_SERVER=kbroker.address) == [group]
 

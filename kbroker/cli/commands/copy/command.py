@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from kbroker.cli.commands.remote import CommandT, protocol_string, whole_number
+from kbroker.cli.commands.completion import complete_group, complete_topic
+from kbroker.cli.commands.remote import CommandT, addresses, protocol_string, whole_number
 from kbroker.cli.rendering.terminal import BadInput
 from kbroker.client.positions import Edge, Last, Time, parse_position
 from kbroker.copying.plan import Selection
@@ -21,7 +22,12 @@ def _side_options(side: str, role: str) -> Callable[[CommandT], CommandT]:
         )
 
     address = click.option(
-        f"--{side}", f"{side}_address", required=True, metavar="HOST:PORT", help=f"The {role}: one or more brokers."
+        f"--{side}",
+        f"{side}_address",
+        type=addresses,
+        required=True,
+        metavar="HOST:PORT",
+        help=f"The {role}: one or more brokers.",
     )
     user = option("user", "NAME:PASSWORD", f"Log in to the {role}. With only a name, ask for the password.")
     config = option("command-config", "FILE", f"A client's properties for the {role}.", type=click.Path(path_type=Path))
@@ -30,12 +36,19 @@ def _side_options(side: str, role: str) -> Callable[[CommandT], CommandT]:
 
 
 @click.command()
-@click.argument("topics", nargs=-1, required=True, type=protocol_string)
+@click.argument("topics", nargs=-1, required=True, type=protocol_string, shell_complete=complete_topic)
 @_side_options("from", "source")
 @_side_options("to", "target")
 @click.option("--last", type=whole_number(0), metavar="N", help="Only the last N records of each topic.")
 @click.option("--since", metavar="TIME", help="Only from a time ago (10m) or a date (2025-01-31T09:00).")
-@click.option("--group", "groups", multiple=True, metavar="NAME", help="Only this group's offsets. May be repeated.")
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    shell_complete=complete_group,
+    metavar="NAME",
+    help="Only this group's offsets. May be repeated.",
+)
 @click.option("--no-groups", is_flag=True, help="Copy no group's offsets.")
 @click.option("--no-schemas", is_flag=True, help="Copy no schemas.")
 def copy(

@@ -10,7 +10,6 @@ from kbroker.cli.rendering.output import counted, remark, say
 from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted
 from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Address
 from kbroker.client.errors import ClientError
 from kbroker.client.registry import NoRegistry, RegistryClient
 from kbroker.copying.job import Job, Registries
@@ -44,10 +43,6 @@ class _Side:
         self._address: str = options[f"{name}_address"]
         self._registry_url: str | None = options[f"{name}_registry_url"]
         with self._in_its_own_words():
-            try:
-                Address.parse_list(self._address)
-            except ValueError as error:
-                raise BadInput(str(error)) from None
             self._security = security_of(options[f"{name}_user"], options[f"{name}_command_config"])
 
     def connect(self) -> ClusterConnection:
