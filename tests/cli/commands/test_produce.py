@@ -209,8 +209,12 @@ def test_a_missing_topic_gets_the_partitions_that_a_copy_needs(kbroker, topic, s
     assert ("If their source has more" in result.stderr) == (source == "elsewhere")
 
 
-def test_input_that_writes_nothing_leaves_no_topic_behind(kbroker, topic):
-    assert "did not create it" in kbroker.attempt("produce", topic, "--json", input="").stderr
+def test_empty_input_creates_the_topic(kbroker, topic):
+    kbroker("produce", topic, "--json", input="")
+    assert kbroker.records(topic) == []
+
+
+def test_input_that_is_refused_leaves_no_topic_behind(kbroker, topic):
     assert "line 1" in kbroker.error("produce", topic, "--json", input="not JSON")
     assert "create it first" in kbroker.error("produce", topic, "--json", input='{"value": "a", "partition": 2}')
     assert "create it first" in kbroker.error("produce", topic, "-p", 2, input="a")

@@ -142,6 +142,7 @@ def produce(
             remark(f"Type {what}, and Ctrl-D to finish. It goes to topic '{topic}'.")
         try:
             _write(file, read_whole(file) if whole_file else read_lines(file), line_format, destination)
+            destination.producer_for(None)  # a script may count on the topic, even if it had nothing to write
         except (BadLine, RecordRefused) as error:
             place = "cannot write the file" if whole_file else f"line {error.number}"
             is_overtaken = destination.producer and destination.producer.highest_written_number > error.number
@@ -153,8 +154,7 @@ def produce(
             raise Interrupted(f"Stopped. {_tally(destination)}.") from None
         finally:
             destination.report()
-    unmade = "" if destination.producer else ", and so did not create it"
-    remark(f"Wrote {counted(destination.written_count, 'record')} to '{topic}'{unmade}.")
+    remark(f"Wrote {counted(destination.written_count, 'record')} to '{topic}'.")
 
 
 def _write(file: BufferedIOBase, chunks: Chunks, line_format: LineFormat, destination: Destination) -> None:
