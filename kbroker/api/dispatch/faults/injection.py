@@ -82,6 +82,9 @@ def _outcome_of(hit: Hit, step: Callable[[], Answer]) -> Answer:
 def _rebalance_before_commit(hit: Hit) -> RealEvent:
     if occasions.CONSUMER_MEMBER.holds(hit):  # its client retries, and will not rejoin before it gets through
         return RealEvent(cause=causes.rebalance, told_as=ErrorCode.STALE_MEMBER_EPOCH)
+    if occasions.CLASSIC_MEMBER.holds(hit) and not occasions.IN_CLASSIC_GROUP.holds(hit):
+        # A mixed group takes a member's commits throughout a rebalance, so the handler answers.
+        return RealEvent(cause=causes.rebalance, work=Work.FAILS_BY_ITSELF)
     return RealEvent(cause=causes.overtake_commit, told_as=ErrorCode.REBALANCE_IN_PROGRESS)
 
 

@@ -58,6 +58,11 @@ def _is_static(hit: Hit) -> bool:
     return bool(is_named) or any(member and member.instance_id for member in members)
 
 
+def _is_in_classic_group(hit: Hit) -> bool:
+    groups = (hit.call.cluster.groups.find(group_id) for group_id, _ in hit.members)
+    return any(group and group.KIND is GroupKind.CLASSIC for group in groups)
+
+
 def _member_of(*kinds: GroupKind) -> Occasion:
     def holds(hit: Hit) -> bool:
         groups = ((hit.call.cluster.groups.find(group_id), member_id) for group_id, member_id in hit.members)
@@ -89,6 +94,7 @@ MEMBER = Occasion("a member of the group", lambda hit: bool(hit.members) and not
 NEWCOMER = Occasion("a member that is joining", is_joining)
 STATIC_MEMBER = Occasion("a member with a group.instance.id", _is_static)
 CLASSIC_MEMBER = _member_of(GroupKind.CLASSIC)
+IN_CLASSIC_GROUP = Occasion("a member of a group in which all have group.protocol=classic", _is_in_classic_group)
 CONSUMER_MEMBER = _member_of(GroupKind.CONSUMER, GroupKind.STREAMS)
 
 OPENS_SHARE_SESSION = Occasion("a session's first fetch", lambda hit: hit.request.share_session_epoch == _FIRST_EPOCH)

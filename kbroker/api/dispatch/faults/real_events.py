@@ -23,7 +23,7 @@ class Work(enum.Enum):
     DONE = enum.auto()
     """And then the error is given all the same."""
     FAILS_BY_ITSELF = enum.auto()
-    """After the cause, the handler finds the error."""
+    """After the cause, the handler finds the error, if there is one."""
 
 
 class RealEvent(NamedTuple):
@@ -137,7 +137,9 @@ REAL_EVENTS: dict[ApiKey, _Events] = {
     | {
         "GROUP_ID_NOT_FOUND": _only(occasions.MEMBER, since(9), after=causes.delete_group),
         "ILLEGAL_GENERATION": _only(occasions.CLASSIC_MEMBER, after=causes.remove_member),
-        "REBALANCE_IN_PROGRESS": _only(occasions.CLASSIC_MEMBER, after=causes.overtake_commit),
+        "REBALANCE_IN_PROGRESS": _only(
+            occasions.CLASSIC_MEMBER, occasions.IN_CLASSIC_GROUP, after=causes.overtake_commit
+        ),
         "STALE_MEMBER_EPOCH": _only(occasions.CONSUMER_MEMBER),
         "UNKNOWN_TOPIC_ID": _only(since(10)),
     },
