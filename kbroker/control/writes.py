@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.runtime.safe_writes import wait_until_safe
+from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker.control.topics.partitions import find_partition, shortfalls
 from kbroker.control.topics.records import Record, write_record
 from kbroker.control.waits import WaitTimedOut
@@ -54,6 +55,15 @@ async def write_safely(
             f"{joined(list(shortfalls(cluster, partition)))}; the record may still become visible"
         )
     return record
+
+
+def overdue_warning(cluster: Cluster, topic_name: str, timestamp_ms: int) -> str | None:
+    """For a record that has just been written, if it is already past retention."""
+    if (topic := cluster.topics.find(topic_name)) is None:
+        return None
+    overdue = OverdueRecords.by_config(topic_name, topic.config)
+    overdue.note(timestamp_ms, cluster.clock.wall_ms())
+    return overdue.warning
 
 
 def _has_kept(leader: Replica, epoch: int, offset: int) -> bool:

@@ -11,7 +11,7 @@ from kbroker.control.consumers import groups
 from kbroker.control.consumers.lag import total_record_lag
 from kbroker.control.topics.partitions import describe_topics
 from kbroker.control.topics.records import Record, read_topic
-from kbroker.control.writes import write_safely
+from kbroker.control.writes import overdue_warning, write_safely
 from kbroker.testing.arguments import (
     Data,
     Duration,
@@ -95,7 +95,14 @@ class Contents:
         key, value, pairs = as_bytes("a key", key), as_bytes("a value", value), as_headers(headers)
         timeout_s = seconds("a timeout", timeout)
         write = partial(write_safely, key=key, value=value, headers=pairs, index=partition, timestamp_ms=timestamp_ms)
-        return PendingWait(self._host, lambda cluster: write(cluster, topic, timeout_s), with_causes=False).result()
+
+        async def write_and_note(cluster: Cluster) -> Record:
+            record = await write(cluster, topic, timeout_s)
+            if timestamp_ms is not None:
+                self._host.diary.warn_once(overdue_warning(cluster, topic, record.timestamp_ms))
+            return record
+
+        return PendingWait(self._host, write_and_note, with_causes=False).result()
 
     def records(self, topic: str, *, uncommitted: bool = False) -> list[Record]:
         """By partition, then by offset. `uncommitted` includes those of open and aborted transactions."""

@@ -287,3 +287,11 @@ def test_reading_a_damaged_log_says_where_it_is_damaged(tmp_path, is_restarted):
         for read in (broker.records, broker.wait_for_records):
             with pytest.raises(RuntimeError, match=r"cannot read its log.*orders-0/0+\.log is damaged at byte 0"):
                 read("orders")
+
+
+def test_a_record_that_is_past_retention_is_warned_of_once(kafka_broker, caplog):
+    kafka_broker.create_topic("kept", config={"retention.ms": -1})
+    for topic in "kept", "short", "short":
+        kafka_broker.produce(topic, "old", timestamp_ms=1000)
+    [warning] = [message for message in caplog.messages if "already older than retention.ms" in message]
+    assert "'short'" in warning

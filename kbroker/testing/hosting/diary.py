@@ -3,6 +3,8 @@
 While the broker runs, its methods are for the broker's thread.
 """
 
+import logging
+
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
 from kbroker.clock import Clock
@@ -13,6 +15,8 @@ from kbroker.control.wording import quoted
 from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, ErrorAnswered, EventBus
 from kbroker.web.state.history import History
 from kbroker_protocol.errors import ErrorCode
+
+logger = logging.getLogger(__name__)
 
 
 class Diary:
@@ -25,6 +29,7 @@ class Diary:
         """Whether the test has read from the broker or waited on it."""
         self._bugs: list[BugFound] = []
         self._losses: list[str] = []
+        self._warnings: set[str] = set()
         self._cluster: Cluster | None = None
         self._evidence: list[str] = []
         self._last_read: str | None = None
@@ -61,6 +66,7 @@ class Diary:
         """A shared broker's next test starts with a clean sheet."""
         self.timeline.clear()
         self.fired.clear()
+        self._warnings.clear()
         self._evidence = []
         self._last_read = self._blocker = self._misdating_client = None
         self.was_consulted = self._has_new_clients = False
@@ -71,6 +77,12 @@ class Diary:
     def note_read(self, topic: str, *, uncommitted: bool) -> None:
         self.was_consulted, self._last_read = True, topic
         self.hints.note_reader(topic, "the test reads", uncommitted=uncommitted)
+
+    def warn_once(self, warning: str | None) -> None:
+        """In the log, since Python's warnings fail the suites that run with -W error."""
+        if warning and warning not in self._warnings:
+            self._warnings.add(warning)
+            logger.warning(warning)
 
     def note_wait(self, topic: str) -> None:
         self._last_read = None

@@ -6,10 +6,9 @@ from http import HTTPStatus
 from aiohttp import web
 from msgspec.structs import asdict
 
-from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker.control.schemas.decoding import TopicDecoder
 from kbroker.control.waits import WaitTimedOut
-from kbroker.control.writes import write_safely
+from kbroker.control.writes import overdue_warning, write_safely
 from kbroker.web.http.exchange import (
     AboutTopic,
     Natural,
@@ -76,14 +75,5 @@ async def _write(console: Console, name: str, new: Record, index: int | None, ti
         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(timed_out)) from None
     await acknowledge(console.cluster.metadata.when_safe())
     view = await decoded_view(TopicDecoder(console.coding, name), record, record.partition)
-    return reply(
-        WrittenRecordView(**asdict(view), warning=_warning(console, name, record.timestamp_ms)), HTTPStatus.CREATED
-    )
-
-
-def _warning(console: Console, name: str, timestamp_ms: int) -> str | None:
-    if (topic := console.cluster.topics.find(name)) is None:
-        return None
-    overdue = OverdueRecords.by_config(name, topic.config)
-    overdue.note(timestamp_ms, console.cluster.clock.wall_ms())
-    return overdue.warning
+    warning = overdue_warning(console.cluster, name, record.timestamp_ms)
+    return reply(WrittenRecordView(**asdict(view), warning=warning), HTTPStatus.CREATED)
