@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
-from kbroker.client.groups import Group
-from kbroker.client.registry import RegistryClient
+from kbroker.client.admin.groups import Group
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.schemas.registry import RegistryClient
 from kbroker.copying import offsets
 from kbroker.copying.journal import Commit, Journal
 from kbroker.copying.plan import Plan, Selection, make_plan

@@ -12,12 +12,12 @@ from typing import Self
 
 import msgspec
 
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import topics
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.producer import Producer
-from kbroker.client.topics import Topic
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.producer import Producer
 from kbroker_protocol.records import Record, build_batch
 
 JOURNAL_TOPIC = "_kbroker_copy"

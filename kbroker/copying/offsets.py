@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from kbroker.client import groups, share_offsets
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import groups, share_offsets
+from kbroker.client.admin.groups import Group
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, Refused
-from kbroker.client.groups import Group
-from kbroker.client.topics import Topic
 from kbroker.copying.journal import Entry, Journal
 from kbroker_protocol.topic_partition import TopicPartition
 

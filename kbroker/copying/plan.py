@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import topics
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, Refused
-from kbroker.client.positions import Position, resolve
-from kbroker.client.topics import Topic
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.positions import Position, resolve
 from kbroker.copying.journal import JOURNAL_TOPIC, Claim, Entry, Journal, fingerprint
 
 Remark = Callable[[str], None]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from kbroker.client.errors import ClientError
-from kbroker.client.registry import Exported, NotInRegistry, RegistryClient
+from kbroker.client.schemas.registry import Exported, NotInRegistry, RegistryClient
 from kbroker.copying.plan import Remark
 from kbroker.schemas.coding import SchemaId, schema_id_of
 from kbroker.schemas.model import Mode

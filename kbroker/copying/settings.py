@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterable, Mapping
 
-from kbroker.client import configs
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.configs import TopicSettings
+from kbroker.client.admin import configs
+from kbroker.client.admin.configs import TopicSettings
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import Refused
-from kbroker.client.topics import Topic
 from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker.copying.plan import Remark
 from kbroker_protocol.errors import ErrorCode

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.configs import TopicSettings
-from kbroker.client.consumer import Consumer, Received
+from kbroker.client.admin import topics
+from kbroker.client.admin.configs import TopicSettings
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, check
-from kbroker.client.placement import TARGET_BATCH_BYTES, size_at_most
-from kbroker.client.producer import produce_batch
-from kbroker.client.topics import Topic
+from kbroker.client.records.consumer import Consumer, Received
+from kbroker.client.records.placement import TARGET_BATCH_BYTES, size_at_most
+from kbroker.client.records.producer import produce_batch
 from kbroker.copying.journal import Claim, Entry, Journal
 from kbroker.copying.plan import Plan, Remark
 from kbroker.copying.schemas import schema_ids_of

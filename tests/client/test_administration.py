@@ -2,9 +2,9 @@
 
 import pytest
 
-from kbroker.client import acls, configs, quotas, users
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.configs import ALL_BROKERS, Kind, Owner
+from kbroker.client.admin import acls, configs, quotas, users
+from kbroker.client.admin.configs import ALL_BROKERS, Kind, Owner
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
 from kbroker.security.acls import Acl, AclFilter, PatternType, Permission
 from kbroker.security.resources import Operation, ResourceType

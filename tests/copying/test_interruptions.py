@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from kbroker.client.connection import Connection
-from kbroker.client.registry import RegistryClient
+from kbroker.client.connecting.connection import Connection
+from kbroker.client.schemas.registry import RegistryClient
 from kbroker_protocol.messages.produce import ProduceRequest
 from tests.support import registry
 from tests.support.copying import Copier, commit, contents, settings_of, values

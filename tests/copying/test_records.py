@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import confluent_kafka
 
-from kbroker.client import configs, groups, share_offsets, topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs, groups, share_offsets, topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.topic_partition import TopicPartition
 from tests.support.batches import batch_of

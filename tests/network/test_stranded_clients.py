@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer
 
-from kbroker.client.connection import CLIENT_ID
+from kbroker.client.connecting.connection import CLIENT_ID
 from kbroker.network import stranded_clients
 from kbroker.network.stranded_clients import StrandedClients
 from kbroker_protocol.messages.metadata import MetadataRequest, MetadataRequestTopic

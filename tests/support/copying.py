@@ -3,8 +3,8 @@
 from click.testing import CliRunner
 
 from kbroker.cli import main
-from kbroker.client import configs, groups, topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs, groups, topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker_protocol.topic_partition import TopicPartition
 
 

@@ -7,8 +7,8 @@ import click
 
 from kbroker.cli.commands.remote import connect_without_asking
 from kbroker.cli.rendering.terminal import BadInput
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
 
 _TIMEOUT_S = 2
@@ -31,7 +31,7 @@ def _completer(
 
 
 def _group_names(connection: ClusterConnection) -> Iterable[str]:
-    from kbroker.client.groups import list_all
+    from kbroker.client.admin.groups import list_all
 
     return list_all(connection)
 

@@ -17,11 +17,11 @@ from kbroker.cli.commands.remote import (
 )
 from kbroker.cli.rendering.output import counted, print_json, print_table, remark
 from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type
-from kbroker.client import groups as client
-from kbroker.client import share_offsets, topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
-from kbroker.client.positions import FORMS, Position, parse_position, resolve, shifted
+from kbroker.client.admin import groups as client
+from kbroker.client.admin import share_offsets, topics
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.positions import FORMS, Position, parse_position, resolve, shifted
 from kbroker_protocol.topic_partition import TopicPartition
 
 

@@ -17,11 +17,11 @@ from kbroker.cli.commands.remote import (
     yes_option,
 )
 from kbroker.cli.rendering.output import counted, print_fields, print_json, print_table, remark, say
-from kbroker.client import groups as client
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import groups as client
+from kbroker.client.admin import topics
+from kbroker.client.admin.groups import Group
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import after
-from kbroker.client.groups import Group
 from kbroker_protocol.topic_partition import TopicPartition
 
 

@@ -7,8 +7,8 @@ import click
 from kbroker.cli.commands.remote import bootstrap_option, connect, json_option
 from kbroker.cli.rendering.output import report
 from kbroker.cli.rendering.terminal import Failure
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Address
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Address
 from kbroker.client.errors import AuthenticationFailed, ClientError
 
 _PAUSE_S = 0.05

@@ -10,14 +10,14 @@ import click
 
 from kbroker.cli.rendering.output import remark
 from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type, printable
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
+from kbroker.client.admin.topics import Partition, Topic
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import DEFAULT_TIMEOUT_S, Address
 from kbroker.client.errors import ClientError, NoSuchPartition
-from kbroker.client.topics import Partition, Topic
 
 if TYPE_CHECKING:
-    from kbroker.client.registry import RegistryClient
-    from kbroker.client.security import ClientSecurity
+    from kbroker.client.connecting.security import ClientSecurity
+    from kbroker.client.schemas.registry import RegistryClient
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 
@@ -60,7 +60,7 @@ def security_of(user: str | None, path: Path | None) -> "ClientSecurity | None":
     """For one cluster, from NAME[:PASSWORD] and a file of properties. None if neither is given. Raises BadInput."""
     if user is None and path is None:
         return None
-    from kbroker.client.security import ClientSecurity, User
+    from kbroker.client.connecting.security import ClientSecurity, User
     from kbroker.config.entry import ConfigError
     from kbroker.config.properties import read_properties
 
@@ -185,7 +185,7 @@ def registry_of(
     url: str | None, connection: ClusterConnection | None, security: "ClientSecurity | None", *, with_token: bool
 ) -> "RegistryClient":
     """The one at the URL, or else the broker's own. Only that one gets the broker's credentials or console token."""
-    from kbroker.client.registry import RegistryClient, own_registry_url, token_login
+    from kbroker.client.schemas.registry import RegistryClient, own_registry_url, token_login
 
     tls = security.tls_context if security else None
     if url is None and connection:

@@ -24,7 +24,7 @@ from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type
 from kbroker.client.errors import ClientError
 
 if TYPE_CHECKING:
-    from kbroker.client.registry import RegistryClient, Stored
+    from kbroker.client.schemas.registry import RegistryClient, Stored
 
 _Reference = tuple[str, str, int]
 

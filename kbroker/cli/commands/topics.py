@@ -20,9 +20,9 @@ from kbroker.cli.commands.remote import (
 )
 from kbroker.cli.rendering.output import Cell, counted, print_fields, print_json, print_table, remark, report, say
 from kbroker.cli.rendering.terminal import BadInput, Failure
-from kbroker.client import configs
-from kbroker.client import topics as client
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs
+from kbroker.client.admin import topics as client
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import Refused, after, did_you_mean
 from kbroker_protocol.errors import ErrorCode
 

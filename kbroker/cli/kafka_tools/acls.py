@@ -10,8 +10,8 @@ from msgspec.structs import astuple
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect
 from kbroker.cli.kafka_tools.options import Finished, Options, ToolError
 from kbroker.cli.kafka_tools.output import say
-from kbroker.client import acls
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import acls
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
 from kbroker.security.acls import ANY, MATCH, WILDCARD, Acl, AclFilter, PatternType, Permission
 from kbroker.security.resources import CLUSTER, OPERATIONS_ON, Operation, ResourceType

@@ -10,9 +10,9 @@ from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect, loca
 from kbroker.cli.kafka_tools.options import Options, ToolError
 from kbroker.cli.kafka_tools.output import say
 from kbroker.cli.kafka_tools.storage import Password, keep_for_first_start, starts_a_broker
-from kbroker.client import configs, groups, quotas, users
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.configs import Kind, Owner, Source
+from kbroker.client.admin import configs, groups, quotas, users
+from kbroker.client.admin.configs import Kind, Owner, Source
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.config.entry import as_text
 from kbroker.config.environment import READY_FILE_VARIABLE
 

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from kbroker.cli.commands.remote import COMMAND_CONFIG_VARIABLE
 from kbroker.cli.kafka_tools.options import Options, ToolError, whole_number
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import DEFAULT_TIMEOUT_S, Address
+from kbroker.client.connecting.security import ClientSecurity
 from kbroker.client.errors import AuthenticationFailed, ClientError, ConnectionFailed
-from kbroker.client.security import ClientSecurity
 from kbroker.config import BrokerConfig, ConfigError, Entry, jaas
 from kbroker.config.entry import as_text
 from kbroker.config.environment import READY_FILE_VARIABLE, own_entries

@@ -10,11 +10,11 @@ from kbroker.cli.kafka_tools.connecting import client_properties, connect
 from kbroker.cli.kafka_tools.formatter import Formatter
 from kbroker.cli.kafka_tools.options import Options, ToolError, topic_pattern, whole_number
 from kbroker.cli.kafka_tools.output import remark
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import NoSuchPartition, NotFound
-from kbroker.client.membership import Membership
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.membership import Membership
 from kbroker.config.entry import as_text
 from kbroker_protocol.records import Record
 from kbroker_protocol.topic_partition import TopicPartition

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from kbroker.cli.kafka_tools.connecting import client_properties, connect
 from kbroker.cli.kafka_tools.options import Options, ToolError
 from kbroker.cli.lines import MAX_LINE_BYTES
-from kbroker.client import topics
-from kbroker.client.producer import Producer
+from kbroker.client.admin import topics
+from kbroker.client.records.producer import Producer
 from kbroker.config.entry import shorten
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.records import Record

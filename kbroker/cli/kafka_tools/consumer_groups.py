@@ -9,11 +9,11 @@ from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect
 from kbroker.cli.kafka_tools.offsets import RESET_OPTIONS, named_partitions, plan_reset
 from kbroker.cli.kafka_tools.options import Options, ToolError
 from kbroker.cli.kafka_tools.output import print_columns, remark, say
-from kbroker.client import groups, topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Address
+from kbroker.client.admin import groups, topics
+from kbroker.client.admin.groups import Group
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Address
 from kbroker.client.errors import Refused
-from kbroker.client.groups import Group
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
 from kbroker_protocol.topic_partition import TopicPartition

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from kbroker.cli.kafka_tools.options import Options, ToolError
 from kbroker.cli.kafka_tools.output import harmless
-from kbroker.client import configs
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import Refused
 from kbroker_protocol.records import Record
 from kbroker_protocol.topic_partition import TopicPartition

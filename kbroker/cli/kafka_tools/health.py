@@ -10,7 +10,7 @@ from http.client import HTTPConnection, HTTPException
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect, keep_trying
 from kbroker.cli.kafka_tools.options import Options, ToolError, whole_number
 from kbroker.cli.kafka_tools.output import print_columns, say, uuid_text
-from kbroker.client.connection import Address
+from kbroker.client.connecting.connection import Address
 from kbroker.client.errors import ConnectionFailed, check
 from kbroker.topics.names import CLUSTER_METADATA
 from kbroker_protocol.messages import ApiKey

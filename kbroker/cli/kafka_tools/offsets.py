@@ -9,8 +9,8 @@ from pathlib import Path
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect
 from kbroker.cli.kafka_tools.options import Options, ToolError, topic_pattern, whole_number
 from kbroker.cli.kafka_tools.output import say
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import NoSuchPartition
 from kbroker.config.text_file import read_text
 from kbroker_protocol.topic_partition import TopicPartition

@@ -14,7 +14,7 @@ from kbroker.cli.kafka_tools.connecting import broker_entries
 from kbroker.cli.kafka_tools.options import Options, ToolError, whole_number
 from kbroker.cli.kafka_tools.output import remark, say, uuid_text
 from kbroker.cli.serve.formatting import read_formatting, stored_cluster_id, write_formatting
-from kbroker.client.users import MECHANISMS
+from kbroker.client.admin.users import MECHANISMS
 from kbroker.config import BrokerConfig
 from kbroker.security.sasl.scram import Scram
 from kbroker.security.scram_credential import MAX_ITERATIONS, MIN_ITERATIONS, SALT_BYTES, ScramCredential

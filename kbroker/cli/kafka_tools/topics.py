@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect
 from kbroker.cli.kafka_tools.options import Finished, Options, ToolError, topic_pattern, whole_number
 from kbroker.cli.kafka_tools.output import say, uuid_text
-from kbroker.client import configs, topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs, topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, Refused
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.metadata import MetadataResponsePartition, MetadataResponseTopic

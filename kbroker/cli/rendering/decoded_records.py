@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from kbroker.cli.rendering.output import encode_json
 from kbroker.cli.rendering.record_printers import Found, Printer
-from kbroker.client.coding import Decoder, Encoder
-from kbroker.client.registry import RegistryClient
+from kbroker.client.schemas.coding import Decoder, Encoder
+from kbroker.client.schemas.registry import RegistryClient
 from kbroker.control.topics.record_json import Encoders, to_bytes, to_document
 from kbroker.schemas.coding import Undecoded, is_first_message
 from kbroker.schemas.model import SchemaType

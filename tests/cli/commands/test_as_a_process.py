@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from kbroker.client.connection import Connection
+from kbroker.client.connecting.connection import Connection
 from tests.cli.running import KBROKER
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports
@@ -218,7 +218,7 @@ def test_a_closed_pipe_is_a_quiet_exit(kbroker, topic):
 def test_listing_topics_loads_neither_the_broker_nor_rich(kbroker):
     with running(kbroker, "topics", "list", command=[sys.executable, "-X", "importtime", "-m", "kbroker"]) as process:
         imported = {line.split()[-1] for line in process.communicate(timeout=PATIENCE_S)[1].decode().splitlines()}
-    assert "kbroker.client.topics" in imported
+    assert "kbroker.client.admin.topics" in imported
     assert imported.isdisjoint({"rich", "asyncio", "crc32c", "kbroker.config"})
 
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from kbroker.cli import main
 from kbroker.cli.commands import ready
-from kbroker.client.connection import Address
+from kbroker.client.connecting.connection import Address
 from kbroker.network.binding import held_port
 from tests.support.embedded import BrokerThread
 from tests.support.processes import free_ports

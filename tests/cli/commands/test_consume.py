@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import confluent_kafka
 import pytest
 
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.positions import Edge, Last, Offset, Time, parse_position
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.positions import Edge, Last, Offset, Time, parse_position
 from tests.cli.running import KBROKER
 from tests.support.waiting import PATIENCE_S, wait_until
 

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from kbroker.client import groups
-from kbroker.client import share_offsets as share_client
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import groups
+from kbroker.client.admin import share_offsets as share_client
+from kbroker.client.admin.topics import TopicPartition
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.topics import TopicPartition
 from tests.storage.disks import WatchedFileSystem
 from tests.support.embedded import BrokerThread
 from tests.support.share import alter_share_offsets, share_offsets

@@ -3,11 +3,11 @@
 import pytest
 
 from kbroker.cli.commands.records.reading import TopicReader, Wanted
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.positions import Edge
+from kbroker.client.records.consumer import Consumer
+from kbroker.client.records.positions import Edge
 from kbroker.testing import EmbeddedCluster
 
 

@@ -12,11 +12,11 @@ import confluent_kafka
 import pytest
 
 from kbroker.cli.commands import remote
-from kbroker.client import groups, topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
-from kbroker.client.consumer import Consumer
+from kbroker.client.admin import groups, topics
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import ClientError, ConnectionFailed
+from kbroker.client.records.consumer import Consumer
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_partitions import CreatePartitionsRequest
 from kbroker_protocol.messages.create_topics import CreateTopicsRequest

@@ -9,7 +9,7 @@ from uuid import UUID
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
-from kbroker.client.security import ClientSecurity
+from kbroker.client.connecting.security import ClientSecurity
 from kbroker.config import Entry
 from kbroker.config.settings.tls import LOCAL_CA_FILE
 from tests.cli.running import serving

@@ -11,7 +11,7 @@ from kbroker.cli.commands.completion import complete_group, complete_topic
 from kbroker.cli.commands.remote import bootstrap_option, confirm, connected, json_option, protocol_string, yes_option
 from kbroker.cli.rendering.output import counted, print_json, print_table, remark
 from kbroker.cli.rendering.terminal import BadInput, Failure, argument_type
-from kbroker.client import acls as client
+from kbroker.client.admin import acls as client
 from kbroker.security.acls import WILDCARD, Acl, AclFilter, PatternType, Permission
 from kbroker.security.grants import NAMED_TYPES, acls_for, find_operation, pattern_of, principal_of
 from kbroker.security.resources import CLUSTER, Operation, Resource

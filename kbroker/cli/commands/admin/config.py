@@ -16,9 +16,9 @@ from kbroker.cli.commands.remote import (
 )
 from kbroker.cli.rendering.output import print_json, print_table, remark, report
 from kbroker.cli.rendering.terminal import BadInput, Failure
-from kbroker.client import configs, topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.configs import ALL_BROKERS, Kind, Owner, Source
+from kbroker.client.admin import configs, topics
+from kbroker.client.admin.configs import ALL_BROKERS, Kind, Owner, Source
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import did_you_mean
 from kbroker_protocol.messages.describe_configs import DescribeConfigsResourceResult
 

@@ -17,7 +17,7 @@ from kbroker.cli.commands.remote import (
 from kbroker.cli.lines import BadLine, read_lines
 from kbroker.cli.rendering.output import print_json, print_table, remark, report, say
 from kbroker.cli.rendering.terminal import BadInput, printable
-from kbroker.client import users as client
+from kbroker.client.admin import users as client
 from kbroker.client.errors import NotFound, after
 from kbroker.security.scram_credential import MAX_ITERATIONS, MIN_ITERATIONS
 

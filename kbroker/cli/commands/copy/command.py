@@ -10,7 +10,7 @@ import click
 from kbroker.cli.commands.completion import complete_group, complete_topic
 from kbroker.cli.commands.remote import CommandT, addresses, protocol_string, whole_number
 from kbroker.cli.rendering.terminal import BadInput
-from kbroker.client.positions import Edge, Last, Time, parse_position
+from kbroker.client.records.positions import Edge, Last, Time, parse_position
 from kbroker.copying.plan import Selection
 
 

@@ -9,9 +9,9 @@ from kbroker.cli.commands.remote import registry_of, security_of
 from kbroker.cli.rendering.output import counted, remark, say
 from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.registry import NoRegistry, RegistryClient
+from kbroker.client.schemas.registry import NoRegistry, RegistryClient
 from kbroker.copying.job import Job, Registries
 from kbroker.copying.offsets import find_groups
 from kbroker.copying.plan import Selection

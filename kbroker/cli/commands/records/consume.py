@@ -33,7 +33,7 @@ from kbroker.cli.rendering.record_printers import (
 )
 from kbroker.cli.rendering.terminal import BadInput, argument_type
 from kbroker.client.errors import ClientError
-from kbroker.client.positions import FORMS, Edge, Position, parse_position
+from kbroker.client.records.positions import FORMS, Edge, Position, parse_position
 from kbroker.control.topics.text_search import TextSearch
 
 if TYPE_CHECKING:

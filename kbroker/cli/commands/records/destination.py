@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from kbroker.cli.rendering.output import counted, remark, warn
-from kbroker.client import configs, topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import configs, topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import NoSuchPartition, Refused, did_you_mean
-from kbroker.client.producer import Producer
+from kbroker.client.records.producer import Producer
 from kbroker_protocol.errors import ErrorCode
 
 

@@ -27,7 +27,7 @@ from kbroker.cli.rendering.output import counted, remark
 from kbroker.cli.rendering.progress import Progress
 from kbroker.cli.rendering.terminal import BadInput, Failure, Interrupted, argument_type
 from kbroker.client.errors import ClientError, NoSuchPartition
-from kbroker.client.producer import RecordRefused
+from kbroker.client.records.producer import RecordRefused
 from kbroker.control.topics.record_json import Encoders, UnknownField
 from kbroker.system import is_file_on_disk
 from kbroker.topics.names import INTERNAL_TOPICS

@@ -9,11 +9,11 @@ from msgspec import Struct
 from kbroker.cli.commands.remote import partitions_of
 from kbroker.cli.rendering.output import remark, warn
 from kbroker.cli.rendering.record_printers import Found
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.consumer import SHORT_WAIT_MS, Consumer, Received
+from kbroker.client.admin import topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError
-from kbroker.client.positions import Edge, Last, Position, Time, nearest, resolve
+from kbroker.client.records.consumer import SHORT_WAIT_MS, Consumer, Received
+from kbroker.client.records.positions import Edge, Last, Position, Time, nearest, resolve
 from kbroker_protocol.topic_partition import TopicPartition
 
 

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.lines import BadLine, read_lines
 from kbroker.cli.serve.seed.tables import Table, blaming, flatten
-from kbroker.client.placement import Placement
+from kbroker.client.records.placement import Placement
 from kbroker.config import BrokerConfig, TopicConfig
 from kbroker.config.entry import as_text
 from kbroker.control.diagnosis.overdue import OverdueRecords

@@ -3,8 +3,8 @@
 import secrets
 from collections.abc import Sequence
 
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import check
 from kbroker.security.sasl.scram import Scram
 from kbroker.security.scram_credential import MIN_ITERATIONS, SALT_BYTES

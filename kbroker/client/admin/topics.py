@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from kbroker.client.cluster import ClusterConnection, NoLeader
-from kbroker.client.connection import Connection
+from kbroker.client.connecting.cluster import ClusterConnection, NoLeader
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import ClientError, NotFound, NotSynced, Refused, after, check
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_partitions import (

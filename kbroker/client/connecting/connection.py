@@ -20,7 +20,7 @@ from kbroker_protocol.messages.sasl_handshake import SaslHandshakeRequest
 from kbroker_protocol.schema import Request, ResponseT
 
 if TYPE_CHECKING:
-    from kbroker.client.security import ClientSecurity
+    from kbroker.client.connecting.security import ClientSecurity
     from kbroker.config.settings.sasl import Mechanism
 
 CLIENT_ID = "kbroker-cli"

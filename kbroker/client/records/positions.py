@@ -8,8 +8,8 @@ from enum import Enum
 
 from msgspec import Struct
 
-from kbroker.client.consumer import Consumer
 from kbroker.client.errors import ClientError
+from kbroker.client.records.consumer import Consumer
 from kbroker.control.topics.dates import parse_date_ms
 
 FORMS = "beginning, end, an offset (42), the last n records (-10), a time ago (10m) or a date (2025-01-31T09:00)"

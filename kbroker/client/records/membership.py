@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from kbroker.client import groups, topics
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.admin import groups, topics
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import Refused, check
 from kbroker_protocol.codec import decode, encode
 from kbroker_protocol.errors import ErrorCode

@@ -8,12 +8,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from kbroker.client import configs
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
+from kbroker.client.admin import configs
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, check
-from kbroker.client.placement import Numbered, Placement
-from kbroker.client.topics import Topic
+from kbroker.client.records.placement import Numbered, Placement
 from kbroker.control.diagnosis.overdue import OverdueRecords
 from kbroker_protocol.compression import Compression
 from kbroker_protocol.errors import NOT_SYNCED, ErrorCode

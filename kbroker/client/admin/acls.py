@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import check
 from kbroker.security.acls import Acl, AclFilter, PatternType, Permission
 from kbroker.security.resources import Operation, ResourceType

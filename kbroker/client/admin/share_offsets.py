@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, Refused, after, check
 from kbroker_protocol.messages.alter_share_group_offsets import (
     AlterShareGroupOffsetsRequest,

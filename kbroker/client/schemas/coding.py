@@ -3,7 +3,7 @@
 import time
 
 from kbroker.client.errors import ClientError, ConnectionFailed
-from kbroker.client.registry import RegistryClient
+from kbroker.client.schemas.registry import RegistryClient
 from kbroker.schemas.coding import Decoded, MessageCoder, SchemaId, Undecoded
 from kbroker.schemas.errors import CodingError, RegistryError
 from kbroker.schemas.json_text import read_json

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from kbroker.client.dialects import in_javas_spelling
+from kbroker.client.connecting.dialects import in_javas_spelling
 from kbroker.client.errors import AuthenticationFailed
 from kbroker.config import ConfigError, Entry, jaas
 from kbroker.config.entry import as_text
@@ -101,7 +101,7 @@ class ClientSecurity(StoreSettings):
             if "sasl.mechanism" not in self._entries or mechanism is Mechanism.OAUTHBEARER:
                 self.mechanisms, self._is_guessing = list(_BY_PASSWORD), True
         elif mechanism is Mechanism.OAUTHBEARER:
-            from kbroker.client.tokens import Tokens
+            from kbroker.client.connecting.tokens import Tokens
 
             self._tokens = Tokens(self._entries, self._jaas_options())
         else:

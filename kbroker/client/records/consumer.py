@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from kbroker.client import topics
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
+from kbroker.client.admin import topics
+from kbroker.client.admin.topics import Topic
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import ClientError, Refused, check
-from kbroker.client.topics import Topic
 from kbroker_protocol.batch import BatchHeader, checksum, split_batches
 from kbroker_protocol.errors import ErrorCode, KafkaError
 from kbroker_protocol.messages.fetch import FetchPartition, FetchRequest, FetchTopic, PartitionData

@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable, Mapping
 
 from msgspec import Struct
 
-from kbroker.client import share_offsets
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
+from kbroker.client.admin import share_offsets
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import NotFound, NotSynced, Refused, check
 from kbroker_protocol.codec import decode
 from kbroker_protocol.errors import ErrorCode, MalformedRequest

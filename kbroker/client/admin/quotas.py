@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from kbroker.client.cluster import ClusterConnection
+from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import check
 from kbroker_protocol.messages import alter_client_quotas as alteration
 from kbroker_protocol.messages import describe_client_quotas as description

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import Connection
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import Connection
 from kbroker.client.errors import ClientError, check
 from kbroker_protocol.messages.describe_configs import (
     DescribeConfigsRequest,

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address, Connection
+from kbroker.client.connecting.connection import DEFAULT_TIMEOUT_S, Address, Connection
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused, Unreachable, check
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.find_coordinator import FindCoordinatorRequest
@@ -19,7 +19,7 @@ from kbroker_protocol.schema import Request, ResponseT
 from kbroker_protocol.topic_partition import TopicPartition
 
 if TYPE_CHECKING:
-    from kbroker.client.security import ClientSecurity
+    from kbroker.client.connecting.security import ClientSecurity
 
 T = TypeVar("T")
 

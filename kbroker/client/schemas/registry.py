@@ -10,9 +10,9 @@ from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
 
 import msgspec
 
-from kbroker.client import configs
-from kbroker.client.cluster import ClusterConnection
-from kbroker.client.connection import DEFAULT_TIMEOUT_S, Address
+from kbroker.client.admin import configs
+from kbroker.client.connecting.cluster import ClusterConnection
+from kbroker.client.connecting.connection import DEFAULT_TIMEOUT_S, Address
 from kbroker.client.errors import ClientError, ConnectionFailed, Refused
 from kbroker.config.descriptions import REGISTRY_ENDPOINT
 from kbroker.config.environment import CONSOLE_TOKEN_VARIABLE, variables_with

@@ -1,0 +1,1 @@
+"""Looking at what a cluster holds, and changing it."""

@@ -1,0 +1,1 @@
+"""Reaching the right broker, and logging in to it."""

@@ -1,0 +1,1 @@
+"""A Schema Registry, and the records that use its schemas."""
