@@ -5,6 +5,7 @@ Rows are class attributes. A config keeps each value in its own `__dict__`, wher
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 from kbroker.config.entry import Entry
@@ -79,10 +80,15 @@ class Setting(Generic[T]):
             if row.name in entries and (value := row.parse(entries[row.name])) is not None:
                 break
         else:
-            value = None if row.default is None else row.value_type.parse(row.default)
+            value = row._parsed_default
         if row is not self and row.unit_ms is not None and value is not None:
             return max(value * row.unit_ms, -1)  # -1 is "no limit" in every unit
         return value
+
+    @cached_property
+    def _parsed_default(self) -> T | None:
+        """Kept, since a test suite starts a broker for each test."""
+        return None if self.default is None else self.value_type.parse(self.default)
 
 
 def table_of(config_class: type) -> dict[str, Setting[Any]]:
