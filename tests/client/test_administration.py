@@ -65,11 +65,12 @@ def test_quotas_are_set_and_removed(connection):
     ids=str,
 )
 def test_a_setting_is_changed_and_taken_back(connection, owner, name, value):
+    from_the_start = {"min.insync.replicas": "1"} if owner == ALL_BROKERS else {}  # as on Kafka 4
     configs.change(connection, owner, {name: value})
-    assert configs.overrides(connection, owner) == {name: value}
+    assert configs.overrides(connection, owner) == from_the_start | {name: value}
     assert owner == ALL_BROKERS or owner in configs.owners(connection, owner.kind)
     configs.change(connection, owner, {name: None})
-    assert configs.overrides(connection, owner) == {}
+    assert configs.overrides(connection, owner) == from_the_start
 
 
 def test_an_unknown_broker_is_refused_with_the_ids_that_exist(connection):

@@ -135,5 +135,6 @@ def test_every_broker_setting_of_kafka_is_known_and_the_rest_are_marked_as_ours(
     unmarked = {name for name, row in BROKER_SETTINGS.items() if "kbroker only" not in row.help}
     from_kafka_3 = {"zookeeper.connect", "zookeeper.session.timeout.ms", "reserved.broker.max.id"}
     hidden_by_kafka = {"producer.id.expiration.check.interval.ms", "group.consumer.regex.refresh.interval.ms"}
+    hidden_by_kafka |= {"group.streams.task.offset.interval.ms", "group.streams.acceptable.recovery.lag"}
     read_by_kafkas_authorizer = {"super.users", "allow.everyone.if.no.acl.found"}
     assert unmarked - theirs.keys() == from_kafka_3 | hidden_by_kafka | read_by_kafkas_authorizer

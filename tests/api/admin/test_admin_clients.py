@@ -83,7 +83,8 @@ def test_confluent_kafka_administers_topics_and_their_settings(librdkafka):
     changed = {
         name: each.value for name, each in only(admin.describe_configs([resource])).items() if not each.is_default
     }
-    assert changed == {"retention.ms": "5000", "cleanup.policy": "delete,compact"}
+    # As on Kafka 4, the last comes from a cluster-wide dynamic default.
+    assert changed == {"retention.ms": "5000", "cleanup.policy": "delete,compact", "min.insync.replicas": "1"}
     assert only(admin.describe_configs([confluent_admin.ConfigResource("broker", "1")]))["node.id"].value == "1"
     assert len(only(admin.describe_topics(confluent.TopicCollection(["orders"]))).partitions) == 3
     only(admin.delete_topics(["orders"]))
