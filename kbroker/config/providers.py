@@ -14,7 +14,7 @@ from kbroker.config.entry import ConfigError, Entry, as_text
 from kbroker.config.properties import read_properties
 from kbroker.config.text_file import read_text
 
-_PLACEHOLDER = r"\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}"
+_PLACEHOLDER = r"\$\{([^}:]*):(?:((?:[A-Za-z]:[/\\])?[^}:]*):)?([^}]*)\}"  # a path may have a drive letter
 _PACKAGE = "org.apache.kafka.common.config.provider"
 
 

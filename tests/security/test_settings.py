@@ -138,10 +138,12 @@ def test_kafkas_config_providers_fill_placeholders(tmp_path, monkeypatch):
 
     options = 'user_ann="${env:ANNS}" user_bob="${file:secrets.properties:bob}" user_cy="x${dir:.:cy}"'
     assert passwords(options) == {"ann": "one", "bob": "two", "cy": "xthree"}
+    assert passwords(f'user_cy="${{dir:{tmp_path.as_posix()}:cy}}"') == {"cy": "three"}
     for placeholder, reason in (
         ("${env:NOT_SET_AT_ALL}", "NOT_SET_AT_ALL is not set"),
         ("${file:secrets.properties:ann}", "has no ann"),
         ("${dir:.:absent}", "cannot read"),
+        ("${file:Q:/absent.properties:ann}", "cannot read Q:.absent.properties"),
         ("${vault:a:b}", "no Java classes"),
         ("${unlisted:a}", "is not replaced"),
     ):

@@ -4,10 +4,13 @@ import os
 
 import pytest
 
+from kbroker.server import StartupError
 from kbroker.testing import EmbeddedBroker
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
 from kbroker_protocol.messages.delete_topics import DeleteTopicsRequest
+from kbroker_storage.disk import system
+from kbroker_storage.disk.filesystem import FileSystem
 from kbroker_storage.disk.system import long_path
 from tests.support.batches import batch_of, values_in
 from tests.support.embedded import BrokerThread
@@ -39,6 +42,37 @@ def test_the_fixture_copies_them_and_leaves_nothing_behind(tmp_path, monkeypatch
     with EmbeddedBroker(snapshot=snapshot) as copy:
         assert [copy.wait_for_records(topic)[0].value.decode() for topic in TOPICS] == TOPICS
     assert os.listdir(tmp_path) == []
+
+
+class NoDisk(FileSystem):
+    """As with a drive letter that is not in use."""
+
+    def is_folder(self, path):
+        return False
+
+
+def test_a_data_folder_on_a_missing_disk_is_refused(tmp_path):
+    with pytest.raises(StartupError, match="there is no disk at"), BrokerThread(tmp_path, {}, NoDisk()):
+        pass
+
+
+def test_what_windows_keeps_at_the_top_of_a_disk_leaves_a_folder_empty(tmp_path):
+    for name in "System Volume Information", "$RECYCLE.BIN":
+        (tmp_path / name).mkdir()
+    with BrokerThread(tmp_path) as broker:
+        wire = broker.connect()
+        wire.create_topic("orders")
+        wire.produce("orders", batch_of(b"a"))
+        assert values_in(broker.restart().fetch("orders")) == [b"a"]
+
+
+def test_a_path_is_followed_from_the_top_of_a_disk(tmp_path):
+    top = system.open_file(tmp_path.anchor, system.TO_LIST, dir_fd=None)
+    try:
+        found = system.stat(tmp_path.relative_to(tmp_path.anchor).as_posix(), dir_fd=top)
+    finally:
+        system.close(top)
+    assert os.path.samestat(found, system.stat(str(tmp_path)))
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ _CLEAN_STOP_FILE = "kbroker.clean-stop"
 # What systems and people leave in a folder that they call empty, and what our own first write may leave.
 _HARMLESS = re.compile(
     r"lost\+found|\.DS_Store|\._.*|\.localized|\.Trashes|\.Trash-\d+|\.fseventsd|\.Spotlight-V100|\.snapshots?"
+    r"|System Volume Information|\$RECYCLE\.BIN|\$Recycle\.Bin"
     rf"|Thumbs\.db|desktop\.ini|\.gitignore|\.gitkeep|\.keep|{re.escape(_FORMAT_FILE)}\.tmp"
     rf"|{re.escape(FORMATTING_FILE)}(\.tmp)?"
 )
@@ -148,6 +149,8 @@ class DataFolder:
             self._sync_name(path)
             return
         parent = os.path.dirname(path)
+        if parent == path:
+            raise DataFolderError(f"there is no disk at {path}; connect it, or choose another folder with --data-dir")
         self._make(parent)
         try:
             self._filesystem.make_folder(path)

@@ -103,6 +103,11 @@ def test_a_position_is_read(text, position):
     assert parse_position(text) == position
 
 
+@pytest.mark.parametrize(("text", "day"), [("1969-01-01", 0), ("1970-01-01", 0), ("9999-01-01", 2_932_532)])
+def test_a_local_date_may_be_one_that_the_system_cannot_convert(text, day):
+    assert parse_position(text).timestamp_ms / (24 * 60 * MINUTE_MS) == pytest.approx(day, abs=0.6)
+
+
 @pytest.mark.parametrize("text", ["90m", "-90m", "1h30m", "1.5 hours ago", "5400s"])
 def test_a_time_ago_is_read(text):
     earliest_ms = time.time() * 1000 - 1

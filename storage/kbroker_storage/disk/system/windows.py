@@ -176,7 +176,7 @@ def lock_folder(path: str) -> int:
         if not folder.on_close.enter_context(win32.unique_name(f"kbroker-{status.st_dev:x}-{status.st_ino:x}")):
             raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN), path)
         for name in filter(_REMOVED_NAME.fullmatch, os.listdir(folder.path)):  # a crash left it
-            _clear_away(f"{folder.path}\\{name}")
+            _clear_away(os.path.join(folder.path, name))
     except OSError:
         close(descriptor)
         raise
@@ -196,7 +196,7 @@ def _register(file: _OpenFile) -> int:
 def _follow(path: str, start: int | None) -> str:
     if start is None:
         return long_path(path)
-    return _files[start].path if path == "." else "\\".join([_files[start].path, *path.split("/")])
+    return _files[start].path if path == "." else os.path.join(_files[start].path, path.replace("/", "\\"))
 
 
 def _open_at(path: str) -> list[_OpenFile]:
@@ -237,7 +237,7 @@ def _removed_path(path: str, data_folder: int | None) -> str:
     folder = os.path.dirname(path)
     if data_folder is not None and fstat(data_folder).st_dev == win32.status_of(folder).st_dev:
         folder = _files[data_folder].path
-    return f"{folder}\\kbroker.{os.urandom(8).hex()}.deleted"
+    return os.path.join(folder, f"kbroker.{os.urandom(8).hex()}.deleted")
 
 
 def _clear_away(removed_path: str) -> None:
