@@ -14,7 +14,7 @@ jobs:
   compiled:
     strategy:
       matrix:
-        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel]
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
@@ -22,11 +22,13 @@ jobs:
         with:
           python-version: "3.13"
       - run: pipx run 'cibuildwheel>=3.2,<4' --output-dir dist
+        shell: bash
         env:
           CIBW_BUILD: cp311-* cp312-* cp313-* cp314-*
-          CIBW_SKIP: "*-musllinux_*"
+          CIBW_SKIP: "*-musllinux_* *-win32"
           # Without a compiler, the build would quietly be pure Python.
           CIBW_TEST_COMMAND: kbroker --version | grep -F '(compiled)'
+          CIBW_TEST_COMMAND_WINDOWS: kbroker --version | findstr /L "(compiled)"
       - uses: actions/upload-artifact@v4
         with:
           name: dist-${{ matrix.os }}

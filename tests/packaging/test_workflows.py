@@ -12,6 +12,14 @@ CONFIG = Path(__file__).parents[2] / "config"
 ACTIONLINT = ["go", "run", "github.com/rhysd/actionlint/cmd/actionlint@v1.7.8", "-oneline"]
 
 
+def systems_of(workflow):
+    return set(re.search(r"os: \[(.*)\]", (CONFIG / workflow).read_text())[1].split(", "))
+
+
+def test_wheels_are_built_wherever_the_tests_run():
+    assert systems_of("github-windows-and-macos.yml") <= systems_of("publish-wheels.yml")
+
+
 def test_actionlint_finds_nothing_in_the_workflows(tmp_path):
     workflows = [path for path in CONFIG.glob("*.y*ml") if re.search(r"^jobs:", path.read_text(), re.MULTILINE)]
     assert {"publish-wheels", "publish-image", "github-actions"} <= {path.stem for path in workflows}
