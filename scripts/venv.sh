@@ -41,8 +41,9 @@ install_project() {
     return
   fi
   echo "Installing into $venv ..." >&2
+  # The newest release of a test library may have no wheel for an older Mac.
   (cd "$root" && KBROKER_PURE_PYTHON=1 "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-    --editable ".[compile${extra:+,$extra}]") >&2
+    --prefer-binary --editable ".[compile${extra:+,$extra}]") >&2
   # pip gives an editable project no bytecode. Where Python may not cache it, every start would make it again.
   "$venv/bin/python" -m compileall -q "$root/kbroker" "$root/protocol" "$root/storage" >&2
   cp "$root/pyproject.toml" "$stamp"

@@ -46,5 +46,11 @@ def test_every_dependency_comes_as_a_wheel(platform, python):
     assert not chosen_without_a_wheel(REQUIREMENTS, platform, python), "cap these with a marker in pyproject.toml"
 
 
+@pytest.mark.parametrize("platform", ["x86_64-apple-darwin", "x86_64-pc-windows-msvc"])
+def test_the_libraries_of_the_tests_can_be_had_as_wheels(platform):
+    libraries = [each for each in PROJECT["project"]["optional-dependencies"]["dev"] if not each.startswith("kbroker")]
+    assert resolve([*REQUIREMENTS, *libraries], platform, "3.11", "--only-binary", ":all:")
+
+
 def test_a_release_without_a_wheel_is_noticed():
     assert chosen_without_a_wheel(["cryptography<52"], "x86_64-apple-darwin", "3.11")
