@@ -31,8 +31,6 @@ from kbroker_protocol.topic_partition import TopicPartition
 _ABORTABLE_SINCE = 4
 _JOINS_TRANSACTION_SINCE = 5
 _TOPIC_IDS_SINCE = 6
-# Before topic ids, a producer knew only the classic protocol's code for these.
-_NEWER_CODES = (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH)
 
 _ACCESS = all_of(on_transactional_id(Operation.WRITE), on_group(Operation.READ), TOPICS_ACCESS)
 
@@ -55,7 +53,9 @@ def txn_offset_commit(call: Call, request: TxnOffsetCommitRequest) -> Steps[TxnO
                 known.group_id, lambda shard, step: shard.commit_in_transaction(step, known, producer, topic_ids)
             )
         except KafkaError as error:
-            if error.code in _NEWER_CODES and not by_id:
+            # Before topic ids, a producer knew only the classic protocol's code for these.
+            is_missing = error.code is ErrorCode.GROUP_ID_NOT_FOUND and not call.cluster.groups.find(known.group_id)
+            if not by_id and (is_missing or error.code is ErrorCode.STALE_MEMBER_EPOCH):
                 raise KafkaError(ErrorCode.ILLEGAL_GENERATION) from error
             raise
 

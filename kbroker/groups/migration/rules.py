@@ -52,8 +52,14 @@ class MixedRules(ConsumerRules, ClassicHost[ConsumerGroup]):
             super().remove(step, group, member_ids, cause)
 
     def allow_commit(self, step: Step, group: ConsumerGroup, request: OffsetCommitRequest, version: int | None) -> None:
-        """A classic member is treated as a transaction is: it may use any version, and gets the classic codes."""
-        super().allow_commit(step, group, request, None if _is_classic(group, request.member_id) else version)
+        """A classic member may use any version, as a transaction may, and gets the classic codes."""
+        is_classic = _is_classic(group, request.member_id)
+        try:
+            super().allow_commit(step, group, request, None if is_classic else version)
+        except KafkaError as error:
+            if is_classic and error.code is ErrorCode.STALE_MEMBER_EPOCH:
+                raise KafkaError(ErrorCode.ILLEGAL_GENERATION) from error
+            raise
 
     def allow_offset_fetch(self, group: ConsumerGroup, member_id: str | None, member_epoch: int) -> None:
         if member_id and _is_classic(group, member_id) and group.members[member_id].current.epoch != member_epoch:

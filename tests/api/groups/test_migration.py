@@ -4,6 +4,12 @@ import pytest
 
 from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages.list_groups import ListGroupsRequest
+from kbroker_protocol.messages.metadata import MetadataRequest
+from kbroker_protocol.messages.offset_commit import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
 from tests.groups.classic_consumers import WireClassicConsumer, mix
 from tests.groups.consumers import WireConsumer, describe
 from tests.groups.disk import Disk
@@ -133,3 +139,17 @@ def test_a_group_too_large_to_be_classic_is_not_downgraded(wire):
     consumer.leave()
     assert [len(member.settle()) for member in (first, second)] == [2, 2]
     assert listed(wire) == ("consumer", "Stable")
+
+
+@pytest.mark.parametrize("version", [9, 10])
+def test_a_commit_in_a_wrong_epoch_gets_the_code_of_its_members_protocol(wire, version):
+    classic, consumer = mix(wire)
+    [topic_id] = [topic.topic_id for topic in wire.call(MetadataRequest(None)).topics if topic.name == "orders"]
+    topics = [OffsetCommitRequestTopic("orders", topic_id, [OffsetCommitRequestPartition(0, 7)])]
+
+    def commit(member, epoch):
+        reply = wire.call(OffsetCommitRequest(GROUP, epoch, member.member_id, topics=topics), version)
+        return reply.topics[0].partitions[0].error_code
+
+    assert (commit(classic, 99), commit(consumer, 99)) == (ErrorCode.ILLEGAL_GENERATION, ErrorCode.STALE_MEMBER_EPOCH)
+    assert commit(classic, classic.joined.generation_id) == commit(consumer, consumer.epoch) == ErrorCode.NONE
