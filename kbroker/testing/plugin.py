@@ -66,6 +66,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize("_kafka_seed", seeds, ids=lambda seed: f"seed{seed}")
 
 
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Tells of a version that Kafka 4 refuses. It is not a warning, which `-W error` would turn into a failure."""
+    reports = (report for category in terminalreporter.stats.values() for report in category)
+    if hint := next(filter(None, (getattr(report, "kbroker_hint", None) for report in reports)), None):
+        terminalreporter.write_line(f"kbroker: {hint}", yellow=True)
+
+
 @pytest.fixture(scope="session")
 def kafka_broker_factory(request: pytest.FixtureRequest) -> BrokerFactory:
     """Call it to start a broker, which lasts as long as the test or fixture that called."""

@@ -29,6 +29,8 @@ class Supervisor:
         self._seed: int | None = None
         self._chaos: list[tuple[Host, FaultRule]] = []
         self._has_failed = False
+        self._released_hint: str | None = None
+        """The version hint of a broker that has been closed."""
 
     @classmethod
     def install(cls, request: pytest.FixtureRequest) -> Callable[[EmbeddedBroker], None]:
@@ -86,6 +88,8 @@ class Supervisor:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         outcome = yield
         self._has_failed |= not outcome.passed
+        if hint := next(filter(None, (self._released_hint, *(host.diary.version_hint for host in self._hosts))), None):
+            vars(outcome)["kbroker_hint"] = hint  # for the plugin's summary, which under xdist sees only reports
         for host in self._hosts if outcome.failed else ():
             if host.address is None:
                 continue
@@ -130,6 +134,7 @@ class Supervisor:
         self._shared.discard(host)
         host.keeps_folder = False
         host.close()
+        self._released_hint = self._released_hint or host.diary.version_hint
         host.check([] if self._has_failed else host.rules)
 
 

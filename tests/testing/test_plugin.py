@@ -178,3 +178,21 @@ def test_the_broker_is_not_compiled_again_for_pytest_to_rewrite_it(run_pytest):
             assert {type(module.__loader__).__name__ for module in (broker, segment)} == {"SourceFileLoader"}
     """
     assert outcomes(run_pytest(source)) == {"test_it": "PASSED"}
+
+
+@pytest.mark.parametrize("arguments", [(), pytest.param(("-p", "xdist", "-n1"), marks=pytest.mark.full)])
+def test_a_run_that_passes_tells_once_of_a_version_that_kafka_4_refuses(run_pytest, arguments):
+    source = f"""
+        import sys, pytest
+        sys.path.insert(0, {str(ROOT)!r})
+        from kbroker_protocol.messages.create_topics import CreateTopicsRequest
+        from tests.support.wire import Wire
+
+        @pytest.mark.parametrize("version", [2, 1, 0])
+        def test_it(kafka_broker, version):
+            with Wire(kafka_broker.bootstrap_servers) as wire:
+                wire.call(CreateTopicsRequest([]), version)
+    """
+    result = run_pytest(source, "-W", "error", *arguments)
+    told = re.findall(r"^kbroker: client 'wire' sent (\w+ v\d), .* Kafka 4 refuses", result.stdout, re.M)
+    assert (result.returncode, told) == (0, ["CreateTopics v1"]), result.stdout

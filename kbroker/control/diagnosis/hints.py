@@ -121,12 +121,8 @@ class Hints:
         yield from self._near_misses()
         yield from self._open_transactions()
         yield from self._lost_assignments()
-        if used := self._dropped_version:
-            text = (
-                f"client {quoted(used.client_id)} sent {api_name(used.api_key)} v{used.version}, which works here but "
-                "which Kafka 4 refuses; upgrade the client, or set kafka.release to the release that you run"
-            )
-            yield Hint("dropped version", text)
+        if self._dropped_version:
+            yield Hint("dropped version", dropped_version_hint(self._dropped_version))
 
     def _on_dropped_version(self, event: DroppedVersionUsed) -> None:
         self._dropped_version = self._dropped_version or event
@@ -259,6 +255,13 @@ class Hints:
                     "poll() a timeout of several seconds"
                 )
                 yield Hint(("lost assignment", group_id), text)
+
+
+def dropped_version_hint(used: DroppedVersionUsed) -> str:
+    return (
+        f"client {quoted(used.client_id)} sent {api_name(used.api_key)} v{used.version}, which works here but "
+        "which Kafka 4 refuses; upgrade the client, or set kafka.release to the release that you run"
+    )
 
 
 def no_client_hint(address: str) -> str:

@@ -6,9 +6,9 @@ While the broker runs, its methods are for the broker's thread.
 import logging
 
 from kbroker.broker.cluster import Cluster
-from kbroker.broker.events import FaultFired
+from kbroker.broker.events import DroppedVersionUsed, FaultFired
 from kbroker.clock import Clock
-from kbroker.control.diagnosis.hints import Hints, no_client_hint
+from kbroker.control.diagnosis.hints import Hints, dropped_version_hint, no_client_hint
 from kbroker.control.diagnosis.timeline import Timeline, error_codes
 from kbroker.control.topics.partitions import describe_topics
 from kbroker.control.wording import quoted
@@ -27,6 +27,8 @@ class Diary:
         self.has_lost_folder = False
         self.was_consulted = False
         """Whether the test has read from the broker or waited on it."""
+        self.version_hint: str | None = None
+        """For the end of the run, so it outlasts `forget`."""
         self._bugs: list[BugFound] = []
         self._losses: list[str] = []
         self._warnings: set[str] = set()
@@ -50,6 +52,7 @@ class Diary:
         events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
         events.subscribe(ConnectionOpened, self._on_connection)
         events.subscribe(ErrorAnswered, self._on_error)
+        events.subscribe(DroppedVersionUsed, self._on_dropped_version)
 
     def follow(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -142,6 +145,9 @@ class Diary:
         code = ErrorCode.INVALID_TIMESTAMP
         if code in error_codes(event.response) and not any(code.name in fault for fault in self.fired):
             self._misdating_client = event.client_id
+
+    def _on_dropped_version(self, used: DroppedVersionUsed) -> None:
+        self.version_hint = self.version_hint or dropped_version_hint(used)
 
     def _on_loss(self, lost: DataFolderLost) -> None:
         self._losses.append(lost.cause)
