@@ -15,7 +15,15 @@ from kbroker.config.settings.node import Release
 from kbroker.config.topic import TOPIC_SETTINGS, TopicConfig
 
 _KAFKA_TYPES = ("UNKNOWN", "BOOLEAN", "STRING", "INT", "SHORT", "LONG", "DOUBLE", "LIST", "CLASS", "PASSWORD")
-_HIDDEN = {"internal.segment.bytes"}  # unless a topic sets it, as in Kafka
+_HIDDEN = {  # unless a topic or a group sets it, as in Kafka
+    "internal.segment.bytes",
+    "consumer.assignor.offload.enable",
+    "share.assignor.offload.enable",
+    "streams.assignor.offload.enable",
+    "streams.acceptable.recovery.lag",
+    "streams.num.warmup.replicas",
+    "streams.task.offset.interval.ms",
+}
 _NO_EFFECT = "No effect: it is only stored."
 
 # No setting: the commands ask for it by name, to find the Schema Registry. Its value is like `http:8081`.
@@ -70,6 +78,8 @@ def describe_topic(defaults: Mapping[str, Description], config: TopicConfig) -> 
 
 def describe_group(broker_config: BrokerConfig, config: GroupConfig) -> Iterator[Description]:
     for name, row in GROUP_SETTINGS.items():
+        if name in _HIDDEN and name not in config.overrides:
+            continue
         value = _text(getattr(config, row.attribute))
         synonyms = [Synonym(name, value, ConfigSource.GROUP)] if name in config.overrides else []
         if row.synonyms:

@@ -9,12 +9,12 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kbroker.config.broker import BROKER_SETTINGS, BrokerConfig
 from kbroker.config.entry import Entry
 from kbroker.config.setting import Setting
-from kbroker.config.value_types import Boolean, Double, Int, Long, ValueType
+from kbroker.config.value_types import Boolean, Double, Int, ListOf, Long, Text, ValueType
 
 # Read now, since a request may find no descriptor left to read them with.
 _DYNAMIC_NAMES = Path(__file__).with_name("dynamic_names.txt").read_bytes().decode()
@@ -37,6 +37,13 @@ class DynamicSetting(NamedTuple):
 def dynamic_settings() -> Mapping[str, DynamicSetting]:
     rows = ((kafka_type, *rest.partition("=")) for kafka_type, rest in map(str.split, _DYNAMIC_NAMES.splitlines()))
     return {name: DynamicSetting(kafka_type, default if has else None) for kafka_type, name, has, default in rows}
+
+
+@cache
+def editable_settings() -> Mapping[str, Setting[Any]]:
+    """The table, and the lists that it lacks, since a client may add to those too."""
+    lists = {name: each.default for name, each in dynamic_settings().items() if each.kafka_type == "LIST"}
+    return {**{name: Setting(name, ListOf(Text()), default, "") for name, default in lists.items()}, **BROKER_SETTINGS}
 
 
 def find_dynamic(name: str) -> DynamicSetting | None:

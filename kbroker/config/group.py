@@ -8,10 +8,12 @@ from kbroker.config.setting import Setting, table_of
 from kbroker.config.settings.groups import BOUNDS, GroupSettings
 from kbroker.config.settings.share import IsolationLevel, OffsetReset, ShareSettings
 from kbroker.config.settings.streams import StreamsSettings, TaskAssignor
-from kbroker.config.value_types import Boolean, Choice, OrUnset
+from kbroker.config.value_types import Boolean, Choice, Int, OrUnset
 
 if TYPE_CHECKING:
     from kbroker.config.broker import BrokerConfig
+
+_INERT = "No effect: it is only stored."
 
 
 class GroupConfig:
@@ -82,9 +84,13 @@ class GroupConfig:
     streams_assignor_name = Setting(
         "streams.assignor.name",
         OrUnset(Choice(TaskAssignor)),
-        None,
+        "sticky",
         "The assignor of a streams group. There is only one.",
     )
+    streams_num_warmup_replicas = Setting("streams.num.warmup.replicas", Int(at_least=0, at_most=20), 2, _INERT)
+    consumer_assignor_offload_enable = Setting("consumer.assignor.offload.enable", Boolean(), True, _INERT)
+    share_assignor_offload_enable = Setting("share.assignor.offload.enable", Boolean(), True, _INERT)
+    streams_assignor_offload_enable = Setting("streams.assignor.offload.enable", Boolean(), True, _INERT)
 
     def __init__(self, broker_config: "BrokerConfig", overrides: Mapping[str, str], *, stored: bool = False) -> None:
         """Raises ConfigError, with a message for the client that sent the overrides.
@@ -102,6 +108,8 @@ class GroupConfig:
                 raise ConfigError(f"Unknown group config name: {shorten(name)}{suggest(name, GROUP_SETTINGS)}")
             row = GROUP_SETTINGS[name]
             value = row.parse(Entry(name, text))
+            if isinstance(value, tuple) and not stored and len(set(value)) < len(value):
+                raise ConfigError(f"{name} lists an item more than once")
             if row.synonyms and (bounds := BOUNDS.get(row.synonyms[0])):
                 lower, upper = bounds
                 low, high = (

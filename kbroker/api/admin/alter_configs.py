@@ -20,7 +20,7 @@ from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.broker.runtime.safe_writes import Steps
 from kbroker.config import ConfigError
-from kbroker.config.broker import BROKER_SETTINGS
+from kbroker.config.dynamic import editable_settings
 from kbroker.config.edits import Edit, EditOperation, edited
 from kbroker.config.entry import shorten
 from kbroker.config.group import GROUP_SETTINGS
@@ -138,7 +138,7 @@ def _alter_group(call: Call, resource: _Resource, validate_only: bool) -> None:
 
 def _alter_broker(call: Call, resource: _Resource, validate_only: bool) -> None:
     dynamic_config, node_id = call.cluster.dynamic_config, configured_node(call, resource.resource_name)
-    values = _new_values(resource, dynamic_config.values(node_id), BROKER_SETTINGS)
+    values = _new_values(resource, dynamic_config.values(node_id), editable_settings())
     if validate_only:
         dynamic_config.check(node_id, values)
     else:

@@ -210,3 +210,20 @@ def test_quotas_are_stored_and_found_as_in_kafka(compare, group):
     compare(*(find_quotas(mine, ("client-id", match, name)) for match in range(4) for name in ("c", None)))
     compare(*(find_quotas(mine, (entity_type, 2, None)) for entity_type in ("ip", "team", "")))
     compare(*(set_quotas(entity, {"producer_byte_rate": None}) for entity in entities), find_quotas(mine))
+
+
+def test_a_groups_internal_settings_are_accepted_and_listed_only_once_set_as_in_kafka(compare, topic):
+    values = {f"{kind}.assignor.offload.enable": ["maybe", "false"] for kind in ("consumer", "share", "streams")}
+    values["streams.num.warmup.replicas"] = ["-1", "21", "20"]
+    values["streams.acceptable.recovery.lag"] = ["5"]
+    values["streams.task.offset.interval.ms"] = ["15000"]
+    values["streams.rack.aware.assignment.tags"] = ["zone,zone", "zone,rack"]
+    show = msgspec.structs.replace(describe(GROUP, topic, *values, "streams.assignor.name"), include_synonyms=False)
+    compare(show, *(edit(GROUP, topic, (name, SET, value)) for name in values for value in values[name]), show)
+    compare(replace(GROUP, topic, {}), show)
+
+
+def test_a_brokers_internal_settings_and_its_lists_can_be_edited_as_in_kafka(compare):
+    edits = [(f"group.{kind}.assignor.offload.enable", SET, "false") for kind in ("consumer", "share", "streams")]
+    edits += [("sasl.kerberos.principal.to.local.rules", operation, "DEFAULT") for operation in (APPEND, SUBTRACT)]
+    compare(*(edit(BROKER, "1", each, validate_only=True) for each in edits))
