@@ -42,6 +42,7 @@ def build_of(command, **variables):
 @pytest.fixture(autouse=True)
 def _compiling_is_allowed(monkeypatch):
     monkeypatch.delenv("KBROKER_PURE_PYTHON", raising=False)
+    monkeypatch.setenv("CFLAGS", "-O0")  # the other tests run the optimised build
 
 
 @pytest.fixture

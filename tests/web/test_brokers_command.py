@@ -26,7 +26,16 @@ def test_it_breaks_lists_and_mends_a_cluster(cluster_console):
     assert run(url, "crash", 1).output == "Broker 1 is down\n"
     assert json.loads(run(url, "hold-replication", 3, "--json").output)["is_replication_held"]
     _, *rows = run(url, "list").output.splitlines()
-    assert [row.rpartition("  ")[2] for row in rows] == ["down", "running, controller", "running, replication held"]
+    # The cluster is shared, and an earlier test may have moved its controller.
+    second, third = (
+        ", controller" * each["is_controller"] for each in cluster_console.get("/api/brokers")["brokers"][1:]
+    )
+    assert second != third
+    assert [row.rpartition("  ")[2] for row in rows] == [
+        "down",
+        f"running{second}",
+        f"running{third}, replication held",
+    ]
     assert json.loads(run(url, "list", "--json").output) == cluster_console.get("/api/brokers")["brokers"]
     late = run(url, "wait-until-in-sync", "--timeout", 0)
     assert (late.exit_code, "broker 1 (not running)" in late.stderr) == (1, True)

@@ -27,6 +27,7 @@ def test_json_is_encoded_by_subject_and_decoded_again(registry_console, schemas,
     schemas.register("another-value", schema, schemaType=kind)
     schemas.register("orders-value", schema, schemaType=kind)
     sent = registry_console.post(RECORDS, value='{"id": 7}', value_subject="orders-value")
+    assert sent.pop("warning") is None
     assert registry_console.get(RECORDS)["records"] == [sent]
     assert sent["value"]["hex"] == "0000000001" + data
     named = {"id": 1, "type": kind, "subject": "orders-value", "version": 1, "name": "Order"}
