@@ -29,10 +29,8 @@ SCRIPTS = {
         topics --create --topic t --if-not-exists
         topics --create --topic u --replica-assignment 1,1
         ! topics --create --topic v --partitions=-1
-        ! topics --create --topic v --topic w
-        ! topics --create --list
         ! topics --cre --topic v
-        ! topics --list --partitions 1
+        ! topics --delete --topic t --partitions 1
         topics --list --topic 't,a\..*' --exclude-internal
         topics --describe
         topics --describe --topics-with-overrides
@@ -41,7 +39,7 @@ SCRIPTS = {
         ! topics --describe --topic absent
         topics --describe --topic absent --if-exists
         topics --alter --topic u --partitions 3
-        ! topics --alter --topic u --partitions 3
+        ! topics --alter --topic u --partitions 2
         topics --delete --topic 'u|a.b'
         ! topics --delete --topic u
         topics --list
@@ -205,6 +203,45 @@ def test_the_spellings_of_older_tools_work_too(broker):
         "k\tv\n",
         "Processed a total of 1 messages\n",
     )
+
+
+def test_what_kafkas_tools_refuse_and_the_first_release_took_still_runs(broker):
+    for line, expected in (
+        ("topics --create --topic first --topic t --partitions 2 --replication-factor 0", "Created topic t.\n"),
+        ("topics --create --list --partitions 1 --config a=b --replication-factor 1 --if-not-exists", "t\n"),
+        ("topics --alter --topic t --partitions 2 --replication-factor 1", ""),
+        ("console-producer --topic first --topic t <<< v", ""),
+        ("console-consumer --topic t --from-beginning --max-messages 2 --max-messages 1", "v\n"),
+    ):
+        assert on(broker, line)[:2] == (0, expected), line
+    assert "already exists" in on(broker, "topics --create --topic t")[2]
+    assert "PartitionCount: 2" in on(broker, "topics --describe --topic t --replication-factor 1")[1]
+    ignored = "--replication-factor is ignored with --delete\n"
+    assert on(broker, "topics --delete --topic t --replication-factor 1") == (0, "", ignored)
+
+
+def test_a_dot_in_a_topics_name_deletes_no_other_topic(broker):
+    for name in "a.b", "a-b":
+        on(broker, f"topics --create --topic {name}")
+    for _ in range(2):
+        assert on(broker, "topics --delete --topic a.b --if-exists")[0] == 0
+    assert on(broker, "topics --list --exclude-internal")[1] == "a-b\n"
+
+
+def test_formatting_passes_over_unknown_options_and_can_be_repeated(monkeypatch, tmp_path):
+    monkeypatch.setenv("KBROKER_LOG_DIRS", str(tmp_path))
+    words = ["format", "--unheard-of", "1", "--add-scram", "SCRAM-SHA-256=[name=a,password=b]"]
+    status, printed, errors = run_stand_in("kafka-storage", *words)
+    assert (status, printed) == (0, f"Formatting {tmp_path} for kbroker.\n")
+    assert "unheard-of is not a recognized option" in errors
+    (tmp_path / "meta.properties").write_text("cluster.id=used\n")
+    status, _, errors = run_stand_in("kafka-storage", *words)
+    assert status == 0
+    assert "no user is added" in errors
+    monkeypatch.setenv("KBROKER_LOG_DIRS", str(tmp_path / "meta.properties" / "below-a-file"))
+    status, _, errors = run_stand_in("kafka-storage", "format")
+    assert status == 0
+    assert "Nothing is formatted: cannot write to" in errors
 
 
 def test_each_address_of_a_list_is_tried(broker):

@@ -28,7 +28,7 @@ _LOOK_AGAIN_S = 1.0
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = Options(_OPTIONS, arguments)
+    options = Options(_OPTIONS, arguments, last_wins=True)
     options.one_of("topic include")
     if "offset" in options:
         options.refuse("from-beginning", "offset")

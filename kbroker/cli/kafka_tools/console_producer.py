@@ -24,7 +24,7 @@ _CHUNK_BYTES = 256 * 1024
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = Options(_OPTIONS, arguments)
+    options = Options(_OPTIONS, arguments, last_wins=True)
     name, compression = options.required("topic"), _compression(options)
     entries = options.properties("reader-property", "reader-config")
     reader = _LineReader({name: str(entry.value) for name, entry in entries.items()})

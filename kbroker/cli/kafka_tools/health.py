@@ -22,7 +22,7 @@ _ACCESS = {"readable": os.R_OK, "writable": os.W_OK, "executable": os.X_OK, "exi
 
 
 def api_versions(arguments: Sequence[str]) -> None:
-    with connect(Options(CONNECTION_OPTIONS, arguments)) as connection:
+    with connect(Options(CONNECTION_OPTIONS, arguments, last_wins=True)) as connection:
         for broker in connection.metadata.brokers:
             versions = connection.broker(broker.node_id).versions
             lines = [
@@ -39,7 +39,7 @@ def api_versions(arguments: Sequence[str]) -> None:
 
 def cluster(arguments: Sequence[str]) -> None:
     known = "bootstrap-server|b= bootstrap-controller|C= command-config|config|c= include-fenced-brokers"
-    options = Options(known, arguments, may_be_shortened=True)
+    options = Options(known, arguments, may_be_shortened=True, last_wins=True)
     if options.words not in (["cluster-id"], ["list-endpoints"]):
         raise ToolError("expected cluster-id or list-endpoints")
     with connect(options) as connection:
@@ -87,7 +87,7 @@ def cub(arguments: Sequence[str]) -> None:
     """The checks of Confluent's `cub`, `dub` and `ub`."""
     known = """bootstrap-server|bootstrap_broker_list|bootstrap-servers|b= zookeeper|zookeeper_connect|z=
         command-config|config|c= security|s="""
-    options = Options(known, arguments)
+    options = Options(known, arguments, last_wins=True)
     match options.words:
         case ["kafka-ready", count, seconds]:
             expected = whole_number(count, "The number of brokers")

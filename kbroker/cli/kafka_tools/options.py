@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kbroker import __version__
-from kbroker.cli.kafka_tools.output import say
+from kbroker.cli.kafka_tools.output import remark, say
 from kbroker.config.entry import Entry, shorten
 from kbroker.config.properties import read_properties
 from kbroker_protocol.schema import MAX_STRING_BYTES
@@ -31,13 +31,22 @@ class Finished(Exception):
 
 
 class Options:
-    def __init__(self, known: str, arguments: Sequence[str], *, may_be_shortened: bool = False) -> None:
+    def __init__(
+        self,
+        known: str,
+        arguments: Sequence[str],
+        *,
+        may_be_shortened: bool = False,
+        last_wins: bool = False,
+        skips_bad_ones: bool = False,
+    ) -> None:
         """`known` lists the options: `flag`, `name=` with a value, or `name=?` that may have one.
 
         Other spellings follow a name after `|`. Raises ToolError, or Finished after --help and --version.
+        `last_wins` and `skips_bad_ones` let through what Kafka's tools refuse, and kbroker 0.1.0 took.
         """
         self._known = [*known.split(), "help", "version"]
-        self._may_be_shortened = may_be_shortened
+        self._may_be_shortened, self._last_wins = may_be_shortened, last_wins
         self.in_order: list[tuple[str, str | None]] = []
         """Each option by its first name, with its value if it has one."""
         self.words: list[str] = []
@@ -45,7 +54,12 @@ class Options:
         rest = deque(arguments)
         while rest and (word := rest.popleft()) != "--":
             if word.startswith("-") and word != "-":
-                self._take(word, rest)
+                try:
+                    self._take(word, rest)
+                except ToolError as error:
+                    if not skips_bad_ones:
+                        raise
+                    remark(f"An option is ignored: {error}")
             else:
                 self.words.append(word)
         self.words += rest
@@ -63,9 +77,9 @@ class Options:
         return [value for given, value in self.in_order if given == name and value is not None]
 
     def one(self, name: str) -> str | None:
-        if len(values := self.all(name)) > 1:
+        if len(values := self.all(name)) > 1 and not self._last_wins:
             raise ToolError(f"Found multiple arguments for option {name}, but you asked for only one")
-        return values[0] if values else None
+        return values[-1] if values else None
 
     def required(self, name: str) -> str:
         if (value := self.one(name)) is None:

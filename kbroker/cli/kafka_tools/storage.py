@@ -15,7 +15,7 @@ from kbroker.cli.kafka_tools.options import Options, ToolError, whole_number
 from kbroker.cli.kafka_tools.output import remark, say, uuid_text
 from kbroker.cli.serve.formatting import read_formatting, stored_cluster_id, write_formatting
 from kbroker.client.admin.users import MECHANISMS
-from kbroker.config import BrokerConfig
+from kbroker.config import BrokerConfig, ConfigError
 from kbroker.security.sasl.scram import Scram
 from kbroker.security.scram_credential import MAX_ITERATIONS, MIN_ITERATIONS, SALT_BYTES, ScramCredential
 
@@ -56,12 +56,15 @@ class Password(NamedTuple):
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = Options(_OPTIONS, arguments, may_be_shortened=True)
+    options = Options(_OPTIONS, arguments, may_be_shortened=True, last_wins=True, skips_bad_ones=True)
     if options.words == ["random-uuid"]:
         # A first byte below 128 keeps it from starting with a dash, which would pass for a flag.
         say(uuid_text((uuid.uuid4().int >> 1).to_bytes(16)))
-    elif options.words == ["format"]:
-        _format(options)
+    elif options.words[:1] == ["format"]:
+        try:
+            _format(options)
+        except ConfigError as error:  # the broker needs no formatting, and may be given another folder
+            remark(f"Nothing is formatted: {error}")
     else:
         raise ToolError("expected format or random-uuid")
 
@@ -76,7 +79,7 @@ def _format(options: Options) -> None:
     elif "ignore-formatted" in options or not passwords:
         say("All of the log directories are already formatted.")
     else:
-        raise ToolError(f"Log directory {folder} is already formatted, so no user is added. Use kafka-configs.")
+        remark(f"Log directory {folder} is already formatted, so no user is added. Use kafka-configs.")
 
 
 def starts_a_broker() -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kbroker.cli.kafka_tools.connecting import CONNECTION_OPTIONS, connect
 from kbroker.cli.kafka_tools.options import Finished, Options, ToolError, topic_pattern, whole_number
-from kbroker.cli.kafka_tools.output import say, uuid_text
+from kbroker.cli.kafka_tools.output import remark, say, uuid_text
 from kbroker.client.admin import configs, topics
 from kbroker.client.connecting.cluster import ClusterConnection
 from kbroker.client.errors import ClientError, Refused
@@ -16,6 +16,16 @@ _FILTERS = "under-replicated-partitions unavailable-partitions under-min-isr-par
 _OPTIONS = f"""{CONNECTION_OPTIONS} zookeeper= list create describe alter delete topic= topic-id= partitions=
     replication-factor= replica-assignment= config= delete-config= if-exists if-not-exists exclude-internal
     topics-with-overrides {_FILTERS} partition-size-limit-per-response=? force disable-rack-aware"""
+# Kafka's tool refuses these. kbroker 0.1.0 took them.
+_FOR_CREATING = ("replication-factor", "if-not-exists")
+_FOR_CHANGING = (*_FOR_CREATING, "partitions", "config", "replica-assignment")
+_WITHOUT_EFFECT = {
+    "list": _FOR_CHANGING,
+    "describe": _FOR_CHANGING,
+    "create": (),
+    "alter": _FOR_CREATING,
+    "delete": _FOR_CREATING,
+}
 _COLLISION_WARNING = (
     "WARNING: Due to limitations in metric names, topics with a period ('.') or underscore ('_') could collide. "
     "To avoid issues it is best to use either, but not both."
@@ -23,26 +33,32 @@ _COLLISION_WARNING = (
 
 
 def main(arguments: Sequence[str]) -> None:
-    options = Options(_OPTIONS, arguments)
+    options = Options(_OPTIONS, arguments, last_wins=True)
     actions = {"list": _list, "describe": _describe, "create": _create, "alter": _alter, "delete": _delete}
-    action = options.one_of(" ".join(actions))
+    given = [name for name, _ in options.in_order if name in actions]
+    action = given[-1] if given else options.one_of(" ".join(actions))
     if action not in ("list", "describe") and not any(options.all("topic")):
         raise ToolError('Missing required argument "[topic]"')
-    if action not in ("create", "alter"):
+    if action == "delete":  # which could be taken to delete only those
         options.refuse("partitions config replica-assignment", action)
-    if action != "create":
-        options.refuse("replication-factor if-not-exists", action)
+    for name in (*given, *_WITHOUT_EFFECT[action]):
+        if name in options and name != action:
+            remark(f"--{name} is ignored with --{action}")
     try:
         with connect(options) as connection:
             actions[action](connection, options)
     except (ClientError, ToolError) as error:
-        say(f"Error while executing topic command : {error.reason if isinstance(error, Refused) else error}")
+        reason = error.reason if isinstance(error, Refused) else error
+        say(f"Error while executing topic command : {reason}")
+        remark(f"kafka-topics: {reason}")  # Kafka's tool logs it there too
         raise Finished(1) from None
 
 
 def _matching(connection: ClusterConnection, options: Options, *, must_exist: bool) -> list[MetadataResponseTopic]:
     text, topic_id = options.one("topic"), options.one("topic-id")
-    pattern = topic_pattern(text or ".*")
+    # Or to delete `a.b` would delete `a-b` too.
+    is_name = must_exist and re.fullmatch(r"[\w.-]+", text or "")
+    pattern = topic_pattern(re.escape(text) if text and is_name else text or ".*")
     found = [
         topic
         for topic in connection.look_up(None).topics
@@ -61,7 +77,8 @@ def _list(connection: ClusterConnection, options: Options) -> None:
 def _create(connection: ClusterConnection, options: Options) -> None:
     name, assignment = options.required("topic"), _assignment(options)
     partitions = options.number("partitions", topics.BROKER_DEFAULT)
-    replicas = options.number("replication-factor", topics.BROKER_DEFAULT, bits=15)
+    if (replicas := options.number("replication-factor", 0, bits=15)) < 1:
+        replicas = topics.BROKER_DEFAULT
     if "partitions" in options and partitions < 1:
         raise ToolError("The partitions must be greater than 0")
     if re.search("[._]", name):
@@ -88,7 +105,7 @@ def _alter(connection: ClusterConnection, options: Options) -> None:
         if changes:
             configs.alter(connection, name, changes)
             say(f"Updated config for topic {name}.")
-        if "partitions" in options:
+        if "partitions" in options and total != len(topic.partitions):
             topics.add_partitions(connection, name, total, _assignment(options)[len(topic.partitions) :])
 
 

@@ -9,4 +9,4 @@ echo 'KafkaClient { org.apache.kafka.common.security.scram.ScramLoginModule requ
 printf '%s\n' security.protocol=SASL_PLAINTEXT sasl.mechanism=SCRAM-SHA-256 >client.properties
 KAFKA_OPTS=-Djava.security.auth.login.config=jaas.conf kafka-configs.sh --bootstrap-server localhost:9092 \
   --command-config client.properties --describe --broker 1 --all | prints '  num.partitions=2 '
-fails "${format[@]}" -S 'SCRAM-SHA-256=[name=late,password=x]' | prints 'already formatted'
+"${format[@]}" -S 'SCRAM-SHA-256=[name=late,password=x]' 2>&1 | prints 'already formatted'
