@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kbroker.config import BrokerConfig, ConfigError, Listener
+from kbroker.config import BrokerConfig, ConfigError, Entry, Listener
 from kbroker.config.environment import own_entries
 from kbroker.config.kafka_images import read_image_environment
 
@@ -197,6 +197,28 @@ def test_bitnamis_default_password_is_not_added_to_other_logins(tmp_path):
         }
         entries = read_image_environment(variables | others, tmp_path).entries
         assert [entry for entry in entries if entry.name.endswith("sasl.users")] == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "overrides"),
+    [
+        ({"KAFKA_CFG_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512"}, {}),
+        ({"KAFKA_CFG_LISTENER_NAME_INTERNAL_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512"}, {}),
+        ({"KBROKER_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512"}, {}),
+        ({}, {"sasl.enabled.mechanisms": "SCRAM-SHA-512"}),
+        ({}, {"listeners": "PLAINTEXT://:1", "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT"}),
+        ({"KAFKA_INTER_BROKER_USER": "peer", "KAFKA_INTER_BROKER_PASSWORD": "p"}, {"sasl.users": "ann:secret"}),
+        ({"KAFKA_CLIENT_USERS": "bob"}, {"sasl.users": "ann:secret"}),
+    ],
+)
+def test_bitnamis_default_login_is_not_added_to_a_broker_that_starts_without_it(tmp_path, variables, overrides):
+    listener = {
+        "KAFKA_CFG_LISTENERS": "INTERNAL://:1",
+        "KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP": "INTERNAL:SASL_PLAINTEXT",
+    }
+    overrides = [Entry(*pair) for pair in overrides.items()]
+    entries = read_image_environment(listener | variables, tmp_path, overrides=overrides).entries
+    assert [entry for entry in entries if entry.name.endswith("sasl.users")] == []
 
 
 def test_the_properties_files_of_an_installed_kafka_are_read_only_in_the_image(config_of, tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from kbroker.cli.rendering.terminal import BadInput, argument_type, log_to_stderr
+from kbroker.cli.serve.settings import load_config, read_image
 from kbroker.config import BrokerConfig, ConfigError, Entry
 from kbroker.config.environment import (
     CONSOLE_HOSTS_VARIABLE,
@@ -21,11 +22,9 @@ from kbroker.config.environment import (
     SEED_VARIABLE,
     TEST_CONTROLS_VARIABLE,
     ImageEnvironment,
-    own_entries,
     variables_with,
 )
 from kbroker.config.listeners import MAX_PORT
-from kbroker.config.nodes import port_step
 from kbroker.config.settings.cluster import MAX_BROKERS
 from kbroker.config.startup_topics import StartupTopic, parse_topic_flag
 
@@ -234,8 +233,8 @@ def serve(
     ]
     overrides = [*overrides, *(flag for flag in flags if flag.value)]
     try:
-        image = _read_image_environment(properties) if kafka_env else ImageEnvironment()
-        config = _load_config(None if kafka_env else properties, image, overrides, port, data_dir)
+        image = read_image(properties, overrides) if kafka_env else ImageEnvironment()
+        config = load_config(None if kafka_env else properties, image, overrides, port, data_dir)
         if may_be_formatted := kafka_env and not temp:
             from kbroker.cli.serve.formatting import with_cluster_id
 
@@ -291,28 +290,3 @@ def _implied_registry_port(config: BrokerConfig, is_asked_for: bool) -> int | No
     if not is_asked_for:
         return None
     return _REGISTRY_PORT if config.listeners[0].port else 0
-
-
-def _read_image_environment(properties: Path | None) -> ImageEnvironment:
-    from kbroker.config.kafka_images import read_image_environment
-
-    return read_image_environment(os.environ, properties=properties)
-
-
-def _load_config(
-    properties: Path | None, image: ImageEnvironment, overrides: Sequence[Entry], port: int | None, data_dir: str | None
-) -> BrokerConfig:
-    entries = list(image.defaults)
-    if properties is not None:
-        from kbroker.config.properties import read_properties
-
-        entries += read_properties(properties)
-    entries += [*image.entries, *own_entries(os.environ), *overrides]
-    if data_dir is not None:
-        entries.append(Entry("log.dirs", [data_dir], "--data-dir"))
-    config = BrokerConfig(entries)
-    if port is not None:
-        config = config.with_port(port, "--port")
-    if config.cluster_brokers > 1:
-        port_step(config)  # which checks every broker's ports
-    return config

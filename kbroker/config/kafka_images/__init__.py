@@ -6,11 +6,11 @@ with, kbroker starts with, unless a listener would then be less secure than was 
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kbroker.config.entry import Entry, shorten
-from kbroker.config.environment import ImageEnvironment, setting_name, variables_with
+from kbroker.config.environment import ImageEnvironment, own_entries, setting_name, variables_with
 from kbroker.config.kafka_images import bitnami
 from kbroker.config.kafka_images.leniency import tolerate
 from kbroker.config.kafka_images.listeners import FLAG, default_listeners, replace_old_listener_settings
@@ -53,11 +53,14 @@ _NOT_A_SETTING = re.compile(
 
 
 def read_image_environment(
-    environment: Mapping[str, str], root: Path = Path("/"), properties: Path | None = None
+    environment: Mapping[str, str],
+    root: Path = Path("/"),
+    properties: Path | None = None,
+    overrides: Sequence[Entry] = (),
 ) -> ImageEnvironment:
     """`root` is the top of the container's files, and `properties` a file to use instead of theirs.
 
-    Raises ConfigError.
+    `overrides` are the command line's, and are only looked at. Raises ConfigError.
     """
     warnings: list[str] = []
     # Compose passes an empty value for a ${VARIABLE} that nobody set.
@@ -68,7 +71,8 @@ def read_image_environment(
     entries = _entries_in_file(root, properties) | from_variables
     replace_old_listener_settings(entries)
     tolerate(entries, warnings)
-    add_security(entries, variables, root, warnings)
+    others = bitnami.OtherEntries(defaults, [*own_entries(variables), *overrides])
+    add_security(entries, variables, others, root, warnings)
     # Blanks are what `variables` leaves out, and a blank is a usual separator.
     separators = environment.get("KAFKA_CREATE_TOPICS_SEPARATOR") or ","
     return ImageEnvironment(

@@ -1,12 +1,12 @@
 """What only bitnami's image has: variables for users, a folder of its own, and values in files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kbroker.config.broker import BrokerConfig
 from kbroker.config.entry import ConfigError, Entry, as_text
-from kbroker.config.environment import own_entries
 from kbroker.config.listeners import prefix_of
 from kbroker.config.text_file import read_text
 
@@ -20,6 +20,13 @@ _FILE_VARIABLE = r"""(KAFKA_(?:CLIENT_(?:USERS|PASSWORDS) | (?:INTER_BROKER|CONT
 _CONFIG_FOLDERS = ("bitnami/kafka/config", "opt/bitnami/kafka/config")
 
 
+class OtherEntries(NamedTuple):
+    """Those that the broker gets besides the entries of the image's variables."""
+
+    weaker: Sequence[Entry]
+    stronger: Sequence[Entry]
+
+
 def read_file_variables(variables: dict[str, str], warnings: list[str]) -> None:
     """`X_FILE` names a file that holds the value of `X`."""
     for match in filter(None, [re.fullmatch(_FILE_VARIABLE, variable, re.VERBOSE) for variable in variables]):
@@ -31,7 +38,9 @@ def read_file_variables(variables: dict[str, str], warnings: list[str]) -> None:
             warnings.append(f"{match[0]} is ignored: {error}")
 
 
-def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Path, warnings: list[str]) -> None:
+def add_users(
+    entries: dict[str, Entry], variables: Mapping[str, str], others: OtherEntries, root: Path, warnings: list[str]
+) -> None:
     """For a broker that has a SASL listener. Raises ConfigError."""
     if jaas_file := find_config(root, "kafka_jaas.conf"):
         entries.setdefault(BrokerConfig.jaas_file.name, Entry(BrokerConfig.jaas_file.name, jaas_file, str(jaas_file)))
@@ -39,9 +48,11 @@ def add_users(entries: dict[str, Entry], variables: Mapping[str, str], root: Pat
     login = _CONTROLLER_LOGIN if roles and as_text(roles.value).lower() == "controller" else _CLIENT_LOGIN
     of_users, of_passwords = login
     missing = [variable for variable in login if variable not in variables]
-    if len(missing) == len(login) and not _has_bitnamis_listeners(entries):
+    # Everybody knows the default password, so a broker that can do without it does not get it.
+    everything = [*others.weaker, *entries.values(), *others.stronger]
+    if len(missing) == len(login) and (not _has_bitnamis_listeners(entries) or _are_enough(everything)):
         return
-    if of_passwords in missing and _has_other_logins(entries, variables):  # everybody knows the default password
+    if of_passwords in missing and _has_logins(everything):
         if of_users in variables:
             warnings.append(f"{of_users} is ignored, since {of_passwords} is not set")
         return
@@ -65,9 +76,17 @@ def _has_bitnamis_listeners(entries: Mapping[str, Entry]) -> bool:
     return any(entry.origin.startswith(PREFIX) for name, entry in entries.items() if name.endswith("listeners"))
 
 
-def _has_other_logins(entries: Mapping[str, Entry], variables: Mapping[str, str]) -> bool:
-    names = [*entries, *(entry.name for entry in own_entries(variables))]
-    return any(name.endswith(("jaas.config", "login.config", "sasl.users")) for name in names)
+def _are_enough(entries: Sequence[Entry]) -> bool:
+    """To start with. SCRAM needs no user yet, and PLAIN does."""
+    try:
+        BrokerConfig(entries)
+    except ConfigError:
+        return False
+    return True
+
+
+def _has_logins(entries: Sequence[Entry]) -> bool:
+    return any(entry.name.endswith(("jaas.config", "login.config", "sasl.users")) for entry in entries)
 
 
 def find_config(root: Path, name: str) -> Path | None:

@@ -14,7 +14,13 @@ _JAAS_OPTION = r"""-Djava\.security\.auth\.login\.config==?["']?(?:file:(?://)?)
 _JAAS_FILE = BrokerConfig.jaas_file.name
 
 
-def add_security(entries: dict[str, Entry], variables: Mapping[str, str], root: Path, warnings: list[str]) -> None:
+def add_security(
+    entries: dict[str, Entry],
+    variables: Mapping[str, str],
+    others: bitnami.OtherEntries,
+    root: Path,
+    warnings: list[str],
+) -> None:
     """Raises ConfigError."""
     protocols = _protocols(entries)
     for variable in ("EXTRA_ARGS", "KAFKA_OPTS"):
@@ -23,7 +29,7 @@ def add_security(entries: dict[str, Entry], variables: Mapping[str, str], root: 
     entries |= {entry.name: entry for entry in store_entries(variables, entries, protocols, root)}
     # In bitnami's image, users do not turn SASL on.
     if any(each.has_sasl for each in protocols):
-        bitnami.add_users(entries, variables, root, warnings)
+        bitnami.add_users(entries, variables, others, root, warnings)
 
 
 def jaas_file_in(jvm_options: str) -> Path | None:
