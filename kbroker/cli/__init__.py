@@ -10,7 +10,7 @@ import click
 
 from kbroker import __version__
 from kbroker.cli.rendering.terminal import Failure, Interrupted, discard_output
-from kbroker.system import is_broken_pipe, prepare_terminal
+from kbroker.system import prepare_terminal
 from kbroker_protocol.compiled import describe_build
 
 if TYPE_CHECKING:
@@ -82,10 +82,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             raise Interrupted("") from None
+        except BrokenPipeError:  # the reader has all that it wants
+            discard_output(sys.stdout)
+            ctx.exit()
         except OSError as error:
-            if is_broken_pipe(error):  # the reader has all that it wants
-                discard_output(sys.stdout)
-                ctx.exit()
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             discard_output(sys.stdout)

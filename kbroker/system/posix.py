@@ -99,10 +99,6 @@ def is_file_on_disk(stream: IO[Any] | IOBase) -> bool:
     return stream.seekable() and not stream.isatty()
 
 
-def is_broken_pipe(error: OSError) -> bool:
-    return isinstance(error, BrokenPipeError)
-
-
 def command_line(arguments: Sequence[str]) -> str:
     """For a person to paste into a shell."""
     import shlex

@@ -5,7 +5,6 @@ import sys
 assert sys.platform == "win32"
 
 import ctypes
-import errno
 import io
 import msvcrt
 import os
@@ -15,6 +14,8 @@ import subprocess
 from collections.abc import Callable, Sequence
 from ctypes.wintypes import DWORD, HANDLE
 from typing import IO, TYPE_CHECKING, Any
+
+from kbroker.system.piped_output import reporting_closed_pipe
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -101,6 +102,8 @@ def prepare_terminal() -> None:
                 _kernel.SetConsoleMode(console, mode.value | _ENABLE_VIRTUAL_TERMINAL_PROCESSING)
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+            if stream is sys.__stdout__:
+                sys.stdout = reporting_closed_pipe(stream)
 
 
 def is_file_on_disk(stream: IO[Any] | io.IOBase) -> bool:
@@ -109,13 +112,6 @@ def is_file_on_disk(stream: IO[Any] | io.IOBase) -> bool:
         return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
     except io.UnsupportedOperation:
         return False
-
-
-def is_broken_pipe(error: OSError) -> bool:
-    """The C runtime has no number for a pipe that is being closed, and gives EINVAL."""
-    return isinstance(error, BrokenPipeError) or (
-        error.errno == errno.EINVAL and not (error.winerror or error.filename)
-    )
 
 
 def command_line(arguments: Sequence[str]) -> str:
