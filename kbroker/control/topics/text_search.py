@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from kbroker_protocol.records import Record
 
-_JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+# An emoji takes two in a row.
+_JSON_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class TextSearch:
@@ -18,12 +19,16 @@ class TextSearch:
         if self._ascii:  # which is many times faster
             return self._ascii in data.lower()
         # Many JSON writers escape all that is not ASCII.
-        text = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), data.decode(errors="replace"))
+        text = _JSON_ESCAPES.sub(_unescaped, data.decode(errors="replace"))
         return self._folded in _folded(text)
 
     def is_in_record(self, record: Record) -> bool:
         """In its key, its value or a header."""
         return any(part and self.is_in(part) for part in _parts(record))
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(escapes[0].replace("\\u", "")).decode("utf-16-be", errors="replace")
 
 
 def _folded(text: str) -> str:

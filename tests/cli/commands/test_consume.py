@@ -157,6 +157,7 @@ def test_records_are_chosen_by_key_and_by_text(kbroker, topic):
         {"key_hex": "ff00", "value": "binary", "headers": {"trace": "Timeout"}},
         {"value": "null"},
         {"key": "ann", "value": None},
+        {"value": r'{"mood": "\ud83d\ude00"}'},
     ]
     kbroker.produce(topic, records)
 
@@ -166,6 +167,7 @@ def test_records_are_chosen_by_key_and_by_text(kbroker, topic):
     assert offsets("-k", "ann") == [0, 4]
     assert offsets("-k", "anna", "-k", r"\xff\x00", "-k", "null") == [1, 2]
     assert offsets("--contains", "müller") == [0, 1]
+    assert offsets("--contains", "\N{GRINNING FACE}") == [5]
     assert offsets("--contains", "müller", "-k", "ann") == [0]
     assert offsets("--contains", "timeout", "-n", 1, "--follow") == [2]
 
