@@ -16,6 +16,11 @@ from kbroker_protocol.messages.offset_commit import (
     OffsetCommitRequestTopic,
 )
 from kbroker_protocol.messages.sync_group import SyncGroupRequest
+from kbroker_protocol.messages.txn_offset_commit import (
+    TxnOffsetCommitRequest,
+    TxnOffsetCommitRequestPartition,
+    TxnOffsetCommitRequestTopic,
+)
 from tests.support.clients import Client
 from tests.support.share import ACCEPT, ShareMember
 from tests.support.transactions import WireProducer
@@ -210,6 +215,23 @@ def test_a_transaction_whose_producer_is_shut_out_holds_nobody_back(
     kafka_broker.produce("orders", b"later", partition=0)
     assert [record.value for record in kafka_broker.records("orders")] == [b"later"]
     assert connect().call(DescribeTransactionsRequest(["ledger"])).transaction_states[0].transaction_state == state
+
+
+def test_a_fenced_producer_that_sends_offsets_is_told_of_its_epoch(inject, connect):
+    producer = WireProducer(connect(), version_2=True).start()
+    producer.write("orders", b"open")
+    inject("TxnOffsetCommit", "PRODUCER_FENCED")
+    topics = [TxnOffsetCommitRequestTopic("orders", partitions=[TxnOffsetCommitRequestPartition(0, 1)])]
+    request = TxnOffsetCommitRequest(producer.transactional_id, "billing", producer.id, producer.epoch, topics=topics)
+    assert producer.wire.call(request, 5).topics[0].partitions[0].error_code == ErrorCode.INVALID_PRODUCER_EPOCH
+    assert producer.abort() == ErrorCode.PRODUCER_FENCED
+
+
+def test_no_batch_overtakes_one_that_waits_for_the_previous_transaction(inject, connect):
+    producer = WireProducer(connect(), version_2=True).start()
+    inject("Produce", "CONCURRENT_TRANSACTIONS")
+    codes = [producer.produce("orders", b"a", sequence=sequence) for sequence in (0, 1, 0, 1)]
+    assert codes == [ErrorCode.CONCURRENT_TRANSACTIONS] * 2 + [ErrorCode.NONE] * 2
 
 
 def test_a_fenced_producer_stays_fenced_in_a_cluster(kafka_cluster):

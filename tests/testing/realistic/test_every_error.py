@@ -10,8 +10,11 @@ from kbroker_protocol.errors import ErrorCode
 from kbroker_protocol.messages import ApiKey
 from tests.security.requests import NOTHING_SHOWN, rows
 
-# What a coordinator that is loading really says.
-TOLD_OTHERWISE = {(ApiKey.HEARTBEAT, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS): ErrorCode.NONE}
+# What a group's coordinator really says.
+TOLD_OTHERWISE = {
+    (ApiKey.HEARTBEAT, ErrorCode.COORDINATOR_LOAD_IN_PROGRESS): ErrorCode.NONE,
+    (ApiKey.TXN_OFFSET_COMMIT, ErrorCode.PRODUCER_FENCED): ErrorCode.INVALID_PRODUCER_EPOCH,
+}
 # Or the whole request would fail, for want of its group or its session.
 PRELUDES = {
     ApiKey.OFFSET_DELETE: ApiKey.OFFSET_COMMIT,

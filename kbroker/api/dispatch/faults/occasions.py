@@ -11,6 +11,9 @@ from kbroker_protocol.topic_partition import TopicPartition
 
 _ALL_ACKS, _NO_ACKS = -1, 0
 _FIRST_EPOCH = 0
+_LOG_START_TIMESTAMPS = frozenset({-2, -4})  # the earliest offset, and the earliest on the broker's own disk
+_GROUP_KEY, _TRANSACTION_KEY = 0, 1
+_PREFERRED, _UNCLEAN = 0, 1
 
 
 class Occasion(NamedTuple):
@@ -21,6 +24,10 @@ class Occasion(NamedTuple):
 
 def since(version: int) -> Occasion:
     return Occasion(f"version {version} or later of the request", lambda hit: hit.call.version >= version)
+
+
+def before(version: int) -> Occasion:
+    return Occasion(f"version {version - 1} or earlier of the request", lambda hit: hit.call.version < version)
 
 
 def sequenced_batches(partitions: Mapping[TopicPartition, Any]) -> Iterator[tuple[TopicPartition, BatchHeader]]:
@@ -79,6 +86,7 @@ ACKS_ALL = Occasion("a write with acks=all", lambda hit: hit.request.acks == _AL
 AWAITED = Occasion("a write with acks=all or acks=1", lambda hit: hit.request.acks != _NO_ACKS)
 IDEMPOTENT = Occasion("an idempotent producer", lambda hit: any(sequenced_batches(hit.partitions)))
 TRANSACTIONAL = Occasion("a transactional producer", lambda hit: hit.transactional_id is not None)
+NOT_TRANSACTIONAL = Occasion("a producer without a transactional id", lambda hit: hit.transactional_id is None)
 RESUMING = Occasion("a producer that already has an epoch", lambda hit: hit.request.producer_epoch >= _FIRST_EPOCH)
 COMMITTING = Occasion("a commit", lambda hit: hit.request.committed)
 
@@ -87,8 +95,17 @@ KNOWS_LEADER_EPOCH = Occasion(
     "a client that sends the leader's epoch",
     lambda hit: any(part.current_leader_epoch >= _FIRST_EPOCH for part in hit.partitions.values()),
 )
+LOOKS_PAST_LOG_START = Occasion(
+    "a request for the latest offset, or for one by time",
+    lambda hit: any(part.timestamp not in _LOG_START_TIMESTAMPS for part in hit.partitions.values()),
+)
 IN_FETCH_SESSION = Occasion("a fetch in a session", lambda hit: hit.request.session_epoch > _FIRST_EPOCH)
 WANTS_STABLE_OFFSETS = Occasion("a consumer that asks for stable offsets", lambda hit: hit.request.require_stable)
+
+SEEKS_GROUP = Occasion("a search for a group's coordinator", lambda hit: hit.request.key_type == _GROUP_KEY)
+SEEKS_TRANSACTION = Occasion(
+    "a search for a transaction's coordinator", lambda hit: hit.request.key_type == _TRANSACTION_KEY
+)
 
 MEMBER = Occasion("a member of the group", lambda hit: bool(hit.members) and not is_joining(hit))
 NEWCOMER = Occasion("a member that is joining", is_joining)
@@ -99,9 +116,17 @@ CONSUMER_MEMBER = _member_of(GroupKind.CONSUMER, GroupKind.STREAMS)
 
 OPENS_SHARE_SESSION = Occasion("a session's first fetch", lambda hit: hit.request.share_session_epoch == _FIRST_EPOCH)
 IN_SHARE_SESSION = Occasion("a request in a session", lambda hit: not OPENS_SHARE_SESSION.holds(hit))
+CONTINUES_SHARE_SESSION = Occasion(
+    "a request that neither opens nor closes its session", lambda hit: hit.request.share_session_epoch > _FIRST_EPOCH
+)
 ACKNOWLEDGES = Occasion("a request that acknowledges records", lambda hit: bool(acknowledged(hit)))
 
 LOGIN = Occasion("a client on a SASL listener", lambda hit: hit.call.session.login is not None)
+DELETES_BY_ID = Occasion("a deletion by topic id", lambda hit: any(each.name is None for each in hit.request.topics))
+DELETES_BY_NAME = Occasion("a deletion by name", lambda hit: not DELETES_BY_ID.holds(hit))
+NAMES_PARTITIONS = Occasion("an election that names its partitions", lambda hit: bool(hit.request.topic_partitions))
+ELECTS_PREFERRED = Occasion("a preferred election", lambda hit: hit.request.election_type == _PREFERRED)
+ELECTS_UNCLEAN = Occasion("an unclean election", lambda hit: hit.request.election_type == _UNCLEAN)
 DELETES_CREDENTIALS = Occasion("a request that only deletes", lambda hit: not hit.request.upsertions)
 CANCELS_REASSIGNMENTS = Occasion(
     "a request that only cancels",
