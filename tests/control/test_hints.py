@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka import KafkaConsumer
 
-from kbroker.control.diagnosis.hints import HintLog
+from kbroker.control.diagnosis.hint_log import HintLog
 from kbroker.events import RequestWatch
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.create_topics import CreatableTopic, CreateTopicsRequest
@@ -27,7 +27,7 @@ def hints(broker, caplog):
     def logged():
         for _ in range(3):
             broker.run(broker.server.cluster.housekeeping.run_all)
-        return [record.getMessage() for record in caplog.records if record.name == "kbroker.control.diagnosis.hints"]
+        return [record.getMessage() for record in caplog.records if record.name == HintLog.__module__]
 
     return logged
 
@@ -97,7 +97,7 @@ def test_an_open_transaction_is_pointed_out_once_it_holds_a_reader_back(broker, 
 
 
 def test_a_broker_that_nobody_connects_to_says_so_once(broker, hints, caplog):
-    caplog.set_level(logging.INFO, "kbroker.control.diagnosis.hints")
+    caplog.set_level(logging.INFO, HintLog.__module__)
     for _ in range(8):
         logged = hints()
     [hint] = logged

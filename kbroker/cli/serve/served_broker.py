@@ -12,7 +12,8 @@ from kbroker.broker.topics.seeding import TopicSeed
 from kbroker.cli.serve.http_access import HttpAccess
 from kbroker.cli.serve.ready_file import keep_ready_file, remove_stale_ready_file
 from kbroker.config import BrokerConfig
-from kbroker.control.diagnosis.hints import HintLog, Hints
+from kbroker.control.diagnosis.hint_log import HintLog
+from kbroker.control.diagnosis.hints import Hints
 from kbroker.events import DataFolderLost
 from kbroker.network.binding import held_port
 from kbroker.server import Server

@@ -4,7 +4,6 @@ Only the first few requests of each kind on a connection are watched, which is w
 its place in them. After that, fetches cost what they always do, and produce requests are never looked at.
 """
 
-import logging
 from collections.abc import Hashable, Iterator
 from typing import TypeVar
 
@@ -29,8 +28,6 @@ from kbroker_protocol.messages.list_offsets import ListOffsetsRequest, ListOffse
 from kbroker_protocol.messages.metadata import MetadataResponse
 from kbroker_protocol.topic_partition import TopicPartition
 
-logger = logging.getLogger(__name__)
-
 EvidenceT = TypeVar("EvidenceT")
 
 _WATCHED_APIS = frozenset({ApiKey.METADATA, ApiKey.LIST_OFFSETS, ApiKey.FETCH})
@@ -39,9 +36,6 @@ _LATEST = -1
 _READ_COMMITTED = 1
 _MAX_SUSPECTS = 16
 _CLIENT_THAT_STALLS = "kafka-python-3."
-_MAX_LOGGED = 1000
-_CHECK_INTERVAL_MS = 5000
-_CHECKS_BEFORE_LONELY = 12
 _FRESH_MS = 600_000
 
 
@@ -266,28 +260,6 @@ def dropped_version_hint(used: DroppedVersionUsed) -> str:
 
 def no_client_hint(address: str) -> str:
     return f"no client has connected to {address}; check that the application is given this as bootstrap.servers"
-
-
-class HintLog:
-    """Logs each hint once, when it has held for two checks in a row, as a transaction under way does not."""
-
-    def __init__(self, cluster: Cluster, address: str) -> None:
-        self.hints = Hints(cluster)
-        self._address = address
-        self._check_count = 0
-        self._previous: list[Hint] = []
-        self._logged: set[Hashable] = set()
-        cluster.housekeeping.every(_CHECK_INTERVAL_MS, self._check)
-
-    async def _check(self) -> None:
-        self._check_count += 1
-        if self._check_count == _CHECKS_BEFORE_LONELY and not self.hints.has_had_clients:
-            logger.info("hint: %s", no_client_hint(self._address))  # an idle broker is nothing to warn of
-        previous, self._previous = self._previous, await self.hints.gather()
-        for hint in self._previous:
-            if hint in previous and hint.subject not in self._logged and len(self._logged) < _MAX_LOGGED:
-                self._logged.add(hint.subject)
-                logger.warning("hint: %s", hint.text)
 
 
 def _note_offered_ends(reader: _Reader, request: ListOffsetsRequest, response: ListOffsetsResponse) -> None:

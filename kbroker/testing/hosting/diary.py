@@ -8,13 +8,11 @@ import logging
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import DroppedVersionUsed, FaultFired
 from kbroker.clock import Clock
-from kbroker.control.diagnosis.hints import Hints, dropped_version_hint, no_client_hint
-from kbroker.control.diagnosis.timeline import Timeline, error_codes
-from kbroker.control.topics.partitions import describe_topics
-from kbroker.control.wording import quoted
-from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, ErrorAnswered, EventBus
+from kbroker.control.diagnosis.hints import Hints, dropped_version_hint
+from kbroker.control.diagnosis.likely_causes import LikelyCauses
+from kbroker.control.diagnosis.timeline import Timeline
+from kbroker.events import BugFound, ConnectionOpened, DataFolderLost, EventBus
 from kbroker.web.state.history import History
-from kbroker_protocol.errors import ErrorCode
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +31,8 @@ class Diary:
         self._losses: list[str] = []
         self._warnings: set[str] = set()
         self._cluster: Cluster | None = None
-        self._evidence: list[str] = []
-        self._last_read: str | None = None
+        self._causes = LikelyCauses()
         self._blocker: str | None = None
-        self._misdating_client: str | None = None
-        self._has_had_clients = False
         self._has_new_clients = False
 
     @property
@@ -51,8 +46,8 @@ class Diary:
         events.subscribe(DataFolderLost, self._on_loss)
         events.subscribe(FaultFired, lambda fired: self.fired.append(str(fired.rule)))
         events.subscribe(ConnectionOpened, self._on_connection)
-        events.subscribe(ErrorAnswered, self._on_error)
         events.subscribe(DroppedVersionUsed, self._on_dropped_version)
+        self._causes.listen(events)
 
     def follow(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -70,15 +65,15 @@ class Diary:
         self.timeline.clear()
         self.fired.clear()
         self._warnings.clear()
-        self._evidence = []
-        self._last_read = self._blocker = self._misdating_client = None
+        self._causes.forget()
+        self._blocker = None
         self.was_consulted = self._has_new_clients = False
         if self._cluster:
             self.hints.forget()
             self.history.forget()
 
     def note_read(self, topic: str, *, uncommitted: bool) -> None:
-        self.was_consulted, self._last_read = True, topic
+        self.was_consulted, self._causes.last_read = True, topic
         self.hints.note_reader(topic, "the test reads", uncommitted=uncommitted)
 
     def warn_once(self, warning: str | None) -> None:
@@ -88,30 +83,23 @@ class Diary:
             logger.warning(warning)
 
     def note_wait(self, topic: str) -> None:
-        self._last_read = None
+        self._causes.last_read = None
         self.hints.note_reader(topic, "the test waits for")
 
     def causes_of_timeout(self, blocker: str | None) -> list[str]:
         """`blocker` names the wait, if it kept an event loop from running."""
-        self._blocker, self._last_read = blocker, None
+        self._blocker, self._causes.last_read = blocker, None
         return self.likely_causes(needs_clients=True)
 
     def likely_causes(self, *, needs_clients: bool) -> list[str]:
         """`needs_clients` says that the failure could come from the lack of any."""
         self._gather_evidence()
-        causes = self._losses + self._evidence
-        if self._misdating_client is not None:
-            causes.append(
-                f"client {quoted(self._misdating_client)} was refused with INVALID_TIMESTAMP; the broker keeps the "
-                "real time, so if the test moves the client's clock ahead, raise log.message.timestamp.after.max.ms"
-            )
+        causes = self._losses + self._causes.texts(self.address if needs_clients and not self._blocker else None)
         if self._blocker:
             causes.append(
                 f"{self._blocker}() blocked the running event loop, so no client or task on that loop could work; "
                 f"use `await {self._blocker}_async(...)`"
             )
-        elif needs_clients and self.address and not self._has_had_clients:
-            causes.append(no_client_hint(self.address))
         return causes
 
     def raise_bug(self) -> None:
@@ -129,22 +117,11 @@ class Diary:
             raise AssertionError(f"kbroker lost its data: {losses[0]}. Stop the broker before you change its folder")
 
     def _gather_evidence(self) -> None:
-        if (cluster := self._cluster) is None:
-            return
-        hints = {hint.subject: hint.text for hint in self.hints.current()}
-        # Only its last read: an earlier one that found nothing was what the test expected.
-        if (name := self._last_read) is not None and cluster.topics.find(name) is None:
-            missing = f"the test last read {quoted(name)}, and no topic has that name; {describe_topics(cluster)}"
-            hints.setdefault(("near miss", name), missing)
-        self._evidence = list(hints.values())
+        if self._cluster:
+            self._causes.gather(self._cluster, self.hints)
 
     def _on_connection(self, _: ConnectionOpened) -> None:
-        self._has_had_clients = self._has_new_clients = True
-
-    def _on_error(self, event: ErrorAnswered) -> None:
-        code = ErrorCode.INVALID_TIMESTAMP
-        if code in error_codes(event.response) and not any(code.name in fault for fault in self.fired):
-            self._misdating_client = event.client_id
+        self._has_new_clients = True
 
     def _on_dropped_version(self, used: DroppedVersionUsed) -> None:
         self.version_hint = self.version_hint or dropped_version_hint(used)

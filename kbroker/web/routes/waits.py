@@ -66,7 +66,7 @@ class _Silence(Input, frozen=True):
 async def wait_for_records(request: web.Request) -> web.Response:
     """Until the topic has at least `count` committed records. Like every wait, it answers 412 on a timeout."""
     console, wanted = request.app[CONSOLE], query_of(request, _RecordsWait)
-    console.hints.note_reader(wanted.topic, "a test waits for")
+    _note_wait(console, wanted.topic)
     wait = partial(waits.wait_for_records, console.cluster, wanted.topic, wanted.count, limit=_MAX_RECORDS_RETURNED)
     views = (record_view(record, record.partition) for record in await _wait(console, wanted, wait))
     count = await count_topic(console.cluster, wanted.topic)
@@ -131,7 +131,7 @@ async def wait_for_record(request: web.Request) -> web.Response:
     async def choose(records: list[Record]) -> Record | None:
         return next(filter(matches, records), None)
 
-    console.hints.note_reader(wanted.topic, "a test waits for")
+    _note_wait(console, wanted.topic)
     wait = partial(waits.wait_for_record, console.cluster, wanted.topic, choose, " and ".join(phrases))
     record = await _wait(console, wanted, wait)
     return reply(record_view(record, record.partition))
@@ -158,12 +158,17 @@ def _key_of(wanted: _RecordWait) -> bytes | None:
     return bytes.fromhex(wanted.key_hex)
 
 
+def _note_wait(console: Console, topic: str) -> None:
+    console.trial.causes.last_read = None
+    console.hints.note_reader(topic, "a test waits for")
+
+
 async def _wait(console: Console, wanted: _Wait, wait: Callable[[float], Awaitable[ResultT]]) -> ResultT:
     try:
         async with console.watching_appends():
             return await wait(wanted.timeout_ms / 1000)
     except waits.WaitTimedOut as timed_out:
-        console.trial.has_waited_in_vain = True
+        console.trial.has_waited_in_vain, console.trial.causes.last_read = True, None
         causes = [f"Likely cause: {hint.text}" for hint in await console.hints.gather()]
         # Not 408, which some HTTP clients answer by asking again.
         raise Refusal(HTTPStatus.PRECONDITION_FAILED, "\n".join([str(timed_out), *causes])) from None

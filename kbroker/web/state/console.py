@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.diagnosis.hints import Hint, Hints, no_client_hint
+from kbroker.control.diagnosis.hints import Hints
 from kbroker.control.pacing import Pace
 from kbroker.control.schemas.decoding import Coding
 from kbroker.control.schemas.registry import Registry
@@ -46,8 +46,6 @@ class Console:
         self._feed_users = 0
         self._fetches_users = 0
         self._changes: set[asyncio.Future[Any]] = set()
-        self._last_hints: list[Hint] = []
-        self._has_had_clients = False
         self.follow(cluster, history)
         self.resume(hints, registry)
 
@@ -83,10 +81,8 @@ class Console:
     def likely_causes(self) -> list[str]:
         """Of a stopped broker, those that were found last."""
         if self.is_running:
-            self._last_hints = self.hints.current()
-            self._has_had_clients |= self.hints.has_had_clients
-        is_lonely = self.trial.has_waited_in_vain and not self._has_had_clients
-        return [hint.text for hint in self._last_hints] + [no_client_hint(self.bootstrap_servers)] * is_lonely
+            self.trial.causes.gather(self.cluster, self.hints)
+        return self.trial.causes.texts(self.bootstrap_servers if self.trial.has_waited_in_vain else None)
 
     async def run_alone(self, change: Callable[[], Awaitable[ResultT]]) -> ResultT:
         """For a change that stops or starts nodes. Requests and chaos wait for it, and it is never left half made."""

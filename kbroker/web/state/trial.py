@@ -12,6 +12,7 @@ from kbroker.broker.events import FaultFired
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
 from kbroker.control.chaos.rules import chaos_rules
+from kbroker.control.diagnosis.likely_causes import LikelyCauses
 from kbroker.control.diagnosis.timeline import Timeline
 from kbroker.events import BugFound, RequestAnswered, RequestWatch
 from kbroker.faults import FaultRule
@@ -20,6 +21,7 @@ from kbroker.faults import FaultRule
 class Trial:
     def __init__(self) -> None:
         self.timeline: Timeline | None = None
+        self.causes = LikelyCauses()
         self.node_changes = NodeChanges()
         self.first_bug: BugFound | None = None
         self.has_waited_in_vain = False
@@ -33,6 +35,7 @@ class Trial:
         """For each start of the broker."""
         self._cluster, self._is_ready_for_chaos = cluster, False
         cluster.events.subscribe(BugFound, self._note_bug)
+        self.causes.listen(cluster.events)
         if self.timeline:
             self.timeline.follow(cluster)
         if self._outages:
@@ -63,6 +66,7 @@ class Trial:
     def forget(self) -> None:
         """The next test starts with a clean sheet."""
         self.first_bug, self.has_waited_in_vain, self.seed, self.fired = None, False, None, Counter()
+        self.causes.forget()
         if self.timeline:
             self.timeline.clear()
 

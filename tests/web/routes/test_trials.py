@@ -3,6 +3,7 @@
 import pytest
 from confluent_kafka import Consumer, Producer
 
+from kbroker_protocol.errors import ErrorCode
 from tests.support.batches import batch_of
 from tests.support.transactions import WireProducer
 from tests.support.waiting import PATIENCE_S, wait_until
@@ -59,6 +60,26 @@ def test_that_no_client_came_is_blamed_only_after_a_wait_in_vain(tmp_path):
         assert console.send("GET", "/api/timeline")[1] == b"No events are recorded; POST /api/timeline begins that.\n"
         assert console.send("GET", "/api/wait/records?topic=t&timeout_ms=0")[0] == 412
         assert console.timeline("Likely cause: no client has connected")
+
+
+def test_the_timeline_names_a_missing_topic_only_if_it_was_read_last(console, wire):
+    wire.create_topic("orders")
+    assert refusal(console, "GET", "/api/topics/sales/records")[0] == 404
+    assert console.timeline("Likely cause: the test last read 'sales', and no topic has that name; .* 'orders'")
+    console.get("/api/wait/records", topic="orders", count=0)
+    assert not console.timeline("last read")
+
+
+def test_the_timeline_blames_a_clients_clock_unless_the_error_was_injected(console, wire):
+    wire.create_topic("t")
+    console.post("/api/faults", api="Produce", error="INVALID_TIMESTAMP")
+    assert wire.produce("t", batch_of(b"a")).error_code == ErrorCode.INVALID_TIMESTAMP
+    assert not console.timeline("Likely cause: .*clock")
+    console.post("/api/clear")
+    wire.produce("t", batch_of(b"a", timestamp_ms=2**50))
+    assert console.timeline("Likely cause: client 'wire' was refused with INVALID_TIMESTAMP")
+    console.post("/api/clear")
+    assert not console.timeline("Likely cause: .*clock")
 
 
 def test_the_check_fails_until_a_fault_has_fired(console, wire):

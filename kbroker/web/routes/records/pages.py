@@ -70,6 +70,7 @@ class Page(msgspec.Struct):
 @answers(Page)
 async def read_page(request: web.Request) -> web.Response:
     """A page may be short or empty though more records match. Pass `next` as `cursor` until it is null."""
+    request.app[CONSOLE].trial.causes.last_read = request.match_info["topic"]
     topic, query = topic_of(request), query_of(request, _PageQuery)
     is_backward = query.order is Order.NEWEST
     wanted = Filter(_keys(query), query.text)
