@@ -22,7 +22,7 @@ from kbroker_protocol.messages.txn_offset_commit import (
     TxnOffsetCommitRequestTopic,
 )
 from tests.support.clients import Client
-from tests.support.share import ACCEPT, ShareMember
+from tests.support.share import ACCEPT, ShareMember, share_offsets
 from tests.support.transactions import WireProducer
 from tests.support.waiting import PATIENCE_S, wait_until
 from tests.support.wire import Wire
@@ -284,3 +284,16 @@ def test_a_share_fetch_tells_of_the_failure_beside_its_records(kafka_broker, inj
         assert (part.error_code, part.acknowledge_error_code) == (ErrorCode.NONE, ErrorCode.INVALID_RECORD_STATE)
         inject("ShareGroupHeartbeat", "UNKNOWN_MEMBER_ID")
         assert [sharer.heartbeat().error_code for _ in range(2)] == [ErrorCode.UNKNOWN_MEMBER_ID] * 2
+
+
+def test_a_share_fetch_that_meets_a_corrupt_record_has_acknowledged_the_last(kafka_broker, inject):
+    with ShareMember(kafka_broker.bootstrap_servers, "jobs", "orders") as sharer:
+        sharer.join().acquire()
+        kafka_broker.produce("orders", b"a", partition=0)
+        assert sharer.acquire() == [(0, 0, 1)]
+        kafka_broker.produce("orders", b"b", partition=0)
+        inject("ShareFetch", "CORRUPT_MESSAGE")
+        [part] = sharer.share_fetch((0, 0, ACCEPT)).responses[0].partitions
+        assert (part.error_code, part.acknowledge_error_code) == (ErrorCode.CORRUPT_MESSAGE, ErrorCode.NONE)
+        assert share_offsets(sharer, "jobs")["orders", 0] == (1, 1)
+        assert sharer.acquire() == [(1, 1, 1)]

@@ -194,16 +194,27 @@ def _without_leaders(hit: Hit, code: ErrorCode) -> Answer:
 
 def _for_acknowledgements(hit: Hit, code: ErrorCode) -> Answer:
     """The ShareFetch goes on to fetch."""
+    return _mark_acknowledged(hit, hit.request, "acknowledge_error_code", code)
+
+
+def _after_acknowledgements(hit: Hit, code: ErrorCode) -> Answer:
+    """Only the read fails, and Kafka has taken the ShareFetch's acknowledgements by then."""
+    if not (hit.rule.realistic and acknowledged(hit)):
+        return _refuse_parts(hit, code)
+    return _mark_acknowledged(hit, msgspec.structs.replace(hit.request, max_records=0), "error_code", code)
+
+
+def _mark_acknowledged(hit: Hit, request: Any, field: str, code: ErrorCode) -> Answer:
     names = acknowledged(hit)
 
     def amend(response: Any) -> Any:
         for topic in response.responses:
             for part in topic.partitions:
                 if (name_of(hit.call, topic.topic_id), part.partition_index) in names:
-                    part.acknowledge_error_code = code
+                    setattr(part, field, code)
         return response
 
-    return once_answered(hit.handle(), amend)
+    return once_answered(hit.handler.handle(hit.call, request), amend)
 
 
 def _for_each_leaver(hit: Hit, code: ErrorCode) -> Answer:
@@ -244,6 +255,7 @@ _EXACT_PLACES: _Places = {
     (ApiKey.PRODUCE, ErrorCode.UNKNOWN_PRODUCER_ID): _with_log_start,
     (ApiKey.PRODUCE, ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER): _with_log_start,
     (ApiKey.METADATA, ErrorCode.LEADER_NOT_AVAILABLE): _without_leaders,
+    (ApiKey.SHARE_FETCH, ErrorCode.CORRUPT_MESSAGE): _after_acknowledgements,
     (ApiKey.LEAVE_GROUP, ErrorCode.UNKNOWN_MEMBER_ID): _for_each_leaver,
     (ApiKey.LEAVE_GROUP, ErrorCode.FENCED_INSTANCE_ID): _for_each_leaver,
 }
