@@ -48,7 +48,7 @@ def test_topic_command_creates_grows_describes_and_deletes(tool, wire):
     assert "Topic 'orders' already exists" in tool(create, status=1)
     tool("TopicCommand --alter --topic orders --partitions 3")
     summary, *partitions = tool("TopicCommand --describe --topic orders").splitlines()
-    assert summary.endswith("PartitionCount: 3\tReplicationFactor: 1\tConfigs: retention.ms=5000")
+    assert summary.endswith("PartitionCount: 3\tReplicationFactor: 1\tConfigs: min.insync.replicas=1,retention.ms=5000")
     assert [line.split()[:10] for line in partitions] == [
         f"Topic: orders Partition: {index} Leader: 1 Replicas: 1 Isr: 1".split() for index in range(3)
     ]
