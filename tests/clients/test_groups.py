@@ -92,6 +92,7 @@ def test_a_static_member_returns_to_its_partitions_without_a_rebalance(client, t
     assert leader.rebalances == rebalances
 
 
+@pytest.mark.full
 def test_a_member_killed_mid_stream_loses_no_record(client, library, bootstrap, topic, group, shortest_session_ms):
     manual = {"enable.auto.commit": False}
     client.create_topic(topic, 4)

@@ -38,6 +38,7 @@ def values_from(consumer):
 
 
 @pytest.mark.parametrize("api_version", API_VERSIONS, ids=str)
+@pytest.mark.full
 def test_pinned_kafka_python_shares_a_topic_with_unpinned_and_resumes_from_its_commit(broker, wire, topic, api_version):
     wire.create_topic(topic)
     values = []

@@ -93,6 +93,7 @@ def librdkafka():
 
 
 @pytest.mark.parametrize("image", TYPICAL)
+@pytest.mark.full
 def test_a_typical_environment_starts_without_a_warning_and_serves(tmp_path, librdkafka, image):
     host, inner, zookeeper = free_ports(3)
     lines = TYPICAL[image].format(host=host, inner=inner, zookeeper=zookeeper).strip().splitlines()

@@ -91,6 +91,7 @@ def test_a_bug_an_idle_fault_or_a_misused_marker_fails_only_its_own_test(run_pyt
 
 
 @pytest.mark.parametrize("fixtures", ["", "kafka_broker_factory"])
+@pytest.mark.full
 def test_chaos_without_a_broker_is_no_pass(run_pytest, fixtures):
     source = f"""
         import pytest
@@ -103,6 +104,7 @@ def test_chaos_without_a_broker_is_no_pass(run_pytest, fixtures):
     assert "kafka_chaos needs" in result.stdout
 
 
+@pytest.mark.full
 def test_a_seed_gives_the_same_faults_again_and_xdist_carries_the_report(run_pytest):
     source = f"""
         import sys, contextlib, pytest
@@ -125,6 +127,7 @@ def test_a_seed_gives_the_same_faults_again_and_xdist_carries_the_report(run_pyt
     assert schedule.findall(run_pytest(source, *shlex.split(arguments)).stdout) == [("2", faults, arguments)]
 
 
+@pytest.mark.full
 def test_a_failure_shows_its_timeline_and_keeps_its_data_if_asked(run_pytest, tmp_path):
     source = f"""
         import sys, pytest

@@ -75,6 +75,7 @@ def wait_for_bookings(broker, teller, count):
 
 @pytest.mark.parametrize("client_name", ["confluent_kafka", pytest.param("aiokafka", marks=pytest.mark.full)])
 @pytest.mark.parametrize(("seed", "rounds"), [(1, 3), pytest.param(2, 12, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_the_total_never_changes_and_each_transfer_is_booked_once(tmp_path, client_name, seed, rounds):
     chance = random.Random(seed)
     script = Path(__file__).parent / "tellers" / f"{client_name}_teller.py"

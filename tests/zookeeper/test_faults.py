@@ -58,6 +58,7 @@ def test_kafkas_stock_file_starts_with_one_warning_when_no_zookeeper_runs(tmp_pa
             assert broker.stop() == 0
 
 
+@pytest.mark.full
 def test_a_zookeeper_that_never_answers_does_not_hold_up_serving(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         settings = {"zookeeper.connect": f"127.0.0.1:{mute.getsockname()[1]}", "broker.id": -1}

@@ -15,6 +15,7 @@ from tests.web.documented import ConsoleOfJson
 from tests.web.scenes import join_alone, refusal, served, values_in
 
 
+@pytest.mark.full
 def test_a_producer_carries_on_through_a_crash_and_its_fault_outlasts_it(temporary):
     console = temporary
     producer = Producer({"bootstrap.servers": console.ready["bootstrap_servers"], "enable.idempotence": True})
