@@ -1,3 +1,5 @@
+# No position is negative, so the compiled build need not look for one before it checks the bounds.
+# cython: wraparound=False
 """The fast check of a batch's records, which builds no objects.
 
 It says either "sound" or "not sure". It never passes what `records.decode_records` refuses, and leaves it to that

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from kbroker_protocol.batch import (
+    CHECKSUMMED_FROM,
     COMPRESSION_MASK,
     CONTROL_FLAG,
     HEADER,
@@ -19,7 +20,7 @@ from kbroker_protocol.batch import (
     NO_TIMESTAMP,
     BatchHeader,
     WritableBuffer,
-    checksum,
+    crc32c_function,
     read_header,
     write_header,
 )
@@ -30,6 +31,8 @@ from kbroker_protocol.records import Record, build_batch, decode_records
 from kbroker_protocol.varint import read_varint
 
 _UNUSUAL_ATTRIBUTES = COMPRESSION_MASK | CONTROL_FLAG | LOG_APPEND_TIME_FLAG
+_CHECKSUMMED = slice(CHECKSUMMED_FROM, None)
+_unpack_header = HEADER.unpack_from
 _MAX_INT64 = 2**63 - 1
 # The length of the smallest message of any format.
 _MIN_LENGTH = 14
@@ -74,37 +77,40 @@ def validate_batch(batch: WritableBuffer, rules: BatchRules, now_ms: int, light_
     size_bytes = len(batch)
     if size_bytes < HEADER_BYTES:
         return validate_batch(_only_batch(batch), rules, now_ms, light_only)
-    header = BatchHeader(*HEADER.unpack_from(batch))
-    if header.length + LOG_OVERHEAD_BYTES != size_bytes or header.magic != MAGIC:
+    fields = _unpack_header(batch)
+    header = BatchHeader(*fields)
+    # Compiled code is slow to look up the header's attributes.
+    offset, length, _, magic, crc, attributes, last_delta, base_ms, max_ms, producer_id, _, sequence, count = fields
+    if length + LOG_OVERHEAD_BYTES != size_bytes or magic != MAGIC:
         return validate_batch(_only_batch(batch), rules, now_ms, light_only)
-    if header.base_offset:
-        raise _invalid(f"A batch's base offset must be 0, not {header.base_offset}.")
+    if offset:
+        raise _invalid(f"A batch's base offset must be 0, not {offset}.")
     if size_bytes > rules.max_message_bytes:
         raise _too_large(size_bytes, rules)
-    if checksum(batch) != header.crc:
+    view = batch if isinstance(batch, memoryview) else memoryview(batch)
+    if crc32c_function()(view[_CHECKSUMMED]) != crc:
         raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its checksum.")
-    count = header.record_count
-    if count <= 0 or count != header.last_offset_delta + 1:
-        raise _invalid(f"The batch declares {count} records, and a last offset delta of {header.last_offset_delta}.")
-    if header.base_sequence < 0 <= header.producer_id:
-        raise _invalid(f"The batch of producer {header.producer_id} has the sequence {header.base_sequence}.")
+    if count <= 0 or count != last_delta + 1:
+        raise _invalid(f"The batch declares {count} records, and a last offset delta of {last_delta}.")
+    if sequence < 0 <= producer_id:
+        raise _invalid(f"The batch of producer {producer_id} has the sequence {sequence}.")
 
-    if header.attributes & _UNUSUAL_ATTRIBUTES or size_bytes > _QUICK_SCAN_BYTES or count > rules.max_records:
+    if attributes & _UNUSUAL_ATTRIBUTES or size_bytes > _QUICK_SCAN_BYTES or count > rules.max_records:
         data, start = _record_data(batch, header, rules, light_only), 0
     else:
         # Bytes are so much quicker to index than a view that the copy pays.
-        data, start = bytes(batch), HEADER_BYTES
+        data, start = view.tobytes(), HEADER_BYTES
     deltas = scan_records(data, start, count, rules.compact)
     if deltas is None:
         return _validate_each_record(batch, header, data[start:], rules, now_ms, light_only)
 
-    earliest_ms, latest_ms = header.base_timestamp_ms + deltas[0], header.base_timestamp_ms + deltas[1]
+    earliest_ms, latest_ms = base_ms + deltas[0], base_ms + deltas[1]
     if not (
-        latest_ms == header.max_timestamp_ms
+        latest_ms == max_ms
         and latest_ms - now_ms <= rules.timestamp_after_max_ms
         and now_ms - earliest_ms <= rules.timestamp_before_max_ms
         and not rules.log_append_time
-        and not header.attributes & LOG_APPEND_TIME_FLAG
+        and not attributes & LOG_APPEND_TIME_FLAG
     ):
         if _needs_record_checks(header, earliest_ms, latest_ms, rules, now_ms):
             return _validate_each_record(batch, header, data[start:], rules, now_ms, light_only)
