@@ -58,15 +58,6 @@ class PartitionLog(WritableLog):
         """The first offset that compaction has yet to see."""
         return max(self.progress.cleaner_offset, self.log_start_offset)
 
-    @property
-    def unsynced_messages(self) -> int:
-        return self.log_end_offset - self.durability.recovery_point
-
-    @property
-    def has_unsynced_segments(self) -> bool:
-        """Whether a segment has rolled since the last sync. Until one succeeds, a crash means checking it again."""
-        return self.durability.pending_snapshot is not None
-
     def replay(self) -> Iterator[tuple[BatchHeader, memoryview]]:
         """Every batch of a journal. Raises DataFolderError."""
         checked, self._checked_batches = self._checked_batches, None

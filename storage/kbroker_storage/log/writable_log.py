@@ -26,7 +26,7 @@ from kbroker_storage.segments.log_folder import LogFolder
 from kbroker_storage.segments.segment import Segment
 
 # The base offset, length and leader epoch, which lie outside the checksum.
-_PLACEMENT = struct.Struct(">qii")
+_place = struct.Struct(">qii").pack_into
 
 
 class AppendResult(msgspec.Struct, gc=False):
@@ -65,6 +65,15 @@ class WritableLog(ReadableLog):
         self._config = config
         self._active.index_interval_bytes = config.index_interval_bytes
         self._limits = None
+
+    @property
+    def unsynced_messages(self) -> int:
+        return self.log_end_offset - self.durability.recovery_point
+
+    @property
+    def has_unsynced_segments(self) -> bool:
+        """Whether a segment has rolled since the last sync. Until one succeeds, a crash means checking it again."""
+        return self.durability.pending_snapshot is not None
 
     def append(
         self,
@@ -126,28 +135,30 @@ class WritableLog(ReadableLog):
     def _store(self, header: BatchHeader, batch: WritableBuffer, leader_epoch: int, now_ms: int) -> int:
         base_offset = header.base_offset = self.log_end_offset
         header.leader_epoch = leader_epoch
-        _PLACEMENT.pack_into(batch, 0, base_offset, header.length, leader_epoch)
+        _place(batch, 0, base_offset, header.length, leader_epoch)
         self._write(header, batch, now_ms)
         return base_offset
 
     def _write(self, header: BatchHeader, batch: Buffer, now_ms: int) -> None:
-        last_offset = header.base_offset + header.last_offset_delta
+        last_offset, timestamp_ms = header.base_offset + header.last_offset_delta, header.max_timestamp_ms
         try:
             limits = self._limits or self._prepare_active(header)
             if self._active.size_bytes and (
                 self._active.size_bytes + len(batch) > limits.size_bytes
-                or header.max_timestamp_ms > limits.timestamp_ms
+                or timestamp_ms > limits.timestamp_ms
                 or now_ms > limits.clock_ms
                 or last_offset > limits.last_offset
             ):
                 self._roll(now_ms)
                 limits = self._prepare_active(header)
-            indexed = self._active.append(batch, last_offset, header.max_timestamp_ms)
+            indexed = self._active.append(batch, last_offset, timestamp_ms)
         except OSError as error:
             self._undo_write()
             raise self._storage_error("write to", error) from error
-        if indexed and self._active.indexes.is_full(self._config.segment_index_bytes):
-            limits.size_bytes = 0
+        if indexed:
+            indexes = self._active.indexes
+            if indexes.is_full(self._config.segment_index_bytes):
+                limits.size_bytes = 0
         self.log_end_offset = last_offset + 1
         if header.leader_epoch > self.epochs.latest:
             self.epochs.begin(header.leader_epoch, header.base_offset)

@@ -3,8 +3,6 @@
 The state is a function of the log: replaying the batches after a snapshot gives what appending them gave.
 """
 
-import msgspec
-
 from kbroker_protocol.batch import (
     CONTROL_FLAG,
     NO_TIMESTAMP,
@@ -24,11 +22,16 @@ NO_COORDINATOR_EPOCH = -1
 _REMEMBERED_BATCHES = 5
 
 
-class StoredBatch(msgspec.Struct, frozen=True, gc=False):
-    base_sequence: int
-    last_offset_delta: int
-    base_offset: int
-    max_timestamp_ms: int
+class StoredBatch:
+    """Like Producer, it is not a msgspec structure, because a compiled class's attributes need no look-up."""
+
+    __slots__ = ("base_offset", "base_sequence", "last_offset_delta", "max_timestamp_ms")
+
+    def __init__(self, base_sequence: int, last_offset_delta: int, base_offset: int, max_timestamp_ms: int) -> None:
+        self.base_sequence = base_sequence
+        self.last_offset_delta = last_offset_delta
+        self.base_offset = base_offset
+        self.max_timestamp_ms = max_timestamp_ms
 
     @property
     def last_sequence(self) -> int:
@@ -39,14 +42,24 @@ class StoredBatch(msgspec.Struct, frozen=True, gc=False):
         return self.base_offset + self.last_offset_delta
 
 
-class Producer(msgspec.Struct):
-    epoch: int
-    # The latest of this epoch that have sequences. There are none just after a marker has raised the epoch.
-    batches: list[StoredBatch]
-    # Of the producer's last batch of any kind, markers included.
-    last_offset: int = -1
-    last_timestamp_ms: int = NO_TIMESTAMP
-    coordinator_epoch: int = NO_COORDINATOR_EPOCH
+class Producer:
+    __slots__ = ("batches", "coordinator_epoch", "epoch", "last_offset", "last_timestamp_ms")
+
+    def __init__(
+        self,
+        epoch: int,
+        batches: list[StoredBatch],
+        last_offset: int = -1,
+        last_timestamp_ms: int = NO_TIMESTAMP,
+        coordinator_epoch: int = NO_COORDINATOR_EPOCH,
+    ) -> None:
+        self.epoch = epoch
+        # The latest of this epoch that have sequences. There are none just after a marker has raised the epoch.
+        self.batches = batches
+        # Of the producer's last batch of any kind, markers included.
+        self.last_offset = last_offset
+        self.last_timestamp_ms = last_timestamp_ms
+        self.coordinator_epoch = coordinator_epoch
 
     @property
     def last_sequence(self) -> int:
@@ -65,25 +78,25 @@ class ProducerState:
 
     def check(self, header: BatchHeader, must_start_at_zero: bool) -> StoredBatch | None:
         """Returns the batch that this one repeats, or None if it is the next. Raises KafkaError if it is neither."""
-        producer = self.by_id.get(header.producer_id)
+        producer_id, sequence = header.producer_id, header.base_sequence
+        producer = self.by_id.get(producer_id)
         if producer is None and not must_start_at_zero:
             return None
         expected = 0
         if producer is not None and header.producer_epoch == producer.epoch:
             for batch in producer.batches:
-                if batch.base_sequence == header.base_sequence and batch.last_offset_delta == header.last_offset_delta:
+                if batch.base_sequence == sequence and batch.last_offset_delta == header.last_offset_delta:
                     return batch
             if producer.batches:
-                expected = (producer.batches[-1].last_sequence + 1) & SEQUENCE_MASK
+                batch = producer.batches[-1]
+                expected = (batch.base_sequence + batch.last_offset_delta + 1) & SEQUENCE_MASK
         else:
-            self.check_epoch(header.producer_id, header.producer_epoch)
-        if header.base_sequence != expected:
-            raise KafkaError(
-                ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER,
-                f"Producer {header.producer_id} sent sequence {header.base_sequence}, where {expected} was next.",
-            )
-        if header.producer_id in self.open_transactions and not header.is_transactional:
-            message = f"Producer {header.producer_id} sent a plain batch while its transaction is open."
+            self.check_epoch(producer_id, header.producer_epoch)
+        if sequence != expected:
+            message = f"Producer {producer_id} sent sequence {sequence}, where {expected} was next."
+            raise KafkaError(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, message)
+        if producer_id in self.open_transactions and not header.is_transactional:
+            message = f"Producer {producer_id} sent a plain batch while its transaction is open."
             raise KafkaError(ErrorCode.INVALID_TXN_STATE, message)
         return None
 
@@ -101,18 +114,17 @@ class ProducerState:
         elif header.producer_epoch != producer.epoch and not _is_late_marker(header, producer):
             producer.epoch = header.producer_epoch
             producer.batches.clear()
-        producer.last_offset = header.base_offset + header.last_offset_delta
-        producer.last_timestamp_ms = header.max_timestamp_ms
-        if header.attributes & TRANSACTIONAL_FLAG:
-            if header.attributes & CONTROL_FLAG:
+        base_offset, last_delta, timestamp_ms = header.base_offset, header.last_offset_delta, header.max_timestamp_ms
+        producer.last_offset = base_offset + last_delta
+        producer.last_timestamp_ms = timestamp_ms
+        if (attributes := header.attributes) & TRANSACTIONAL_FLAG:
+            if attributes & CONTROL_FLAG:
                 return self._end_transaction(producer, header, batch)
-            self.open_transactions.setdefault(header.producer_id, header.base_offset)
-        if header.base_sequence >= 0:
-            producer.batches.append(
-                StoredBatch(header.base_sequence, header.last_offset_delta, header.base_offset, header.max_timestamp_ms)
-            )
+            self.open_transactions.setdefault(header.producer_id, base_offset)
+        if (sequence := header.base_sequence) >= 0:
+            producer.batches.append(StoredBatch(sequence, last_delta, base_offset, timestamp_ms))
             if len(producer.batches) > _REMEMBERED_BATCHES:
-                del producer.batches[0]
+                producer.batches.pop(0)
         return None
 
     def last_batch_ends(self) -> set[int]:

@@ -15,6 +15,7 @@ from kbroker_storage.disk.open_files import File, OpenFiles
 _OFFSET_ENTRY = struct.Struct(">ii")
 # The largest timestamp so far; and the relative last offset of the first batch that has it.
 _TIME_ENTRY = struct.Struct(">qi")
+_OFFSET_ENTRY_BYTES, _TIME_ENTRY_BYTES = _OFFSET_ENTRY.size, _TIME_ENTRY.size
 _BUFFERED_ENTRIES = 128
 
 # Entries hold offsets and positions in 32 bits.
@@ -147,10 +148,10 @@ class SegmentIndexes:
         return True
 
     def is_full(self, max_bytes: int) -> bool:
+        if (self.offsets.count + 1) * _OFFSET_ENTRY_BYTES > max_bytes:
+            return True
         # The time index keeps room for the entry that completes it.
-        return (self.offsets.count + 1) * _OFFSET_ENTRY.size > max_bytes or (
-            self.times.count + 2
-        ) * _TIME_ENTRY.size > max_bytes
+        return (self.times.count + 2) * _TIME_ENTRY_BYTES > max_bytes
 
     def complete(self) -> None:
         """Writes out all that `load` needs."""

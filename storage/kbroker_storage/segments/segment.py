@@ -133,7 +133,7 @@ class Segment:
 
     def append(self, batch: Buffer, last_offset: int, max_timestamp_ms: int) -> bool:
         """Returns whether the indexes grew. After an OSError, `trim` must succeed before anything else is appended."""
-        indexes = self._indexes or self.indexes
+        indexes = self.indexes if self._indexes is None else self._indexes
         position = self.size_bytes
         self.file.write(position, batch)
         self.size_bytes = position + len(batch)

@@ -18,6 +18,17 @@ def end(disk, producer_id, committed, epoch=0):
     disk.log.append_marker(producer_id, epoch, Marker(committed, 5), 0, NOW_MS + 1)
 
 
+def fields_of(value):
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+def remembered_producers(disk):
+    return {
+        producer_id: fields_of(producer) | {"batches": list(map(fields_of, producer.batches))}
+        for producer_id, producer in disk.log.producers.by_id.items()
+    }
+
+
 @pytest.mark.parametrize("stop", ["close", "abandon"])
 @pytest.mark.parametrize("segment_bytes", [200, 600, 10**6])
 @pytest.mark.parametrize("synced", [True, False])
@@ -33,13 +44,13 @@ def test_open_and_aborted_transactions_are_known_after_any_stop(new_disk, stop, 
     end(disk, 1, committed=False, epoch=1)  # 6
     write(disk, 2, 2)
     end(disk, 4, committed=False)  # 8
-    producers = disk.log.producers.by_id
+    producers = remembered_producers(disk)
     if synced:
         disk.sync()
     for _ in range(2):
         getattr(disk.manager, stop)()
         disk.start()
-    assert disk.log.producers.by_id == producers
+    assert remembered_producers(disk) == producers
     assert disk.log.stable_offset == 5
     assert disk.log.aborted_transactions(0, 9) == [(2, 1), (1, 0)]
     assert disk.log.aborted_transactions(0, 1) == disk.log.aborted_transactions(3, 5) == [(1, 0)]
