@@ -35,8 +35,7 @@ from kbroker_protocol.producer import Producer
 from kbroker_protocol.topic_partition import TopicPartition
 from kbroker_protocol.validation import CheckedBatch, InvalidRecords, validate_batch
 
-_NO_ACKS, _ALL_ACKS = 0, -1
-_VALID_ACKS = (_ALL_ACKS, _NO_ACKS, 1)
+_NO_ACKS, _LEADER_ACKS, _ALL_ACKS = 0, 1, -1
 _NO_ERROR = ErrorCode.NONE.value  # an enum's member is slow to look up
 _ADMIN_CLIENT_ID = "__admin_client"
 _TRANSACTION_V2_SINCE = 12
@@ -93,9 +92,10 @@ def _add_hints(call: Call, response: ProduceResponse) -> None:
 )
 def produce(call: Call, request: ProduceRequest) -> Answer:
     unsafe: _Unsafe = []
-    if len(request.topic_data) == 1 == len((topic := request.topic_data[0]).partition_data):
+    topic_data = request.topic_data
+    if len(topic_data) == 1 == len(partition_data := (topic := topic_data[0]).partition_data):
         try:  # the hot path has nowhere to pause, and does without steps
-            result = _append(call, request, topic, topic.partition_data[0], unsafe)
+            result = _append(call, request, topic, partition_data[0], unsafe)
             topics = [TopicProduceResponse(topic.name, topic.topic_id, [result])]
             if unsafe or request.acks == _NO_ACKS:
                 return _answer(call, request, unsafe, topics)
@@ -186,35 +186,35 @@ def _append(
     checked: asyncio.Future[CheckedBatch] | None = None,
 ) -> PartitionProduceResponse:
     """Raises KafkaError or NotYetAdmitted, or NeedsTime for a heavy batch that has not been `checked`."""
-    replica = call.leader(named.name if call.version < 13 else named.topic_id, data.index)
+    version, acks, index = call.version, request.acks, data.index
+    replica = call.leader(named.name if version < 13 else named.topic_id, index)
     batch: memoryview = data.records or b""  # type: ignore[assignment]
     if replica.is_internal and call.client_id != _ADMIN_CLIENT_ID:
         raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, "Only the broker writes to its internal topics.")
-    if call.version < 3 and not checked:
+    if version < 3 and not checked:
         batch = _from_old_client(replica, batch, light_only=True)
     header = _first_header(batch) if len(batch) >= HEADER_BYTES and batch[_FLAGS_POSITION] else None
-    if header and header.attributes & COMPRESSION_MASK == Compression.ZSTD and call.version < 7:
+    if version < 7 and header and header.attributes & COMPRESSION_MASK == Compression.ZSTD:
         raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later.")
-    if request.acks not in _VALID_ACKS:
+    if acks not in (_ALL_ACKS, _LEADER_ACKS, _NO_ACKS):
         raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
     must_start_at_zero = False
     if header and header.is_transactional:
         _admit(call, request.transactional_id, header, replica.name)
-        must_start_at_zero = call.version >= _TRANSACTION_V2_SINCE
+        must_start_at_zero = version >= _TRANSACTION_V2_SINCE
     try:
-        if replica.followers and request.acks == _ALL_ACKS:
+        if replica.followers and acks == _ALL_ACKS:
             replica.check_enough_replicas()
         result = replica.append(
             batch, must_start_at_zero=must_start_at_zero, light_only=True, checked=checked.result() if checked else None
         )
     except KafkaError as error:
         return _refusal_by_log(data, error, batch, replica)
-    response = PartitionProduceResponse(
-        data.index, _NO_ERROR, result.base_offset, result.log_append_time_ms, replica.log.log_start_offset
-    )
-    if result.base_offset >= replica.high_watermark:  # a repeated batch waits too, if its original still does
-        end_offset = result.base_offset + 1
-        is_for_all = request.acks == _ALL_ACKS
+    base_offset, log_start_offset = result.base_offset, replica.log.log_start_offset
+    response = PartitionProduceResponse(index, _NO_ERROR, base_offset, result.log_append_time_ms, log_start_offset)
+    if base_offset >= replica.high_watermark:  # a repeated batch waits too, if its original still does
+        end_offset = base_offset + 1
+        is_for_all = acks == _ALL_ACKS
         if (
             pending := replica.when_safe(end_offset, request.timeout_ms)
             if is_for_all

@@ -81,7 +81,6 @@ class Replica(StoredLog):
     def append(
         self,
         batch: memoryview | bytearray,
-        *,
         must_start_at_zero: bool = False,
         light_only: bool = False,
         checked: CheckedBatch | None = None,

@@ -4,7 +4,6 @@ A write is stored as soon as it is in the log, unless the flush settings call fo
 """
 
 import asyncio
-from abc import ABC, abstractmethod
 from functools import partial
 from typing import NamedTuple
 
@@ -27,7 +26,7 @@ class TimeJump(NamedTuple):
     duration_ms: int
 
 
-class StoredLog(ABC):
+class StoredLog:
     def __init__(self, log: PartitionLog, config: TopicConfig, clock: Clock, timers: Timers, flusher: Flusher) -> None:
         self.log = log
         self.config = config
@@ -44,9 +43,9 @@ class StoredLog(ABC):
         self._has_sync_failed = False
         self._flush_timer_is_set = False
 
-    @abstractmethod
     def update_offsets(self) -> None:
-        """Follows a rise of the stored offset."""
+        """Follows a rise of the stored offset. Not an abstract method, which a compiled class cannot have."""
+        raise NotImplementedError
 
     def when_stored(self, end_offset: int) -> Pending | None:
         """For the records below the offset. A sync that has already failed holds up nobody."""
