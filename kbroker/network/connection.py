@@ -192,11 +192,11 @@ class Connection:
         self._open_connections.requests.note(self, self._noted_buffer_bytes)
 
     def _take(self, reply: Reply) -> None:
-        if isinstance(reply, Parked):
+        if isinstance(reply, list):
+            self._outbox.add(reply)
+        else:
             self._parked = reply
             reply.ready.add_done_callback(self._unpark)
-        else:
-            self._outbox.add(reply)
 
     def _unpark(self, ready: asyncio.Future[object]) -> None:
         parked, self._parked = self._parked, None

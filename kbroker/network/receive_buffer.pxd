@@ -1,6 +1,7 @@
 cimport cython
 
 cdef long long _PREFIX_BYTES
+cdef object _unpack_prefix
 
 
 cdef class ReceiveBuffer:

@@ -8,6 +8,7 @@ from kbroker_protocol.errors import MalformedRequest
 from kbroker_protocol.framing import SIZE_PREFIX
 
 _PREFIX_BYTES = SIZE_PREFIX.size
+_unpack_prefix = SIZE_PREFIX.unpack_from
 _INITIAL_BYTES = 4 * 1024
 _PIPELINE_BYTES = 256 * 1024  # how far it grows to take many small frames in one read
 _KEPT_BYTES = 2 * 1024 * 1024  # a larger one is let go at the first read that finds it empty
@@ -63,7 +64,7 @@ class ReceiveBuffer:
         start = self._start + _PREFIX_BYTES
         if start > self._end:
             return None
-        (size_bytes,) = SIZE_PREFIX.unpack_from(self._view, self._start)
+        (size_bytes,) = _unpack_prefix(self._view, self._start)
         if not 0 <= size_bytes <= self._max_frame_bytes:
             raise MalformedRequest(self._explain_size(size_bytes))
         if start + size_bytes > self._end:

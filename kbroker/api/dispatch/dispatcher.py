@@ -10,7 +10,6 @@ same way.
 
 import asyncio
 import logging
-import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -28,7 +27,7 @@ from kbroker.events import ConnectionClosed, ConnectionOpened, ErrorAnswered, Re
 from kbroker_protocol.codec import Chunk, reader, writer
 from kbroker_protocol.codec.reading import SHORT_STRING_BYTES, read_string
 from kbroker_protocol.errors import ErrorCode, KafkaError, MalformedRequest
-from kbroker_protocol.framing import REQUEST_HEADER, response_prefix, skip_header_tags
+from kbroker_protocol.framing import REQUEST_HEADER, SIZE_PREFIX, response_prefix, skip_header_tags
 from kbroker_protocol.messages import ApiKey
 from kbroker_protocol.messages.api_versions import ApiVersion, ApiVersionsResponse
 from kbroker_protocol.schema import MIN_SENDFILE_BYTES, Message
@@ -36,36 +35,31 @@ from kbroker_protocol.schema import MIN_SENDFILE_BYTES, Message
 logger = logging.getLogger(__name__)
 
 _HEADER_BYTES = REQUEST_HEADER.size
+_unpack_header = REQUEST_HEADER.unpack_from
 
 
-class _Route(msgspec.Struct, frozen=True):
+class _Route:
     """One version of one API, compiled."""
 
-    handler: Handler
-    is_flexible: bool
-    read: Callable[[memoryview, int, int], Message]
-    write: Callable[[Message], list[Chunk]]
-    prefix: struct.Struct
-    has_error: Callable[[Message], bool]
+    def __init__(self, handler: Handler, version: int) -> None:
+        request_type = handler.request_type
+        self.handler = handler
+        self.handle = handler.handle
+        self.response_type = request_type.RESPONSE
+        self.is_flexible = version >= request_type.FLEXIBLE_SINCE
+        self.read = reader(request_type, version)
+        self.has_error = error_detector(request_type.RESPONSE, version)
+        self._write = writer(request_type.RESPONSE, version)
+        prefix = response_prefix(request_type, version)
+        self._pack_prefix, self._header_bytes = prefix.pack, prefix.size - SIZE_PREFIX.size
 
     def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
         if response is None:
             return []
-        chunks = self.write(response)
+        chunks = self._write(response)
         if len(chunks) == 1 and type(body := chunks[0]) is bytes and len(body) < MIN_SENDFILE_BYTES:
-            return [self.prefix.pack(self.prefix.size - 4 + len(body), correlation_id) + body]
-        return [self.prefix.pack(self.prefix.size - 4 + sum(map(len, chunks)), correlation_id), *chunks]
-
-
-class _WatchedRoute(_Route, frozen=True):
-    """Made for one request."""
-
-    announce: Callable[[Message | None], None]
-
-    def frame(self, correlation_id: int, response: Message | None) -> list[Chunk]:
-        chunks = super().frame(correlation_id, response)
-        self.announce(response)
-        return chunks
+            return [self._pack_prefix(self._header_bytes + len(body), correlation_id) + body]
+        return [self._pack_prefix(self._header_bytes + sum(map(len, chunks)), correlation_id), *chunks]
 
 
 class _Exchange(msgspec.Struct, gc=False):
@@ -75,12 +69,20 @@ class _Exchange(msgspec.Struct, gc=False):
     correlation_id: int
     call: Call
     request: Any
+    announce: Callable[[Message | None], None] | None = None
+    """Tells the watchers of the response."""
+
+    def frame(self, response: Message | None) -> list[Chunk]:
+        chunks = self.route.frame(self.correlation_id, response)
+        if self.announce:
+            self.announce(response)
+        return chunks
 
     def refusal(self, exception: Exception) -> list[Chunk]:
         response = self.route.handler.refuse(self.call, self.request, _as_kafka_error(exception, self))
         if response is not None:
             self.note_error(response)
-        return self.route.frame(self.correlation_id, response)
+        return self.frame(response)
 
     def note_error(self, response: Message) -> None:
         call = self.call
@@ -124,7 +126,7 @@ class Dispatcher:
         """Raises MalformedRequest or Disconnect if the connection must be closed."""
         if len(frame) < _HEADER_BYTES:
             raise MalformedRequest(f"a frame of {len(frame)} bytes is too short for a request header")
-        api_key, version, correlation_id, client_id_size = REQUEST_HEADER.unpack_from(frame)
+        api_key, version, correlation_id, client_id_size = _unpack_header(frame)
         route = plain_route = session.plain_routes.get((api_key, version))
         if route is None:
             if api_key == ApiKey.API_VERSIONS and version not in self._versions[api_key]:
@@ -134,14 +136,15 @@ class Dispatcher:
         id_bytes = frame[_HEADER_BYTES:position]
         client_id = str(id_bytes, "utf-8", "replace") if client_id_size <= SHORT_STRING_BYTES else read_string(id_bytes)
         if route.is_flexible:
-            position = skip_header_tags(frame, position)
+            has_no_tags = position < len(frame) and not frame[position]
+            position = position + 1 if has_no_tags else skip_header_tags(frame, position)
         request = route.read(frame, position, self._max_elements)
         call = Call(self._cluster, session.node, session, version, client_id)
         if plain_route is None:
             return self._intercept(_Exchange(route, correlation_id, call, request), len(frame))
         try:
-            answer = route.handler.handle(call, request)
-            if isinstance(answer, Message) and not route.has_error(answer):
+            answer = route.handle(call, request)
+            if type(answer) is route.response_type and not route.has_error(answer):
                 return route.frame(correlation_id, answer)
             return self._conclude(_Exchange(route, correlation_id, call, request), answer)
         except Disconnect:
@@ -173,7 +176,7 @@ class Dispatcher:
             for watch in watches:
                 if watch.on_arrival:
                     watch.subscriber(answered(None))
-            exchange.route = _watched(route, [each for each in watches if not each.on_arrival], answered)
+            exchange.announce = partial(_announce, [each for each in watches if not each.on_arrival], answered)
         if self._cluster.faults.has_rules_for(api_key):
             from kbroker.api.dispatch.faults.injection import reply_with_faults
 
@@ -196,12 +199,7 @@ class Dispatcher:
                 f"it sent {request_type.__name__} v{version}, and {broker} serves v{versions[0]} to v{versions[-1]}"
             )
         route = self._routes[api_key, version] = _Route(
-            self._enforcer.guard(handler) if self._enforcer else handler,
-            version >= request_type.FLEXIBLE_SINCE,
-            reader(request_type, version),
-            writer(request_type.RESPONSE, version),
-            response_prefix(request_type, version),
-            error_detector(request_type.RESPONSE, version),
+            self._enforcer.guard(handler) if self._enforcer else handler, version
         )
         return route
 
@@ -218,7 +216,7 @@ class Dispatcher:
         if answer is None or isinstance(answer, Message):
             if answer is not None and exchange.route.has_error(answer):
                 exchange.note_error(answer)
-            return exchange.route.frame(exchange.correlation_id, answer)
+            return exchange.frame(answer)
         parked = answer if isinstance(answer, Parked) else Parked(answer, answer.result)
         return Parked(parked.ready, partial(self._reply, exchange, parked.finish))
 
@@ -229,16 +227,12 @@ def _unsupported_api_versions(versions: range) -> ApiVersionsResponse:
     return ApiVersionsResponse(error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[own_range])
 
 
-def _watched(
-    route: _Route, watches: list[RequestWatch], answered: Callable[[Message | None], RequestAnswered]
-) -> _Route:
-    def announce(response: Message | None) -> None:
-        event = answered(response)
-        for watch in watches:
-            watch.subscriber(event)
-
-    codecs = route.read, route.write, route.prefix
-    return _WatchedRoute(route.handler, route.is_flexible, *codecs, route.has_error, announce)
+def _announce(
+    watches: list[RequestWatch], answered: Callable[[Message | None], RequestAnswered], response: Message | None
+) -> None:
+    event = answered(response)
+    for watch in watches:
+        watch.subscriber(event)
 
 
 def _as_kafka_error(exception: Exception, exchange: _Exchange) -> KafkaError:
