@@ -53,6 +53,20 @@ def read_string(data: memoryview) -> str:
     return text
 
 
+def _read_long_string(data: memoryview, position: int) -> tuple[str | None, int]:
+    """A compact string whose size takes several bytes, and the position after it."""
+    size, position = read_uvarint(data, position)
+    if not size:
+        return None, position
+    end = position + size - 1
+    part = data[position:end]
+    return str(part, "utf-8", "replace") if size <= SHORT_STRING_BYTES else read_string(part), end
+
+
+def _on_null(target: str, shape: Shape) -> str:
+    return f"{target} = None" if shape.nullable else f"raise Malformed('{target.rpartition('_')[0]} is null')"
+
+
 def _too_many(count: int) -> MalformedRequest:
     return MalformedRequest(f"a list of {count} elements takes the message past request.max.elements")
 
@@ -64,6 +78,7 @@ def _compile(message_type: type[Message], version: int) -> object:
         "data, at, budget",
         Malformed=MalformedRequest,
         cut_short=(IndexError, struct.error),
+        read_long_string=_read_long_string,
         read_string=read_string,
         read_uvarint=read_uvarint,
         skip_tagged_fields=skip_tagged_fields,
@@ -89,10 +104,11 @@ class _ReaderSource:
         source = self._source
         if shape.kind is Kind.FIXED:
             self._read_fixed([target], shape.format)
+        elif shape.kind is Kind.STRING and self._flexible:
+            self._read_compact_string(target, shape)
         elif shape.kind is not Kind.STRUCT:
             self._read_size(shape)
-            null = f"{target} = None" if shape.nullable else f"raise Malformed('{target.rpartition('_')[0]} is null')"
-            source.line(f"if size < 0: {null}")
+            source.line(f"if size < 0: {_on_null(target, shape)}")
             with source.block("else"):
                 self._read_sized(target, shape)
         elif shape.nullable:
@@ -107,6 +123,17 @@ class _ReaderSource:
         layout = struct.Struct(">" + formats)
         unpack = self._source.constant(layout.unpack_from)
         self._source.line(f"{', '.join(targets)}, = {unpack}(data, at)", f"at += {layout.size}")
+
+    def _read_compact_string(self, target: str, shape: Shape) -> None:
+        """Nearly every one has a size of one byte, which counts itself and so says where the string ends."""
+        source = self._source
+        source.line("size = data[at]")
+        with source.block("if size > 127"):
+            source.line(f"{target}, at = read_long_string(data, at)")
+            if not shape.nullable:
+                source.line(f"if {target} is None: {_on_null(target, shape)}")
+        source.line(f"elif size: {target} = str(data[at + 1:(at := at + size)], 'utf-8', 'replace')")
+        source.line(f"else: at += 1; {_on_null(target, shape)}")
 
     def _read_size(self, shape: Shape) -> None:
         source = self._source

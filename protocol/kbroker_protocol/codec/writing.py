@@ -46,8 +46,9 @@ def _compile(message_type: type[Message], version: int) -> object:
         uvarint=_uvarint,
     )
     source.line("chunks = []", "out = []")
-    _WriterSource(source, version >= message_type.FLEXIBLE_SINCE).write("message", layout_of(message_type, version))
-    source.line("chunks.append(join(out))", "return chunks")
+    lines = _WriterSource(source, version >= message_type.FLEXIBLE_SINCE)
+    lines.write("message", layout_of(message_type, version))
+    source.line("chunks.append(join(out)); return chunks" if lines.has_records else "return [join(out)]")
     return source.compile(f"write {message_type.__name__} v{version}")
 
 
@@ -57,14 +58,17 @@ class _WriterSource:
     def __init__(self, source: FunctionSource, flexible: bool) -> None:
         self._source = source
         self._flexible = flexible
+        self.has_records = False
 
     def write(self, value: str, shape: Shape, *, is_tagged: bool = False) -> None:
         source = self._source
         if shape.kind is Kind.FIXED:
             self._write_fixed([value], shape.format)
         elif shape.kind is not Kind.STRUCT:
-            source.line(f"if {value} is None: out.append({self._size_bytes(-1 if shape.nullable else 0, shape)!r})")
-            if shape.kind is Kind.ARRAY:
+            is_array = shape.kind is Kind.ARRAY
+            is_absent = f"not {value}" if is_array and not shape.nullable else f"{value} is None"
+            source.line(f"if {is_absent}: out.append({self._size_bytes(-1 if shape.nullable else 0, shape)!r})")
+            if is_array and shape.nullable:
                 source.line(f"elif not {value}: out.append({self._size_bytes(0, shape)!r})")
             with source.block("else"):
                 self._write_sized(value, shape)
@@ -97,6 +101,7 @@ class _WriterSource:
         if shape.kind is Kind.ARRAY:
             self._write_elements(content, *shape.parts)
         elif shape.kind is Kind.RECORDS:
+            self.has_records = True
             source.line(f"if isinstance({content}, in_memory): out.append({content})")
             source.line(f"else: chunks += join(out), {content}; out = []")
         else:
