@@ -177,8 +177,8 @@ def test_the_broker_is_not_compiled_again_for_pytest_to_rewrite_it(run_pytest):
 
         def test_it(kafka_broker):
             from kbroker.broker import cluster as broker
-            from kbroker_storage.segments import segment
-            assert {type(module.__loader__).__name__ for module in (broker, segment)} == {"SourceFileLoader"}
+            from kbroker_storage.segments import log_file
+            assert {type(module.__loader__).__name__ for module in (broker, log_file)} == {"SourceFileLoader"}
     """
     assert outcomes(run_pytest(source)) == {"test_it": "PASSED"}
 

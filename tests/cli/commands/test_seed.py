@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -103,12 +104,21 @@ def test_a_topic_that_the_broker_refuses_takes_the_others_with_it(commands_at, b
 
 
 def test_a_crash_while_seeding_leaves_no_topic_that_passes_for_done(commands_at, seed_file, tmp_path):
-    dying = (
-        "import os; from kbroker.broker.replicas.replica import Replica; from kbroker.cli import main;"
-        "append = Replica.append; Replica.append = lambda *arguments: (append(*arguments), os._exit(9)); main()"
-    )
+    dying = """
+        import os
+        from kbroker.broker.replicas import replica_manager
+        from kbroker.cli import main
+
+        class DyingReplica(replica_manager.Replica):
+            def append(self, *arguments):
+                super().append(*arguments)
+                os._exit(9)
+
+        replica_manager.Replica = DyingReplica
+        main()
+    """
     arguments = ["--seed", seed_file, "--data-dir", tmp_path / "data", "--port", "0"]
-    assert subprocess.run([sys.executable, "-c", dying, *arguments], timeout=PATIENCE_S).returncode == 9
+    assert subprocess.run([sys.executable, "-c", dedent(dying), *arguments], timeout=PATIENCE_S).returncode == 9
     assert sum(path.stat().st_size > 0 for path in tmp_path.glob("data/orders-*/*.log")) == 1
 
     with BrokerThread(tmp_path / "data") as broker:

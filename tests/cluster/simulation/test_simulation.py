@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from kbroker.broker.replicas import replica_manager
 from kbroker.broker.replicas.replica import Replica
 from kbroker.broker.replication import replicator
 from kbroker.broker.runtime.flusher import Flusher
@@ -99,11 +100,16 @@ def test_promises_hold_through_thousands_of_steps(tmp_path):
     assert [case for case in COMMON_CASES + RARE_CASES if not met[case]] == []
 
 
+class HastyReplica(Replica):
+    def when_safe(self, end_offset=None, timeout_ms=None):
+        return None
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "finding"),
     [
-        (Replica, "when_safe", lambda *_, **__: None, "lost|OUT_OF_ORDER|delivered again"),
+        (replica_manager, "Replica", HastyReplica, "lost|OUT_OF_ORDER|delivered again"),
         (replicator, "_agreed_offset", lambda *pair: min(each.log.log_end_offset for each in pair), "differ"),
         (Followers, "high_watermark", lambda _self, _state, end_offset, _minimum: end_offset, "may lose records"),
     ],
