@@ -1,18 +1,16 @@
-"""What the cluster has once, however many nodes there are. Each part is opened after those that it depends on."""
+"""What the cluster has once, however many nodes there are. Each part is opened after those that it depends on.
+
+A coordinator that has no stored state is made on first use, so that it does not slow the start.
+"""
 
 import copy
 import uuid
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
-from kbroker.broker.coordinators.groups import GroupCoordinator
-from kbroker.broker.coordinators.transactions.coordinator import TransactionCoordinator
-from kbroker.broker.coordinators.transactions.markers import MarkerWriter
-from kbroker.broker.coordinators.transactions.transaction_log import TransactionLog
 from kbroker.broker.links import Links
 from kbroker.broker.metadata.client_quotas import ClientQuotas
 from kbroker.broker.metadata.dynamic_config import DynamicConfig
-from kbroker.broker.metadata.group_configs import GroupConfigs
 from kbroker.broker.metadata.identity import check_node_count, find_identity, store_node_count
 from kbroker.broker.metadata.journal import Journal
 from kbroker.broker.metadata.metadata_log import MetadataLog, check_logs, read_metadata
@@ -42,8 +40,11 @@ from kbroker.topics.names import CONSUMER_OFFSETS, INTERNAL_TOPICS, SHARE_GROUP_
 from kbroker_storage.folders.log_manager import Identity, LogManager
 
 if TYPE_CHECKING:
+    from kbroker.broker.coordinators.groups import GroupCoordinator
     from kbroker.broker.coordinators.share.delivery import ShareDelivery
+    from kbroker.broker.coordinators.transactions.coordinator import TransactionCoordinator
     from kbroker.broker.metadata.acl_store import AclStore
+    from kbroker.broker.metadata.group_configs import GroupConfigs
 
 _METADATA_LOG_CONFIGS = JOURNAL_CONFIGS | {"flush.messages": "1", "segment.bytes": str(MIB)}
 
@@ -74,7 +75,6 @@ class Cluster:
         self.links = Links()
         self._open_nodes(logs)
         self.producer_ids = ProducerIds(self.metadata)
-        self.group_configs = GroupConfigs(config, events, self.metadata)
         self.client_quotas = ClientQuotas(self.metadata)
         self.scram_credentials = ScramCredentials(self.metadata)
         self.acls = self._open_acls()
@@ -94,14 +94,41 @@ class Cluster:
             spec.name: InternalTopic(spec, self.topics, self.links, clock, events)
             for spec in internal_topic_specs(config)
         }
-        self.groups = self._open_groups()
-        self.transactions = self._open_transactions()
-        if self.topics.find(SHARE_GROUP_STATE):
-            self.shares.load()
+        self._load_coordinators()
+
+    @cached_property
+    def group_configs(self) -> "GroupConfigs":
+        from kbroker.broker.metadata.group_configs import GroupConfigs
+
+        return GroupConfigs(self.config, self.events, self.metadata)
+
+    @cached_property
+    def groups(self) -> "GroupCoordinator":
+        from kbroker.broker.coordinators.groups import GroupCoordinator
+
+        offsets_topic = self.internal_topics[CONSUMER_OFFSETS]
+        groups = GroupCoordinator(
+            self.config, self.clock, self.timers, self.events, self.topics, offsets_topic, self.group_configs
+        )
+        self.housekeeping.every(self.config.offsets_retention_check_interval_ms, groups.expire)
+        return groups
+
+    @cached_property
+    def transactions(self) -> "TransactionCoordinator":
+        from kbroker.broker.coordinators.transactions.coordinator import TransactionCoordinator
+        from kbroker.broker.coordinators.transactions.markers import MarkerWriter
+        from kbroker.broker.coordinators.transactions.transaction_log import TransactionLog
+
+        config, clock, timers, topics = self.config, self.clock, self.timers, self.topics
+        state_topic = self.internal_topics[TRANSACTION_STATE]
+        log = TransactionLog(state_topic, self.events)
+        markers = MarkerWriter(clock, timers, self.links, topics, self.groups, log, state_topic.spec.timeout_ms)
+        return TransactionCoordinator(
+            config, clock, timers, self.housekeeping, topics, state_topic, log, markers, self.producer_ids.allocate
+        )
 
     @cached_property
     def shares(self) -> "ShareDelivery":
-        """Made on first use, so that a broker without share groups starts no slower."""
         from kbroker.broker.coordinators.share.delivery import ShareDelivery
         from kbroker.broker.coordinators.share.state import ShareState
 
@@ -137,7 +164,8 @@ class Cluster:
             for node in self.links.running():
                 node.halt()
         await self.replicator.close()
-        await self.transactions.close()
+        if "transactions" in vars(self):
+            await self.transactions.close()
         for node in nodes:
             await node.quiesce()
         self.timers.close()
@@ -183,29 +211,18 @@ class Cluster:
         )
         return Node(context, config, logs, self.events, self.housekeeping.child())
 
+    def _load_coordinators(self) -> None:
+        if self.topics.find(CONSUMER_OFFSETS):
+            self.groups.load()
+        has_open_transactions = any(each.log.producers.open_transactions for each in self.topics.partitions())
+        if has_open_transactions or self.topics.find(TRANSACTION_STATE):
+            self.transactions.load()
+        if self.topics.find(SHARE_GROUP_STATE):
+            self.shares.load()
+
     def _open_acls(self) -> "AclStore | None":
         if not self.config.authorizer_class_name:
             return None
         from kbroker.broker.metadata.acl_store import AclStore
 
         return AclStore(self.config, self.events, self.metadata)
-
-    def _open_groups(self) -> GroupCoordinator:
-        offsets_topic = self.internal_topics[CONSUMER_OFFSETS]
-        groups = GroupCoordinator(
-            self.config, self.clock, self.timers, self.events, self.topics, offsets_topic, self.group_configs
-        )
-        groups.load()
-        self.housekeeping.every(self.config.offsets_retention_check_interval_ms, groups.expire)
-        return groups
-
-    def _open_transactions(self) -> TransactionCoordinator:
-        config, clock, timers, topics = self.config, self.clock, self.timers, self.topics
-        state_topic = self.internal_topics[TRANSACTION_STATE]
-        log = TransactionLog(state_topic, self.events)
-        markers = MarkerWriter(clock, timers, self.links, topics, self.groups, log, state_topic.spec.timeout_ms)
-        coordinator = TransactionCoordinator(
-            config, clock, timers, topics, state_topic, log, markers, self.producer_ids.allocate
-        )
-        coordinator.resume(self.housekeeping)
-        return coordinator

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from kbroker.broker.replicas.cleanup import Cleanup
 from kbroker.broker.replicas.folder_check import FolderCheck
-from kbroker.broker.replicas.log_mover import LogMover
 from kbroker.broker.replicas.replica import ReplicaContext
 from kbroker.broker.replicas.replica_manager import ReplicaManager
 from kbroker.broker.runtime.housekeeping import Housekeeping
@@ -20,6 +19,7 @@ from kbroker_storage.folders.log_manager import LogManager
 if TYPE_CHECKING:
     from kbroker.broker.fetching.fetch_sessions import FetchSessions
     from kbroker.broker.fetching.share_sessions import ShareSessions
+    from kbroker.broker.replicas.log_mover import LogMover
 
 _CHECKPOINT_INTERVAL_MS = 60_000
 
@@ -37,7 +37,6 @@ class Node:
         """What clients are told for each listener, by its name."""
         events = self._events = ScopedEvents(events)
         self.replicas = ReplicaManager(context, logs)
-        self.mover = LogMover(logs, context.flusher)
         self.folder_check = FolderCheck(logs.watch, jobs, events)
         self._housekeeping = jobs
         jobs.every(_CHECKPOINT_INTERVAL_MS, self._write_checkpoints)
@@ -55,6 +54,12 @@ class Node:
 
         return ShareSessions(self.id, self.config.group_share_max_share_sessions, self._events)
 
+    @cached_property
+    def mover(self) -> "LogMover":
+        from kbroker.broker.replicas.log_mover import LogMover
+
+        return LogMover(self.logs, self.flusher)
+
     def halt(self) -> None:
         """From now on it leads nothing and follows nothing."""
         self.is_running = False
@@ -69,7 +74,8 @@ class Node:
         """Ends its background work, so that the logs can be closed."""
         self.end_jobs()
         await self._housekeeping.close()
-        await self.mover.close()
+        if "mover" in vars(self):
+            await self.mover.close()
         await self.flusher.close()
         self.folder_check.find_loss()  # one that came since the last look must not pass for a clean stop
 

@@ -1,6 +1,7 @@
 """The `kbroker` command. A subcommand's module is imported only when it is used, since start-up time counts."""
 
 import errno
+import gc
 import importlib
 import os
 import sys
@@ -58,7 +59,10 @@ class _Commands(click.Group):
 
             if suggestion := did_you_mean(args[0], _COMMANDS):
                 ctx.fail(f"No such command {args[0]!r}; {suggestion}")
-        return super().resolve_command(ctx, args)
+        resolved = super().resolve_command(ctx, args)
+        if resolved[0] != _DEFAULT_COMMAND:  # which has more to load first
+            gc.enable()
+        return resolved
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:

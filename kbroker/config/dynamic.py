@@ -9,7 +9,9 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from kbroker.config.broker import BROKER_SETTINGS, BrokerConfig
 from kbroker.config.entry import Entry
@@ -28,7 +30,7 @@ _FOR_ONE_LISTENER = (
 )
 
 
-class DynamicSetting(NamedTuple):
+class DynamicSetting(msgspec.Struct, frozen=True):
     kafka_type: str
     default: str | None
 

@@ -5,15 +5,15 @@ state that it was given.
 """
 
 from collections.abc import Container
-from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from kbroker.controller.partition_state import NO_LEADER, NodeIds, PartitionState, without
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
 
-class Rules(NamedTuple):
+class Rules(msgspec.Struct, frozen=True):
     """All that an election reads besides the partition's own state."""
 
     live: Container[int]
@@ -69,7 +69,7 @@ def elect_preferred(state: PartitionState, rules: Rules) -> PartitionState:
 def elect_unclean(state: PartitionState, rules: Rules) -> PartitionState:
     if state.leader != NO_LEADER:
         raise KafkaError(ErrorCode.ELECTION_NOT_NEEDED)
-    elected = review(state, rules._replace(allows_unclean=True))
+    elected = review(state, msgspec.structs.replace(rules, allows_unclean=True))
     if elected.leader == NO_LEADER:
         raise KafkaError(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, "None of the partition's replicas is running.")
     return elected

@@ -1,11 +1,13 @@
 """What happens to groups, and why."""
 
 import enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kbroker.events import Event
-from kbroker.groups.records import GroupKind
 from kbroker_protocol.topic_partition import TopicPartition
+
+if TYPE_CHECKING:
+    from kbroker.groups.records import GroupKind
 
 
 class Cause(enum.Enum):
@@ -76,7 +78,7 @@ class RebalanceCompleted(GroupEvent, frozen=True):
 class GroupConverted(GroupEvent, frozen=True):
     """A group has changed its kind, and kept its members."""
 
-    kind: GroupKind
+    kind: "GroupKind"
 
 
 class TopicsChecked(GroupEvent, frozen=True):

@@ -5,14 +5,15 @@ Followers here do not poll, so a follower's lag counts from when it first fell b
 """
 
 from collections.abc import Container
-from typing import NamedTuple
+
+import msgspec
 
 from kbroker.controller.partition_state import NodeIds, PartitionState
 
 _UNKNOWN = -1
 
 
-class _Behind(NamedTuple):
+class _Behind(msgspec.Struct, frozen=True):
     since_ms: int
     leader_end_offset: int
     """As it was then. Reaching it counts as catching up, or no follower of a busy leader would ever be in sync."""

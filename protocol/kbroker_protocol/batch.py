@@ -105,10 +105,10 @@ def checksum(batch: Buffer) -> int:
 
 @functools.cache
 def crc32c_function() -> Callable[[Buffer], int]:
-    """The library takes tens of milliseconds to import, and an empty broker starts without it."""
-    from crc32c import crc32c
+    """An empty broker starts without the library, which knows CRC-32C by its other name."""
+    from fastcrc.crc32 import iscsi
 
-    return crc32c
+    return iscsi
 
 
 def split_batches(data: Buffer) -> Iterator[tuple[BatchHeader, memoryview]]:

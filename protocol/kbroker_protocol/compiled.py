@@ -4,10 +4,10 @@ The binaries lie in a folder of their own, where Python finds none by itself, wi
 made from. They call each other directly, so all are used or none: none if any of those sources has changed since.
 """
 
+import binascii
 import functools
 import os
 from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
-from importlib.util import source_hash
 
 # Named after the interpreter and the platform, since a checkout may be shared with a container.
 FOLDER = os.path.join(os.path.dirname(__file__), "_binaries", EXTENSION_SUFFIXES[0].split(".")[1])
@@ -40,8 +40,8 @@ def is_pure_requested() -> bool:
 
 
 def fingerprint(path: str) -> str:
-    with open(path, "rb") as source:
-        return source_hash(source.read()).hex()
+    with open(path, "rb", buffering=0) as source:
+        return f"{binascii.crc32(source.read()):08x}"
 
 
 def _is_unchanged(compiled_fingerprint: str, name: str) -> bool:

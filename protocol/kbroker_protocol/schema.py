@@ -1,7 +1,7 @@
 """The vocabulary of message declarations: wire types, and the versions in which a field exists."""
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Annotated, ClassVar, Generic, Protocol, TypeVar
 
 import msgspec
 
@@ -13,13 +13,13 @@ ZERO_UUID = bytes(16)
 MAX_STRING_BYTES = 32767
 
 
-class Fixed(NamedTuple):
+class Fixed(msgspec.Struct, frozen=True):
     """Marks a value of fixed width, by its `struct` format."""
 
     format: str
 
 
-class Wire(NamedTuple):
+class Wire(msgspec.Struct, frozen=True):
     """Where a field appears. Outside its versions it is not written, and is read as its default."""
 
     since: int = 0

@@ -9,7 +9,7 @@ PACKAGES = "kbroker", "protocol/kbroker_protocol", "storage/kbroker_storage"
 
 # These may be imported inside any function: each is slow to load or missing on some platform.
 LIBRARIES = {"ctypes", "difflib", "fcntl", "re2", "rich", "secrets", "shutil", "tempfile", "urllib"}
-LIBRARIES |= {"crc32c", "lz4", "snappy", "zlib", "zstandard"}
+LIBRARIES |= {"fastcrc", "lz4", "snappy", "zlib", "zstandard"}
 LIBRARIES |= {"shlex", "uvloop", "winloop"}
 
 # Our own modules that may be imported inside a function, under the reason why. A package stands for all that is in it.
@@ -54,17 +54,25 @@ SEAMS = {
     "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
     "Completing a topic's name needs nothing about groups": ["kbroker.client.admin.groups"],
+    "The collector is turned off before the command is loaded": ["kbroker.cli.main"],
+    "Each coordinator is loaded by its first use, or by a start that finds its state": [
+        "kbroker.broker.coordinators",
+        "kbroker.broker.metadata.group_configs",
+    ],
     "Each kind of group is loaded by its first group": [
         "kbroker.groups.classic.rules",
         "kbroker.groups.migration.rules",
         "kbroker.groups.share.rules",
         "kbroker.groups.streams.rules",
-        "kbroker.broker.coordinators.share",
     ],
     "Sessions and old message formats are loaded by the first client that uses them": ["kbroker.broker.fetching"],
-    "Cleaning and salvage are loaded when there is work for them": [
+    "Cleaning, moves and salvage are loaded when there is work for them": [
+        "kbroker.broker.replicas.log_mover",
         "kbroker_storage.cleaning",
         "kbroker_storage.recovery.salvage",
+    ],
+    "The hints for consumers are loaded by their first evidence or search": [
+        "kbroker.control.diagnosis.consumer_hints",
     ],
     "Each part of the console's history is loaded by its first event": [
         "kbroker.web.state.client_history",

@@ -14,9 +14,8 @@ from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Answer, Disconnect, handles
 from kbroker.api.dispatch.leader_hints import hint_at_leaders
 from kbroker.api.dispatch.pacing import once_answered, take_turn
-from kbroker.broker.coordinators.transactions.coordinator import NotYetAdmitted
 from kbroker.broker.replicas.replica import Replica
-from kbroker.broker.runtime.safe_writes import Pending, Steps
+from kbroker.broker.runtime.safe_writes import NotYetAdmitted, Pending, Steps
 from kbroker.security.resources import Operation
 from kbroker_protocol.batch import COMPRESSION_MASK, HEADER_BYTES, MAGIC, BatchHeader, WritableBuffer, read_header
 from kbroker_protocol.compression import Compression

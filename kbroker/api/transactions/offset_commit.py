@@ -7,8 +7,7 @@ from kbroker.api.dispatch.call import Call
 from kbroker.api.dispatch.handler import Stored, handles
 from kbroker.api.dispatch.pacing import paced
 from kbroker.api.groups.offset_commit import TOPICS_ACCESS, answer_commit, refuse_commit
-from kbroker.broker.coordinators.transactions.coordinator import NotYetAdmitted
-from kbroker.broker.runtime.safe_writes import Steps
+from kbroker.broker.runtime.safe_writes import NotYetAdmitted, Steps
 from kbroker.groups.shard import require_group_id
 from kbroker.security.resources import Operation
 from kbroker.topics.names import CONSUMER_OFFSETS

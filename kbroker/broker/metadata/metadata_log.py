@@ -86,7 +86,7 @@ class MetadataLog:
         return self.replica.when_synced() if self.replica.log.unsynced_messages else None
 
     def open_table(self, kind: str, record_type: type[RecordT]) -> tuple[MetadataTable[RecordT], dict[str, RecordT]]:
-        """For the one owner of a kind, at start-up: its table, and the records that it holds by name."""
+        """For the one owner of a kind, once: its table, and the records that it holds by name."""
         stored = self._replayed.pop(kind, {})
         records = {name: msgspec.json.decode(value, type=record_type) for name, value in stored.items()}
         return MetadataTable(self._journal, kind), records

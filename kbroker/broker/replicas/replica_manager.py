@@ -1,7 +1,8 @@
 """The replicas that one node has, found by their topic's name or id."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from kbroker.broker.replicas.index_rebuilds import IndexRebuilds
 from kbroker.broker.replicas.replica import Replica, ReplicaContext
@@ -14,7 +15,7 @@ from kbroker_storage.folders.log_manager import LogManager, LogSpec
 from kbroker_storage.log.partition_log import PartitionLog
 
 
-class ReplicaSpec(NamedTuple):
+class ReplicaSpec(msgspec.Struct, frozen=True):
     topic_id: bytes
     config: TopicConfig
 

@@ -7,7 +7,8 @@ A crash is noticed at once, and isolation when the node's session has timed out.
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from kbroker.broker.events import BrokerConfigChanged, NodeChange, NodeChanged, PartitionChanged
 from kbroker.broker.links import NO_CONTROLLER, Links
@@ -34,7 +35,7 @@ Change = Callable[[PartitionState, Rules], PartitionState]
 _RETRY_DELAY_MS = 500
 
 
-class Image(NamedTuple):
+class Image(msgspec.Struct, frozen=True):
     """What a node knows of the cluster, and so what it tells its clients."""
 
     live: frozenset[int] | set[int]

@@ -30,8 +30,9 @@ class Housekeeping:
 
     def every(self, interval_ms: int, job: Job) -> None:
         """The interval counts from now, and then from the end of each run."""
-        self._intervals_ms[job] = interval_ms
-        self._schedule(job)
+        if not self._is_closed:
+            self._intervals_ms[job] = interval_ms
+            self._schedule(job)
 
     def start_now(self, job: Job) -> None:
         """Brings a job's next run forward, unless it is running."""

@@ -19,6 +19,13 @@ Steps = Generator[asyncio.Future[Any] | None, None, ResultT]
 """Work that yields a future where it must wait, and None where it may give way. Anything may change at a yield."""
 
 
+class NotYetAdmitted(Exception):
+    """Wait and ask again: no marker would end a write to a partition whose addition the coordinator then lost."""
+
+    def __init__(self, admission: Pending) -> None:
+        self.admission = admission
+
+
 def until_safe(*writes: Pending | None) -> Steps[None]:
     """Raises the KafkaError of the first that fails."""
     for pending in filter(None, writes):

@@ -1,6 +1,6 @@
 """How the coordinators' topics are created, from the broker's settings."""
 
-from typing import NamedTuple
+import msgspec
 
 from kbroker.config import BrokerConfig
 from kbroker.config.setting import MIB
@@ -9,7 +9,7 @@ from kbroker.topics.names import CONSUMER_OFFSETS, SHARE_GROUP_STATE, TRANSACTIO
 JOURNAL_CONFIGS = {"cleanup.policy": "compact", "compression.type": "producer"}
 
 
-class InternalTopicSpec(NamedTuple):
+class InternalTopicSpec(msgspec.Struct, frozen=True):
     name: str
     partition_count: int
     replication_factor: int

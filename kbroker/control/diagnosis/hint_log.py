@@ -4,7 +4,8 @@ import logging
 from collections.abc import Hashable
 
 from kbroker.broker.cluster import Cluster
-from kbroker.control.diagnosis.hints import Hint, Hints, no_client_hint
+from kbroker.control.diagnosis.hint import Hint
+from kbroker.control.diagnosis.hints import Hints, no_client_hint
 
 logger = logging.getLogger(__name__)
 

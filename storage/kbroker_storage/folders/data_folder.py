@@ -26,7 +26,7 @@ _FORMAT_FILE = "kbroker.format"
 _IDENTITY_FILE = "meta.properties"
 _CLEAN_STOP_FILE = "kbroker.clean-stop"
 # What systems and people leave in a folder that they call empty, and what our own first write may leave.
-_HARMLESS = re.compile(
+_HARMLESS = (
     r"lost\+found|\.DS_Store|\._.*|\.localized|\.Trashes|\.Trash-\d+|\.fseventsd|\.Spotlight-V100|\.snapshots?"
     r"|System Volume Information|\$RECYCLE\.BIN|\$Recycle\.Bin"
     rf"|Thumbs\.db|desktop\.ini|\.gitignore|\.gitkeep|\.keep|{re.escape(_FORMAT_FILE)}\.tmp"
@@ -191,7 +191,7 @@ class DataFolder:
         return False
 
     def _refuse_foreign_content(self) -> None:
-        names = sorted(name for name in self._filesystem.list_folder(self.path) if not _HARMLESS.fullmatch(name))
+        names = sorted(name for name in self._filesystem.list_folder(self.path) if not re.fullmatch(_HARMLESS, name))
         if names:
             content = "Apache Kafka's data" if _IDENTITY_FILE in names else f"other files, such as {names[0]!r}"
             raise DataFolderError(

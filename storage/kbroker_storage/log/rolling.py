@@ -1,8 +1,8 @@
 """When the active segment gives way to a new one. The limits are worked out once, so that an append only compares."""
 
+import binascii
 import logging
 import os
-import zlib
 
 import msgspec
 
@@ -46,4 +46,4 @@ def roll_limits(active: Segment, active_since_ms: int, incoming: BatchHeader, co
 def _jitter_ms(active: Segment, config: LogConfig) -> int:
     """It need only differ between segments, so a hash of the path serves, with no source of randomness."""
     limit_ms = min(config.segment_jitter_ms, config.segment_ms)
-    return zlib.crc32(os.fsencode(active.file.path)) % limit_ms if limit_ms > 0 else 0
+    return binascii.crc32(os.fsencode(active.file.path)) % limit_ms if limit_ms > 0 else 0

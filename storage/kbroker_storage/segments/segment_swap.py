@@ -15,7 +15,7 @@ from kbroker_storage.segments.segment import Segment
 DRAFT_TAG = ".cleaned"
 _REPLACED_SUFFIX = ".deleted"
 _SUFFIXES = (".log", *INDEX_SUFFIXES)
-_COMMITMENT = re.compile(r"(\d{20})\.(\d+)\.swap")
+_COMMITMENT = r"(\d{20})\.(\d+)\.swap"
 # In names that each end with a slash. Every partition is asked at every start, so it takes one search.
 _UNFINISHED = re.compile(rf"\{DRAFT_TAG}|\.swap/|\{_REPLACED_SUFFIX}/|\{UNFINISHED_SUFFIX}/")
 
@@ -104,7 +104,7 @@ def finish_swaps(filesystem: FileSystem, folder: str) -> None:
 
 
 def _commitments(names: list[str]) -> list[re.Match[str]]:
-    return [found for name in names if name.endswith(".swap") and (found := _COMMITMENT.fullmatch(name))]
+    return [found for name in names if name.endswith(".swap") and (found := re.fullmatch(_COMMITMENT, name))]
 
 
 def _leftovers(names: list[str]) -> list[str]:

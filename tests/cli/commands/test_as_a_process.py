@@ -219,7 +219,7 @@ def test_listing_topics_loads_neither_the_broker_nor_rich(kbroker):
     with running(kbroker, "topics", "list", command=[sys.executable, "-X", "importtime", "-m", "kbroker"]) as process:
         imported = {line.split()[-1] for line in process.communicate(timeout=PATIENCE_S)[1].decode().splitlines()}
     assert "kbroker.client.admin.topics" in imported
-    assert imported.isdisjoint({"rich", "asyncio", "crc32c", "kbroker.config"})
+    assert imported.isdisjoint({"rich", "asyncio", "fastcrc", "kbroker.config"})
 
 
 def test_follow_goes_on_across_a_restart_of_the_broker(commands_at, tmp_path):

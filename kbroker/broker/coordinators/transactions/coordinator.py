@@ -13,7 +13,7 @@ from functools import partial
 from kbroker.broker.coordinators.transactions.markers import MarkerWriter
 from kbroker.broker.coordinators.transactions.transaction_log import TransactionLog
 from kbroker.broker.runtime.housekeeping import Housekeeping
-from kbroker.broker.runtime.safe_writes import Pending, Steps
+from kbroker.broker.runtime.safe_writes import NotYetAdmitted, Steps
 from kbroker.broker.runtime.timers import Timers
 from kbroker.broker.topics.internal_topic import InternalTopic
 from kbroker.broker.topics.topic import Partition
@@ -31,19 +31,13 @@ from kbroker_protocol.topic_partition import TopicPartition
 logger = logging.getLogger(__name__)
 
 
-class NotYetAdmitted(Exception):
-    """Wait and ask again: no marker would end a write to a partition whose addition the coordinator then lost."""
-
-    def __init__(self, admission: Pending) -> None:
-        self.admission = admission
-
-
 class TransactionCoordinator:
     def __init__(
         self,
         config: BrokerConfig,
         clock: Clock,
         timers: Timers,
+        housekeeping: Housekeeping,
         topics: TopicManager,
         state_topic: InternalTopic,
         log: TransactionLog,
@@ -58,16 +52,17 @@ class TransactionCoordinator:
         self._timers = timers
         self._topics = topics
         self._new_id = new_producer_id
-
-    def resume(self, housekeeping: Housekeeping) -> None:
-        """Takes up what the last run left. The groups must have been loaded, to hear of their offsets' outcome."""
-        for transaction in self._log:
-            self._resume(transaction)
-        self._state_topic.on_leader_changed = self._reload
-        self._abort_overdue(is_starting=True)
-        config = self._config
+        state_topic.on_leader_changed = self._reload
         housekeeping.every(config.transaction_abort_timed_out_transaction_cleanup_interval_ms, self._abort_overdue)
         housekeeping.every(config.transaction_remove_expired_transaction_cleanup_interval_ms, self._forget_idle_ids)
+
+    def load(self) -> None:
+        """Takes up what the last run left. The groups must have been loaded, to hear of their offsets' outcome."""
+        for index in self._state_topic.existing_journals():
+            self._log.reload(index)
+        for transaction in self._log:
+            self._resume(transaction)
+        self._abort_overdue(is_starting=True)
 
     def __iter__(self) -> Iterator[Transaction]:
         return iter(self._log)

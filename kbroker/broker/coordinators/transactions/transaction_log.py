@@ -17,8 +17,6 @@ class TransactionLog:
         self._events = events
         self._transactions: dict[str, Transaction] = {}
         self._end_offsets: dict[str, int] = {}
-        for index in topic.existing_journals():
-            self.reload(index)
 
     def reload(self, index: int) -> list[Transaction]:
         """Reads a partition from its leader, in place of what was known of it."""
