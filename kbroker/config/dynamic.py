@@ -18,7 +18,7 @@ from kbroker.config.entry import Entry
 from kbroker.config.setting import Setting
 from kbroker.config.value_types import Boolean, Double, Int, ListOf, Long, Text, ValueType
 
-# Read now, since a request may find no descriptor left to read them with.
+# Read now, since only an import is sure to find a descriptor to read them with.
 _DYNAMIC_NAMES = Path(__file__).with_name("dynamic_names.txt").read_bytes().decode()
 _KAFKA_NAMES = Path(__file__).with_name("kafka_names.txt").read_bytes().decode()
 _CHECKED_TYPES: Mapping[str, ValueType[object]] = {

@@ -51,6 +51,7 @@ SEAMS = {
     ],
     "`--help` loads nothing of the registry for `copy`": ["kbroker.cli.commands.copy.run"],
     "Faults are loaded by the first request that meets one": ["kbroker.api.dispatch.faults.injection"],
+    "Few clients change a broker's settings": ["kbroker.config.dynamic"],
     "The commands read settings only for `--command-config`": ["kbroker.config.entry"],
     "`serve` needs the client's wording only for a misspelt command": ["kbroker.client.errors"],
     "Completing a topic's name needs nothing about groups": ["kbroker.client.admin.groups"],

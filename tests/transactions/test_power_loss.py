@@ -5,6 +5,7 @@ import os
 import pytest
 
 from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.records import Record, build_batch
 from tests.support.transactions import WireProducer, contents
 from tests.transactions.logs import STATE, both_partitions, segment_of
 
@@ -25,6 +26,16 @@ def test_writes_of_a_forgotten_producer_are_aborted(broker, producer):
     lose_power(broker, producer, STATE, 0)
     assert both_partitions(producer) == [[b"a", "abort"], [b"b", "abort"]]
     assert producer.commit() == ErrorCode.INVALID_PRODUCER_ID_MAPPING
+
+
+def test_a_start_aborts_writes_even_if_no_transaction_was_ever_stored(broker):
+    broker.restart({"transaction.partition.verification.enable": False})
+    wire = broker.connect()
+    wire.create_topic("orders")
+    batch = build_batch([Record(value=b"a")], producer_id=7, producer_epoch=0, base_sequence=0, transactional=True)
+    assert wire.produce("orders", batch, transactional_id="billing").error_code == ErrorCode.NONE
+    broker.restart()
+    assert contents(broker.connect(), "orders") == [b"a", "abort"]
 
 
 def test_a_transaction_that_is_remembered_in_part_is_aborted_whole(broker, producer):

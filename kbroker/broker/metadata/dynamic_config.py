@@ -10,7 +10,6 @@ import msgspec
 from kbroker.broker.events import BrokerConfigChanged
 from kbroker.broker.metadata.metadata_log import MetadataLog
 from kbroker.config import BrokerConfig, ConfigError
-from kbroker.config.dynamic import check_dynamic_values, is_per_broker, is_read_only
 from kbroker.events import EventBus
 from kbroker_protocol.errors import ErrorCode, KafkaError
 
@@ -39,6 +38,8 @@ class DynamicConfig:
 
     def check(self, node_id: int | None, values: dict[str, str]) -> None:
         """Makes every check that `replace` makes, and changes nothing."""
+        from kbroker.config.dynamic import check_dynamic_values, is_per_broker, is_read_only
+
         # Kafka allowed this while it had ZooKeeper, and Testcontainers for Rust gives its published port this way.
         may_readvertise = node_id is not None and len(self._node_configs) == 1
         names = values.keys() - ({"advertised.listeners"} if may_readvertise else set())

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 import pytest
 
+from kbroker_protocol.records import Record, build_batch
 from tests.cli.running import KBROKER, run_to_end, serving
 from tests.support.processes import BrokerProcess, answers, free_ports
 from tests.support.systems import STOP_SIGNAL, needs_posix, send_signal
@@ -110,3 +111,23 @@ def test_a_broker_that_is_told_of_other_voters_says_that_it_stands_alone_at_any_
         pass
     assert "error: THIS BROKER STANDS ALONE. KAFKA_CONTROLLER_QUORUM_VOTERS: " in broker.errors
     assert "THIS BROKER STANDS ALONE" in broker.output
+
+
+def test_a_broker_that_only_takes_records_loads_no_coordinator(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "kbroker"]
+    with serving("--temp", "--topic", "orders", cwd=tmp_path, command=command) as broker, Wire(broker.address) as wire:
+        assert not wire.produce("orders", build_batch([Record(value=b"a")])).error_code
+    imported = {line.split()[-1] for line in broker.errors.splitlines()}
+    assert "kbroker.broker.cluster" in imported
+    assert "kbroker.broker.coordinators" not in imported
+
+
+@pytest.mark.parametrize("arguments", [["--port", "0"], ["dump", "--help"]], ids=["serve", "other"])
+def test_the_collector_is_on_again_once_a_command_is_loaded(arguments, tmp_path):
+    script = (
+        "import click.decorators, gc, os; from kbroker.__main__ import run;"
+        "click.echo = click.decorators.echo = lambda *_, **__: (print(gc.isenabled(), flush=True), os._exit(0)); run()"
+    )
+    command = [sys.executable, "-c", script, *arguments]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=PATIENCE_S)
+    assert ended.stdout.split() == [b"True"]
