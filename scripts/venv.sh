@@ -61,7 +61,7 @@ hot_modules() {
 compile_project() {
   local stamp=$venv/compiled.txt binaries=$root/protocol/kbroker_protocol/_binaries sources
   case ${KBROKER_PURE_PYTHON:-0} in 0 | [Ff]alse | FALSE) ;; *) return ;; esac
-  sources=$(hot_modules | xargs -0 cat "$root/hatch_build.py" | cksum)
+  sources=$(hot_modules | xargs -0 cat "$root/hatch_build.py" "${binaries%/*}/compiled.py" | cksum)
   if [ "$(cat "$stamp" 2>/dev/null)" != "$sources $(cat "$binaries"/*/sources.txt 2>/dev/null)" ]; then
     echo "Compiling the hot modules; KBROKER_PURE_PYTHON=1 skips this ..." >&2
     "$venv/bin/python" "$root/hatch_build.py" >&2

@@ -7,6 +7,8 @@ _MAX_VARLONG_BYTES = 10
 def encode_varint(value: int) -> bytes:
     """Encodes any 64-bit signed number."""
     rest = (value << 1) ^ (value >> 63)
+    if rest <= 0x7F:
+        return rest.to_bytes()
     encoded = bytearray()
     while rest > 0x7F:
         encoded.append(rest & 0x7F | 0x80)

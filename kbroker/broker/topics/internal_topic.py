@@ -81,7 +81,7 @@ class InternalTopic:
         partition = self.ensure().partitions[index]
         if not partition.has_leader:
             raise KafkaError(ErrorCode.NOT_COORDINATOR, f"{partition.name} has no leader.")
-        return Journal(partition.leader, self._clock)
+        return Journal(partition.latest, self._clock)
 
     def append(
         self, index: int, entries: Sequence[tuple[bytes, bytes | None]], producer: tuple[int, int] | None = None
