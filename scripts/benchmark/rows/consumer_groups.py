@@ -114,6 +114,7 @@ ROWS = [
         unit="ms",
         measure=partial(ms_until_stable, paced=False),
         target=AtMost(1),
+        against_earlier=AtMost(1.03),
         own_broker=Contender.another,
         measurement_s=0.5,
         usual_s=40,
