@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
+
 from kbroker.broker.replicas.stored_log import StoredLog
 from kbroker.broker.runtime.flusher import Flusher
 from kbroker.broker.runtime.safe_writes import OffsetWaiters, Pending, failed
@@ -33,7 +35,7 @@ _EVERY_OFFSET = 2**63 - 1
 _UNASSIGNED = PartitionState((), (), NO_LEADER, leader_epoch=NO_LEADER_EPOCH)
 
 
-class ReplicaContext(NamedTuple):
+class ReplicaContext(msgspec.Struct, frozen=True):
     """What a node's replicas share."""
 
     node_id: int

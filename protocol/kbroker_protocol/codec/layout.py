@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import groupby
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
 
@@ -20,7 +20,7 @@ class Kind(Enum):
     STRUCT = auto()
 
 
-class Shape(NamedTuple):
+class Shape(msgspec.Struct, frozen=True):
     kind: Kind
     nullable: bool = False
     format: str = ""  # FIXED
@@ -29,7 +29,7 @@ class Shape(NamedTuple):
     fields: tuple["Field", ...] = ()  # STRUCT: every declared field, present or not
 
 
-class Field(NamedTuple):
+class Field(msgspec.Struct, frozen=True):
     name: str
     shape: Shape
     present: bool
@@ -68,7 +68,7 @@ def _shape_of(annotation: Any, version: int) -> Shape:
         return _shape_of(arguments[0], version)
     if origin in (Union, UnionType):
         [value_type] = set(arguments) - {NoneType}
-        return _shape_of(value_type, version)._replace(nullable=True)
+        return msgspec.structs.replace(_shape_of(value_type, version), nullable=True)
     if origin is list:
         return Shape(Kind.ARRAY, parts=(_shape_of(arguments[0], version),))
     if annotation is str:
@@ -84,6 +84,6 @@ def _field_of(info: msgspec.structs.FieldInfo, version: int) -> Field:
     wire = next((mark for mark in marks if isinstance(mark, Wire)), Wire())
     shape = _shape_of(info.type, version)
     if not wire.null_since <= version <= wire.null_until:
-        shape = shape._replace(nullable=False)
+        shape = msgspec.structs.replace(shape, nullable=False)
     default = info.default_factory() if info.default is msgspec.NODEFAULT else info.default
     return Field(info.name, shape, wire.since <= version <= wire.until, wire.tag, default)

@@ -13,7 +13,9 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 from stat import S_ISDIR
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from kbroker_storage.disk import system
 from kbroker_storage.disk.claims import Claims, FileIdentity
@@ -26,7 +28,7 @@ _FILE_MODE = 0o666
 _FEW_SYNCS = 32
 
 
-class Found(NamedTuple):
+class Found(msgspec.Struct, frozen=True):
     size_bytes: int
     modified_ns: int
 
