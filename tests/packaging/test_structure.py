@@ -72,7 +72,8 @@ SEAMS = {
         "kbroker_storage.cleaning",
         "kbroker_storage.recovery.salvage",
     ],
-    "The hints for consumers are loaded by their first evidence or search": [
+    "Hints are loaded by their first evidence or search": [
+        "kbroker.control.diagnosis.cluster_hints",
         "kbroker.control.diagnosis.consumer_hints",
     ],
     "Each part of the console's history is loaded by its first event": [

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, cast
 
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import DroppedVersionUsed, PartitionChanged
-from kbroker.control.diagnosis.cluster_hints import describe_loss, find_trouble
 from kbroker.control.diagnosis.hint import WATCHED_REQUESTS, Hint, remember
 from kbroker.control.pacing import Pace
 from kbroker.control.wording import quoted
@@ -104,11 +103,15 @@ class Hints:
                     self.note_reader(topic.name, f"client {quoted(event.client_id)} asked for", uncommitted=True)
 
     def _on_partition_change(self, event: PartitionChanged) -> None:
+        from kbroker.control.diagnosis.cluster_hints import describe_loss
+
         if text := describe_loss(self._cluster, event):
             remember(self._losses, event.name.topic, text)
 
     def _troubled_partitions(self) -> Iterator[Hint | None]:
         """One for each kind of trouble, since a node that fails takes many partitions with it."""
+        from kbroker.control.diagnosis.cluster_hints import find_trouble
+
         cluster, kinds = self._cluster, set()
         topics = sorted(cluster.topics, key=lambda topic: topic.is_internal) if len(cluster.links.nodes) > 1 else []
         for partition in (partition for topic in topics for partition in topic.partitions):

@@ -8,7 +8,7 @@ import struct
 from bisect import bisect_right
 from contextlib import suppress
 
-from kbroker_protocol.batch import NO_TIMESTAMP
+from kbroker_protocol.batch import NO_TIMESTAMP, Buffer
 from kbroker_storage.disk.open_files import File, OpenFiles
 
 # A batch's last offset, relative to the segment's base; and where the batch begins.
@@ -17,6 +17,7 @@ _OFFSET_ENTRY = struct.Struct(">ii")
 _TIME_ENTRY = struct.Struct(">qi")
 _OFFSET_ENTRY_BYTES, _TIME_ENTRY_BYTES = _OFFSET_ENTRY.size, _TIME_ENTRY.size
 _BUFFERED_ENTRIES = 128
+_ENTRIES_PER_READ = 1024  # a search reads its last few thousand bytes at once
 
 # Entries hold offsets and positions in 32 bits.
 MAX_RELATIVE = 2**31 - 1
@@ -66,13 +67,9 @@ class Index:
         self.count = self._stored_count = count
 
     def entry(self, number: int) -> tuple[int, int]:
-        size = self._entry.size
         if number >= self._stored_count:
-            return self._entry.unpack_from(self._buffer, (number - self._stored_count) * size)
-        try:
-            return self._entry.unpack(self.file.read(number * size, size))
-        except (FileNotFoundError, struct.error) as error:
-            raise StaleIndex(f"{self.file.path} has lost entries") from error
+            return self._entry.unpack_from(self._buffer, (number - self._stored_count) * self._entry.size)
+        return self._entry.unpack(self._read(number, 1))
 
     def floor(self, column: int, value: int) -> tuple[int, int] | None:
         """The last entry whose `column` is at most `value`."""
@@ -82,8 +79,25 @@ class Index:
     def count_up_to(self, column: int, value: int) -> int:
         low, high = 0, self._stored_count
         if self._buffer and self.entry(high)[column] <= value:
-            low, high = high, self.count
-        return bisect_right(range(self.count), value, low, high, key=lambda number: self.entry(number)[column])
+            return high + self._count_in(self._buffer, column, value)
+        while high - low > _ENTRIES_PER_READ:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if self.entry(middle)[column] <= value else (low, middle)
+        return low + self._count_in(self._read(low, high - low), column, value) if high > low else low
+
+    def _count_in(self, entries: Buffer, column: int, value: int) -> int:
+        unpack, positions = self._entry.unpack_from, range(0, len(entries), self._entry.size)
+        return bisect_right(positions, value, key=lambda position: unpack(entries, position)[column])
+
+    def _read(self, number: int, count: int) -> bytes:
+        size = self._entry.size
+        try:
+            entries = self.file.read(number * size, count * size)
+        except FileNotFoundError:
+            entries = b""
+        if len(entries) < count * size:
+            raise StaleIndex(f"{self.file.path} has lost entries")
+        return entries
 
 
 class SegmentIndexes:
