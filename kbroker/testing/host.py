@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
 from kbroker.config import BrokerConfig, Entry
+from kbroker.control.chaos.abandoned_joins import AbandonedJoins
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
 from kbroker.control.consumers import groups
@@ -245,6 +246,7 @@ class Host:
         AppendFeed(cluster)
         self.fetches = Fetches(cluster)
         self.diary.follow(cluster)
+        AbandonedJoins(cluster, lambda: self.outages is not None)
         if len(cluster.links.nodes) > 1:
             cluster.events.watch(RequestWatch(partial(self._cause_outages, cluster)))
         await self._server.start()

@@ -7,6 +7,7 @@ import pytest
 
 from kbroker.control.chaos.rules import chaos_rules
 from kbroker.control.faults.carried_errors import carried_errors
+from tests.support.abandoned_joins import generation_after_an_abandoned_join
 from tests.testing.applications import careless_producer, counting_consumer, retrying_producer
 
 SCENARIOS = [retrying_producer, careless_producer, counting_consumer]
@@ -43,3 +44,8 @@ def test_the_correction_passes(kafka_broker, scenario):
 
 def test_chaos_answers_only_with_errors_that_kafka_gives():
     assert all(rule.code in carried_errors(rule.api_key) for rule in chaos_rules(1) if rule.code)
+
+
+@pytest.mark.kafka_chaos(runs=1)
+def test_a_join_that_its_client_gave_up_holds_no_rebalance(kafka_broker):
+    assert generation_after_an_abandoned_join(kafka_broker.bootstrap_servers) == 2

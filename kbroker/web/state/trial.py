@@ -9,6 +9,7 @@ from functools import partial
 from kbroker.api.dispatch.call import Session
 from kbroker.broker.cluster import Cluster
 from kbroker.broker.events import FaultFired
+from kbroker.control.chaos.abandoned_joins import AbandonedJoins
 from kbroker.control.chaos.node_changes import NodeChanges
 from kbroker.control.chaos.outages import Outages
 from kbroker.control.chaos.rules import chaos_rules
@@ -82,6 +83,7 @@ class Trial:
         if not self._is_ready_for_chaos:
             self._is_ready_for_chaos = True
             cluster.events.subscribe(FaultFired, self._note_fault)
+            AbandonedJoins(cluster, lambda: self._outages is not None)
             if len(cluster.links.nodes) > 1:
                 cluster.events.watch(RequestWatch(partial(self._cause_outages, cluster)))
 

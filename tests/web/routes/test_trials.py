@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Consumer, Producer
 
 from kbroker_protocol.errors import ErrorCode
+from tests.support.abandoned_joins import generation_after_an_abandoned_join
 from tests.support.batches import batch_of
 from tests.support.transactions import WireProducer
 from tests.support.waiting import PATIENCE_S, wait_until
@@ -42,6 +43,11 @@ def test_a_seed_gives_the_same_faults_again(console):
     assert runs == [fired_with(seed) for seed in range(8)]
     assert len({tuple(codes) for codes, _ in runs}) > 1
     assert all(sum(map(bool, codes)) == sum(fired.values()) for codes, fired in runs)
+
+
+def test_a_join_that_its_client_gave_up_holds_no_rebalance_under_chaos(console):
+    console.post("/api/chaos", seed=SEED)
+    assert generation_after_an_abandoned_join(console.broker.address) == 2
 
 
 def test_the_timeline_tells_what_happened_and_the_likely_cause(console):

@@ -1,0 +1,31 @@
+"""A group in which a client was given a member id, and hung up without using it."""
+
+from kbroker_protocol.errors import ErrorCode
+from kbroker_protocol.messages.join_group import JoinGroupRequest, JoinGroupRequestProtocol
+from tests.support.wire import Wire
+
+_LONG_MS = 600_000
+
+
+def generation_after_an_abandoned_join(address, session_timeout_ms=_LONG_MS):
+    """Another client joins, and then sets off a rebalance. Returns when that has ended."""
+
+    def join(wire, member_id="", subscription=b"first"):
+        request = JoinGroupRequest(
+            group_id="billing",
+            session_timeout_ms=session_timeout_ms,
+            rebalance_timeout_ms=_LONG_MS,
+            member_id=member_id,
+            protocol_type="workers",
+            protocols=[JoinGroupRequestProtocol("any", subscription)],
+        )
+        while (response := wire.call(request)).error_code == ErrorCode.NOT_COORDINATOR:
+            pass
+        return response
+
+    with Wire(address) as staying:
+        member_id = join(staying).member_id
+        with Wire(address) as leaving:
+            assert join(leaving).error_code == ErrorCode.MEMBER_ID_REQUIRED
+            assert join(staying, member_id).generation_id == 1
+        return join(staying, member_id, b"second").generation_id
