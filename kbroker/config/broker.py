@@ -4,7 +4,7 @@ Only a running broker's own copy ever changes, through `set_dynamic`. So read a 
 """
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -74,7 +74,8 @@ class BrokerConfig(
         """By name, once `advertised.listeners` has been changed at run time."""
         self._unreadable = _unreadable_security(self.entries)
         readable = {name: entry for name, entry in self.entries.items() if name not in self._unreadable}
-        vars(self).update({row.attribute: row.resolve(readable) for row in BROKER_SETTINGS.values()})
+        given = [row for row in BROKER_SETTINGS.values() if not row.names.isdisjoint(readable)]
+        vars(self).update(_defaults(), **{row.attribute: row.resolve(readable) for row in given})
         self.log_dirs = self._absolute_log_dirs()
         self.listeners = self._served_listeners()
         self.listener_security = self._listener_security()
@@ -222,6 +223,12 @@ class BrokerConfig(
         if lower.name in self.entries:
             raise self._entry(lower).invalid(f"expected at most {upper.name}, which is {high}")
         raise self._entry(upper).invalid(f"expected at least {lower.name}, which is {low}")
+
+
+@cache
+def _defaults() -> Mapping[str, Any]:
+    """By attribute. Kept, since a test suite starts a broker for each test."""
+    return {row.attribute: row.resolve({}) for row in BROKER_SETTINGS.values()}
 
 
 def _unreadable_security(entries: Mapping[str, Entry]) -> dict[str, ConfigError]:

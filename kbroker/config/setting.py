@@ -42,6 +42,8 @@ class Setting(Generic[T]):
         self.default = default
         self.help = help
         self.synonyms = synonyms
+        self.names = frozenset(row.name for row in (self, *synonyms))
+        """Those by which an entry can decide it."""
         self.unit_ms = unit_ms
 
     def __set_name__(self, owner: type, attribute: str) -> None:
@@ -87,7 +89,6 @@ class Setting(Generic[T]):
 
     @cached_property
     def _parsed_default(self) -> T | None:
-        """Kept, since a test suite starts a broker for each test."""
         return None if self.default is None else self.value_type.parse(self.default)
 
 

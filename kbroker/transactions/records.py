@@ -3,6 +3,8 @@
 A key starts with its int16 record type and a value with its int16 version. A null value deletes the key.
 """
 
+from functools import lru_cache
+
 from kbroker.transactions.transaction import DECIDED, State, Transaction
 from kbroker.transactions.transitions import LAST_USABLE_EPOCH
 from kbroker_protocol import codec
@@ -16,6 +18,7 @@ _KEY_PREFIX = TransactionLogKey.RECORD_TYPE.to_bytes(_PREFIX_BYTES)
 _VALUE_PREFIX = _VALUE_VERSION.to_bytes(_PREFIX_BYTES)
 
 
+@lru_cache(maxsize=256)  # a transaction writes its key three times
 def encode_key(transactional_id: str) -> bytes:
     return _KEY_PREFIX + codec.encode(TransactionLogKey(transactional_id), 0)
 

@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from kbroker_protocol.batch import CONTROL_FLAG, Buffer, read_header, write_header
+from kbroker_protocol.batch import Buffer
 from kbroker_protocol.records import Record, build_batch, read_records
 
 _VERSION = 0
@@ -21,11 +21,9 @@ class Marker(NamedTuple):
 def build_marker(producer_id: int, producer_epoch: int, marker: Marker, timestamp_ms: int) -> bytearray:
     key = _KEY.pack(_VERSION, _COMMIT if marker.committed else _ABORT)
     record = Record(key, _VALUE.pack(_VERSION, marker.coordinator_epoch), timestamp_ms=timestamp_ms)
-    batch = build_batch([record], producer_id=producer_id, producer_epoch=producer_epoch, transactional=True)
-    header = read_header(batch)
-    header.attributes |= CONTROL_FLAG
-    write_header(batch, header)
-    return batch
+    return build_batch(
+        [record], producer_id=producer_id, producer_epoch=producer_epoch, transactional=True, control=True
+    )
 
 
 def read_marker(batch: Buffer) -> Marker:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from kbroker_protocol.batch import (
+    CONTROL_FLAG,
     HEADER_BYTES,
     MAGIC,
     NO_LEADER_EPOCH,
@@ -45,6 +46,7 @@ def build_batch(
     producer_epoch: int = -1,
     base_sequence: int = -1,
     transactional: bool = False,
+    control: bool = False,
 ) -> bytearray:
     """Numbers the records from 0, whatever their `offset` says."""
     encoded = io.BytesIO()
@@ -64,7 +66,7 @@ def build_batch(
         leader_epoch=NO_LEADER_EPOCH,
         magic=MAGIC,
         crc=0,
-        attributes=compression | (TRANSACTIONAL_FLAG if transactional else 0),
+        attributes=compression | (TRANSACTIONAL_FLAG if transactional else 0) | (CONTROL_FLAG if control else 0),
         last_offset_delta=count - 1,
         base_timestamp_ms=base_timestamp_ms,
         max_timestamp_ms=max_timestamp_ms,

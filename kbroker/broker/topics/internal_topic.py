@@ -73,15 +73,19 @@ class InternalTopic:
 
     def require_link(self, node_id: int, key: str) -> None:
         """For a node that needs a key's coordinator. Raises KafkaError if it cannot reach that."""
-        if self._leaders and not self._links.connects(node_id, self.journal(self.partition_for(key)).replica.node_id):
+        if self._leaders and not self._links.connects(node_id, self.leader(self.partition_for(key)).node_id):
             raise KafkaError(ErrorCode.NOT_COORDINATOR, "This broker cannot reach the coordinator.")
 
-    def journal(self, index: int) -> Journal:
-        """Raises KafkaError if the partition has no leader."""
+    def leader(self, index: int) -> Replica:
+        """Raises KafkaError if the partition has none."""
         partition = self.ensure().partitions[index]
         if not partition.has_leader:
             raise KafkaError(ErrorCode.NOT_COORDINATOR, f"{partition.name} has no leader.")
-        return Journal(partition.latest, self._clock)
+        return partition.latest
+
+    def journal(self, index: int) -> Journal:
+        """Raises KafkaError if the partition has no leader."""
+        return Journal(self.leader(index), self._clock)
 
     def append(
         self, index: int, entries: Sequence[tuple[bytes, bytes | None]], producer: tuple[int, int] | None = None

@@ -40,7 +40,7 @@ class TransactionLog:
         return self._transactions.get(transactional_id)
 
     def replica_of(self, transactional_id: str) -> Replica:
-        return self._topic.journal(self._topic.partition_for(transactional_id)).replica
+        return self._topic.leader(self._topic.partition_for(transactional_id))
 
     def when_safe(self, transactional_id: str) -> Pending | None:
         """For this id's latest state, whatever others have stored since."""
