@@ -56,8 +56,7 @@ class InternalTopic:
 
     def partition_for(self, key: str) -> int:
         """The same partition as in Kafka. Once the topic exists, its own partition count outranks the setting."""
-        topic = self._topics.find(self.name)
-        partition_count = topic.partition_count if topic else self.spec.partition_count
+        partition_count = len(self._leaders) or self.spec.partition_count
         return _java_absolute_hash(key) % partition_count if partition_count > 1 else 0
 
     @property
