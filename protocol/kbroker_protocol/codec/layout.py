@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache
 from itertools import groupby
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -38,7 +38,7 @@ class Field(msgspec.Struct, frozen=True):
     default: object
 
 
-@lru_cache(maxsize=1)  # a response's is needed twice in a row: to find errors in it, and to write it
+@cache  # a response's is needed to write it, and by each broker to find errors in it
 def layout_of(message_type: type[Message], version: int) -> Shape:
     if version not in message_type.VERSIONS:
         raise ValueError(f"{message_type.__name__} has no version {version}")
