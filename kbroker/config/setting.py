@@ -89,6 +89,7 @@ class Setting(Generic[T]):
 
     @cached_property
     def _parsed_default(self) -> T | None:
+        """Kept, since each broker's topic, group and listener settings ask again."""
         return None if self.default is None else self.value_type.parse(self.default)
 
 
